@@ -33,6 +33,7 @@ clean:
 	touch $@
 
 .venv/tools: .venv/builder
+	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q --group dev
 	touch $@
 

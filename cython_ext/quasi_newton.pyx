@@ -45,7 +45,7 @@ cdef inline Vec[float] pseudo_gradient(Vec[float] x, Vec[float] g, Vec[float] l)
 cdef class Vectors:
     cdef readonly Py_ssize_t size, chunks
     cdef readonly object weights  # of the last trial point
-    cdef object arrays
+    cdef readonly object arrays  # all the vectors
     cdef Py_ssize_t padded, memory
     cdef float c1, c2
     cdef float* scale
@@ -67,6 +67,10 @@ cdef class Vectors:
         self.direction, self.w = self.scale + 3 * self.padded, self.scale + 4 * self.padded
         self.history = self.scale + 5 * self.padded
         self.weights = self.arrays[4, :self.size]
+
+    def start_at(self, weights):
+        """Before the first step."""
+        np.divide(weights, self.arrays[0, :self.size], out=self.arrays[1, :self.size])
 
     def accepted(self):
         """A copy of the weights at the last accepted point."""

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from gmcrf.model.structures import Skip as Skip
     from gmcrf.model.structures import Triangles as Triangles
     from gmcrf.tasks.tagging import tagger as tagger
+    from gmcrf.training.lbfgs import LBFGS as LBFGS
 
 _PUBLIC = {
     "errors": ["ConvergenceWarning", "DataError", "DataWarning", "ModelFileError", "NotFittedError"],
@@ -64,6 +65,7 @@ _PUBLIC = {
     "model.hmm": ["from_hmm"],
     "model.entities": ["Span"],
     "tasks.tagging": ["tagger"],
+    "training.lbfgs": ["LBFGS"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 

@@ -5,7 +5,7 @@ import os
 import select
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, NamedTuple, TypeAlias
 
 from gmcrf._kernels import token_lines
@@ -121,11 +121,17 @@ def check_writable(path: FilePath) -> None:
 
 
 def write_atomically(path: FilePath, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """Replace a file in one step. After a failure, the old file is whole and nothing else is left."""
     check_writable(path)
     if _is_device(path):  # renaming would replace the device or pipe itself
         with open(path, "wb") as file:
-            file.write(data)
+            yield file
         return
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".gmcrf-{os.urandom(8).hex()}.tmp")
@@ -133,7 +139,7 @@ def write_atomically(path: FilePath, data: bytes) -> None:
         with open(temporary, "xb") as file:
             if os.path.exists(target):
                 os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)

@@ -28,6 +28,7 @@ from gmcrf.threads import each, thread_count
 
 if TYPE_CHECKING:
     from gmcrf.formats.layout import Layout
+    from gmcrf.training.trainers import Trainer
 
 Inputs = Iterable[Any]
 _FAILURES = {
@@ -52,9 +53,13 @@ class CRF(Estimator):
     objective   "likelihood" is exact where the graph allows, and otherwise Bethe's estimate. "piecewise" and
                 "pseudolikelihood" are cheaper.
     inference   A `gmcrf.Inference`, or an engine's name, for graphs that are not chains.
+    trainer     A trainer's name, or its settings. None is "lbfgs", unless a potential has a trainer of its own.
+    max_iter    None is the trainer's limit: 1000 iterations for L-BFGS.
     tol         Training ends when ten iterations lower the objective by less than this fraction.
     patience    With development data: stop after this many iterations without a better score, and keep
                 the best weights.
+    checkpoint  A file that training keeps its state in, and resumes from if it is there.
+    random_state  Seeds the trainers that shuffle or draw weights.
     n_jobs      Threads. None is every core that the process may use.
     verbose     Whether to show progress on standard error.
     """
@@ -72,9 +77,12 @@ class CRF(Estimator):
         tokenizer: Callable[[str], Iterable[Any]] | None = None,
         objective: str = "likelihood",
         inference: Inference | str | None = None,
-        max_iter: int = 1000,
+        trainer: "str | Trainer | None" = None,
+        max_iter: int | None = None,
         tol: float = 1e-5,
         patience: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        random_state: int = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -88,9 +96,12 @@ class CRF(Estimator):
         self.tokenizer = tokenizer
         self.objective = objective
         self.inference = inference
+        self.trainer = trainer
         self.max_iter = max_iter
         self.tol = tol
         self.patience = patience
+        self.checkpoint = checkpoint
+        self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -335,6 +346,10 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any
         network = saved["network"]
         model = CRF(network.structure.templates if saved["has_templates"] else None, **saved["report"]["params"])
         model.network_, model.report_, model.layout_ = network, saved["report"], saved["layout"]
+        if isinstance(trainer := saved["report"]["params"].get("trainer"), dict):
+            from gmcrf.training.trainers import trainer_named
+
+            model.trainer = trainer_named(**trainer)
         model.inference = network.structure.inference
         model.tokenizer_, model.task_ = saved["tokenizer"], saved["task"]
         model.tokenizer = model.tokenizer_.function and model.tokenizer_.function.call

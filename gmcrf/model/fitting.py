@@ -1,6 +1,7 @@
 """One fit, from settings and data to a network and its report."""
 
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -23,13 +24,21 @@ from gmcrf.model.network import Network
 from gmcrf.model.scoring import Marker
 from gmcrf.potentials.features import given
 from gmcrf.threads import thread_count
-from gmcrf.training.lbfgs import LBFGS
-from gmcrf.training.loop import train
+from gmcrf.training.checkpoints import Checkpoint
+from gmcrf.training.loop import Limits, train
 from gmcrf.training.objective import OBJECTIVES, Likelihood
+from gmcrf.training.trainers import TRAINERS, Problem, Trainer, described, trainer_named
 
 # Inference is repeated at every step of training, so it is less fussy there than for one graph.
 TRAINING: dict[str, Any] = {"work": 1000, "max_iter": 30, "tol": 3e-3}
-NOT_OF_THE_MODEL = ("templates", "tokenizer", "inference", "n_jobs", "verbose")  # the first three are saved as parts
+NOT_OF_THE_MODEL = (
+    "templates",
+    "tokenizer",
+    "inference",
+    "checkpoint",
+    "n_jobs",
+    "verbose",
+)  # the first three are saved as parts
 
 
 @dataclass(frozen=True)
@@ -46,9 +55,12 @@ class Settings:
     tokenizer: Any
     objective: str
     inference: Inference | str | None
-    max_iter: int
+    trainer: str | Trainer | None
+    max_iter: int | None
     tol: float
     patience: int | None
+    checkpoint: str | os.PathLike[str] | None
+    random_state: int
     n_jobs: int | None
     verbose: bool
 
@@ -56,7 +68,7 @@ class Settings:
         for name in ("c1", "c2", "tol"):
             value = getattr(self, name)
             self._require(name, isinstance(value, Real) and 0 <= float(value) < 1e30, "a number of at least 0")
-        for name in ("min_count", "max_iter", *["patience"] * (self.patience is not None)):
+        for name in ("min_count", *(name for name in ("max_iter", "patience") if getattr(self, name) is not None)):
             value = getattr(self, name)
             self._require(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
         self._require("pairs", self.pairs in ("seen", "all"), '"seen" or "all"')
@@ -65,11 +77,22 @@ class Settings:
         self._require("inference", isinstance(self.inference, Inference | str | None), "an Inference or an engine")
         self._require("boundaries", self.boundaries in (True, False), "True or False")
         self._require("scheme", isinstance(self.scheme, str | None), 'None, "auto", "plain" or a scheme\'s name')
+        is_trainer = isinstance(self.trainer, str | None) or hasattr(self.trainer, "optimiser")
+        self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or a trainer's settings")
+        self._require("checkpoint", isinstance(self.checkpoint, str | os.PathLike | None), "None or a path")
+        is_seed = isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 1 << 63
+        self._require("random_state", is_seed, "an integer of at least 0")
         self._require("n_jobs", isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0, "None or not 0")
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
             raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    def chosen_trainer(self) -> Trainer:
+        return trainer_named(self.trainer or "lbfgs") if isinstance(self.trainer, str | None) else self.trainer
+
+    def limits(self, trainer: Trainer) -> Limits:
+        return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)
 
     def inference_options(self) -> Inference:
         options = self.inference if isinstance(self.inference, Inference) else Inference(self.inference or "auto")
@@ -117,7 +140,7 @@ def fit(
     # Training may have to start again, so iterators are read once, here.
     y, dev = list(y), dev and (dev[0], list(dev[1]))
     sample_weight = None if sample_weight is None else list(sample_weight)
-    threads = thread_count(settings.n_jobs)
+    threads, trainer = thread_count(settings.n_jobs), settings.chosen_trainer()
     templates, scheme = settings.templates_for(batch)
     structure, gold = structure_for(templates, batch, y, settings.boundaries, scheme, settings.inference_options())
     if isinstance(batch, Texts) and structure.layers[0].classes == ["O"]:
@@ -133,10 +156,17 @@ def fit(
     engines = {(example.block.engine.name, example.block.engine.exact) for example in compiled.examples}
     objective = Likelihood(network.scorer, compiled.examples, threads)
     release_memory()
-    optimiser = LBFGS(objective, compiled.step_sizes, settings.c1, settings.c2, unit)
     examples = compiled.examples
+    penalties = settings.c1, settings.c2, unit
+    optimiser = trainer.optimiser(
+        Problem(objective, network.scorer, examples, compiled.step_sizes, *penalties, threads, settings.random_state)
+    )
+    checkpoint = None
+    if settings.checkpoint is not None:
+        run = repr((trainer, penalties, settings.random_state, settings.objective, dev is None))
+        checkpoint = Checkpoint(settings.checkpoint, [run, compiled.step_sizes, weights, *(k.values for k in gold)])
     del compiled, objective
-    outcome = train(optimiser, settings.max_iter, settings.tol, dev_score, settings.patience, settings.verbose)
+    outcome = train(optimiser, settings.limits(trainer), dev_score, settings.verbose, checkpoint)
     progress = [example.block.engine.progress for example in examples]
     del optimiser, dev_score, examples  # the corpus and the history make room for the pruned model
     if outcome.stop == "diverged" and all(layer.mask is None for layer in gold):
@@ -154,7 +184,8 @@ def fit(
         "stop": outcome.stop,
         "kept": outcome.kept,
         "history": outcome.history,
-        "params": {name: value for name, value in vars(settings).items() if name not in NOT_OF_THE_MODEL},
+        "params": {name: value for name, value in vars(settings).items() if name not in NOT_OF_THE_MODEL}
+        | {"trainer": described(settings.trainer)},
     }
     if not math.isfinite(report["objective"]):
         raise DataError("the objective is not finite; the values or sample weights are too large")

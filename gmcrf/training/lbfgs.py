@@ -6,15 +6,18 @@ dot products among the remembered pairs. So the long vectors are read twice an i
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from numbers import Integral
+from typing import ClassVar
 
 import numpy as np
 
 from gmcrf import _kernels
 from gmcrf.graph.arrays import Array
 from gmcrf.threads import together
-from gmcrf.training.objective import Objective
+from gmcrf.training.stopping import PERIOD, has_converged, has_diverged
+from gmcrf.training.trainers import History, Iterate, Problem, State
 
 SUFFICIENT_DECREASE = 1e-4
 MOST_TRIALS = 30
@@ -22,11 +25,21 @@ HISTORY_FLOATS = 10_000_000  # up to ten pairs are kept within this room, but ne
 CHUNKS_PER_THREAD = 64  # less is not worth waking a thread for
 
 
-class Iterate(NamedTuple):
-    objective: float
-    gradient_norm: float  # in scaled coordinates, relative to the weights' norm if that exceeds 1
-    active: int
-    evaluations: int
+@dataclass(frozen=True)
+class LBFGS:
+    """The default trainer. `memory` is the number of steps that it remembers; None is five to ten, by model size."""
+
+    memory: int | None = None
+
+    max_iter: ClassVar[int] = 1000
+    at_limit: ClassVar[str] = "max_iter"
+
+    def __post_init__(self) -> None:
+        if self.memory is not None and not (isinstance(self.memory, Integral) and 1 <= self.memory <= 100):
+            raise ValueError(f"memory must be None or an integer from 1 to 100, not {self.memory!r}")
+
+    def optimiser(self, problem: Problem) -> "QuasiNewton":
+        return QuasiNewton(problem, self.memory or min(max(HISTORY_FLOATS // (2 * problem.objective.size + 1), 5), 10))
 
 
 class Curvature:
@@ -47,6 +60,12 @@ class Curvature:
     def used(self, slot: int) -> int:
         """How many slots a pass must read to cover the remembered pairs and this one."""
         return max([slot, *self._slots]) + 1
+
+    def state(self) -> State:
+        return {"slots": np.array(self._slots, int), "sy": self._sy, "yy": self._yy, "gamma": self.gamma}
+
+    def restore(self, state: State) -> None:
+        self._slots, self._sy, self._yy, self.gamma = state["slots"].tolist(), state["sy"], state["yy"], state["gamma"]
 
     def forget(self) -> None:
         self._slots.clear()
@@ -74,59 +93,84 @@ class Curvature:
         return coefficients
 
 
-class LBFGS:
-    """Minimises objective + c1 |w|_1 + c2 |w|^2 from zero. `step_sizes` precondition it.
+class QuasiNewton:
+    """One run. The problem's step sizes precondition it."""
 
-    The objective may be given in a `unit`, so that its curvature is of the size that `step_sizes` expect.
-    """
-
-    def __init__(self, objective: Objective, step_sizes: Array, c1: float, c2: float, unit: float = 1.0) -> None:
-        memory = min(max(HISTORY_FLOATS // (2 * objective.size + 1), 5), 10)
-        self.unit, self.exact = unit, objective.exact
-        self._objective = objective
-        self._vectors = _kernels.quasi_newton.Vectors(step_sizes, memory, c1 / unit, c2 / unit)
+    def __init__(self, problem: Problem, memory: int) -> None:
+        self._objective, self._unit = problem.objective, problem.unit
+        c1, c2 = problem.c1 / problem.unit, problem.c2 / problem.unit
+        self._vectors = _kernels.quasi_newton.Vectors(problem.step_sizes, memory, c1, c2)
         self._curvature = Curvature(memory)
-        threads = max(1, min(objective.threads, self._vectors.chunks // CHUNKS_PER_THREAD))
+        threads = max(1, min(problem.threads, self._vectors.chunks // CHUNKS_PER_THREAD))
         self._ranges = list(pairwise(self._vectors.chunks * i // threads for i in range(threads + 1)))
+        self._anchor = problem.start if problem.anchored else None  # then the vectors hold the way from it
+        if problem.start is not None and not problem.anchored:
+            self._vectors.start_at(problem.start)
         self._evaluations = 0
         self._moving = False
 
+    def _anchored(self, weights: Array) -> Array:
+        return weights if self._anchor is None else weights + self._anchor
+
     def weights(self) -> Array:
-        """A copy of the weights of the last iterate, whole even if Ctrl-C struck while moving to it."""
-        return self._vectors.weights.copy() if self._moving else self._vectors.accepted()
+        return self._anchored(self._vectors.weights.copy() if self._moving else self._vectors.accepted())
+
+    def verdict(self, history: History, tol: float, ended: bool) -> str | None:
+        """If no step helps, that is the optimum provided that the last one hardly did."""
+        exact = self._objective.exact
+        if not exact and has_diverged(history):
+            return "diverged"
+        period = 1 if ended else PERIOD
+        if history[-1]["gradient_norm"] <= tol / 10 or has_converged(history, period, tol, self._unit, exact):
+            return "converged"
+        return "stalled" if ended else None
+
+    def state(self) -> State:
+        scalars = {"value": self._value, "active": self._active, "evaluations": self._evaluations}
+        return self._curvature.state() | scalars | {"vectors": self._vectors.arrays, "dots": self._dots}
+
+    def restore(self, state: State) -> None:
+        self._curvature.restore(state)
+        self._vectors.arrays[:], self._dots = state["vectors"], state["dots"]
+        self._value, self._active, self._evaluations = state["value"], state["active"], state["evaluations"]
 
     def _summed(self, method: Callable[..., Array], *arguments: object) -> Array:
         return np.sum(together(lambda i: method(*self._ranges[i], *arguments), len(self._ranges)), axis=0)
 
     def _evaluate(self) -> tuple[float, list[Array]]:
         self._evaluations += 1
-        return self._objective.evaluate(self._vectors.weights)
+        return self._objective.evaluate(self._anchored(self._vectors.weights))
 
     def iterates(self) -> Iterator[Iterate]:
-        """The start, then each accepted point. It ends only if no step lowers the objective."""
-        curvature, slot, active = self._curvature, 0, 0
-        value, gradients = self._evaluate()
-        by_y, by_p = self._summed(self._vectors.accept, slot, 0, gradients)
+        """It ends only if no step lowers the objective."""
+        curvature = self._curvature
+        if not self._evaluations:
+            penalty, _, active = self._summed(self._vectors.propose, 0, None, 0.0)
+            loss, gradients = self._evaluate()
+            self._value, self._active = float(loss + penalty), int(active)
+            self._dots = self._summed(self._vectors.accept, 0, 0, gradients)
         while True:
+            by_y, by_p = self._dots
             norm = math.sqrt(by_p[-1])
-            yield Iterate(value * self.unit, norm / max(1, math.sqrt(by_y[-1])), active, self._evaluations)
+            relative = norm / max(1, math.sqrt(by_y[-1]))
+            yield Iterate(self._value * self._unit, relative, self._active, self._evaluations)
             if not 0 < norm < math.inf:
                 return
             if self._evaluations == 1:
                 curvature.gamma = 1 / norm
             slot = curvature.free_slot()
-            found = self._search(slot, curvature.direction(by_p), value)
+            found = self._search(slot, curvature.direction(by_p), self._value)
             if found is None and curvature:
                 curvature.forget()
                 curvature.gamma = 1 / norm
-                found = self._search(slot, curvature.direction(by_p), value)
+                found = self._search(slot, curvature.direction(by_p), self._value)
             if found is None:
                 return
-            value, active, gradients = found
+            self._value, self._active, gradients = found
             self._moving = True
-            by_y, by_p = self._summed(self._vectors.accept, slot, curvature.used(slot), gradients)
+            self._dots = self._summed(self._vectors.accept, slot, curvature.used(slot), gradients)
             self._moving = False
-            curvature.add(slot, by_y)
+            curvature.add(slot, self._dots[0])
 
     def _search(self, slot: int, direction: Array, value: float) -> tuple[float, int, list[Array]] | None:
         """Backtrack from a whole step until the objective falls enough, up to its rounding noise."""

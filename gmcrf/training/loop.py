@@ -1,93 +1,77 @@
 """Runs an optimiser: when to stop, which weights to keep, and what to tell the user meanwhile."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from gmcrf.graph.arrays import Array
-from gmcrf.training.lbfgs import LBFGS
+from gmcrf.training.checkpoints import Checkpoint, Progress
+from gmcrf.training.stopping import PERIOD
+from gmcrf.training.trainers import History, Optimiser
 
-PERIOD = 10  # iterations over which progress is measured
+
+class Limits(NamedTuple):
+    """With `patience`, training keeps the weights with the best dev score, and stops that many iterations after."""
+
+    max_iter: int
+    at_limit: str
+    tol: float
+    patience: int | None
 
 
 class Outcome(NamedTuple):
-    stop: str  # "converged", "early", "max_iter", "stalled", "diverged" or "interrupted"
-    history: list[dict[str, Any]]  # the start, then each iteration
+    stop: str  # "converged", "finished", "early", "max_iter", "stalled", "diverged" or "interrupted"
+    history: History
     kept: int  # the iteration that the weights are from
     weights: Array
 
 
 def train(
-    optimiser: LBFGS,
-    max_iter: int,
-    tol: float,
+    optimiser: Optimiser,
+    limits: Limits,
     dev_score: Callable[[Array], float] | None,
-    patience: int | None,
     verbose: bool,
+    checkpoint: Checkpoint | None = None,
 ) -> Outcome:
-    """With `patience`, keeps the weights with the best dev score, and stops that many iterations after."""
-    history: list[dict[str, Any]] = []
-    best: tuple[int, Array] | None = None  # the iteration with the best dev score, and its weights
-    improved = 0  # the first iteration with that score
-    began = time.perf_counter()
+    history, best = checkpoint.resume(optimiser) if checkpoint else Progress([], None)
+    began = time.perf_counter() - (history.pop()["seconds"] if history else 0)  # that iterate comes again
     try:
         with _progress(verbose) as show:
-            for number, iterate in enumerate(optimiser.iterates()):
+            for number, iterate in enumerate(optimiser.iterates(), len(history)):
                 entry = {"iteration": number, **iterate._asdict(), "seconds": time.perf_counter() - began}
                 history.append(entry)
                 if dev_score is not None:
                     entry["dev"] = dev_score(weights := optimiser.weights())
-                    record = history[best[0]]["dev"] if best else -math.inf
-                    if patience and number and entry["dev"] >= record:
+                    if limits.patience and number and (best is None or entry["dev"] >= history[best[0]]["dev"]):
                         best = number, weights
-                        # The first iterations often find no span at all, and are no reason to give up.
-                        if entry["dev"] > record or record <= history[0]["dev"]:
-                            improved = number
                 show(entry)
-                if not optimiser.exact and _has_diverged(history):
-                    stop = "diverged"
-                elif _has_converged(history, PERIOD, tol, optimiser):
-                    stop = "converged"
-                elif patience and number - improved >= patience:
-                    stop = "early"
-                elif number >= max_iter:
-                    stop = "max_iter"
-                else:
-                    continue
-                break
-            else:  # no step helps; that is the optimum if the last one hardly did
-                stop = "converged" if _has_converged(history, 1, tol, optimiser) else "stalled"
+                stop = optimiser.verdict(history, limits.tol, ended=False) or _limit_reached(history, limits)
+                if checkpoint and (stop or checkpoint.is_due()):
+                    checkpoint.save(optimiser, Progress(history, best))
+                if stop:
+                    break
+            else:
+                stop = optimiser.verdict(history, limits.tol, ended=True)
     except KeyboardInterrupt:
         if len(history) < 2:
             raise
         stop = "interrupted"
+    assert stop is not None
     return Outcome(stop, history, *(best or (len(history) - 1, optimiser.weights())))
 
 
-def _has_diverged(history: list[dict[str, Any]]) -> bool:
-    """A likelihood cannot gain far more than the loss it starts with, and sound steps do not lose half their gain."""
-    if len(history) <= PERIOD // 2:
-        return False
-    values = [entry["objective"] for entry in history]
-    start, now, scale = values[0], values[-1], max(abs(values[0]), 1)
-    if start > 0 and now < -0.1 * start:  # Bethe's estimate can start below zero, and then says nothing of this
-        return True
-    return now > (start + min(values)) / 2 + 0.01 * scale and (len(values) > PERIOD or now > start + scale)
-
-
-def _has_converged(history: list[dict[str, Any]], period: int, tol: float, optimiser: LBFGS) -> bool:
-    if history[-1]["gradient_norm"] <= tol / 10:
-        return True
-    window = 1 if optimiser.exact else period  # an approximate objective jumps about, so its means are compared
-    if len(history) < period + window or not tol:
-        return False
-    values = [entry["objective"] for entry in history[-period - window :]]
-    before, now = fmean(values[:window]), fmean(values[-window:])
-    return before - now < tol * max(abs(now), optimiser.unit)
+def _limit_reached(history: History, limits: Limits) -> str | None:
+    number = len(history) - 1
+    if limits.patience and number:
+        start, *scores = (entry["dev"] for entry in history)
+        record = max(scores)
+        # The first iterations often find no span at all, and are no reason to give up.
+        ties = [i for i, score in enumerate(scores, 1) if score == record]
+        if number - ties[-1 if record <= start else 0] >= limits.patience:
+            return "early"
+    return limits.at_limit if number >= limits.max_iter else None
 
 
 @contextmanager

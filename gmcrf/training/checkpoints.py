@@ -1,0 +1,68 @@
+"""A file that lets a killed run go on from its last saved iteration."""
+
+import hashlib
+import json
+import os
+import time
+import zipfile
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmcrf.errors import DataError
+from gmcrf.formats.files import FilePath, check_writable, replacing
+from gmcrf.graph.arrays import Array
+from gmcrf.training.trainers import History, Optimiser
+
+WORK_PER_SAVE = 20  # training runs this many times as long as a save takes, before the next
+
+
+class Progress(NamedTuple):
+    history: History
+    best: tuple[int, Array] | None  # the iteration with the best dev score, and its weights
+
+
+class Checkpoint:
+    """An npz file. `run` is the strings and arrays that tell this run's data and settings from any other's."""
+
+    def __init__(self, path: FilePath, run: Iterable[str | Array]) -> None:
+        check_writable(path)
+        self._path, self._due = path, 0.0
+        digest = hashlib.sha256()
+        for item in run:
+            digest.update(item.encode(errors="surrogatepass") if isinstance(item, str) else item.tobytes())
+        self._run = digest.hexdigest()
+
+    def is_due(self) -> bool:
+        return time.perf_counter() >= self._due
+
+    def save(self, optimiser: Optimiser, progress: Progress) -> None:
+        began = time.perf_counter()
+        kept, weights = progress.best or (None, np.empty(0))
+        notes = json.dumps({"run": self._run, "history": progress.history, "kept": kept})
+        members: dict[str, Any] = {f"state.{name}": value for name, value in optimiser.state().items()}
+        try:
+            with replacing(self._path) as file:
+                np.savez(file, gmcrf_checkpoint=notes.encode(), best=weights, **members)
+        except OSError as error:
+            cause = f"cannot write the checkpoint: {error.strerror or error}; any earlier one is unharmed"
+            raise OSError(error.errno, cause, os.fspath(self._path)) from None
+        self._due = began + (1 + WORK_PER_SAVE) * (time.perf_counter() - began)
+
+    def resume(self, optimiser: Optimiser) -> Progress:
+        """Restores the optimiser, if the file is there."""
+        if not os.path.exists(self._path) or not os.path.getsize(self._path):
+            return Progress([], None)
+        name, advice = os.fspath(self._path), "remove it to start afresh, or name another file"
+        try:
+            with open(self._path, "rb") as file, np.lib.npyio.NpzFile(file) as members:
+                notes = json.loads(members["gmcrf_checkpoint"].item())
+                saved = dict(members) if notes["run"] == self._run else None
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError):
+            raise DataError(f"{name}: this is not a checkpoint, or it is damaged; {advice}") from None
+        if saved is None:
+            raise DataError(f"{name}: the checkpoint is from other data or settings; {advice}")
+        state = {key.removeprefix("state."): value for key, value in saved.items() if key.startswith("state.")}
+        optimiser.restore({key: value if value.ndim else value.item() for key, value in state.items()})
+        return Progress(notes["history"], None if notes["kept"] is None else (notes["kept"], saved["best"]))
