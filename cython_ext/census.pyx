@@ -5,8 +5,10 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport copied, floats, indices_of, int32s, new_array, offsets_of
+from gmcrf._kernels.arrays cimport copied, doubles, floats, indices_of, int32s, new_array, offsets_of
 from gmcrf._kernels.int_maps cimport Entry, PairMap, home_of, number_of, reserve_pairs
+
+import numpy as np
 
 cnp.import_array()
 
@@ -46,6 +48,28 @@ cdef class Tally:
                     for k in range(bounds[c], bounds[c + 1]):
                         if attribute[k] >= 0:
                             self.pair_counts[number_of(&self.seen, attribute[k], cell[g])] += 1
+
+    def merge(self, numbers, occurrences, squares, owners, cells, pair_counts, Py_ssize_t attributes):
+        """Add what another tally's `attributes` and `pairs` gave. Its attribute a is numbers[a] here."""
+        cdef Py_ssize_t k, count = len(occurrences), pairs = len(owners)
+        occurrences, squares, pair_counts = [
+            np.ascontiguousarray(array, np.float64) for array in (occurrences, squares, pair_counts)
+        ]
+        cdef const int32_t* number = indices_of(numbers, count, 0, attributes)
+        cdef const double* occurrence = doubles(occurrences, count)
+        cdef const double* square = doubles(squares, count)
+        cdef const int32_t* owner = indices_of(owners, pairs, 0, count)
+        cdef const int32_t* cell = indices_of(cells, pairs, 0, 1 << 31)
+        cdef const double* pair_count = doubles(pair_counts, pairs)
+        with nogil:
+            self.moments.resize(max(self.moments.size(), 2 * <size_t>attributes))
+            for k in range(count):
+                self.moments[2 * number[k]] += occurrence[k]
+                self.moments[2 * number[k] + 1] += square[k]
+            reserve_pairs(&self.seen, pairs)
+            self.pair_counts.resize(max(self.pair_counts.size(), self.seen.entries.size()))
+            for k in range(pairs):
+                self.pair_counts[number_of(&self.seen, number[owner[k]], cell[k])] += <uint32_t>pair_count[k]
 
     def attributes(self):
         """(occurrences, sum of squared values) of each attribute."""

@@ -134,6 +134,12 @@ cdef class Strings:
             end_key(keys)
         return table_of(keys)
 
+    def numbers(self, Strings other not None, bint grow):
+        """The number here of each of the other's strings. A new one is added if `grow`, and otherwise gets -1."""
+        numbers = new_array(cnp.NPY_INT32, len(other))
+        self.number(other.keys, int32s(numbers, len(other)), grow and other is not self)
+        return numbers
+
     def packed(self):
         """All strings as (uint8 text, int64 bounds); `unpack` is the inverse."""
         return (
