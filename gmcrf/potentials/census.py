@@ -3,8 +3,8 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -26,11 +26,31 @@ from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ONE, ComputedWeight, TiedWeights
 
-MOST_WEIGHTS = 500_000_000  # of one template; training keeps some twenty float32 vectors of that length
 HOT_COUNT = 20  # occurrences from which expanding an attribute's row at each update pays
 HOT_CELLS = 1 << 20  # room for such rows
+MANY_STATES = 100  # past this, a table has weights only for tuples of labels that the gold comes close to naming
+MOST_ALLOWED = 1024  # tuples at one clique that still count as close
 
-GoldCells = tuple[Array, Array, Any]
+GoldCells = tuple[Array, Array, Array]
+Check = Callable[[int], None]  # is told a potential's number of weights before they are allocated, and may refuse
+NO_CELLS = np.empty(0, np.int32)
+
+
+class Counts(NamedTuple):
+    """All that a census has counted, in a form that can be pickled and added to another."""
+
+    vocabulary: Any  # Strings; None if no feature gives attributes
+    occurrences: Array  # per attribute
+    squares: Array  # per attribute: the sum of its squared values
+    owners: Array  # per (attribute, cell) pair, as are the next two
+    cells: Array
+    pair_counts: Array
+    seen_cells: Array  # those that the gold brings about
+    cell_counts: Array  # of each of them
+    vector_squares: dict[Name, Array]
+    largest: dict[int, float]
+    holds: dict[int, int]
+    inner: dict[int, "Counts"]
 
 
 class Census:
@@ -60,7 +80,8 @@ class Census:
     def count(self, observed: Observed, size: int, gold: GoldCells) -> None:
         """One block of `size` cliques."""
         cliques, cells, unseen = gold
-        self._cell_counts += np.bincount(cells, minlength=self._cells) + unseen
+        np.add.at(self._cell_counts, cells, 1.0)
+        self._cell_counts[unseen] += 1
         if observed.attributes is not None:
             self._has_attributes = True
             starts = offsets_from(np.bincount(cliques, minlength=size))
@@ -70,26 +91,56 @@ class Census:
             sums = np.append(uses.sum(), np.einsum("i,ij,ij->j", uses, rows, rows, dtype=np.float64))
             self._squares[name] = self._squares.get(name, 0) + sums
         for number, inner in self._inner.items():
-            inner.count(observed.nested[number], size, (np.arange(size), np.zeros(size, np.int32), 0))
+            inner.count(observed.nested[number], size, (np.arange(size), np.zeros(size, np.int32), NO_CELLS))
         for number in self._holds:
             self._holds[number] += len(observed.nested[number])
         for number, so_far in self._largest.items():
             tables = observed.nested[number]
             self._largest[number] = np.abs(tables).max(initial=so_far, where=np.isfinite(tables))
 
+    def counts(self) -> Counts:
+        """What has been counted so far. It shares the vocabulary, so count nothing more while it is in use."""
+        seen = np.flatnonzero(self._cell_counts)
+        return Counts._make([
+            self.numbering.vocabulary if self._has_attributes else None,
+            *self._tally.attributes(), *self._tally.pairs(), seen, self._cell_counts[seen],
+            dict(self._squares), dict(self._largest), dict(self._holds),
+            {number: inner.counts() for number, inner in self._inner.items()},
+        ])  # fmt: skip
+
+    def add(self, counts: Counts) -> None:
+        """As if this census went on to count what another did, with the same features and labels."""
+        if counts.vocabulary is not None:
+            self._has_attributes = True
+            vocabulary = self.numbering.vocabulary
+            numbers = vocabulary.numbers(counts.vocabulary, True)
+            pairs = counts.owners, counts.cells, counts.pair_counts
+            self._tally.merge(numbers, counts.occurrences, counts.squares, *pairs, len(vocabulary))
+        self._cell_counts[counts.seen_cells] += counts.cell_counts
+        for name, sums in counts.vector_squares.items():
+            if (size := self.numbering.sizes.setdefault(name, len(sums) - 1)) != len(sums) - 1:
+                raise DataError(f"the vector {name!r} has {size} numbers in some data and {len(sums) - 1} in other")
+            self._squares[name] = self._squares.get(name, 0) + sums
+        for number, largest in counts.largest.items():
+            self._largest[number] = max(self._largest[number], largest)
+        for number, cliques in counts.holds.items():
+            self._holds[number] += cliques
+        for number, inner in counts.inner.items():
+            self._inner[number].add(inner)
+
     def potentials(
-        self, all_pairs: bool, min_count: int, forbidden: Array, symmetric: bool
+        self, all_pairs: bool, min_count: int, forbidden: Array, symmetric: bool, check: Check = lambda _: None
     ) -> list[tuple[Potential, Array]]:
         release_memory()
         found: list[tuple[Potential, Array]] = []
         if self._has_attributes:
-            found.append(self._sparse(all_pairs, min_count))
-        found += [self._dense(name, len(sums) - 1) for name, sums in self._squares.items()]
+            found.append(self._sparse(all_pairs, min_count, check))
+        found += [self._dense(name, len(sums) - 1, check) for name, sums in self._squares.items()]
         if self._constants or forbidden.any():
-            found.append(self._shared(all_pairs, forbidden, symmetric))
+            found.append(self._shared(all_pairs, forbidden, symmetric, check))
         for number, inner in self._inner.items():
             table = cast(OfLabels, self._features[number]).table(self._layers)
-            own = inner.potentials(True, min_count, np.zeros(ONE, bool), False)
+            own = inner.potentials(True, min_count, np.zeros(ONE, bool), False, check)
             found += [(TiedWeights(number, table, p), steps / max(np.abs(table).max(), 1)) for p, steps in own]
         for number, largest in self._largest.items():
             steps = _step_sizes(self._cell_counts.sum(keepdims=True), np.array([largest], np.float32))
@@ -124,20 +175,13 @@ class Census:
     def _compact(self, cells: Array) -> Array:
         return cells.astype(np.min_scalar_type(self._cells))
 
-    def _check_size(self, weights: int) -> None:
-        if weights > MOST_WEIGHTS:
-            raise DataError(
-                f"a template would have {weights:,} weights, past the limit of {MOST_WEIGHTS:,}; "
-                'use pairs="seen", a higher min_count or fewer features'
-            )
-
-    def _sparse(self, all_pairs: bool, min_count: int) -> tuple[Potential, Array]:
+    def _sparse(self, all_pairs: bool, min_count: int, check: Check) -> tuple[Potential, Array]:
         counts, squares = self._tally.attributes()
         owners, cells, pair_counts = self._tally.pairs()
         del self._tally
         lengths = np.full(len(counts), self._cells) if all_pairs else np.bincount(owners, minlength=len(counts))
         lengths[counts < min_count] = 0
-        self._check_size(int(lengths.sum()))
+        check(int(lengths.sum()))
 
         # Counted in the widest vectors, so that the model does not depend on the processor.
         vectors = self._cells // self._shape[-1] * -(-self._shape[-1] // 16)
@@ -164,17 +208,18 @@ class Census:
         potential = SparseWeights(self._shape, vocabulary, self._compact(lengths), cells, len(hot))
         return potential, steps
 
-    def _dense(self, name: Name, dimensions: int) -> tuple[Potential, Array]:
-        self._check_size(dimensions * self._cells)
+    def _dense(self, name: Name, dimensions: int, check: Check) -> tuple[Potential, Array]:
+        check(dimensions * self._cells)
         owners, cells = np.divmod(np.arange(dimensions * self._cells, dtype=np.int32), self._cells)
         count, squares = self._squares[name][0], self._squares[name][1:]
         seen = self._cell_counts * count / max(self._cell_counts.sum(), 1)
         steps = _step_sizes(seen[cells], _magnitudes(squares, count)[owners])
         return DenseWeights(self._shape, name, dimensions, owners, self._compact(cells)), steps
 
-    def _shared(self, all_pairs: bool, forbidden: Array, symmetric: bool) -> tuple[Potential, Array]:
+    def _shared(self, all_pairs: bool, forbidden: Array, symmetric: bool, check: Check) -> tuple[Potential, Array]:
         wanted = (all_pairs | (self._cell_counts > 0)).reshape(self._shape) & ~forbidden
         own = np.flatnonzero(np.triu(wanted | wanted.T) if symmetric else wanted)
+        check(len(own) * len(self._constants))
         repeats = np.array(list(self._constants.values()), np.float32)
         owners, cells = (np.repeat(np.arange(len(repeats), dtype=np.int32), len(own)), np.tile(own, len(repeats)))
         places = self._compact(cells), self._compact(np.flatnonzero(forbidden))
@@ -202,16 +247,28 @@ def gold_cells(group: Group, gold: list[Known], shape: Shape) -> GoldCells:
     """The (clique, cell) pairs that the gold allows, except at cliques with a wholly unknown label.
 
     Those say nothing about which attributes go with which labels, but their cells may well occur, so the
-    third result marks them.
+    third result lists them. With many labels it does not: two unknown neighbours would fill the whole table.
     """
     if all(gold[layer].mask is None for layer in group.layers):
         cells = cells_of(group, [known.values for known in gold], shape)
-        return np.arange(len(cells)), cells, 0
-    allowed = np.ones((len(group.scopes), 1), bool)
-    unknown = np.zeros(len(group.scopes), bool)
-    for member, (layer, states) in enumerate(zip(group.layers, shape)):
-        mask = gold[layer].allowed(states)[group.scopes[:, member]]
-        unknown |= mask.all(axis=1) & (states > 1)
-        allowed = (allowed[:, :, None] & mask[:, None, :]).reshape(len(mask), allowed.shape[1] * states)
-    cliques, cells = np.nonzero(allowed & ~unknown[:, None])
-    return cliques, cells.astype(np.int32), allowed[unknown].any(axis=0)
+        return np.arange(len(cells)), cells, NO_CELLS
+    masks = [gold[k].allowed(states)[members] for k, states, members in zip(group.layers, shape, group.scopes.T)]
+    choices = np.array([np.count_nonzero(mask, axis=1) for mask in masks])
+    unknown = (choices == np.maximum(shape, 2)[:, None]).any(axis=0)
+    unseen = NO_CELLS
+    if len(shape) > 1 and max(shape) > MANY_STATES:
+        unknown |= choices.prod(axis=0) > MOST_ALLOWED
+    else:
+        allowed = np.ones((np.count_nonzero(unknown), 1), bool)
+        for mask, states in zip(masks, shape):
+            allowed = (allowed[:, :, None] & mask[unknown, None, :]).reshape(len(allowed), allowed.shape[1] * states)
+        unseen = np.flatnonzero(allowed.any(axis=0))
+    cliques = np.flatnonzero(~unknown)
+    cells = np.zeros(len(cliques), np.int64)
+    for mask, counts, states in zip(masks, choices, shape):
+        # Each pair so far branches into the states that its clique allows this member.
+        branches = counts[cliques]
+        shifts = np.repeat(offsets_from(counts * ~unknown)[cliques] - offsets_from(branches)[:-1], branches)
+        chosen = np.nonzero(mask[~unknown])[1][np.arange(len(shifts)) + shifts]
+        cliques, cells = np.repeat(cliques, branches), np.repeat(cells, branches) * states + chosen
+    return cliques, cells.astype(np.int32), unseen
