@@ -7,14 +7,17 @@ are sorted once into three lists, each with a loop that has no branch to mispred
            once per weight update, and stay in cache
     whole  other attributes with a weight for every cell: runs of the weight vector
     flat   the rest: one (weight, place) entry per weight
+
+Online training cannot afford to expand. It keeps one *spread* vector: the weights, and from `hot_base` on the
+expanded rows, which are then the only copy of the hot weights.
 """
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport copied, floats, indices_of, new_array, offsets_of
+from gmcrf._kernels.arrays cimport copied, data_of, floats, indices_of, int32s, int64s, new_array, offsets_of
 from gmcrf._kernels.simd cimport VECTOR_BYTES, Vec, check_width, flush_denormals, load, prefetch, restore_mode
 from gmcrf._kernels.simd cimport splat, store
 from gmcrf._kernels.tables cimport Table
@@ -26,6 +29,7 @@ cnp.import_array()
 cdef enum:
     LANES = VECTOR_BYTES // 4
     AHEAD = 8  # items between a prefetch and its use
+    LINE = 16  # floats in a cache line
 
 cdef struct Use:
     int32_t weight  # of a whole row, the first
@@ -40,6 +44,8 @@ cdef class Rows:
     cdef const int64_t* starts
     cdef const int32_t* cells
     cdef Py_ssize_t attributes, weights, hot, rows, states, width, size
+    cdef readonly Py_ssize_t hot_base, spread_size
+    cdef vector[int32_t] hot_places  # of the hot weights, within the expanded rows; filled by `spread`
 
     def __cinit__(self, starts, cells, Py_ssize_t hot, Table table not None):
         check_width(table.width)
@@ -50,6 +56,27 @@ cdef class Rows:
         if not 0 <= hot <= min(self.attributes, 65536):
             raise ValueError(f"{hot} attributes cannot be hot")
         self.hot = hot
+        self.hot_base = (self.weights + LINE - 1) // LINE * LINE
+        self.spread_size = self.hot_base + hot * self.size
+
+    def spread(self):
+        """Where each weight lies in the spread vector."""
+        cdef Py_ssize_t a, k
+        if self.spread_size >= 1 << 31:
+            raise ValueError(f"{self.weights:,} weights are too many for one template")
+        places = new_array(cnp.NPY_INT32, self.weights)
+        cdef int32_t* out = int32s(places, 0)
+        self.hot_places.resize(self.starts[self.hot])
+        for k in range(self.weights):
+            out[k] = k
+        for a in range(self.hot):
+            for k in range(self.starts[a], self.starts[a + 1]):
+                self.hot_places[k] = a * self.size + self.cells[k]
+                out[k] = self.hot_base + self.hot_places[k]
+        return places
+
+    cdef inline int32_t spread_place(self, int32_t weight) noexcept nogil:
+        return self.hot_base + self.hot_places[weight] if <size_t>weight < self.hot_places.size() else weight
 
     def design(self, starts, ids, values):
         return Design.__new__(Design, self, starts, ids, values)
@@ -132,12 +159,16 @@ cdef class Design:
     """
 
     cdef Rows layout
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count, hots, wholes, flats
     cdef readonly bint is_sparse
-    cdef vector[int32_t] hot_starts
-    cdef vector[uint16_t] hot_ids
-    cdef vector[Use] whole, flat
-    cdef vector[float] hot_values, whole_values, flat_values  # empty if all values are 1
+    cdef list arrays  # which own what the pointers show, in the order of `point`; None where there is nothing
+    cdef int32_t* hot_starts
+    cdef uint16_t* hot_ids
+    cdef Use* whole
+    cdef Use* flat
+    cdef float* hot_values  # NULL if all values are 1
+    cdef float* whole_values
+    cdef float* flat_values
     cdef object sparse_starts, sparse_cells
 
     def __cinit__(self, Rows layout not None, starts, ids, values):
@@ -145,8 +176,6 @@ cdef class Design:
         cdef const int64_t* bounds = offsets_of(starts, min(size, 2147483647))
         cdef const int32_t* attribute = indices_of(ids, size, -1, layout.attributes)
         cdef const float* value = <const float*>NULL if values is None else floats(values, size)
-        cdef vector[int64_t] ends
-        cdef vector[int32_t] cells
         self.layout, self.count = layout, len(starts) - 1
         if layout.rows > 1:
             for k in range(size):
@@ -155,134 +184,246 @@ cdef class Design:
             self.is_sparse = 4 * entries < self.count * layout.size or self.count * layout.size >= 1 << 28
         elif self.count * layout.size >= 1 << 31:
             raise ValueError(f"{self.count:,} variables of {layout.states:,} states are too many for one input")
-        with nogil:
-            self.sort(bounds, attribute, value, ends)
-        if self.is_sparse:
-            for k in range(<Py_ssize_t>self.flat.size()):
-                cells.push_back(self.flat[k].place)
-            self.sparse_starts = copied(cnp.NPY_INT64, ends.data(), ends.size())
-            self.sparse_cells = copied(cnp.NPY_INT32, cells.data(), cells.size())
+        self.sort(bounds, attribute, value)
 
-    cdef int sort(
-        self, const int64_t* bounds, const int32_t* ids, const float* values, vector[int64_t]& ends
-    ) except -1 nogil:
+    cdef int sort(self, const int64_t* bounds, const int32_t* ids, const float* values) except -1:
         cdef const int64_t* starts = self.layout.starts
         cdef const int32_t* cells = self.layout.cells
-        cdef Py_ssize_t c, k, i, w, begin, end, hots = 0, colds = 0, flats = 0, wholes = 0, total = bounds[self.count]
+        cdef Py_ssize_t c, k, i, begin, end, hots = 0, colds = 0, flats = 0, wholes = 0, total = bounds[self.count]
         cdef Py_ssize_t whole = -1 if self.is_sparse else self.layout.rows * self.layout.states
-        cdef Py_ssize_t stride = 0 if self.is_sparse else self.layout.size
         cdef int32_t hot = 0 if self.is_sparse else self.layout.hot
-        cdef vector[Use] cold = vector[Use](total + 1)  # (occurrence, clique)
-        self.hot_starts.resize(self.count + 1)
-        self.hot_ids.resize(total + 1)
-        self.hot_values.resize(total + 1 if values else 0)
-        for c in range(self.count):
-            for k in range(bounds[c], bounds[c + 1]):
-                # Write to both lists, and advance the one that it belongs to.
-                self.hot_ids[hots], cold[colds].weight, cold[colds].place = ids[k], k, c
-                if values:
-                    self.hot_values[hots] = values[k]
-                hots += (ids[k] >= 0) & (ids[k] < hot)
-                colds += ids[k] >= hot
-            self.hot_starts[c + 1] = hots
-        for i in range(colds):
-            if i + 2 * AHEAD < colds:
-                prefetch(starts + ids[cold[i + 2 * AHEAD].weight])
-            begin, end = starts[ids[cold[i].weight]], starts[ids[cold[i].weight] + 1]
-            prefetch(cells + begin)
-            flats += 0 if end - begin == whole else end - begin
-            wholes += end - begin == whole
-        self.whole.resize(wholes)
-        self.whole_values.resize(wholes if values else 0)
-        self.flat.resize(flats)
-        self.flat_values.resize(flats if values else 0)
-        ends.resize(self.count + 1 if self.is_sparse else 0)
-        flats = wholes = 0
-        for i in range(colds):
-            k, c = cold[i].weight, cold[i].place
-            begin, end = starts[ids[k]], starts[ids[k] + 1]
-            if end - begin == whole:
-                self.whole[wholes].weight, self.whole[wholes].place = begin, c * stride
-                if values:
-                    self.whole_values[wholes] = values[k]
-                wholes += 1
-                continue
-            for w in range(begin, end):
-                self.flat[flats].weight, self.flat[flats].place = w, c * stride + cells[w]
-                if values:
-                    self.flat_values[flats] = values[k]
-                flats += 1
-            if self.is_sparse:
-                ends[c + 1] = flats
-        for c in range(1, <Py_ssize_t>ends.size()):
-            ends[c] = max(ends[c], ends[c - 1])
+        cdef vector[Use] cold  # (occurrence, clique)
+        for k in range(total):
+            hots += <uint32_t>ids[k] < <uint32_t>hot
+        self.hots, hots = hots, 0
+        self.arrays = [None] * 7
+        self.arrays[0] = new_array(cnp.NPY_INT32, self.count + 1)
+        self.arrays[1] = new_array(cnp.NPY_UINT16, self.hots + 1)
+        if values:
+            self.arrays[4] = new_array(cnp.NPY_FLOAT32, self.hots + 1)
+        self.point()
+        cdef uint16_t* hot_ids = self.hot_ids
+        with nogil:
+            cold.resize(total - self.hots + 1)
+            self.hot_starts[0] = 0
+            for c in range(self.count):
+                for k in range(bounds[c], bounds[c + 1]):
+                    # Write to both lists, and advance the one that it belongs to.
+                    hot_ids[hots], cold[colds].weight, cold[colds].place = ids[k], k, c
+                    if values:
+                        self.hot_values[hots] = values[k]
+                    hots += <uint32_t>ids[k] < <uint32_t>hot
+                    colds += ids[k] >= hot
+                self.hot_starts[c + 1] = hots
+            for i in range(colds):
+                if i + 2 * AHEAD < colds:
+                    prefetch(starts + ids[cold[i + 2 * AHEAD].weight])
+                begin, end = starts[ids[cold[i].weight]], starts[ids[cold[i].weight] + 1]
+                prefetch(cells + begin)
+                flats += 0 if end - begin == whole else end - begin
+                wholes += end - begin == whole
+            cold.resize(colds)
+        self.wholes, self.flats = wholes, flats
+        if wholes:
+            self.arrays[2] = new_array(cnp.NPY_INT32, 2 * wholes)
+            self.arrays[5] = new_array(cnp.NPY_FLOAT32, wholes) if values else None
+        if flats:
+            self.arrays[3] = new_array(cnp.NPY_INT32, 2 * flats)
+            self.arrays[6] = new_array(cnp.NPY_FLOAT32, flats) if values else None
+        self.point()
+        return self.list_cold(cold, ids, values, whole)
+
+    cdef int list_cold(self, vector[Use]& cold, const int32_t* ids, const float* values, Py_ssize_t whole) except -1:
+        cdef const int64_t* starts = self.layout.starts
+        cdef const int32_t* cells = self.layout.cells
+        cdef Py_ssize_t c, k, i, w, begin, end, flats = 0, wholes = 0
+        cdef Py_ssize_t stride = 0 if self.is_sparse else self.layout.size
+        cdef vector[int64_t] ends = vector[int64_t](self.count + 1 if self.is_sparse else 0)
+        with nogil:
+            for i in range(<Py_ssize_t>cold.size()):
+                k, c = cold[i].weight, cold[i].place
+                begin, end = starts[ids[k]], starts[ids[k] + 1]
+                if end - begin == whole:
+                    self.whole[wholes].weight, self.whole[wholes].place = begin, c * stride
+                    if values:
+                        self.whole_values[wholes] = values[k]
+                    wholes += 1
+                    continue
+                for w in range(begin, end):
+                    self.flat[flats].weight, self.flat[flats].place = w, c * stride + cells[w]
+                    if values:
+                        self.flat_values[flats] = values[k]
+                    flats += 1
+                if self.is_sparse:
+                    ends[c + 1] = flats
+            for c in range(1, <Py_ssize_t>ends.size()):
+                ends[c] = max(ends[c], ends[c - 1])
+        if not self.is_sparse:
+            return 0
+        self.sparse_starts = copied(cnp.NPY_INT64, ends.data(), ends.size())
+        self.sparse_cells = new_array(cnp.NPY_INT32, flats)
+        cdef int32_t* listed = int32s(self.sparse_cells, 0)
+        for i in range(flats):
+            listed[i] = self.flat[i].place
         return 0
 
-    cdef inline void apply(self, bint backward, float* table, float* weights, float* hot) noexcept nogil:
+    cdef inline void* address(self, Py_ssize_t number, int kind, Py_ssize_t size) except? NULL:
+        return NULL if self.arrays[number] is None else data_of(self.arrays[number], kind, size)
+
+    cdef int point(self) except -1:
+        self.hot_starts = <int32_t*>self.address(0, cnp.NPY_INT32, self.count + 1)
+        self.hot_ids = <uint16_t*>self.address(1, cnp.NPY_UINT16, self.hots)
+        self.whole = <Use*>self.address(2, cnp.NPY_INT32, 2 * self.wholes)
+        self.flat = <Use*>self.address(3, cnp.NPY_INT32, 2 * self.flats)
+        self.hot_values = <float*>self.address(4, cnp.NPY_FLOAT32, self.hots)
+        self.whole_values = <float*>self.address(5, cnp.NPY_FLOAT32, self.wholes)
+        self.flat_values = <float*>self.address(6, cnp.NPY_FLOAT32, self.flats)
+        return 0
+
+    def move(self, keep):
+        """Replace each of its flat arrays by `keep(array)`, which has the same contents, such as a mapped file's."""
+        self.arrays = [None if array is None else keep(array) for array in self.arrays]
+        self.point()
+        if self.is_sparse:
+            self.sparse_starts, self.sparse_cells = keep(self.sparse_starts), keep(self.sparse_cells)
+
+    cdef inline void apply(
+        self, bint backward, float* table, float* weights, float* hot, bint is_spread
+    ) noexcept nogil:
         """table += design * weights or, backward, weights += design' * table."""
-        cdef Py_ssize_t i, r, j, states = self.layout.states, width = self.layout.width
-        cdef Py_ssize_t size = self.layout.size, runs = self.whole.size()
-        cdef const Use* flat = self.flat.data()
-        cdef const float* values = <const float*>NULL if self.flat_values.empty() else self.flat_values.data()
+        cdef Py_ssize_t i, r, j, w, states = self.layout.states, width = self.layout.width
+        cdef Py_ssize_t size = self.layout.size, runs = self.wholes
+        cdef const Use* flat = self.flat
+        cdef const float* values = self.flat_values
         cdef float* run
         cdef float* row
         cdef float value
         if self.is_sparse:
-            pass
-        elif self.hot_values.empty():
-            hot_product(backward, table, hot, size, self.count, self.hot_starts.data(), self.hot_ids.data(), NULL)
+            for i in range(self.flats):
+                w = self.layout.spread_place(flat[i].weight) if is_spread else flat[i].weight
+                value = values[i] if values else 1
+                if backward:
+                    weights[w] += value * table[i]
+                else:
+                    table[i] += value * weights[w]
+            return
+        if self.hot_values:
+            hot_product(backward, table, hot, size, self.count, self.hot_starts, self.hot_ids, self.hot_values)
         else:
-            hot_product(
-                backward, table, hot, size, self.count, self.hot_starts.data(), self.hot_ids.data(),
-                self.hot_values.data(),
-            )
+            hot_product(backward, table, hot, size, self.count, self.hot_starts, self.hot_ids, NULL)
         for i in range(runs):
             if i + AHEAD < runs:
                 prefetch(weights + self.whole[i + AHEAD].weight)
                 prefetch(weights + self.whole[i + AHEAD].weight + states - 1)
-            value = 1 if self.whole_values.empty() else self.whole_values[i]
+            value = self.whole_values[i] if self.whole_values else 1
             for r in range(self.layout.rows):
                 run, row = weights + self.whole[i].weight + r * states, table + self.whole[i].place + r * width
                 if backward:
                     add_scaled(run, row, value, states)
                 else:
                     add_scaled(row, run, value, states)
-        for i in range(<Py_ssize_t>self.flat.size()):
-            j = i if self.is_sparse else flat[i].place
+        for i in range(self.flats):
             value = values[i] if values else 1
             if backward:
-                weights[flat[i].weight] += value * table[j]
+                weights[flat[i].weight] += value * table[flat[i].place]
             else:
-                table[j] += value * weights[flat[i].weight]
+                table[flat[i].place] += value * weights[flat[i].weight]
 
-    cdef float* scores_of(self, Table table) except NULL:
+    cdef int run(self, bint backward, weights, expanded, Table table) except -1:
         if table.count != self.count or table.size != self.layout.size:
             raise ValueError("the table is not this block's")
-        if self.is_sparse:
-            return floats(table.values, self.flat.size())
-        return floats(table.own(), self.count * self.layout.size)
-
-    def add_scores(self, weights, expanded, Table table not None):
-        if self.is_sparse:
-            zeros = new_array(cnp.NPY_FLOAT32, self.flat.size())
-            zeros.fill(0)
-            table.set_sparse(self.sparse_starts, self.sparse_cells, zeros)
-        cdef float* scores = self.scores_of(table)
-        cdef float* weight = floats(weights, self.layout.weights)
-        cdef float* hot = floats(expanded, self.layout.hot * self.layout.size)
-        with nogil:
-            self.apply(False, scores, weight, hot)
-
-    def add_gradient(self, gradient, expanded, Table table not None):
-        """Hot attributes add to `expanded`, and the others to `gradient`."""
-        cdef float* residuals = self.scores_of(table)
-        cdef float* weight = floats(gradient, self.layout.weights)
-        cdef float* hot = floats(expanded, self.layout.hot * self.layout.size)
+        cdef float* scores = floats(table.values, self.flats) if self.is_sparse else floats(table.own(), 0)
+        cdef bint is_spread = expanded is None
+        cdef float* weight = floats(weights, self.layout.spread_size if is_spread else self.layout.weights)
+        cdef float* hot = (
+            weight + self.layout.hot_base if is_spread else floats(expanded, self.layout.hot * self.layout.size)
+        )
         cdef unsigned mode
         with nogil:
-            mode = flush_denormals()
-            self.apply(True, residuals, weight, hot)
-            restore_mode(mode)
+            if backward:
+                mode = flush_denormals()
+                self.apply(True, scores, weight, hot, is_spread)
+                restore_mode(mode)
+            else:
+                self.apply(False, scores, weight, hot, is_spread)
+        return 0
+
+    def add_scores(self, weights, expanded, Table table not None):
+        """If `expanded` is None, the weights are a spread vector."""
+        if self.is_sparse:
+            zeros = new_array(cnp.NPY_FLOAT32, self.flats)
+            zeros.fill(0)
+            table.set_sparse(self.sparse_starts, self.sparse_cells, zeros)
+        self.run(False, weights, expanded, table)
+
+    def add_gradient(self, gradient, expanded, Table table not None):
+        """Hot attributes add to `expanded`, and the others to `gradient`; or all to a spread `gradient`."""
+        self.run(True, gradient, expanded, table)
+
+    def lines(self):
+        """The cache lines of the spread vector that it uses, with repeats."""
+        cdef vector[int32_t] found
+        cdef Py_ssize_t i, size = self.layout.size
+        with nogil:
+            for i in range(self.hots):
+                list_lines(found, self.layout.hot_base + self.hot_ids[i] * size, size)
+            for i in range(self.wholes):
+                list_lines(found, self.whole[i].weight, self.layout.rows * self.layout.states)
+            for i in range(self.flats):
+                found.push_back(self.layout.spread_place(self.flat[i].weight) // LINE)
+        return copied(cnp.NPY_INT32, found.data(), found.size())
+
+    def firing(self, cliques, cells):
+        """What scores cell cells[j] of clique cliques[j]: values[k] times place places[k] of the spread vector,
+        for k in starts[j]:starts[j + 1]. Returns (starts, places, values).
+        """
+        cdef Py_ssize_t i, j, c, cell, first, last, count = len(cliques), size = self.layout.size
+        cdef const int32_t* clique = indices_of(cliques, count, 0, self.count)
+        cdef const int32_t* wanted = indices_of(cells, count, 0, size)
+        cdef const int64_t* bounds = int64s(self.sparse_starts, 0) if self.is_sparse else <int64_t*>NULL
+        cdef Py_ssize_t stride = 0 if self.is_sparse else size, padding = self.layout.width - self.layout.states
+        cdef vector[int32_t] places
+        cdef vector[float] values
+        starts = new_array(cnp.NPY_INT64, count + 1)
+        cdef int64_t* ends = int64s(starts, 0)
+        ends[0] = 0
+        places.reserve(count * (self.hots + self.wholes + self.flats) // max(self.count, 1))
+        values.reserve(places.capacity())
+        for j in range(count):
+            c, cell = clique[j], wanted[j]
+            for i in range(self.hot_starts[c], self.hot_starts[c + 1]):
+                places.push_back(self.layout.hot_base + self.hot_ids[i] * size + cell)
+                values.push_back(self.hot_values[i] if self.hot_values else 1)
+            first = first_from(self.whole, self.wholes, c * size)
+            for i in range(first, first_from(self.whole, self.wholes, (c + 1) * size)):
+                places.push_back(self.whole[i].weight + cell - cell // self.layout.width * padding)
+                values.push_back(self.whole_values[i] if self.whole_values else 1)
+            first = bounds[c] if bounds else first_from(self.flat, self.flats, c * size)
+            last = bounds[c + 1] if bounds else first_from(self.flat, self.flats, (c + 1) * size)
+            for i in range(first, last):
+                if self.flat[i].place == c * stride + cell:
+                    places.push_back(self.layout.spread_place(self.flat[i].weight))
+                    values.push_back(self.flat_values[i] if self.flat_values else 1)
+            ends[j + 1] = places.size()
+        i = places.size()
+        return starts, copied(cnp.NPY_INT32, places.data(), i), copied(cnp.NPY_FLOAT32, values.data(), i)
+
+
+cdef inline Py_ssize_t first_from(const Use* uses, Py_ssize_t count, Py_ssize_t place) noexcept nogil:
+    """The first use of the clique whose table starts at `place`, or of a later one."""
+    cdef Py_ssize_t half, low = 0
+    while count > 1:
+        half = count // 2
+        low += half * (uses[low + half - 1].place < place)
+        count -= half
+    return low + 1 if count > 0 and uses[low].place < place else low
+
+
+cdef inline int list_lines(vector[int32_t]& lines, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
+    cdef Py_ssize_t line
+    for line in range(first // LINE, (first + count + LINE - 1) // LINE):
+        lines.push_back(line)
+    return 0
 
 
 cdef inline void add_scaled(float* out, const float* row, float factor, Py_ssize_t size) noexcept nogil:
