@@ -41,7 +41,7 @@ def read_patterns(path: str | os.PathLike[str], encoding: str) -> tuple[list[Pat
                 raise DataError(message)
             warnings.warn(f"{message}; the line is skipped, as in CRF++", DataWarning, stacklevel=3)
             continue
-        pattern = _parse(line, "wapiti" if wapiti else "crfpp", origin)
+        pattern = parse_pattern(line, "wapiti" if wapiti else "crfpp", origin)
         if line[0] in "Uu*":
             unigrams.append(pattern)
         if line[0] in "Bb*":
@@ -51,7 +51,8 @@ def read_patterns(path: str | os.PathLike[str], encoding: str) -> tuple[list[Pat
     return unigrams, bigrams
 
 
-def _parse(line: str, dialect: str, origin: str) -> Pattern:
+def parse_pattern(line: str, dialect: str, origin: str) -> Pattern:
+    """One line, in the dialect "crfpp" or "wapiti". `origin` says where it is from."""
     literals, fields, done = [], [], 0
     while (start := line.find("%", done)) >= 0:
         macro = _MACRO.match(line, start)
