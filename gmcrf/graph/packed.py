@@ -6,7 +6,7 @@ group (see cython_ext/tables.pyx).
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -23,6 +23,32 @@ class Group(NamedTuple):
     offsets: Offsets  # instance i has cliques offsets[i] up to offsets[i + 1]
 
 
+class Chart(Protocol):
+    """The trees or segmentations that a batch may have."""
+
+    def engine(self, graph: "Graph") -> Any: ...
+
+    def fired(self, role: str, labelling: Labelling) -> tuple[Array, Array]:
+        """The (cliques, cells) that a labelling uses in the group with this role. A clique may have any number."""
+
+
+class ChartGroup(Group):
+    """Parts of a chart, such as spans or rules, which score only where the structure has them.
+
+    `scopes` are the tokens that features read. The table has a `shape` of its own. Such groups come last.
+    """
+
+    chart: Chart
+    role: str
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, chart: Chart, role: str, shape: tuple[int, ...], scopes: Array, offsets: Offsets) -> Self:
+        group = cls((0,), scopes, offsets)
+        group.chart, group.role, group.shape = chart, role, shape
+        return group
+
+
 class Graph(NamedTuple):
     """Group l, for each layer l, holds that layer's nodes: one clique per variable, in order."""
 
@@ -30,7 +56,7 @@ class Graph(NamedTuple):
     groups: list[Group]
 
     def shape(self, group: Group) -> tuple[int, ...]:
-        return tuple(self.states[layer] for layer in group.layers)
+        return group.shape if isinstance(group, ChartGroup) else tuple(self.states[layer] for layer in group.layers)
 
     def instances(self) -> int:
         return len(self.groups[0].offsets) - 1

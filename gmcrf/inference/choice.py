@@ -7,7 +7,7 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
-from gmcrf.graph.packed import Graph
+from gmcrf.graph.packed import ChartGroup, Graph
 from gmcrf.inference.chain import ChainEngine
 from gmcrf.inference.engine import Engine
 from gmcrf.inference.solver import Inference, Solver
@@ -17,6 +17,8 @@ OWN_TABLES = 3  # a junction tree this many times the size of a part's own table
 
 
 def engine_for(graph: Graph, options: Inference = DEFAULT) -> Engine:
+    if isinstance(last := graph.groups[-1], ChartGroup):
+        return last.chart.engine(graph)
     if options.engine in ("auto", "chain") and (chain := ChainEngine.of(graph)) is not None:
         return chain
     if options.engine == "chain":
