@@ -129,15 +129,22 @@ class Census:
             self._inner[number].add(inner)
 
     def potentials(
-        self, all_pairs: bool, min_count: int, forbidden: Array, symmetric: bool, check: Check = lambda _: None
+        self,
+        all_pairs: bool,
+        min_count: int,
+        forbidden: Array,
+        symmetric: bool,
+        check: Check = lambda _: None,
+        least: int = 1,
     ) -> list[tuple[Potential, Array]]:
+        """Unless `all_pairs`, an (attribute, cell) pair or a shared cell needs `least` occurrences to get a weight."""
         release_memory()
         found: list[tuple[Potential, Array]] = []
         if self._has_attributes:
-            found.append(self._sparse(all_pairs, min_count, check))
+            found.append(self._sparse(all_pairs, min_count, check, least))
         found += [self._dense(name, len(sums) - 1, check) for name, sums in self._squares.items()]
         if self._constants or forbidden.any():
-            found.append(self._shared(all_pairs, forbidden, symmetric, check))
+            found.append(self._shared(all_pairs, forbidden, symmetric, check, least))
         for number, inner in self._inner.items():
             table = cast(OfLabels, self._features[number]).table(self._layers)
             own = inner.potentials(True, min_count, np.zeros(ONE, bool), False, check)
@@ -175,10 +182,12 @@ class Census:
     def _compact(self, cells: Array) -> Array:
         return cells.astype(np.min_scalar_type(self._cells))
 
-    def _sparse(self, all_pairs: bool, min_count: int, check: Check) -> tuple[Potential, Array]:
+    def _sparse(self, all_pairs: bool, min_count: int, check: Check, least: int) -> tuple[Potential, Array]:
         counts, squares = self._tally.attributes()
         owners, cells, pair_counts = self._tally.pairs()
         del self._tally
+        if least > 1:
+            owners, cells, pair_counts = (array[pair_counts >= least] for array in (owners, cells, pair_counts))
         lengths = np.full(len(counts), self._cells) if all_pairs else np.bincount(owners, minlength=len(counts))
         lengths[counts < min_count] = 0
         check(int(lengths.sum()))
@@ -216,8 +225,10 @@ class Census:
         steps = _step_sizes(seen[cells], _magnitudes(squares, count)[owners])
         return DenseWeights(self._shape, name, dimensions, owners, self._compact(cells)), steps
 
-    def _shared(self, all_pairs: bool, forbidden: Array, symmetric: bool, check: Check) -> tuple[Potential, Array]:
-        wanted = (all_pairs | (self._cell_counts > 0)).reshape(self._shape) & ~forbidden
+    def _shared(
+        self, all_pairs: bool, forbidden: Array, symmetric: bool, check: Check, least: int
+    ) -> tuple[Potential, Array]:
+        wanted = (all_pairs | (self._cell_counts >= least)).reshape(self._shape) & ~forbidden
         own = np.flatnonzero(np.triu(wanted | wanted.T) if symmetric else wanted)
         check(len(own) * len(self._constants))
         repeats = np.array(list(self._constants.values()), np.float32)
