@@ -1,0 +1,47 @@
+"""Where neural emitters meet the model, which imports no torch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.scopes import Runs
+from gmcrf.graph.sequences import Sequences
+from gmcrf.inference.evidence import Known
+from gmcrf.model.cliques import Cliques
+from gmcrf.model.network import Network
+from gmcrf.potentials.base import Potential
+from gmcrf.potentials.emitters import Emitting
+
+
+class Corpus(NamedTuple):
+    """The training data, for a trainer that makes up its own batches."""
+
+    network: Network
+    batch: Sequences
+    gold: list[Known]
+    weights: Array  # per sequence
+    objective: str
+
+
+def emitters_of(template: Cliques) -> dict[int, Emitting]:
+    """By feature number."""
+    found = {number: feature for number, feature in enumerate(template.features) if isinstance(feature, Emitting)}
+    inner = (own for feature in template.features for own in getattr(feature, "times", ()))
+    if (found and template.scopes != Runs(1)) or any(isinstance(own, Emitting) for own in inner):
+        raise ValueError(f"{template.name}: an emitter must stand among the features of Nodes")
+    return found
+
+
+def emitter_potentials(template: Cliques, batch: Sequences, states: int) -> list[tuple[Potential, Array]]:
+    """With step sizes, which their trainer does not need."""
+    found = [emitter.potential(number, batch, states) for number, emitter in emitters_of(template).items()]
+    return [(potential, np.ones(potential.size, np.float32)) for potential in found]
+
+
+def own_trainer(templates: Sequence[Cliques], chosen: Any) -> Any:
+    """The user's choice; or without one the emitters' trainer, if there are any."""
+    for emitter in (emitter for template in templates for emitter in emitters_of(template).values()):
+        return emitter.trainer(chosen)
+    return chosen

@@ -1,0 +1,30 @@
+"""The neural tagger that `gmcrf train --emitter bilstm` fits."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gmcrf.graph.sequences import Sequences
+from gmcrf.graph.texts import Texts
+from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
+from gmcrf.model.defaults import BuiltIn, spacing
+from gmcrf.nn.bilstm import BiLSTM
+from gmcrf.potentials.features import column
+
+
+@dataclass(frozen=True)
+class OverAllColumns(BuiltIn):
+    """Stands among templates for a chain under this BiLSTM, which also reads whatever follows a token's word."""
+
+    emitter: BiLSTM
+
+    def suited_to(self, batch: Sequences) -> list[Cliques]:
+        token = batch.first_token()
+        columns = [column(c) for c in range(1, len(token))] if isinstance(token, tuple | list) else []
+        columns += [spacing] * isinstance(batch, Texts)
+        return [Nodes(replace(self.emitter, columns=columns)), Chain(), Start(), End()]
+
+
+def emitter_named(name: str, vectors: Any) -> OverAllColumns:
+    if name != "bilstm":
+        raise ValueError(f'emitter must be "bilstm", not {name!r}')
+    return OverAllColumns(BiLSTM(vectors=vectors))
