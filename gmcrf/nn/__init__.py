@@ -8,9 +8,18 @@ if find_spec("torch") is None:
     raise ModuleNotFoundError("neural models need torch: pip install 'gmcrf[torch]'", name="torch")
 
 if TYPE_CHECKING:
+    from gmcrf.nn.adam import Adam as Adam
+    from gmcrf.nn.bilstm import BiLSTM as BiLSTM
+    from gmcrf.nn.emitter import Emitter as Emitter
+    from gmcrf.nn.emitter import trained_modules as trained_modules
     from gmcrf.nn.engines import log_partition as log_partition
 
-_PUBLIC = {"engines": ["log_partition"]}
+_PUBLIC = {
+    "adam": ["Adam"],
+    "bilstm": ["BiLSTM"],
+    "emitter": ["Emitter", "trained_modules"],
+    "engines": ["log_partition"],
+}
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 
 __all__ = [*_HOMES]
