@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     from gmcrf.model.crf import CRF as CRF
     from gmcrf.model.crf import load as load
     from gmcrf.model.entities import Span as Span
+    from gmcrf.model.expectations import Expect as Expect
     from gmcrf.model.hmm import from_hmm as from_hmm
+    from gmcrf.model.streams import Files as Files
     from gmcrf.model.structures import Between as Between
     from gmcrf.model.structures import Edges as Edges
     from gmcrf.model.structures import ParentChild as ParentChild
@@ -62,6 +64,8 @@ _PUBLIC = {
     "model.crf": ["CRF", "load"],
     "model.structures": ["Between", "Edges", "ParentChild", "Siblings", "Skip", "Triangles"],
     "inference.solver": ["Inference"],
+    "model.expectations": ["Expect"],
+    "model.streams": ["Files"],
     "model.hmm": ["from_hmm"],
     "model.entities": ["Span"],
     "tasks.tagging": ["tagger"],

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gmcrf.formats.chunk import Chunk
 from gmcrf.formats.columns import TokenFile, cells
 from gmcrf.formats.files import Source
 from gmcrf.formats.layout import Choice, Layout, choose_layout, counted, join_label
+from gmcrf.formats.partial import with_partial_labels
 from gmcrf.graph.arrays import Offsets, offsets_from
 from gmcrf.graph.sequences import Column, Columns
 
@@ -34,16 +36,21 @@ def read(
     label: Choice = None,
     like: Columns | None = None,
     documents: bool = False,
+    unknown: str | None = None,
+    either: str | None = None,
     encoding: str = "utf-8",
-) -> tuple[Columns, list[list[str]]]:
+) -> tuple[Columns, list[list[Any]]]:
     """Read a column or CoNLL-U file as `X, y` for `CRF.fit`.
 
     In a column file the last column is the label and the others are inputs; in CoNLL-U, FORM is the input
     and UPOS the label. `inputs` ("0,2", "FORM,LEMMA") and `label` (1, "XPOS", "UPOS+FEATS") change that.
     `like` is the X of another file, whose columns this one must have too. With `documents`, a sequence
     is not a sentence but all that lies between -DOCSTART- or `# newdoc` lines.
+
+    The label `unknown` becomes None, and labels joined by `either` a set. Among span tags, `?` and `|` always do.
     """
-    corpus = read_corpus(path, None if like is None else like.layout, inputs=inputs, label=label, encoding=encoding)
+    layout = None if like is None else like.layout
+    corpus = read_corpus(path, layout, inputs=inputs, label=label, unknown=unknown, either=either, encoding=encoding)
     if documents and not corpus.layout.documents:
         if len(corpus.documents) == 2 and len(corpus.inputs) > 1:
             message = f"{corpus.inputs.source}: no -DOCSTART- or newdoc line divides the file, so it is one document"
@@ -59,6 +66,8 @@ def read_corpus(
     *,
     inputs: Choice = None,
     label: Choice = None,
+    unknown: str | None = None,
+    either: str | None = None,
     encoding: str = "utf-8",
 ) -> Corpus:
     """Read a whole labelled file, with the layout of a training file or with one of its own."""
@@ -91,11 +100,13 @@ def read_corpus(
     if file.format == "conllu" and all(column.types == [conllu.BLANK] for column in gold):
         names = "+".join(conllu.NAMES[column] for column in layout.label)
         raise DataError(f"{file.name}: the file has no gold labels: {names} is {conllu.BLANK!r} throughout")
+    if file.format == "conllu" and layout.label == (conllu.UPOS,):
+        unknown = unknown or conllu.BLANK  # every word has a part of speech
     found = Columns(columns, offsets_from(np.concatenate(lengths)), file.name, np.concatenate(lines))
     bounds = np.array(sorted({*documents, sequences}), np.int64)
     return Corpus(
         found.in_documents(bounds) if layout.documents else found,
-        _joined(gold),
+        with_partial_labels(_joined(gold), unknown, either, file.name),
         replace(layout, spaces=any(" " in "".join(column.types) for column in columns)),
         bounds,
     )

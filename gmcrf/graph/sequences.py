@@ -65,6 +65,10 @@ class Sequences(Sequence[Any]):
     def part(self, begin: int, end: int) -> Self:
         """Sequences `begin` up to `end`."""
 
+    def take(self, sequences: Array) -> "Sequences":
+        """These sequences."""
+        return TokenLists([self[i] for i in sequences.tolist()])
+
     def place(self, token: int) -> str:
         """Where a token is, in words for an error message."""
         sequence = int(np.searchsorted(self.offsets, token, side="right")) - 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmcrf._kernels import packing, tokenising
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
+from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.sequences import Column, Sequences
 from gmcrf.graph.tokenizers import Tokens, place_of
 
@@ -50,6 +50,16 @@ class Texts(Sequences):
         part._words, part.gaps = Column(self._words.types, self._words.codes[tokens]), self.gaps[tokens]
         part._objects = None if self._objects is None else self._objects[tokens]
         return part
+
+    def take(self, sequences: Array) -> "Texts":
+        """These texts, of a batch that has not been cut."""
+        offsets, located = offsets_from(np.diff(self.offsets)[sequences]), self.located
+        tokens = np.arange(offsets[-1]) + np.repeat(self.offsets[sequences] - offsets[:-1], np.diff(offsets))
+        objects = None if located.objects is None else [located.objects[t] for t in tokens.tolist()]
+        own = located._replace(
+            starts=located.starts[tokens], ends=located.ends[tokens], offsets=offsets, objects=objects
+        )
+        return Texts([self.texts[i] for i in sequences.tolist()], own)
 
     def place(self, token: int) -> str:
         token += self._begin

@@ -2,10 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,14 +24,22 @@ from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start, distinct
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.base import Block
-from gmcrf.potentials.census import Census, gold_cells
+from gmcrf.potentials.census import Census, Check, Counts, gold_cells
 from gmcrf.potentials.constraints import Constraint
+from gmcrf.potentials.extraction import Extractor, Observed
 from gmcrf.potentials.tied import ComputedWeight
 from gmcrf.threads import each
 from gmcrf.training.objective import Example, example
 
 MOST_LABELS = 5000  # a chain's time and memory grow with the square of this
 MOST_CELLS = 1 << 27
+
+Keep = Callable[[Array], Array]
+
+
+class Gold(NamedTuple):
+    known: list[Known]  # per layer
+    weights: Array  # per sequence
 
 
 @dataclass
@@ -48,10 +56,17 @@ def structure_for(
     boundaries: bool,
     scheme: str,
     inference: Inference = DEFAULT,
+    earlier: Sequence[Labels] = (),
 ) -> tuple[Structure, list[Known]]:
-    """The structure that the templates and labels make, and the gold as its states."""
+    """The structure that the templates and labels make, and the gold as its states.
+
+    A layer also has the labels of any `earlier` layer of its name, and keeps its scheme.
+    """
     names = list(dict.fromkeys(name for template in templates for name in template.layers))
-    coded = [_layer(name, labels, batch, scheme) for name, labels in zip(names, flat_labels(y, names, batch.offsets))]
+    coded = [
+        _layer(name, labels, batch, scheme, [layer for layer in earlier if layer.name == name])
+        for name, labels in zip(names, flat_labels(y, names, batch.offsets))
+    ]
     layers = [layer for layer, _ in coded]
     needed = [*(Nodes(layer=name) for name in names), *with_distinct_names(tuple(templates))]
     for layer in layers:
@@ -65,8 +80,9 @@ def structure_for(
     ]
 
 
-def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str) -> tuple[Labels, Known]:
-    numbers: dict[Any, int] = {}
+def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str, earlier: list[Labels]) -> tuple[Labels, Known]:
+    numbers = {label: n for n, label in enumerate(dict.fromkeys(c for layer in earlier for c in layer.classes))}
+    wanted = next((layer.scheme for layer in earlier if layer.scheme), wanted)
     known = number_labels(labels, numbers, batch.place, grow=True)
     classes = list(numbers)
     if not classes:
@@ -134,6 +150,117 @@ def _forbidden(template: Cliques, layers: list[Labels]) -> Array:
     return forbidden
 
 
+class Seen(NamedTuple):
+    """One block: its graph, what its features found, and its gold."""
+
+    first: int  # the number of its first sequence
+    graph: Graph
+    observed: list[Observed]
+    known: list[Known]
+    weights: Array
+
+
+def observe(
+    structure: Structure, extractors: list[Extractor], batch: Sequences, gold: Gold, threads: int, keep: Keep
+) -> Iterator[Seen]:
+    """`keep` takes charge of the long arrays."""
+    for part in batch.blocks(_even_share(batch.size, structure.block_tokens, threads)):
+        known = [layer.part(batch.tokens_of(part)) for layer in gold.known]
+        graph = structure.graph(part)
+        observed = [_kept(extractor.observe(part, group), keep) for extractor, group in zip(extractors, graph.groups)]
+        yield Seen(part.first, graph, observed, known, gold.weights[part.first - batch.first :][: len(part)])
+
+
+def _kept(observed: Any, keep: Keep) -> Any:
+    if not isinstance(observed, Observed):
+        return keep(observed) if isinstance(observed, np.ndarray) else observed
+    attributes, vectors, nested = observed
+    return observed._replace(
+        attributes=attributes and attributes._make(_kept(array, keep) for array in attributes),
+        vectors={name: own._make(map(keep, own)) for name, own in vectors.items()},
+        nested={number: _kept(inner, keep) for number, inner in nested.items()},
+    )
+
+
+class Survey:
+    """A census of each template. Count the corpus, ask for the network, and then renumber the blocks."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+        members = [[structure.layers[layer] for layer in layers] for layers in structure.members]
+        self._forbidden = list(map(_forbidden, structure.templates, members))
+        self._censuses = [
+            Census(template.features, members[number], number < len(structure.layers), structure.shapes[number])
+            for number, template in enumerate(structure.templates)
+        ]
+
+    def count(self, batch: Sequences, gold: Gold, threads: int, keep: Keep) -> Iterator[Seen]:
+        structure = self.structure
+        extractors = [structure.extractor(t, census.numbering, grow=True) for t, census in enumerate(self._censuses)]
+        for seen in observe(structure, extractors, batch, gold, threads, keep):
+            _check_labels(structure, batch, seen, self._forbidden)
+            for census, observed, group in zip(self._censuses, seen.observed, seen.graph.groups):
+                census.count(observed, len(group.scopes), gold_cells(group, seen.known, seen.graph.shape(group)))
+            yield seen
+
+    def counts(self) -> list[Counts]:
+        return [census.counts() for census in self._censuses]
+
+    def add(self, counts: Sequence[Counts | None]) -> None:
+        for census, own in zip(self._censuses, counts):
+            if own is not None:
+                census.add(own)
+
+    def network(self, pairs: str | int, min_count: int, check: Check = lambda _: None) -> tuple[Network, Array]:
+        """With weights of zero, and a step size for each."""
+        found = []
+        for number, (census, template) in enumerate(zip(self._censuses, self.structure.templates)):
+            has_all = pairs in ("all", "all-states" if number < len(self.structure.layers) else "all-transitions")
+            least = 1 if isinstance(pairs, str) else pairs
+            found.append(
+                census.potentials(has_all, min_count, self._forbidden[number], template.symmetric, check, least)
+            )
+        step_sizes = np.concatenate([np.empty(0, np.float32), *(steps for own in found for _, steps in own)])
+        potentials = [[potential for potential, _ in own] for own in found]
+        return Network(self.structure, potentials, np.zeros(len(step_sizes), np.float32)), step_sizes
+
+    def renumbered(self, seen: Seen) -> Seen:
+        return seen._replace(observed=[census.renumbered(own) for census, own in zip(self._censuses, seen.observed)])
+
+
+def example_maker(network: Network, objective: str, keep: Keep) -> Callable[[Seen], Example]:
+    """Compiles blocks whose attributes have the network's numbers."""
+    scorer, structure = network.scorer, network.structure
+    blank = scorer.prepare(network.weights)
+    computed = any(isinstance(one, ComputedWeight | Constraint) for own in network.potentials for one in own)
+    constrained = any(template.forbid for template in structure.templates) or any(k.scheme for k in structure.layers)
+
+    def make(seen: Seen) -> Example:
+        block = Block(engine_for(seen.graph, structure.inference).fresh(warm=True), scorer.compile(seen.observed))
+        for design in block.designs:
+            if hasattr(design, "move"):
+                design.move(keep)
+        made = example(block, seen.known, seen.weights, objective)
+        if computed or (constrained and any(layer.mask is not None for layer in seen.known)):
+            with np.errstate(invalid="ignore"):
+                losses = made.gold.residuals(block.engine, scorer.tables(block, blank), seen.weights)
+            for i in np.flatnonzero(~np.isfinite(losses)):
+                raise DataError(f"sequence {seen.first + i}: no labelling fits both its labels and the constraints")
+        return made
+
+    return make
+
+
+def used_up(work: Callable[[Seen], Example], blocks: list[Any], threads: int) -> list[Example]:
+    """Each block leaves the list as its example is made, so that the corpus is never held twice."""
+
+    def take(number: int) -> Example:
+        seen, blocks[number] = blocks[number], None
+        return work(seen)
+
+    return each(take, range(len(blocks)), threads)
+
+
 def compile_corpus(
     structure: Structure,
     batch: Sequences,
@@ -144,49 +271,12 @@ def compile_corpus(
     threads: int,
     objective: str = "likelihood",
 ) -> Compiled:
-    members = [[structure.layers[layer] for layer in layers] for layers in structure.members]
-    forbidden = list(map(_forbidden, structure.templates, members))
-    censuses = [
-        Census(template.features, members[number], number < len(structure.layers), structure.shapes[number])
-        for number, template in enumerate(structure.templates)
-    ]
-    extractors = [structure.extractor(number, census.numbering, grow=True) for number, census in enumerate(censuses)]
-    pending: list[Any] = []
-    for part in batch.blocks(_even_share(batch.size, structure.block_tokens, threads)):
-        known = [layer.part(batch.tokens_of(part)) for layer in gold]
-        graph = structure.graph(part)
-        _check_labels(structure, part, graph, known, forbidden)
-        observed = [extractor.observe(part, group) for extractor, group in zip(extractors, graph.groups)]
-        for census, seen, group in zip(censuses, observed, graph.groups):
-            census.count(seen, len(group.scopes), gold_cells(group, known, graph.shape(group)))
-        pending.append((part.first, graph, observed, known, weights[part.first - batch.first :][: len(part)]))
-    del extractors  # their memos make room
-
-    found = [
-        census.potentials(all_pairs, min_count, cells, template.symmetric)
-        for census, cells, template in zip(censuses, forbidden, structure.templates)
-    ]
-    step_sizes = np.concatenate([np.empty(0, np.float32), *(steps for own in found for _, steps in own)])
-    potentials = [[potential for potential, _ in own] for own in found]
-    network = Network(structure, potentials, np.zeros(len(step_sizes), np.float32))
-    scorer = network.scorer
-    blank = scorer.prepare(network.weights)
-    computed = any(isinstance(potential, ComputedWeight | Constraint) for own in potentials for potential in own)
-    constrained = any(cells.any() for cells in forbidden)
-
-    def finish(number: int) -> Example:
-        (first, graph, observed, known, amounts), pending[number] = pending[number], None
-        designs = scorer.compile([census.renumbered(seen) for census, seen in zip(censuses, observed)])
-        block = Block(engine_for(graph, structure.inference).fresh(warm=True), designs)
-        made = example(block, known, amounts, objective)
-        if computed or (constrained and any(layer.mask is not None for layer in known)):
-            with np.errstate(invalid="ignore"):
-                losses = made.gold.residuals(block.engine, scorer.tables(block, blank), amounts)
-            for i in np.flatnonzero(~np.isfinite(losses)):
-                raise DataError(f"sequence {first + i}: no labelling fits both its labels and the constraints")
-        return made
-
-    return Compiled(network, each(finish, range(len(pending)), threads), step_sizes)
+    """All the steps at once, in memory."""
+    survey = Survey(structure)
+    blocks = list(survey.count(batch, Gold(gold, weights), threads, lambda array: array))
+    network, step_sizes = survey.network("all" if all_pairs else "seen", min_count)
+    make = example_maker(network, objective, lambda array: array)
+    return Compiled(network, used_up(lambda seen: make(survey.renumbered(seen)), blocks, threads), step_sizes)
 
 
 def _even_share(size: int, most: int, threads: int) -> int:
@@ -195,14 +285,13 @@ def _even_share(size: int, most: int, threads: int) -> int:
     return -(-size // (threads * -(-size // (most * threads))))
 
 
-def _check_labels(
-    structure: Structure, batch: Sequences, graph: Graph, known: list[Known], forbidden: list[Array]
-) -> None:
-    if any(layer.mask is not None for layer in known):
+def _check_labels(structure: Structure, batch: Sequences, seen: Seen, forbidden: list[Array]) -> None:
+    if any(layer.mask is not None for layer in seen.known):
         return
-    labelling = [layer.values for layer in known]
+    labelling, graph = [layer.values for layer in seen.known], seen.graph
     for template, group, cells in zip(structure.templates, graph.groups, forbidden):
         for clique in np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]):
             scope = group.scopes[clique]
             labels = [structure.layers[k].by_state[labelling[k][v]] for k, v in zip(group.layers, scope)]
-            raise DataError(f"{batch.place(scope[-1])}: {template.name} forbids the gold labels {labels}")
+            place = batch.place(batch.offsets[seen.first - batch.first] + scope[-1])
+            raise DataError(f"{place}: {template.name} forbids the gold labels {labels}")

@@ -1,8 +1,10 @@
 """The estimator."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,27 +12,27 @@ import numpy as np
 from gmcrf._kernels import packing
 from gmcrf.errors import ConvergenceWarning, DataError
 from gmcrf.graph.arrays import Array
-from gmcrf.graph.functions import Function
 from gmcrf.graph.scopes import Runs
 from gmcrf.graph.sequences import Sequences, TokenLists
 from gmcrf.graph.tokenizers import Text, Tokenizer
-from gmcrf.graph.trees import Tree, Trees
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.labels import by_layer, by_sequence, flat_labels
 from gmcrf.inference.posterior import Posterior, check_possible, ranked
 from gmcrf.inference.solver import Inference
 from gmcrf.model import storage
-from gmcrf.model.entities import are_texts, find_spans, labelled, score_texts
+from gmcrf.model.entities import are_texts, find_spans, score_texts
 from gmcrf.model.estimator import Estimator
+from gmcrf.model.inputs import Inputs, examples, listed, packed
 from gmcrf.model.network import Network, Weight
 from gmcrf.threads import each, thread_count
 
 if TYPE_CHECKING:
     from gmcrf.formats.layout import Layout
+    from gmcrf.model.expectations import Expect
     from gmcrf.training.trainers import Trainer
 
-Inputs = Iterable[Any]
+Callback = Callable[[dict[str, Any], Callable[[], "CRF"]], Any]
 _FAILURES = {
     "max_iter": "max_iter was reached",
     "stalled": "no step lowers the objective",
@@ -44,6 +46,8 @@ class CRF(Estimator):
     templates   Clique templates. Without any, the model is a chain: over the tokens' own features if they
                 are dicts, lists or vectors, as in CRFsuite, and over built-in features if they are words.
     pairs       "seen" gives weights to the (feature, label) pairs of the training data, "all" to every pair.
+                "all-states" and "all-transitions" do that for nodes or for the other cliques alone, and an
+                integer keeps the pairs that are seen so often.
     min_count   Features that occur less often are dropped.
     boundaries  Whether to add weights for the first and the last label.
     scheme      "auto" recognises a span scheme such as IOB2 in the labels, or name one. The model then tells
@@ -58,7 +62,9 @@ class CRF(Estimator):
     tol         Training ends when ten iterations lower the objective by less than this fraction.
     patience    With development data: stop after this many iterations without a better score, and keep
                 the best weights.
+    warm_start  Whether `fit` starts from the weights that the model has. That saves time, and ends at the same optimum.
     checkpoint  A file that training keeps its state in, and resumes from if it is there.
+    memory      The most that training may take, in bytes or as "4GB". None is all that the machine has.
     random_state  Seeds the trainers that shuffle or draw weights.
     n_jobs      Threads. None is every core that the process may use.
     verbose     Whether to show progress on standard error.
@@ -70,7 +76,7 @@ class CRF(Estimator):
         *,
         c1: float = 0.0,
         c2: float = 1.0,
-        pairs: str = "seen",
+        pairs: str | int = "seen",
         min_count: int = 1,
         boundaries: bool = False,
         scheme: str | None = None,
@@ -81,7 +87,9 @@ class CRF(Estimator):
         max_iter: int | None = None,
         tol: float = 1e-5,
         patience: int | None = None,
+        warm_start: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
+        memory: float | str | None = None,
         random_state: int = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -100,7 +108,9 @@ class CRF(Estimator):
         self.max_iter = max_iter
         self.tol = tol
         self.patience = patience
+        self.warm_start = warm_start
         self.checkpoint = checkpoint
+        self.memory = memory
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -113,35 +123,98 @@ class CRF(Estimator):
 
     def fit(
         self,
-        X: Inputs,
-        y: Iterable[Any],
-        X_dev: Inputs | None = None,
+        X: Any,
+        y: Iterable[Any] | None = None,
+        X_dev: Any = None,
         y_dev: Iterable[Any] | None = None,
         *,
         sample_weight: Iterable[float] | None = None,
+        expectations: "Expect | Iterable[Expect] | None" = None,
+        client: Any = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Train on sequences of tokens and their labels. A label may be None, or a set of allowed labels.
 
-        X may also be raw texts, and y each one's spans as (start, end, label).
+        X may also be raw texts, and y each one's spans as (start, end, label). Without y, X is the paths of column
+        files, a `gmcrf.Files`, or pairs of a sequence and its labels; or, with `expectations`, unlabelled sequences.
+        `client` is a Dask client, or a scheduler's address, whose workers then share the corpus.
+        `callback(entry, snapshot)` is given each entry of `history_`, and a function that returns the model as it is
+        then; a true result ends training.
         An error leaves the model as it was. Ctrl-C leaves it with the best weights so far, and is raised.
         """
-        from gmcrf.model.fitting import Settings, fit
+        from gmcrf.model.fitting import fit
+
+        return self._learn(fit, False, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Iterable[Any] | None = None,
+        X_dev: Any = None,
+        y_dev: Iterable[Any] | None = None,
+        *,
+        sample_weight: Iterable[float] | None = None,
+        expectations: "Expect | Iterable[Expect] | None" = None,
+        client: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """`fit`, but keeping what the model has learnt. The data may bring new features and labels.
+
+        The penalties are on the change of the weights, so those that the data says nothing of stay as they are.
+        """
+        from gmcrf.model.fitting import fit
+
+        return self._learn(fit, True, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
+
+    def tune(
+        self,
+        X: Any,
+        y: Iterable[Any] | None = None,
+        X_dev: Any = None,
+        y_dev: Iterable[Any] | None = None,
+        *,
+        c1: Iterable[float] = (0.3, 0.1, 0.02, 0.0),
+        c2: Iterable[float] = (2.0, 0.5, 0.1, 0.02),
+        sample_weight: Iterable[float] | None = None,
+        client: Any = None,
+    ) -> Self:
+        """Set the penalties to the pair with the best development score, and fit with them.
+
+        Without development data, a tenth of X is held out for the search. `search_` lists the scores.
+        """
+        from gmcrf.model.tuning import Search
+
+        return self._learn(Search(c1, c2), False, None, X, y, X_dev, y_dev, sample_weight, None, client)
+
+    def _learn(self, method: Callable[..., Any], continues: bool, callback: Callback | None, *data: Any) -> Self:
+        from gmcrf.model.lessons import lesson_of
+        from gmcrf.model.settings import Settings
 
         settings = Settings(**{name: getattr(self, name) for name in CRF._defaults()})
-        if (X_dev is None) != (y_dev is None):
-            raise ValueError("X_dev and y_dev go together")
-        X = _listed(X)
-        tokenizer = Tokenizer(None if self.tokenizer is None else Function.of(self.tokenizer), not are_texts(X))
-        dev = None if X_dev is None or y_dev is None else _examples(tokenizer, X_dev, y_dev)
-        network, report = fit(settings, *_examples(tokenizer, X, y), sample_weight, dev)
-        self.network_, self.report_, self.tokenizer_ = network, report, tokenizer
-        self.task_ = None
-        self.layout_ = getattr(X if isinstance(X, Sequences) else X[0], "layout", None)
+        earlier = vars(self).get("network_") if continues or self.warm_start else None
+        continues = continues and earlier is not None
+        if continues and self.templates is None:  # the built-in features of its day
+            settings = replace(settings, templates=self.network_.structure.templates)
+        with lesson_of(settings, *data) as (lesson, tokenizer, layout):
+            own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
+
+            def watch(entry: dict[str, Any], now: Callable[[], tuple[Network, dict[str, Any]]]) -> Any:
+                return callback and callback(entry, lambda: copy.copy(self)._holding(*now(), own))
+
+            lesson = replace(lesson, earlier=earlier, anchored=continues, watch=callback and watch)
+            network, report = method(settings, lesson)
+        self._holding(network, report, own)
+        if "search" in report:
+            self.c1, self.c2 = report["params"]["c1"], report["params"]["c2"]
         if report["stop"] == "interrupted":
             raise KeyboardInterrupt
         if cause := _FAILURES.get(report["stop"]):
             message = f"training has not converged after {report['iterations']} iterations: {cause}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _holding(self, network: Network, report: dict[str, Any], others: dict[str, Any]) -> Self:
+        vars(self).update(others, network_=network, report_=report)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -153,7 +226,7 @@ class CRF(Estimator):
         self, X: Inputs, allowed: Iterable[Any] | None, answer: Callable[[Sequences, Engine, Tables], list[Any]]
     ) -> list[Any]:
         """One answer per sequence, from one call per block."""
-        network, batch = self.network_, _packed(X)
+        network, batch = self.network_, packed(X)
         masks = None if allowed is None else self._masks(batch, allowed)
 
         def work(part: Sequences) -> list[Any]:
@@ -185,7 +258,7 @@ class CRF(Estimator):
         `allowed` has the form of `y`: for each token a fixed label, a set of labels, or None for any.
         A model that was fitted on raw texts gives the `spans` of such texts.
         """
-        if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := _listed(X)):
+        if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := listed(X)):
             return self.spans(X)
         return self._by_block(X, allowed, self._best)
 
@@ -193,7 +266,7 @@ class CRF(Estimator):
         """`predict` for one sequence."""
         if allowed is not None:
             return self.predict([x], allowed=[allowed])[0]
-        batch = _packed([x])
+        batch = packed([x])
         return self._best(batch, *self.network_.scored(batch))[0]
 
     def predict_marginals(
@@ -231,7 +304,7 @@ class CRF(Estimator):
 
     def log_likelihood(self, X: Inputs, y: Iterable[Any]) -> Array:
         """The log-probability of each sequence's labels, which may be partial."""
-        whole, y = _examples(self.tokenizer_, X, y)
+        whole, y = examples(self.tokenizer_, X, y)
         masks = self._masks(whole, y)
 
         def answer(batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
@@ -266,9 +339,9 @@ class CRF(Estimator):
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
         from gmcrf.model.scoring import Marker
 
-        if are_texts(X := _listed(X)):
+        if are_texts(X := listed(X)):
             return score_texts(self.tokenizer_, X, y, self.spans(X))
-        marker = Marker(self.network_, _packed(X), y, thread_count(self.n_jobs))
+        marker = Marker(self.network_, packed(X), y, thread_count(self.n_jobs))
         return by_layer(self.network_.structure.layers, marker.scores(self.network_.weights, strict))
 
     def score(self, X: Inputs, y: Iterable[Any]) -> float:
@@ -287,6 +360,11 @@ class CRF(Estimator):
     def history_(self) -> list[dict[str, Any]]:
         """One entry for the start of training and one for each iteration."""
         return self.report_["history"]
+
+    @property
+    def search_(self) -> list[dict[str, Any]]:
+        """After `tune`: c1, c2, dev, active and iterations for each pair that was tried."""
+        return self.report_.get("search", [])
 
     @property
     def objective_(self) -> float:
@@ -368,35 +446,3 @@ class Answers(list[Any]):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.fromiter(self, object, len(self)) if dtype is None else np.array(list(self), dtype)
-
-
-def _listed(X: Inputs) -> Any:
-    """X in a form that can be looked into without using it up."""
-    if isinstance(X, str):
-        raise DataError("X is one string, not a list of texts or of sequences")
-    if isinstance(X, Tree):
-        raise DataError("X is one tree; pass a list of trees")
-    if isinstance(X, Sequences):
-        return X
-    listed = X if isinstance(X, list) else [X] if _is_page(X) else list(X)
-    if listed and _is_page(listed[0]):
-        raise DataError("a Page is not an input; pass a list of trees, such as [page.tree]")
-    return listed
-
-
-def _is_page(value: Any) -> bool:
-    return isinstance(getattr(value, "tree", None), Tree)
-
-
-def _examples(tokenizer: Tokenizer, X: Any, y: Iterable[Any]) -> tuple[Sequences, Iterable[Any]]:
-    X = _listed(X)
-    return labelled(tokenizer, X, y) if are_texts(X) else (_packed(X), y)
-
-
-def _packed(X: Inputs) -> Sequences:
-    if type(X) is list and X and type(X[0]) is list:  # the usual case, first for the sake of one-sentence calls
-        return TokenLists(X)
-    listed = _listed(X)
-    if isinstance(listed, Sequences):
-        return listed
-    return Trees.of(listed) if listed and isinstance(listed[0], Tree) else TokenLists(listed)

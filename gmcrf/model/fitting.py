@@ -1,195 +1,183 @@
 """One fit, from settings and data to a network and its report."""
 
 import math
-import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from gmcrf._kernels.cpu import release_memory
 from gmcrf.errors import ConvergenceWarning, DataError, DataWarning
 from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Row, Sequences
+from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.texts import Texts
-from gmcrf.graph.trees import Trees
-from gmcrf.inference.solver import ENGINES, Inference
-from gmcrf.model.cliques import Chain, Cliques, Nodes
-from gmcrf.model.compiling import compile_corpus, structure_for
-from gmcrf.model.defaults import BuiltIn
-from gmcrf.model.network import Network
+from gmcrf.inference.labels import DEFAULT_LAYER, Labels
+from gmcrf.inference.solver import ENGINES
+from gmcrf.model import transfer
+from gmcrf.model.compiling import Gold, Survey, structure_for
+from gmcrf.model.expectations import Expect, targets_for
+from gmcrf.model.memory import Budget
+from gmcrf.model.network import Network, Structure
 from gmcrf.model.scoring import Marker
-from gmcrf.potentials.features import given
+from gmcrf.model.settings import Settings
+from gmcrf.model.shards import EngineUse, Holder, Shard
 from gmcrf.threads import thread_count
 from gmcrf.training.checkpoints import Checkpoint
-from gmcrf.training.loop import Limits, train
-from gmcrf.training.objective import OBJECTIVES, Likelihood
-from gmcrf.training.trainers import TRAINERS, Problem, Trainer, described, trainer_named
+from gmcrf.training.expectation import Expectations
+from gmcrf.training.lbfgs import LBFGS
+from gmcrf.training.loop import Outcome, train
+from gmcrf.training.objective import Likelihood, Objective
+from gmcrf.training.trainers import History, Problem
 
-# Inference is repeated at every step of training, so it is less fussy there than for one graph.
-TRAINING: dict[str, Any] = {"work": 1000, "max_iter": 30, "tol": 3e-3}
-NOT_OF_THE_MODEL = (
-    "templates",
-    "tokenizer",
-    "inference",
-    "checkpoint",
-    "n_jobs",
-    "verbose",
-)  # the first three are saved as parts
+Fitted = tuple[Network, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A CRF's parameters, checked."""
+class Lesson:
+    """All that a fit learns from. It may be read more than once."""
 
-    templates: Any
-    c1: float
-    c2: float
-    pairs: str
-    min_count: int
-    boundaries: bool
-    scheme: str | None
-    tokenizer: Any
-    objective: str
-    inference: Inference | str | None
-    trainer: str | Trainer | None
-    max_iter: int | None
-    tol: float
-    patience: int | None
-    checkpoint: str | os.PathLike[str] | None
-    random_state: int
-    n_jobs: int | None
-    verbose: bool
-
-    def __post_init__(self) -> None:
-        for name in ("c1", "c2", "tol"):
-            value = getattr(self, name)
-            self._require(name, isinstance(value, Real) and 0 <= float(value) < 1e30, "a number of at least 0")
-        for name in ("min_count", *(name for name in ("max_iter", "patience") if getattr(self, name) is not None)):
-            value = getattr(self, name)
-            self._require(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
-        self._require("pairs", self.pairs in ("seen", "all"), '"seen" or "all"')
-        self._require("tokenizer", self.tokenizer is None or callable(self.tokenizer), "None or a function")
-        self._require("objective", self.objective in OBJECTIVES, f"one of {', '.join(OBJECTIVES)}")
-        self._require("inference", isinstance(self.inference, Inference | str | None), "an Inference or an engine")
-        self._require("boundaries", self.boundaries in (True, False), "True or False")
-        self._require("scheme", isinstance(self.scheme, str | None), 'None, "auto", "plain" or a scheme\'s name')
-        is_trainer = isinstance(self.trainer, str | None) or hasattr(self.trainer, "optimiser")
-        self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or a trainer's settings")
-        self._require("checkpoint", isinstance(self.checkpoint, str | os.PathLike | None), "None or a path")
-        is_seed = isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 1 << 63
-        self._require("random_state", is_seed, "an integer of at least 0")
-        self._require("n_jobs", isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0, "None or not 0")
-
-    def _require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
-
-    def chosen_trainer(self) -> Trainer:
-        return trainer_named(self.trainer or "lbfgs") if isinstance(self.trainer, str | None) else self.trainer
-
-    def limits(self, trainer: Trainer) -> Limits:
-        return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)
-
-    def inference_options(self) -> Inference:
-        options = self.inference if isinstance(self.inference, Inference) else Inference(self.inference or "auto")
-        if options.engine == "gibbs":
-            return options
-        return replace(options, **{name: value for name, value in TRAINING.items() if getattr(options, name) is None})
-
-    def templates_for(self, batch: Sequences) -> tuple[list[Cliques], str]:
-        """The templates, and the span scheme. With none given, the first token decides."""
-        is_text, templates = isinstance(batch, Texts), self.templates
-        is_built_in = templates is None and isinstance(batch.first_token(), str | Row)
-        if templates is None:
-            templates = BuiltIn() if is_built_in or isinstance(batch, Trees) else [Nodes(given), Chain()]
-        templates = _listed(templates, batch)
-        self._require("templates", bool(templates), "a list of Nodes, Chain or Cliques")
-        if is_text:
-            return templates, "plain" if self.scheme == "plain" else "IOB2"
-        return templates, self.scheme or ("auto" if is_built_in else "plain")
+    batch: Sequences
+    y: Sequence[Any]
+    sample_weight: Sequence[float] | None = None
+    dev: tuple[Sequences, Sequence[Any]] | None = None
+    expectations: Sequence[Expect] = ()
+    earlier: Network | None = None  # whose weights to start from
+    anchored: bool = False  # whether also to keep its labels and features, and to penalise only the change
+    cluster: Holder | None = None  # where the corpus lies, if not in this process
+    watch: Callable[[dict[str, Any], Callable[[], Fitted]], Any] | None = None  # a true result ends a run
 
 
-def _listed(templates: Any, batch: Sequences) -> list[Cliques]:
-    if isinstance(templates, BuiltIn):
-        return templates.suited_to(batch)
-    if isinstance(templates, Cliques):
-        return [templates]
-    if not isinstance(templates, list | tuple):
-        raise TypeError(
-            f"templates are Nodes, Chain or Cliques, not {templates!r:.40}; "
-            "put features in Nodes(...), and read a file with gmcrf.templates.read"
+class Training:
+    """A lesson compiled once, for any number of runs."""
+
+    def __init__(self, settings: Settings, lesson: Lesson) -> None:
+        batch, earlier = lesson.batch, lesson.earlier
+        if not batch.size:
+            raise DataError("there is no token to train on")
+        if settings.patience is not None and lesson.dev is None:
+            raise ValueError("early stopping needs development data")
+        self._trainer, self._watch = settings.chosen_trainer(), lesson.watch
+        if (lesson.cluster or lesson.expectations) and not isinstance(self._trainer, LBFGS):
+            raise ValueError(f"only the trainer lbfgs works with {'a cluster' if lesson.cluster else 'expectations'}")
+        threads = thread_count(settings.n_jobs)
+        structure, gold, unit = _structure_and_gold(settings, lesson)
+        self.has_every_label = all(layer.mask is None for layer in gold.known)
+
+        budget, survey = Budget(settings.memory, threads), Survey(structure)
+        if earlier is not None and lesson.anchored:
+            least = max(settings.min_count, 1 if isinstance(settings.pairs, str) else settings.pairs)
+            survey.add(transfer.counts_of(earlier, structure, least))
+        self._corpus = corpus = lesson.cluster or Shard(threads)
+        corpus.count(survey, batch, gold, budget.for_corpus, repeatable=settings.checkpoint is not None)
+        pairs = "all" if lesson.expectations else settings.pairs  # without gold, no pair would be seen
+        self._network, step_sizes = survey.network(pairs, settings.min_count, budget.spend)
+        start = None if earlier is None else transfer.weights_for(self._network, earlier)
+        objective: Objective = corpus.compile(survey, self._network, settings.objective)
+        del survey
+        if lesson.expectations:
+            objective = self._with_expectations(lesson, threads, unit)
+        self._dev_score = None if lesson.dev is None else _dev_scorer(self._network, *lesson.dev, threads)
+        self._problem = Problem(
+            objective, self._network.scorer, corpus.examples, step_sizes, settings.c1, settings.c2, unit, threads,
+            settings.random_state, start, lesson.anchored and start is not None,
+        )  # fmt: skip
+        self._identity: list[Any] = []  # what tells this lesson from another, for a checkpoint
+        if settings.checkpoint is not None:
+            described = repr((self._trainer, settings.objective, corpus.digest))
+            self._identity = [described, repr((lesson.expectations, lesson.dev and lesson.dev[0].size)), gold.weights]
+            self._identity += [step_sizes, *(a for layer in gold.known for a in layer if a is not None)]
+
+    def _with_expectations(self, lesson: Lesson, threads: int, unit: float) -> Objective:
+        examples, scorer = self._corpus.examples, self._network.scorer
+        if lesson.cluster or not all(example.block.engine.exact for example in examples):
+            raise ValueError("expectations need exact inference, on one machine")
+        targets = targets_for(lesson.expectations, self._network.structure.layers, lesson.batch)
+        labelled = [example for example in examples if example.weights.any()]
+        return Expectations(
+            scorer,
+            [example.block for example in examples],
+            targets._replace(strengths=targets.strengths / unit),
+            Likelihood(scorer, labelled, threads) if labelled else None,
+            threads,
         )
-    return [template for item in templates for template in _listed(item, batch)]
+
+    def run(self, settings: Settings, start: Array | None = None, watched: bool = True) -> Outcome:
+        """The settings may differ from the first in penalties and limits. If `watched`, each iterate is scored."""
+        problem = replace(self._problem, c1=settings.c1, c2=settings.c2)
+        checkpoint = None
+        if settings.checkpoint is not None:
+            anchor = [problem.start] if problem.anchored else []
+            penalties = repr([float(value) for value in (problem.c1, problem.c2, problem.unit, problem.seed)])
+            checkpoint = Checkpoint(settings.checkpoint, [penalties, *self._identity, *anchor])
+        optimiser = self._trainer.optimiser(problem if start is None else replace(problem, start=start))
+        dev_score = self._dev_score if watched else None
+
+        def ends(history: History) -> bool:
+            def now() -> Fitted:
+                outcome = Outcome("interrupted", list(history), len(history) - 1, optimiser.weights())
+                return self._fitted(settings, outcome, self._corpus.engines())
+
+            return bool(self._watch and self._watch(history[-1], now))
+
+        return train(optimiser, settings.limits(self._trainer), dev_score, settings.verbose, checkpoint, ends)
+
+    def dev_score(self, weights: Array) -> float:
+        assert self._dev_score is not None
+        return self._dev_score(weights)
+
+    def finish(self, settings: Settings, outcome: Outcome) -> Fitted:
+        """No run can follow, since the corpus makes room for the pruned model."""
+        engines = self._corpus.engines()
+        del self._corpus, self._problem, self._dev_score
+        return self._fitted(settings, outcome, engines)
+
+    def _fitted(self, settings: Settings, outcome: Outcome, engines: set[EngineUse]) -> Fitted:
+        report = {
+            "objective": outcome.history[outcome.kept]["objective"],
+            "iterations": len(outcome.history) - 1,
+            "weights": len(outcome.weights),
+            "active": int(np.count_nonzero(outcome.weights)),
+            "engine": "+".join(name for name in ENGINES if any(name in used.name.split("+") for used in engines)),
+            "exact": all(used.exact for used in engines),
+            "messages_converged": all(used.converged for used in engines),
+            "stop": outcome.stop,
+            "kept": outcome.kept,
+            "history": outcome.history,
+            "params": settings.of_the_model(),
+        }
+        if not math.isfinite(report["objective"]):
+            raise DataError("the objective is not finite; the values or sample weights are too large")
+        return replace(self._network, weights=outcome.weights).without_zeros(), report
 
 
-def fit(
-    settings: Settings,
-    batch: Sequences,
-    y: Iterable[Any],
-    sample_weight: Any,
-    dev: tuple[Sequences, Iterable[Any]] | None,
-) -> tuple[Network, dict[str, Any]]:
-    if not batch.size:
-        raise DataError("there is no token to train on")
-    if settings.patience is not None and dev is None:
-        raise ValueError("early stopping needs development data")
-    # Training may have to start again, so iterators are read once, here.
-    y, dev = list(y), dev and (dev[0], list(dev[1]))
-    sample_weight = None if sample_weight is None else list(sample_weight)
-    threads, trainer = thread_count(settings.n_jobs), settings.chosen_trainer()
+def fit(settings: Settings, lesson: Lesson) -> Fitted:
+    training = Training(settings, lesson)
+    outcome = training.run(settings)
+    if outcome.stop != "diverged" or not training.has_every_label:
+        return training.finish(settings, outcome)
+    del training
+    message = "belief propagation is too unstable on these graphs to train with; using the piecewise objective"
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    checkpoint = settings.checkpoint and f"{settings.checkpoint}.piecewise"
+    return fit(replace(settings, objective="piecewise", checkpoint=checkpoint), lesson)
+
+
+def _structure_and_gold(settings: Settings, lesson: Lesson) -> tuple[Structure, Gold, float]:
+    """The gold's weights are in a unit, the third result, that gives them a mean of 1."""
+    batch = lesson.batch
     templates, scheme = settings.templates_for(batch)
-    structure, gold = structure_for(templates, batch, y, settings.boundaries, scheme, settings.inference_options())
+    earlier = list(lesson.earlier.structure.layers) if lesson.earlier and lesson.anchored else []
+    earlier += [Labels(expect.layer or DEFAULT_LAYER, expect.classes) for expect in lesson.expectations]
+    inference = settings.inference_options()
+    structure, known = structure_for(templates, batch, lesson.y, settings.boundaries, scheme, inference, earlier)
     if isinstance(batch, Texts) and structure.layers[0].classes == ["O"]:
         raise DataError("no text has a span to learn from")
-    weights = _instance_weights(sample_weight, len(batch))
+    weights = _instance_weights(lesson.sample_weight, len(batch))
     unit = float(weights[weights > 0].mean())
-    weights /= unit
-    compiled = compile_corpus(
-        structure, batch, gold, weights, settings.pairs == "all", settings.min_count, threads, settings.objective
-    )
-    network = compiled.network
-    dev_score = None if dev is None else _dev_scorer(network, *dev, threads)
-    engines = {(example.block.engine.name, example.block.engine.exact) for example in compiled.examples}
-    objective = Likelihood(network.scorer, compiled.examples, threads)
-    release_memory()
-    examples = compiled.examples
-    penalties = settings.c1, settings.c2, unit
-    optimiser = trainer.optimiser(
-        Problem(objective, network.scorer, examples, compiled.step_sizes, *penalties, threads, settings.random_state)
-    )
-    checkpoint = None
-    if settings.checkpoint is not None:
-        run = repr((trainer, penalties, settings.random_state, settings.objective, dev is None))
-        checkpoint = Checkpoint(settings.checkpoint, [run, compiled.step_sizes, weights, *(k.values for k in gold)])
-    del compiled, objective
-    outcome = train(optimiser, settings.limits(trainer), dev_score, settings.verbose, checkpoint)
-    progress = [example.block.engine.progress for example in examples]
-    del optimiser, dev_score, examples  # the corpus and the history make room for the pruned model
-    if outcome.stop == "diverged" and all(layer.mask is None for layer in gold):
-        message = "belief propagation is too unstable on these graphs to train with; using the piecewise objective"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return fit(replace(settings, objective="piecewise"), batch, y, sample_weight, dev)
-    report = {
-        "objective": outcome.history[outcome.kept]["objective"],
-        "iterations": len(outcome.history) - 1,
-        "weights": len(outcome.weights),
-        "active": int(np.count_nonzero(outcome.weights)),
-        "engine": "+".join(name for name in ENGINES if any(name in names.split("+") for names, _ in engines)),
-        "exact": all(exact for _, exact in engines),
-        "messages_converged": all(own is None or own.converged for own in progress),
-        "stop": outcome.stop,
-        "kept": outcome.kept,
-        "history": outcome.history,
-        "params": {name: value for name, value in vars(settings).items() if name not in NOT_OF_THE_MODEL}
-        | {"trainer": described(settings.trainer)},
-    }
-    if not math.isfinite(report["objective"]):
-        raise DataError("the objective is not finite; the values or sample weights are too large")
-    return replace(network, weights=outcome.weights).without_zeros(), report
+    if lesson.expectations:  # then the likelihood passes over what has no labels
+        weights[[labels is None for labels in lesson.y]] = 0
+    return structure, Gold(known, weights / unit), unit
 
 
 def _instance_weights(sample_weight: Any, count: int) -> Array:
@@ -212,5 +200,5 @@ def _dev_scorer(network: Network, batch: Sequences, y: Iterable[Any], threads: i
     marker = Marker(network, batch, y, threads)
     if marker.unseen:
         message = f"labels found only in the development data count as errors: {marker.unseen[:10]}"
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warnings.warn(message, DataWarning, stacklevel=6)
     return lambda weights: float(np.mean([layer["f1"] for layer in marker.scores(weights)]))

@@ -120,7 +120,7 @@ class Network(Cached):
         return self.scorer.prepare(self.weights)
 
     @cached_property
-    def _extractors(self) -> list[Extractor]:
+    def extractors(self) -> list[Extractor]:
         return [
             self.structure.extractor(number, _numbering(own, template.features), grow=False)
             for number, (template, own) in enumerate(zip(self.structure.templates, self.potentials))
@@ -134,7 +134,7 @@ class Network(Cached):
         if self.structure.on_words and type(batch) is TokenLists and batch.size and isinstance(batch.tokens[0], list):
             raise DataError(f"{batch.place(0)} is a list, but the model reads words; are the lists nested too deep?")
         graph = self.structure.graph(batch)
-        observed = [extractor.observe(batch, group) for extractor, group in zip(self._extractors, graph.groups)]
+        observed = [extractor.observe(batch, group) for extractor, group in zip(self.extractors, graph.groups)]
         return Block(engine_for(graph, self.structure.inference), self.scorer.compile(observed))
 
     def scored(self, batch: Sequences) -> tuple[Engine, Tables]:
@@ -149,16 +149,19 @@ class Network(Cached):
         potentials = [[potential.kept(chosen[next(shares)]) for potential in own] for own in self.potentials]
         return replace(self, potentials=potentials, weights=self.weights[chosen])
 
+    def shares(self, template: int, weights: Array) -> list[tuple[Potential, Array]]:
+        """One template's potentials, each with its part of these weights."""
+        slices = self.scorer.slices[sum(map(len, self.potentials[:template])) :]
+        return [(potential, weights[share]) for potential, share in zip(self.potentials[template], slices)]
+
     def listed(self, template: int, strongest: int | None = None, shared_only: bool = False) -> Iterator[Weight]:
         """One template's weights; or, of each of its potentials, the `strongest` of largest size."""
         structure = self.structure
         cliques, shape = structure.templates[template], structure.shapes[template]
-        shares = self.scorer.slices[sum(map(len, self.potentials[:template])) :]
-        for potential, share in zip(self.potentials[template], shares):
+        for potential, values in self.shares(template, self.weights):
             if shared_only and not isinstance(potential, SharedWeights):
                 continue
             names, owners, cells = potential.described(cliques.features)
-            values = self.weights[share]
             chosen = slice(None) if strongest is None else np.argsort(-np.abs(values))[:strongest]
             by_member = () if cells is None else np.unravel_index(cells[chosen], shape)
             labels = [

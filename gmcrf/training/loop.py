@@ -33,8 +33,10 @@ def train(
     limits: Limits,
     dev_score: Callable[[Array], float] | None,
     verbose: bool,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: Checkpoint | None,
+    ends: Callable[[History], bool],
 ) -> Outcome:
+    """`ends` is the user's say, and comes before the optimiser's."""
     history, best = checkpoint.resume(optimiser) if checkpoint else Progress([], None)
     began = time.perf_counter() - (history.pop()["seconds"] if history else 0)  # that iterate comes again
     try:
@@ -47,7 +49,8 @@ def train(
                     if limits.patience and number and (best is None or entry["dev"] >= history[best[0]]["dev"]):
                         best = number, weights
                 show(entry)
-                stop = optimiser.verdict(history, limits.tol, ended=False) or _limit_reached(history, limits)
+                stop = "finished" if ends(history) else optimiser.verdict(history, limits.tol, ended=False)
+                stop = stop or _limit_reached(history, limits)
                 if checkpoint and (stop or checkpoint.is_due()):
                     checkpoint.save(optimiser, Progress(history, best))
                 if stop:

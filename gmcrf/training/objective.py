@@ -1,8 +1,8 @@
 """The negative log-likelihood, and its gradient, of compiled blocks."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from gmcrf.potentials.base import Block, Scorer, padded_shape
 from gmcrf.threads import together
 
 OBJECTIVES = ("likelihood", "piecewise", "pseudolikelihood")
+TIDY_BLOCKS = 16
+Item = TypeVar("Item")
 
 
 class Objective(Protocol):
     """All that an optimiser sees."""
 
     size: int
-    threads: int
     noise: float  # how far rounding may move the loss
     exact: bool  # whether the loss is a smooth function of the weights, with this gradient
 
@@ -86,19 +87,25 @@ def example(block: Block, known: list[Known], weights: Array, objective: str) ->
     return Example(block, (Piecewise if objective == "piecewise" else Pseudolikelihood)(graph, known), weights)
 
 
-class Likelihood:
+def shares_of(items: Sequence[Item], threads: int) -> list[Sequence[Item]]:
     """Each thread always takes the same blocks and sums its own gradient, so results repeat exactly."""
+    count = max(min(threads, len(items)), 1)
+    return [items[len(items) * thread // count : len(items) * (thread + 1) // count] for thread in range(count)]
 
-    def __init__(self, scorer: Scorer, examples: Sequence[Example], threads: int) -> None:
+
+class Likelihood:
+    """`tidy` is called every few blocks, to let go of the pages of a mapped corpus."""
+
+    def __init__(
+        self, scorer: Scorer, examples: Sequence[Example], threads: int, tidy: Callable[[], None] = lambda: None
+    ) -> None:
         self.size = scorer.size
-        self.threads = min(threads, len(examples))
-        self._scorer = scorer
+        self._scorer, self._tidy = scorer, tidy
         self.exact = all(e.block.engine.exact or not isinstance(e.gold, FullGold | PartialGold) for e in examples)
         # Shared tables round the same way at every token; the tokens' own errors partly cancel.
         tokens = sum(float(np.diff(e.block.engine.graph.groups[0].offsets) @ e.weights) for e in examples)
         self.noise = 1e-8 * tokens + 3e-7 * math.sqrt(tokens)
-        cuts = [len(examples) * thread // self.threads for thread in range(self.threads + 1)]
-        self._shares = [examples[cuts[thread] : cuts[thread + 1]] for thread in range(self.threads)]
+        self._shares = shares_of(examples, threads)
         self._gradients = [aligned_zeros(1, scorer.size)[0] for _ in self._shares]
 
     def evaluate(self, weights: Array) -> tuple[float, list[Array]]:
@@ -109,11 +116,13 @@ class Likelihood:
             running = scorer.start_gradient(self._gradients[thread])
             loss = 0.0
             with np.errstate(invalid="ignore"):  # a wild step may give NaN, and is then taken back
-                for block, gold, amounts in self._shares[thread]:
+                for number, (block, gold, amounts) in enumerate(self._shares[thread], 1):
                     tables = scorer.tables(block, prepared)
                     loss += float(gold.residuals(block.engine, tables, amounts) @ amounts)
                     scorer.add_gradient(block, running, tables)
+                    if number % TIDY_BLOCKS == 0:
+                        self._tidy()
                 scorer.finish_gradient(running, self._gradients[thread])
             return loss
 
-        return sum(together(work, self.threads)), self._gradients
+        return sum(together(work, len(self._shares))), self._gradients

@@ -1,0 +1,136 @@
+"""Labelled features: what a user knows about the labels that go with a feature, without labelling any text."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gmcrf._kernels.strings import Strings
+from gmcrf.errors import DataError, DataWarning
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.packed import Group
+from gmcrf.graph.scopes import Runs
+from gmcrf.graph.sequences import Sequences
+from gmcrf.inference.labels import Labels, layer_number
+from gmcrf.potentials.extraction import Extractor, Numbering
+from gmcrf.potentials.features import Categorical, Feature, Given, readable
+from gmcrf.training.expectation import Targets
+
+BLOCK_TOKENS = 1 << 14
+Shares = list[tuple[tuple[Any, ...], float]]  # disjoint sets of labels, each with its probability
+
+
+@dataclass(init=False)
+class Expect:
+    """Tokens at which `feature` has a value should, on average, get that value's labels.
+
+    `labels` maps each value to a label or a set of labels, which is then expected with the probability `confidence`;
+    or to a dict of probabilities. The values of `templates.given` are the names of attributes, such as "word:Oslo".
+    Each value's loss is `strength` times a KL divergence.
+    """
+
+    feature: Feature
+    shares: dict[str, Shares]
+    strength: float
+    layer: str | None
+
+    def __init__(
+        self,
+        feature: Feature,
+        labels: Mapping[Any, Any],
+        *,
+        confidence: float = 0.9,
+        strength: float = 20.0,
+        layer: str | None = None,
+    ) -> None:
+        if not isinstance(feature, Categorical | Given):
+            raise TypeError(f"the feature must be one such as word.lower() or given, not {feature!r:.40}")
+        if not (isinstance(strength, Real) and 0 < strength < 1e12):
+            raise ValueError(f"strength must be a number above 0, not {strength!r}")
+        if not isinstance(labels, Mapping):
+            raise TypeError(f"labels must be a dict from the feature's values to labels, not {labels!r:.40}")
+        self.feature, self.strength, self.layer = feature, strength, layer
+        self.shares = {
+            "|".join(map(str, value)) if isinstance(value, tuple) else str(value): _shares(value, target, confidence)
+            for value, target in labels.items()
+        }
+
+    @property
+    def classes(self) -> list[Any]:
+        return [label for shares in self.shares.values() for labels, _ in shares for label in labels]
+
+    def sites(self, batch: Sequences, layer: Labels) -> tuple[Array, Array]:
+        """The tokens that have one of the values, and which."""
+        numbering = Numbering(Strings())
+        extractor = Extractor([self.feature], [layer], True, numbering, grow=True)
+        tokens, attributes = [], []
+        for part in batch.blocks(BLOCK_TOKENS):
+            starts, ids, values = extractor.observe(part, Group((0,), *Runs(1).of(part))).attributes
+            there = (ids >= 0) & (True if values is None else values != 0)
+            tokens.append((batch.tokens_of(part).start + np.repeat(np.arange(part.size), np.diff(starts)))[there])
+            attributes.append(ids[there])
+        prefix = "" if isinstance(self.feature, Given) else f"{self.feature!r}="
+        numbers = {value: number for number, value in enumerate(self.shares)}
+        names = (readable(attribute, [self.feature]).removeprefix(prefix) for attribute in numbering.vocabulary)
+        found = np.array([numbers.get(name, -1) for name in names], np.int64)[np.concatenate(attributes)]
+        return np.concatenate(tokens)[found >= 0], found[found >= 0]
+
+
+def _shares(value: Any, target: Any, confidence: float) -> Shares:
+    pairs = list(target.items()) if isinstance(target, Mapping) else [(target, confidence)]
+    shares = [
+        (tuple(sorted(own, key=repr)) if isinstance(own, set | frozenset | list) else (own,), p) for own, p in pairs
+    ]
+    named = [label for labels, _ in shares for label in labels]
+    if not all(isinstance(p, Real) and 0 <= p <= 1 for _, p in shares) or sum(p for _, p in shares) > 1 + 1e-6:
+        raise ValueError(f"{value!r}: probabilities lie between 0 and 1, and sum to at most 1")
+    if not shares or not all(labels for labels, _ in shares) or len(set(named)) < len(named) or None in named:
+        raise ValueError(f"{value!r}: name some labels, and each only once")
+    return shares
+
+
+def checked(expectations: Expect | Iterable[Expect] | None) -> list[Expect]:
+    found = [expectations] if isinstance(expectations, Expect) else list(expectations or ())
+    if not all(isinstance(one, Expect) for one in found):
+        raise TypeError("expectations are made by gmcrf.Expect(feature, {value: label, ...})")
+    if len({one.layer for one in found}) > 1:
+        raise ValueError("all expectations must be about one layer")
+    return found
+
+
+def targets_for(expectations: Sequence[Expect], layers: list[Labels], batch: Sequences) -> Targets:
+    number = layer_number(layers, expectations[0].layer)
+    layer = layers[number]
+    rows, tokens, owners, absent = [], [], [], []
+    features = 0
+    for expect in expectations:
+        own_tokens, values = expect.sites(batch, layer)
+        occurs = np.bincount(values, minlength=len(expect.shares)) > 0
+        tokens.append(own_tokens)
+        owners.append((features + np.cumsum(occurs) - 1)[values])
+        for is_there, (value, shares) in zip(occurs, expect.shares.items()):
+            if not is_there:
+                absent.append(value)
+                continue
+            rows += [(features, states, p, expect.strength) for states, p in _by_states(shares, layer)]
+            features += 1
+    if not features:
+        raise DataError(f"none of the expectations' values is in the data; the first are {absent[:5]}")
+    if absent:
+        message = f"{len(absent)} of the expectations' values are not in the data, such as {absent[:5]}"
+        warnings.warn(message, DataWarning, stacklevel=5)
+    order = np.argsort(np.concatenate(tokens), kind="stable")
+    return Targets(number, *map(np.array, zip(*rows)), np.concatenate(tokens)[order], np.concatenate(owners)[order])
+
+
+def _by_states(shares: Shares, layer: Labels) -> list[tuple[Array, float]]:
+    """The labels that are not named share what probability is left."""
+    found = [(np.array([label in labels for label in layer.by_state], np.float64), p) for labels, p in shares]
+    found.append((1 - np.sum([states for states, _ in found], axis=0), 1 - math.fsum(p for _, p in shares)))
+    found = [(states, p) for states, p in found if p > 1e-9 and states.any()]
+    total = sum(p for _, p in found)
+    return [(states, p / total) for states, p in found]

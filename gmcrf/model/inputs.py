@@ -1,0 +1,44 @@
+"""Whatever users pass as X, packed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gmcrf.errors import DataError
+from gmcrf.graph.sequences import Sequences, TokenLists
+from gmcrf.graph.tokenizers import Tokenizer
+from gmcrf.graph.trees import Tree, Trees
+from gmcrf.model.entities import are_texts, labelled
+
+Inputs = Iterable[Any]
+
+
+def listed(X: Inputs) -> Any:
+    """X in a form that can be looked into without using it up."""
+    if isinstance(X, str):
+        raise DataError("X is one string, not a list of texts or of sequences")
+    if isinstance(X, Tree):
+        raise DataError("X is one tree; pass a list of trees")
+    if isinstance(X, Sequences):
+        return X
+    items = X if isinstance(X, list) else [X] if _is_page(X) else list(X)
+    if items and _is_page(items[0]):
+        raise DataError("a Page is not an input; pass a list of trees, such as [page.tree]")
+    return items
+
+
+def _is_page(value: Any) -> bool:
+    return isinstance(getattr(value, "tree", None), Tree)
+
+
+def examples(tokenizer: Tokenizer, X: Any, y: Iterable[Any]) -> tuple[Sequences, Iterable[Any]]:
+    X = listed(X)
+    return labelled(tokenizer, X, y) if are_texts(X) else (packed(X), y)
+
+
+def packed(X: Inputs) -> Sequences:
+    if type(X) is list and X and type(X[0]) is list:  # the usual case, first for the sake of one-sentence calls
+        return TokenLists(X)
+    items = listed(X)
+    if isinstance(items, Sequences):
+        return items
+    return Trees.of(items) if items and isinstance(items[0], Tree) else TokenLists(items)

@@ -1,0 +1,63 @@
+"""How much memory training needs, and how much there is."""
+
+import math
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from gmcrf.errors import DataError
+
+BYTES_PER_WEIGHT = 72  # L-BFGS's fifteen float32 vectors, and the weight's step size and place
+CORPUS_SHARE = 1 / 8  # of the memory, the packed corpus takes at most this, and is mapped from files beyond
+CORPUS_MOST = 1 << 29  # since mapped files are nearly as fast
+_UNITS = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def parsed(size: float | str) -> float:
+    """Bytes, from a number or a text such as "4GB"."""
+    found = re.fullmatch(r"([0-9][0-9.]*(?:e\+?[0-9]+)?) *([KMGT]?)(i?)B?", str(size).strip(), re.IGNORECASE)
+    with suppress(ValueError):
+        if found and float(found[1]) > 0:
+            unit = _UNITS[found[2].upper()]
+            return float(found[1]) * (1024 ** round(math.log(unit, 1000)) if found[3] else unit)
+    raise ValueError(f'memory must be None, a number of bytes or a size such as "4GB", not {size!r}')
+
+
+def in_words(size: float) -> str:
+    unit = max((name for name, worth in _UNITS.items() if worth <= size), key=_UNITS.__getitem__, default="")
+    return f"{size / _UNITS[unit]:.3g} {unit}B".replace("KB", "kB")
+
+
+def available() -> float:
+    """The least of the machine's memory, the container's and the process's own limit."""
+    limits = [math.inf]
+    with suppress(ImportError):  # these are POSIX's
+        import resource
+
+        limits += [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+    for path in _LIMIT_FILES:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+class Budget:
+    """Counts a model's weights before they are made, and refuses those that cannot be trained."""
+
+    def __init__(self, memory: float | str | None, threads: int) -> None:
+        self._total = available() if memory is None else parsed(memory)
+        self.for_corpus = min(self._total * CORPUS_SHARE, CORPUS_MOST)
+        self._each, self._weights = BYTES_PER_WEIGHT + 4 * threads, 0  # a gradient for each thread
+
+    def spend(self, weights: int) -> None:
+        self._weights += weights
+        needed = self._weights * self._each
+        if needed + self.for_corpus > self._total or self._weights >= 1 << 31:
+            raise DataError(
+                f"the model would have {self._weights:,} weights or more, and training them takes {in_words(needed)}, "
+                f"but there is room for {min((self._total - self.for_corpus) // self._each, 1 << 31):,.0f} in "
+                f'{in_words(self._total)} of memory; use pairs="seen", a higher min_count, fewer features or fewer '
+                "labels (--pairs seen, --min-count)"
+            )

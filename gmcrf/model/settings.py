@@ -1,0 +1,118 @@
+"""A CRF's parameters, checked, and what they mean for given data."""
+
+import os
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from gmcrf.graph.sequences import Row, Sequences
+from gmcrf.graph.texts import Texts
+from gmcrf.graph.trees import Trees
+from gmcrf.inference.solver import Inference
+from gmcrf.model import memory
+from gmcrf.model.cliques import Chain, Cliques, Nodes
+from gmcrf.model.defaults import BuiltIn
+from gmcrf.potentials.features import given
+from gmcrf.training.loop import Limits
+from gmcrf.training.objective import OBJECTIVES
+from gmcrf.training.trainers import TRAINERS, Trainer, described, trainer_named
+
+# Inference is repeated at every step of training, so it is less fussy there than for one graph.
+TRAINING: dict[str, Any] = {"work": 1000, "max_iter": 30, "tol": 3e-3}
+PAIRS = ("seen", "all", "all-states", "all-transitions")
+SAVED_AS_PARTS = ("templates", "tokenizer", "inference")
+OF_THE_RUN = ("warm_start", "checkpoint", "memory", "n_jobs", "verbose")
+
+
+@dataclass(frozen=True)
+class Settings:
+    templates: Any
+    c1: float
+    c2: float
+    pairs: str | int
+    min_count: int
+    boundaries: bool
+    scheme: str | None
+    tokenizer: Any
+    objective: str
+    inference: Inference | str | None
+    trainer: str | Trainer | None
+    max_iter: int | None
+    tol: float
+    patience: int | None
+    warm_start: bool
+    checkpoint: str | os.PathLike[str] | None
+    memory: float | str | None
+    random_state: int
+    n_jobs: int | None
+    verbose: bool
+
+    def __post_init__(self) -> None:
+        for name in ("c1", "c2", "tol"):
+            value = getattr(self, name)
+            self._require(name, isinstance(value, Real) and 0 <= float(value) < 1e30, "a number of at least 0")
+        for name in ("min_count", *(name for name in ("max_iter", "patience") if getattr(self, name) is not None)):
+            value = getattr(self, name)
+            self._require(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
+        is_count = isinstance(self.pairs, Integral) and not isinstance(self.pairs, bool) and int(self.pairs) >= 1
+        self._require("pairs", is_count or self.pairs in PAIRS, f"one of {', '.join(PAIRS)}, or a least count")
+        self._require("tokenizer", self.tokenizer is None or callable(self.tokenizer), "None or a function")
+        self._require("objective", self.objective in OBJECTIVES, f"one of {', '.join(OBJECTIVES)}")
+        self._require("inference", isinstance(self.inference, Inference | str | None), "an Inference or an engine")
+        for name in ("boundaries", "warm_start"):
+            self._require(name, getattr(self, name) in (True, False), "True or False")
+        if self.memory is not None:
+            memory.parsed(self.memory)
+        self._require("scheme", isinstance(self.scheme, str | None), 'None, "auto", "plain" or a scheme\'s name')
+        is_trainer = isinstance(self.trainer, str | None) or hasattr(self.trainer, "optimiser")
+        self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or a trainer's settings")
+        self._require("checkpoint", isinstance(self.checkpoint, str | os.PathLike | None), "None or a path")
+        is_seed = isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 1 << 63
+        self._require("random_state", is_seed, "an integer of at least 0")
+        self._require("n_jobs", isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0, "None or not 0")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    def of_the_model(self) -> dict[str, Any]:
+        """What a model file records."""
+        own = {name: value for name, value in vars(self).items() if name not in SAVED_AS_PARTS + OF_THE_RUN}
+        return own | {"trainer": described(self.trainer)}
+
+    def chosen_trainer(self) -> Trainer:
+        return trainer_named(self.trainer or "lbfgs") if isinstance(self.trainer, str | None) else self.trainer
+
+    def limits(self, trainer: Trainer) -> Limits:
+        return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)
+
+    def inference_options(self) -> Inference:
+        options = self.inference if isinstance(self.inference, Inference) else Inference(self.inference or "auto")
+        if options.engine == "gibbs":
+            return options
+        return replace(options, **{name: value for name, value in TRAINING.items() if getattr(options, name) is None})
+
+    def templates_for(self, batch: Sequences) -> tuple[list[Cliques], str]:
+        """The templates, and the span scheme. With none given, the first token decides."""
+        is_text, templates = isinstance(batch, Texts), self.templates
+        is_built_in = templates is None and isinstance(batch.first_token(), str | Row)
+        if templates is None:
+            templates = BuiltIn() if is_built_in or isinstance(batch, Trees) else [Nodes(given), Chain()]
+        templates = _listed(templates, batch)
+        self._require("templates", bool(templates), "a list of Nodes, Chain or Cliques")
+        if is_text:
+            return templates, "plain" if self.scheme == "plain" else "IOB2"
+        return templates, self.scheme or ("auto" if is_built_in else "plain")
+
+
+def _listed(templates: Any, batch: Sequences) -> list[Cliques]:
+    if isinstance(templates, BuiltIn):
+        return templates.suited_to(batch)
+    if isinstance(templates, Cliques):
+        return [templates]
+    if not isinstance(templates, list | tuple):
+        raise TypeError(
+            f"templates are Nodes, Chain or Cliques, not {templates!r:.40}; "
+            "put features in Nodes(...), and read a file with gmcrf.templates.read"
+        )
+    return [template for item in templates for template in _listed(item, batch)]

@@ -1,0 +1,88 @@
+"""The part of a corpus that one process holds, compiled for training."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gmcrf._kernels.cpu import release_memory
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.sequences import Sequences
+from gmcrf.graph.store import Store
+from gmcrf.model.compiling import Gold, Seen, Survey, example_maker, used_up
+from gmcrf.model.network import Network
+from gmcrf.training.objective import Example, Likelihood, Objective
+
+ANY_THREADS = 4  # blocks are cut as for so many, where the weights' order must not depend on the machine
+
+
+class EngineUse(NamedTuple):
+    name: str
+    exact: bool
+    converged: bool
+
+
+class Holder(Protocol):
+    """A shard, or a cluster of them."""
+
+    digest: int  # of what the features found, if it was counted repeatably
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        """Those in this process."""
+
+    def count(self, survey: Survey, batch: Sequences, gold: Gold, room: float, repeatable: bool) -> None:
+        """Past `room` bytes, the corpus is mapped from files."""
+
+    def compile(self, survey: Survey, network: Network, objective: str) -> Objective: ...
+
+    def engines(self) -> set[EngineUse]: ...
+
+
+class Shard:
+    def __init__(self, threads: int) -> None:
+        self.threads, self.digest = threads, 0
+        self.blocks: list[Seen] = []  # between counting and compiling
+        self.examples: list[Example] = []
+
+    def noting(self, array: Array) -> Array:
+        self.digest = zlib.crc32(np.ascontiguousarray(array).data, self.digest)
+        return array
+
+    def count(self, survey: Survey, batch: Sequences, gold: Gold, room: float, repeatable: bool) -> None:
+        self._waiting, self._room = Store(room), room
+
+        def keep(array: Array) -> Array:
+            return self._waiting.keep(self.noting(array) if repeatable else array)
+
+        for seen in survey.count(batch, gold, ANY_THREADS if repeatable else self.threads, keep):
+            self.blocks.append(seen)
+            self._waiting.release()
+
+    def compile(self, survey: Survey, network: Network, objective: str) -> Likelihood:
+        store = Store(self._room)
+        make = example_maker(network, objective, store.keep)
+
+        def work(seen: Seen) -> Example:
+            made = make(survey.renumbered(seen))
+            self._waiting.release()
+            return made
+
+        self.examples = used_up(work, self.blocks, self.threads)
+        del self._waiting
+        return self._likelihood(network, store)
+
+    def take(self, blocks: Iterable[Seen], network: Network, objective: str, room: float) -> Likelihood:
+        """`compile`, for blocks that already have the network's numbers."""
+        store = Store(room)
+        self.examples = list(map(example_maker(network, objective, store.keep), blocks))
+        return self._likelihood(network, store)
+
+    def _likelihood(self, network: Network, store: Store) -> Likelihood:
+        release_memory()
+        return Likelihood(network.scorer, self.examples, self.threads, store.release)
+
+    def engines(self) -> set[EngineUse]:
+        engines = (example.block.engine for example in self.examples)
+        return {EngineUse(e.name, e.exact, e.progress is None or e.progress.converged) for e in engines}

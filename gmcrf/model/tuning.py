@@ -1,0 +1,70 @@
+"""A search over the penalties. The data is compiled once, and each run starts where the last one ended."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gmcrf.errors import DataError
+from gmcrf.model.fitting import Fitted, Lesson, Training, fit
+from gmcrf.model.settings import Settings
+from gmcrf.training.loop import Outcome
+
+ROUGH = 3e-3  # the tolerance while searching
+STRETCHES = 10  # that are held out; scattered sequences would share their documents with the training data
+
+
+class Search:
+    def __init__(self, c1: Iterable[float], c2: Iterable[float]) -> None:
+        self._c1, self._c2 = (sorted(set(c) if isinstance(c, Iterable) else [c], reverse=True) for c in (c1, c2))
+        if not self._c1 or not self._c2:
+            raise ValueError("c1 and c2 each need a value to try")
+
+    def _path(self, settings: Settings) -> Iterator[Settings]:
+        """From strong penalties to weak, to and fro, so that neighbours have nearly the same optimum."""
+        for row, c1 in enumerate(self._c1):
+            for c2 in self._c2[:: -1 if row % 2 else 1]:
+                yield replace(settings, c1=c1, c2=c2)
+
+    def __call__(self, settings: Settings, lesson: Lesson) -> Fitted:
+        path = list(self._path(settings))
+        training = Training(settings, lesson if lesson.dev else _split(lesson))
+        rows: list[dict[str, Any]] = []
+        best: tuple[tuple[float, float], Settings, Outcome] | None = None
+        outcome = None
+        for point in path:
+            rough = replace(point, tol=max(point.tol, ROUGH), patience=None, checkpoint=None, verbose=False)
+            outcome = training.run(rough, outcome and outcome.weights, watched=False)
+            if outcome.stop == "interrupted":
+                raise KeyboardInterrupt
+            score, active = training.dev_score(outcome.weights), int(np.count_nonzero(outcome.weights))
+            rows.append({"c1": point.c1, "c2": point.c2, "dev": score, "active": active, "iterations": outcome.kept})
+            if settings.verbose:
+                print(f"c1 {point.c1:g}, c2 {point.c2:g}: dev {score:.4f}, {active:,} active weights", file=sys.stderr)
+            if best is None or (score, point.c1 + point.c2) > best[0]:  # a tie goes to the stronger penalties
+                best = (score, point.c1 + point.c2), point, outcome
+        assert best is not None
+        _, chosen, outcome = best
+        if lesson.dev:
+            network, report = training.finish(chosen, training.run(chosen, outcome.weights))
+        else:
+            earlier, _ = training.finish(chosen, outcome)
+            network, report = fit(replace(chosen, patience=None), replace(lesson, earlier=earlier))
+        return network, report | {"search": rows}
+
+
+def _split(lesson: Lesson) -> Lesson:
+    """With a tenth of the sequences as development data."""
+    count = len(lesson.batch)
+    if count < 10:
+        raise DataError(f"{count} sequences are too few to hold some out; give development data")
+    if lesson.cluster:
+        raise ValueError("a search on a cluster needs development data")
+    held = np.arange(count) // max(count // (10 * STRETCHES), 1) % 10 == 9
+    (batch, y), dev = [
+        (lesson.batch.take(own), [lesson.y[i] for i in own]) for own in map(np.flatnonzero, (~held, held))
+    ]
+    weights = None if lesson.sample_weight is None else np.compress(~held, lesson.sample_weight).tolist()
+    return replace(lesson, batch=batch, y=y, sample_weight=weights, dev=dev)
