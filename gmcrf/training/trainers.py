@@ -18,7 +18,7 @@ State = dict[str, Any]  # arrays and numbers
 
 class Iterate(NamedTuple):
     objective: float
-    gradient_norm: float  # in scaled coordinates, relative to the weights' norm if that exceeds 1
+    gradient_norm: float | None  # in scaled coordinates, relative to the weights' norm if that exceeds 1
     active: int
     evaluations: int
 
@@ -80,6 +80,11 @@ def trainer_named(name: str, **settings: Any) -> Trainer:
         raise ValueError(f"trainer must be one of {', '.join(TRAINERS)}, not {name!r}")
     module, kind = TRAINERS[name]
     return getattr(import_module(f"gmcrf.{module}"), kind)(**settings)
+
+
+def block_tokens(trainer: Any, tokens: int) -> int | None:
+    """A trainer that steps after each block has a `block_size` for a corpus of so many tokens."""
+    return trainer.block_size(tokens) if hasattr(trainer, "block_size") else None
 
 
 def described(trainer: Any) -> Any:
