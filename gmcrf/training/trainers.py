@@ -10,7 +10,10 @@ from gmcrf.potentials.base import Scorer
 from gmcrf.training.objective import Example, Objective
 
 # name -> (module within gmcrf, class)
-TRAINERS = {"lbfgs": ("training.lbfgs", "LBFGS")}
+TRAINERS = {
+    "lbfgs": ("training.lbfgs", "LBFGS"),
+    "adam": ("nn.adam", "Adam"),
+}
 
 History = list[dict[str, Any]]  # the start, then each iteration
 State = dict[str, Any]  # arrays and numbers
@@ -38,6 +41,7 @@ class Problem:
     seed: int
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
+    corpus: Any = None  # a gmcrf.model.emitting.Corpus, for a trainer that makes up its own batches
 
 
 class Optimiser(Protocol):
