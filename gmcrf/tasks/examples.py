@@ -1,13 +1,16 @@
 """Labelled files of any format as X and y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gmcrf.errors import DataError
+from gmcrf.formats.attributes import Items, read_crfsuite
 from gmcrf.formats.corpus import read
 from gmcrf.formats.files import Source, name_of
 from gmcrf.formats.sniffing import sniff
+from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.crf import CRF
+from gmcrf.potentials.features import given
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,18 @@ class Reading:
     documents: bool = False
 
     def recognised(self, source: Source) -> tuple[str, Source]:
-        """The format, "columns" (CoNLL-U too), "json" or "inline", and the source to read from now on."""
+        """The format, "columns" (CoNLL-U too), "crfsuite", "json" or "inline", and the source to read from now."""
         format = self.format
         if format == "plain":
             raise DataError("--format plain is for gmcrf tag --text")
         if format is None:
             format, source = sniff(source, self.encoding)
-        if format in (None, "columns"):
+            if format == "crfsuite" and (self.inputs is not None or self.label is not None):
+                format = None
+        if format == "crfsuite":
+            if (self.inputs, self.label, self.labels) != (None, None, None):
+                raise DataError(f"{name_of(source)}: --inputs, --label and --labels do not apply to CRFsuite's format")
+        elif format in (None, "columns"):
             if self.labels is not None:
                 raise DataError(f"{name_of(source)}: --labels is for annotated text, but this is read as columns")
         elif self.inputs is not None or self.label is not None:
@@ -37,7 +45,13 @@ class Reading:
 
     def recognised_for(self, model: CRF, source: Source) -> tuple[str, Source]:
         """Lines of prose can pass for columns, so a model of raw text is not given those by a guess."""
+        structure = model.network_.structure
+        if len(structure.layers) == 1 and structure.templates[0].features == (given,) and model.tokenizer_.for_corpus:
+            return replace(self, format=self.format or "crfsuite").recognised(source)
+        if self.format == "crfsuite":
+            raise DataError("--format crfsuite needs a model of attributes, but this one computes its own features")
         format, source = self.recognised(source)
+        format = "columns" if format == "crfsuite" else format
         if format == "columns" and self.format is None and not model.tokenizer_.for_corpus:
             raise DataError(
                 f"{name_of(source)}: the model was trained on raw text, but this is not annotated text; "
@@ -48,6 +62,10 @@ class Reading:
     def examples(self, source: Source, like: Any = None) -> tuple[Any, Any]:
         """`like` is the X of the training file, when this one holds development data."""
         format, source = self.recognised(source)
+        if like is not None and format in ("columns", "crfsuite"):
+            format = "crfsuite" if isinstance(like, Items) else "columns"
+        if format == "crfsuite":
+            return read_crfsuite(source, self.encoding)
         if like is not None and isinstance(like, list) == (format == "columns"):
             raise DataError(f"{name_of(source)}: of the two files, one holds tokens and the other raw text")
         if format != "columns":
@@ -58,6 +76,19 @@ class Reading:
         if like is not None:
             return read(source, like=like, encoding=self.encoding)
         return read(source, inputs=self.inputs, label=self.label, documents=self.documents, encoding=self.encoding)
+
+    def templates(self, file: str | None, X: Any, **others: Any) -> list[Cliques] | None:
+        """Those of a template file, or CRFsuite's for its data, which has no words for `others` to work on."""
+        from gmcrf import templates
+
+        if not isinstance(X, Items):
+            return None if file is None else templates.read(file, self.template_encoding())
+        for name in (name for name, value in ({"template": file} | others).items() if value):
+            raise DataError(
+                f"{X.source}: --{name} needs words, but this is read as CRFsuite's attributes; "
+                "for a column file, give --format columns"
+            )
+        return [Nodes(given), Chain()]
 
     def template_encoding(self) -> str:
         """The data's, unless that does not extend ASCII, as UTF-16 does not: nobody saves templates so."""

@@ -49,4 +49,6 @@ def loads(data: bytes, encoding: str) -> CRF:
     owners = np.repeat(order, lengths)
     weights = Weights(names, owners, np.arange(size) - bases[owners], values)
     templates = [Nodes(patterns["U"]), *([Chain(patterns["B"], bias=False)] if patterns["B"] else [])]
-    return chain_model("CRF++", templates, labels, [weights.where(~is_pair[owners]), weights.where(is_pair[owners])], size)
+    return chain_model(
+        "CRF++", templates, labels, [weights.where(~is_pair[owners]), weights.where(is_pair[owners])], size
+    )
