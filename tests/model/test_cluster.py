@@ -1,0 +1,92 @@
+"""Training on worker processes is training here."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+import gmcrf
+from gmcrf import DataError
+from tests.training.graph_problems import NAMES, problem_named
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+SAMPLE = Path(__file__).parents[2] / "examples/sample"
+TRAIN, TEST = SAMPLE / "train.txt", SAMPLE / "test.txt"
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        with distributed.Client(cluster, set_as_default=False) as client:
+            yield client
+
+
+def objectives(model):
+    return [entry["objective"] for entry in model.history_]
+
+
+def assert_same(model, wanted):
+    assert objectives(model)[:6] == pytest.approx(objectives(wanted)[:6], rel=1e-6)
+    assert model.objective_ == pytest.approx(wanted.objective_, rel=1e-6)
+    assert (model.report_["weights"], model.report_["engine"]) == (wanted.report_["weights"], wanted.report_["engine"])
+
+
+def tagger():
+    return gmcrf.tagger(c1=0, c2=1, tol=1e-7)
+
+
+@pytest.mark.parametrize("paths", [[TRAIN], [TEST, TRAIN, TEST]], ids=len)
+def test_workers_read_their_own_shards(client, paths, monkeypatch):
+    wanted = tagger().fit(paths)
+    monkeypatch.setattr("gmcrf.model.streams.Files.read", None)
+    monkeypatch.setattr("gmcrf.model.cluster.read", None)
+    model = tagger().fit(paths, client=client)
+    assert_same(model, wanted)
+    assert model.layout_ == wanted.layout_
+    X, _ = gmcrf.read(TEST)
+    assert model.predict(X) == wanted.predict(X)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_structure_trains_on_workers(client, name):
+    problem = problem_named(name)
+    X, y = problem.X * 100, problem.y * 100
+
+    def fitted(**where):
+        return gmcrf.CRF(problem.templates, n_jobs=1).fit(X, y, callback=lambda e, _: e["iteration"] == 3, **where)
+
+    assert_same(fitted(client=client), fitted())
+
+
+def test_errors_on_a_worker_are_clear(client, tmp_path):
+    with pytest.raises(DataError, match=r"absent\.txt: No such file or directory, on the worker"):
+        tagger().fit([TRAIN, tmp_path / "absent.txt"], client=client)
+    (tmp_path / "bad.txt").write_text("a DT B-NP\nb\n")
+    with pytest.raises(DataError, match=r"bad\.txt, line 2"):
+        tagger().fit([TRAIN, tmp_path / "bad.txt"], client=client)
+
+
+def test_more_workers_than_sentences(client, tmp_path):
+    (path := tmp_path / "one.txt").write_text("a DT B-NP\nb NN I-NP\n")
+    assert_same(tagger().fit(path, client=client.scheduler.address), tagger().fit(path))
+
+
+def test_a_killed_worker_is_replaced(client):
+    def kill(entry, _):
+        if entry["iteration"] == 2:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+
+    assert_same(tagger().fit(TRAIN, client=client, callback=kill), tagger().fit(TRAIN))
+
+
+def test_an_unreachable_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr("gmcrf.model.cluster.CONNECT_SECONDS", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))  # ours, and not listening
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=f"no Dask scheduler answers at {address}"):
+            tagger().fit(TRAIN, client=address)

@@ -1,0 +1,107 @@
+"""A run that is killed goes on from its checkpoint, and ends where an unbroken one does."""
+
+import errno
+import os
+
+import numpy as np
+import pytest
+
+import gmcrf
+from gmcrf import DataError
+from gmcrf.training import checkpoints
+from tests.model.corpora import dicts
+
+X, Y = dicts(0, 60)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def always_due(monkeypatch):
+    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 0)
+
+
+def killed(model, iteration, *dev):
+    def callback(entry, _):
+        if entry["iteration"] == iteration:
+            raise Killed
+
+    with pytest.raises(Killed):
+        model.fit(X, Y, *dev, callback=callback)
+
+
+def timeless(history):
+    return [{key: value for key, value in entry.items() if key != "seconds"} for entry in history]
+
+
+@pytest.mark.parametrize("params", [{}, {"c1": 0.3, "c2": 0.01}, {"patience": 6}], ids=str)
+@pytest.mark.parametrize("iteration", [1, 2, 7])
+def test_a_resumed_run_is_the_unbroken_one(tmp_path, params, iteration):
+    dev = dicts(1) if "patience" in params else ()
+    unbroken = gmcrf.CRF(checkpoint=tmp_path / "other", **params).fit(X, Y, *dev)
+    model = gmcrf.CRF(checkpoint=tmp_path / "run", **params)
+    killed(model, iteration, *dev)
+    seen = []
+    model.fit(X, Y, *dev, callback=lambda entry, _: seen.append(entry["iteration"]))
+    assert seen[0] == iteration - 1
+    assert model.weights() == unbroken.weights()
+    assert timeless(model.history_) == timeless(unbroken.history_)
+    assert model.fit(X, Y, *dev).weights() == unbroken.weights()  # and a finished one stays finished
+
+
+def test_a_run_may_resume_with_other_threads_and_a_higher_limit(tmp_path):
+    X, y = dicts(0, 3000)
+    with pytest.warns(gmcrf.ConvergenceWarning):
+        first = gmcrf.CRF(checkpoint=tmp_path / "run", n_jobs=1, max_iter=3).fit(X, y)
+    model = gmcrf.CRF(checkpoint=tmp_path / "run", n_jobs=3).fit(X, y)
+    assert timeless(model.history_[:4]) == timeless(first.history_)
+    assert model.converged_
+
+
+def test_a_checkpoint_from_other_data_or_settings_is_refused_and_kept(tmp_path):
+    path = tmp_path / "run"
+    killed(gmcrf.CRF(checkpoint=path), 3)
+    before = path.read_bytes()
+    flipped = [[token | {"length": -token["length"]} for token in x] for x in X]
+    relabelled = [["N", *Y[0][1:]], *Y[1:]]
+    for params, data in [({}, (X[1:], Y[1:])), ({}, (flipped, Y)), ({}, (X, relabelled)), ({"c2": 2}, (X, Y))]:
+        with pytest.raises(DataError, match="run: the checkpoint is from other data or settings"):
+            gmcrf.CRF(checkpoint=path, **params).fit(*data)
+    assert path.read_bytes() == before
+
+
+def test_other_files_and_damaged_checkpoints_are_refused_and_kept(tmp_path):
+    path = tmp_path / "run"
+    killed(gmcrf.CRF(checkpoint=path), 3)
+    whole = path.read_bytes()
+    gmcrf.CRF().fit(X, Y).save(tmp_path / "model")
+    flipped = whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:]
+    for content in (b"my notes", (tmp_path / "model").read_bytes(), whole[:-50], flipped):
+        path.write_bytes(content)
+        with pytest.raises(DataError, match="not a checkpoint, or it is damaged"):
+            gmcrf.CRF(checkpoint=path).fit(X, Y)
+        assert path.read_bytes() == content
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
+    model = gmcrf.CRF(checkpoint=tmp_path / "run")
+    killed(model, 4)
+    before = (tmp_path / "run").read_bytes()
+
+    def full(file, **_):
+        file.write(b"PK")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "savez", full)
+        with pytest.raises(OSError, match="cannot write the checkpoint: No space left"):
+            model.fit(X, Y)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+    assert model.fit(X, Y).converged_
+
+
+def test_a_missing_folder_is_refused(tmp_path):
+    with pytest.raises(DataError, match="does not exist"):
+        gmcrf.CRF(checkpoint=tmp_path / "no" / "run").fit(X, Y)
