@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gmcrf.errors import ModelFileError as ModelFileError
     from gmcrf.errors import NotFittedError as NotFittedError
     from gmcrf.formats.annotations import read_spans as read_spans
+    from gmcrf.formats.attributes import read_crfsuite as read_crfsuite
     from gmcrf.formats.corpus import read as read
     from gmcrf.formats.dependencies import read_dependencies as read_dependencies
     from gmcrf.formats.markup import Page as Page
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "errors": ["ConvergenceWarning", "DataError", "DataWarning", "ModelFileError", "NotFittedError"],
     "formats.annotations": ["read_spans"],
+    "formats.attributes": ["read_crfsuite"],
     "formats.corpus": ["read"],
     "formats.dependencies": ["read_dependencies"],
     "formats.markup": ["Page", "read_pages"],

@@ -11,6 +11,7 @@ import click
 
 from gmcrf import __version__
 from gmcrf.cli.apply import evaluate, inspect, tag
+from gmcrf.cli.export import export
 from gmcrf.cli.infer import infer
 from gmcrf.cli.train import train
 
@@ -28,13 +29,13 @@ class Commands(click.Group):
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}") from None
-        except (ValueError, NotImplementedError) as error:
+        except (ValueError, NotImplementedError, ModuleNotFoundError) as error:
             raise click.ClickException(str(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None
 
 
-@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, infer])
+@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, export, infer])
 @click.version_option(__version__, prog_name="gmcrf")
 def commands() -> None:
     """Train and apply conditional random fields."""

@@ -35,7 +35,7 @@ def tag(
         raise click.UsageError("--n-best gives each labelling's probability; leave out --confidence")
     if whole and not text:
         raise click.UsageError("--whole needs --text")
-    crf = load(model).set_params(n_jobs=threads)
+    crf = load(model, encoding=encoding).set_params(n_jobs=threads)
     if crf.task_ is not None:
         from gmcrf.tasks.recipes import task_named
 
@@ -55,6 +55,10 @@ def tag(
     found, source = reading.recognised_for(crf, source)
     if found == "columns":
         tag_file(crf, source, options.write, encoding, confidence, n_best)
+    elif found == "crfsuite":
+        from gmcrf.tasks.attributes import tag_attributes
+
+        tag_attributes(crf, source, options.write, encoding, confidence, n_best, guessed=format is None)
     else:
         from gmcrf.tasks.entities import tag_records
 
@@ -87,7 +91,7 @@ def evaluate(
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import evaluate_file
 
-    crf, reading = load(model).set_params(n_jobs=threads), Reading(format, encoding, labels=labels)
+    crf, reading = load(model, encoding=encoding).set_params(n_jobs=threads), Reading(format, encoding, labels=labels)
     if crf.task_ is not None:
         from gmcrf.tasks.recipes import task_named
 
@@ -97,6 +101,10 @@ def evaluate(
         found, source = reading.recognised_for(crf, options.source(data))
         if found == "columns":
             scores = evaluate_file(crf, source, encoding, strict)
+        elif found == "crfsuite":
+            from gmcrf.tasks.attributes import evaluate_attributes
+
+            scores = evaluate_attributes(crf, source, encoding, strict, guessed=format is None)
         else:
             from gmcrf.tasks.entities import evaluate_records
 
@@ -107,11 +115,12 @@ def evaluate(
 @click.command()
 @click.argument("model")
 @click.option("--top", type=click.IntRange(0), default=20, metavar="N", help="Weights to list per template.")
+@options.encoding
 @options.as_json
-def inspect(model: str, top: int, as_json: bool) -> None:
+def inspect(model: str, top: int, encoding: str, as_json: bool) -> None:
     """Show a model's labels, templates, sizes and strongest weights."""
     from gmcrf.model.crf import load
     from gmcrf.tasks.summary import as_text, summary
 
-    found = summary(load(model), top)
+    found = summary(load(model, encoding=encoding), top)
     options.show(found if as_json else as_text(found))

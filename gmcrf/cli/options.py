@@ -13,7 +13,7 @@ threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="[
 file_format = click.option(
     "--format",
     "format",
-    type=click.Choice(["columns", "json", "inline", "plain"]),
+    type=click.Choice(["columns", "crfsuite", "json", "inline", "plain"]),
     help="[default: recognised from the file]",
 )
 labels = click.option("--labels", metavar="A,B", help="In annotated text, keep only the spans with these labels.")

@@ -22,6 +22,7 @@ COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 @click.option(
     "--objective", type=click.Choice(["likelihood", "piecewise", "pseudolikelihood"]), help="[default: likelihood]"
 )
+@click.option("--emitter", type=click.Choice(["bilstm"]), help="A network in place of the built-in features.")
 @click.option("--vectors", metavar="PATH", help="Word vectors to add: word2vec or GloVe text, or a folder.")
 @click.option(
     "--label", metavar="COLUMN", help="Such as 1, UPOS+FEATS or an XML attribute.  [default: the last, or UPOS]"
@@ -51,6 +52,7 @@ def train(
     task: str,
     structure: str | None,
     template: str | None,
+    emitter: str | None,
     vectors: str | None,
     label: str | None,
     inputs: str | None,
@@ -67,7 +69,6 @@ def train(
 
     Ctrl-C saves the best weights so far.
     """
-    from gmcrf import templates
     from gmcrf.formats.files import check_writable
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.recipes import fitted, task_named
@@ -86,12 +87,13 @@ def train(
         reading = Reading(format, encoding, inputs, label, labels, documents=structure == "skip")
         X, y = reading.examples(options.source(data))
         held_out = () if dev is None else reading.examples(dev, like=X)
-        own = None if template is None else templates.read(template, reading.template_encoding())
-        model = fitted(tagger(own, vectors, structure or "chain", **params), X, y, *held_out)
+        own = reading.templates(template, X, vectors=vectors, structure=structure == "skip", emitter=emitter)
+        model = fitted(tagger(own, vectors, structure or "chain", emitter, **params), X, y, *held_out)
     else:
         options.refuse(
             f"--task {task}", template=template, vectors=vectors, inputs=inputs, labels=labels, format=format
         )
+        options.refuse(f"--task {task}", emitter=emitter)
         recipe = task_named(task)
         params |= options.given_encoding(encoding)
         model = recipe.train(options.source(data), dev, structure=structure, label=label, **params)

@@ -1,6 +1,7 @@
 """Training on Dask. Each worker holds a shard, and an iteration sends it the weights and takes back a gradient."""
 
 import os
+import pickle
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,13 +21,14 @@ from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.store import Store
 from gmcrf.model.compiling import Gold, Seen, Survey, observe
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.shards import ANY_THREADS, EngineUse, Shard
+from gmcrf.model.shards import EngineUse, Packing, Shard
 from gmcrf.model.streams import Files
 from gmcrf.potentials.census import Counts
 from gmcrf.threads import together
 from gmcrf.training.objective import Example
 
 try:
+    import cloudpickle
     import distributed
 except ModuleNotFoundError:
     raise ModuleNotFoundError('training on a cluster needs Dask: pip install "dask[distributed]"') from None
@@ -36,21 +38,25 @@ MOST_LOSSES = 3  # of one shard's worker during one call
 Stretch = tuple[FilePath, float, float]  # a file, and the fractions of its tokens at which a share begins and ends
 
 
+def _aligned(vector: Array) -> Array:
+    """Dask hands over a view of its message, wherever that begins."""
+    return np.require(vector, requirements="A")
+
+
 class Keeper:
     """A worker's actor. Its errors come back as results, so that one which is raised means that it is lost."""
 
     def __init__(self, threads: int | None) -> None:
         self._shard = Shard(threads or distributed.get_worker().state.nthreads)
 
-    def call(self, method: str, arguments: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+    def call(self, method: str, arguments: bytes) -> bytes:
         try:
-            return getattr(self, method)(*arguments), None
+            return cloudpickle.dumps((getattr(self, method)(*pickle.loads(arguments)), None))
         except OSError as error:
-            return None, DataError(
-                f"{error.filename}: a worker cannot use it: {error.strerror}"
-            ) if error.filename else error
+            cause = f"{error.filename}: {error.strerror}, on the worker {distributed.get_worker().address}"
+            return cloudpickle.dumps((None, DataError(cause)))
         except Exception as error:
-            return None, error
+            return cloudpickle.dumps((None, error))
 
     def sizes(self, paths: list[FilePath]) -> list[int]:
         return list(map(os.path.getsize, paths))
@@ -67,24 +73,28 @@ class Keeper:
     def piece(self, number: int) -> Sequences:
         return self._pieces[number][1]()
 
-    def count(self, structure: Structure, gold: Gold, repeatable: bool) -> tuple[list[Counts], int]:
-        survey, scratch = Survey(structure), Shard(ANY_THREADS)
-        for _ in survey.count(Pieces(self._pieces), gold, ANY_THREADS, scratch.noting if repeatable else np.asarray):
+    def count(self, structure: Structure, gold: Gold, packing: Packing) -> tuple[list[Counts], int]:
+        survey, scratch = Survey(structure), Shard(1)
+        for _ in survey.count(
+            Pieces(self._pieces), gold, packing.tokens, scratch.noting if packing.digested else np.asarray
+        ):
             pass
         return survey.counts(), scratch.digest
 
-    def compile(self, network: Network, source: Gold | list[Seen], objective: str, room: float) -> tuple[float, bool]:
+    def compile(
+        self, network: Network, source: Gold | list[Seen], objective: str, packing: Packing
+    ) -> tuple[float, bool]:
         """From the gold of the files that it has read, or from the client's blocks."""
         blocks: Any = source
         if isinstance(source, Gold):
             batch = Pieces(self._pieces)
-            blocks = observe(network.structure, network.extractors, batch, source, self._shard.threads, np.asarray)
-        self._objective = self._shard.take(blocks, network, objective, room)
+            blocks = observe(network.structure, network.extractors, batch, source, packing.tokens, np.asarray)
+        self._objective = self._shard.take(blocks, network, objective, packing.room)
         vars(network).pop("extractors", None)  # their memos make room
         return self._objective.noise, self._objective.exact
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
-        loss, (total, *others) = self._objective.evaluate(weights)
+        loss, (total, *others) = self._objective.evaluate(_aligned(weights))
         for gradient in others:
             total += gradient
         return loss, total
@@ -126,7 +136,9 @@ class Remote:
     def _place(self) -> None:
         client = self._cluster.client
         self.address = self._cluster.idlest_worker(self)
-        self._placed = client.submit(Keeper, self._cluster.threads, actor=True, pure=False, workers=[self.address])
+        self._placed = client.submit(
+            Keeper, self._cluster.worker_threads, actor=True, pure=False, workers=[self.address]
+        )
         with client.as_current():
             self._actor = self._awaited(self._placed)
         for method, arguments in self._script.items():
@@ -134,7 +146,9 @@ class Remote:
                 raise error
 
     def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        return self._awaited(self._actor.call(method, Sealed(arguments)))
+        if method == "evaluate":  # the long vectors travel without a copy
+            return self._awaited(self._actor.evaluate(*arguments)), None
+        return pickle.loads(self._awaited(self._actor.call(method, cloudpickle.dumps(arguments))))
 
     def _awaited(self, future: Any) -> Any:
         while True:
@@ -145,18 +159,15 @@ class Remote:
                     raise ConnectionError(f"the worker {self.address} is gone") from None
 
 
-class Sealed(tuple[Any, ...]):
-    """Dask pickles this whole, where it would take a plain tuple apart."""
-
-
 class Cluster:
     """Holds a corpus as a Shard does, and is its objective too."""
 
     examples: Sequence[Example] = ()
 
     def __init__(self, client: Any, threads: int | None) -> None:
-        self.client, self.threads, self.digest = client, threads and max(threads, 0), 0
+        self.client, self.worker_threads, self.digest = client, threads and max(threads, 0), 0
         self._remotes = [Remote(self) for _ in self._workers()]
+        self.threads = len(self._remotes)
         self._firsts: Array | None = None  # if the workers read files: each one's sequences
 
     def _workers(self) -> list[str]:
@@ -189,17 +200,17 @@ class Cluster:
         self._read = Pieces(pieces)
         return self._read, [labels for _, _, y in busy for labels in y]
 
-    def count(self, survey: Survey, batch: Sequences, gold: Gold, room: float, repeatable: bool) -> None:
-        self._room, self._golds = room, []
+    def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
+        self._packing, self._golds = packing, []
         if self._firsts is None or batch is not self._read:  # the client has the inputs, so it finds their features
-            self._local = Shard(len(self._remotes))
-            self._local.count(survey, batch, gold, room, repeatable)
+            self._local = Shard(1)
+            self._local.count(survey, batch, gold, packing)
             self.digest = self._local.digest
             return
         for begin, end in pairwise(self._firsts):
             tokens = slice(batch.offsets[begin], batch.offsets[end])
             self._golds.append(Gold([layer.part(tokens) for layer in gold.known], gold.weights[begin:end]))
-        counted = self._each("count", [(survey.structure, own, repeatable) for own in self._golds])
+        counted = self._each("count", [(survey.structure, own, packing) for own in self._golds])
         self.digest = hash(tuple(digest for _, digest in counted))
         while counted:
             survey.add(counted.pop(0)[0])
@@ -210,14 +221,14 @@ class Cluster:
             blocks, count = list(map(survey.renumbered, self._local.blocks)), len(self._remotes)
             sources = [blocks[len(blocks) * i // count : len(blocks) * (i + 1) // count] for i in range(count)]
             del self._local
-        found = self._each("compile", [(network, own, objective, self._room) for own in sources], remember=True)
+        found = self._each("compile", [(network, own, objective, self._packing) for own in sources], remember=True)
         self.size = network.scorer.size
         self.noise, self.exact = sum(noise for noise, _ in found), all(exact for _, exact in found)
         return self
 
     def evaluate(self, weights: Array) -> tuple[float, list[Array]]:
         losses, gradients = zip(*self._each("evaluate", [(weights,)] * len(self._remotes)))
-        return sum(losses), list(gradients)
+        return sum(losses), list(map(_aligned, gradients))
 
     def engines(self) -> set[EngineUse]:
         return set().union(*self._each("engines", [()] * len(self._remotes)))

@@ -21,6 +21,7 @@ from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels, flat_labels, number_labels
 from gmcrf.inference.solver import Inference
 from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start, distinct
+from gmcrf.model.emitting import emitter_potentials
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.base import Block
@@ -161,10 +162,10 @@ class Seen(NamedTuple):
 
 
 def observe(
-    structure: Structure, extractors: list[Extractor], batch: Sequences, gold: Gold, threads: int, keep: Keep
+    structure: Structure, extractors: list[Extractor], batch: Sequences, gold: Gold, tokens: int, keep: Keep
 ) -> Iterator[Seen]:
-    """`keep` takes charge of the long arrays."""
-    for part in batch.blocks(_even_share(batch.size, structure.block_tokens, threads)):
+    """In blocks of about so many `tokens`. `keep` takes charge of the long arrays."""
+    for part in batch.blocks(tokens):
         known = [layer.part(batch.tokens_of(part)) for layer in gold.known]
         graph = structure.graph(part)
         observed = [_kept(extractor.observe(part, group), keep) for extractor, group in zip(extractors, graph.groups)]
@@ -194,10 +195,10 @@ class Survey:
             for number, template in enumerate(structure.templates)
         ]
 
-    def count(self, batch: Sequences, gold: Gold, threads: int, keep: Keep) -> Iterator[Seen]:
+    def count(self, batch: Sequences, gold: Gold, tokens: int, keep: Keep) -> Iterator[Seen]:
         structure = self.structure
         extractors = [structure.extractor(t, census.numbering, grow=True) for t, census in enumerate(self._censuses)]
-        for seen in observe(structure, extractors, batch, gold, threads, keep):
+        for seen in observe(structure, extractors, batch, gold, tokens, keep):
             _check_labels(structure, batch, seen, self._forbidden)
             for census, observed, group in zip(self._censuses, seen.observed, seen.graph.groups):
                 census.count(observed, len(group.scopes), gold_cells(group, seen.known, seen.graph.shape(group)))
@@ -211,7 +212,9 @@ class Survey:
             if own is not None:
                 census.add(own)
 
-    def network(self, pairs: str | int, min_count: int, check: Check = lambda _: None) -> tuple[Network, Array]:
+    def network(
+        self, batch: Sequences, pairs: str | int, min_count: int, check: Check = lambda _: None
+    ) -> tuple[Network, Array]:
         """With weights of zero, and a step size for each."""
         found = []
         for number, (census, template) in enumerate(zip(self._censuses, self.structure.templates)):
@@ -220,6 +223,7 @@ class Survey:
             found.append(
                 census.potentials(has_all, min_count, self._forbidden[number], template.symmetric, check, least)
             )
+            found[-1] += emitter_potentials(template, batch, self.structure.shapes[number][-1])
         step_sizes = np.concatenate([np.empty(0, np.float32), *(steps for own in found for _, steps in own)])
         potentials = [[potential for potential, _ in own] for own in found]
         return Network(self.structure, potentials, np.zeros(len(step_sizes), np.float32)), step_sizes
@@ -270,16 +274,18 @@ def compile_corpus(
     min_count: int,
     threads: int,
     objective: str = "likelihood",
+    block_tokens: int | None = None,
 ) -> Compiled:
     """All the steps at once, in memory."""
     survey = Survey(structure)
-    blocks = list(survey.count(batch, Gold(gold, weights), threads, lambda array: array))
-    network, step_sizes = survey.network("all" if all_pairs else "seen", min_count)
-    make = example_maker(network, objective, lambda array: array)
+    tokens = block_tokens or even_share(batch.size, structure.block_tokens, threads)
+    blocks = list(survey.count(batch, Gold(gold, weights), tokens, np.asarray))
+    network, step_sizes = survey.network(batch, "all" if all_pairs else "seen", min_count)
+    make = example_maker(network, objective, np.asarray)
     return Compiled(network, used_up(lambda seen: make(survey.renumbered(seen)), blocks, threads), step_sizes)
 
 
-def _even_share(size: int, most: int, threads: int) -> int:
+def even_share(size: int, most: int, threads: int) -> int:
     """A block size that gives each thread as many blocks, unless the corpus is too small to share."""
     threads = max(1, min(threads, size // (most // 4)))
     return -(-size // (threads * -(-size // (most * threads))))

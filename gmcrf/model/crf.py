@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -400,10 +400,20 @@ class CRF(Estimator):
                     found[layer][weight.labels] = found[layer].get(weight.labels, 0.0) + weight.value
         return by_layer(structure.layers, found)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file. If that fails, a file already there stays whole."""
+    def save(self, path: str | os.PathLike[str], format: str = "gmcrf") -> None:
+        """Write the model to one file. If that fails, a file already there stays whole.
+
+        A plain chain over attributes can also be written in the `format` "crfsuite".
+        """
         from gmcrf.formats.files import write_atomically
 
+        if format == "crfsuite":
+            from gmcrf.model.foreign import crfsuite
+
+            write_atomically(path, crfsuite.dumps(self))
+            return
+        if format != "gmcrf":
+            raise ValueError(f'format must be "gmcrf" or "crfsuite", not {format!r}')
         # Without its times, the same fit on as many threads gives the same bytes.
         history = [{key: value for key, value in entry.items() if key != "seconds"} for entry in self.history_]
         saved = {
@@ -417,8 +427,21 @@ class CRF(Estimator):
         write_atomically(path, storage.dumps(saved))
 
 
-def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None) -> CRF:
-    """Open a saved model. `functions` gives back, by name, any functions of your own that it uses."""
+def load(path: str | os.PathLike[str], functions: storage.Functions | None = None, *, encoding: str = "utf-8") -> CRF:
+    """Open a saved model. `functions` gives back, by name, any functions of your own that it uses.
+
+    It may also be a model of CRFsuite, CRF++ or Wapiti, trained on files in this `encoding`.
+    """
+    return storage.read(path, lambda data: loads(data, functions, encoding))
+
+
+def loads(data: bytes, functions: storage.Functions | None = None, encoding: str = "utf-8") -> CRF:
+    """`load` for a file's bytes."""
+    if not data.startswith(b"PK"):
+        from gmcrf.model import foreign
+
+        if (imported := foreign.loads(data, encoding)) is not None:
+            return imported
 
     def build(saved: dict[str, Any]) -> CRF:
         network = saved["network"]
@@ -438,7 +461,7 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Callable[..., Any
         network.scored(TokenLists([]))  # the parts must fit together
         return model
 
-    return storage.read(path, functions or {}, build)
+    return storage.loads(data, functions or {}, build)
 
 
 class Answers(list[Any]):

@@ -15,21 +15,23 @@ from gmcrf.graph.texts import Texts
 from gmcrf.inference.labels import DEFAULT_LAYER, Labels
 from gmcrf.inference.solver import ENGINES
 from gmcrf.model import transfer
-from gmcrf.model.compiling import Gold, Survey, structure_for
+from gmcrf.model.compiling import Gold, Survey, even_share, structure_for
+from gmcrf.model.emitting import Corpus
 from gmcrf.model.expectations import Expect, targets_for
 from gmcrf.model.memory import Budget
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.scoring import Marker
 from gmcrf.model.settings import Settings
-from gmcrf.model.shards import EngineUse, Holder, Shard
+from gmcrf.model.shards import EngineUse, Holder, Packing, Shard
 from gmcrf.threads import thread_count
 from gmcrf.training.checkpoints import Checkpoint
 from gmcrf.training.expectation import Expectations
 from gmcrf.training.lbfgs import LBFGS
 from gmcrf.training.loop import Outcome, train
 from gmcrf.training.objective import Likelihood, Objective
-from gmcrf.training.trainers import History, Problem
+from gmcrf.training.trainers import History, Problem, block_tokens
 
+ANY_THREADS = 4  # a checkpoint needs the same order of weights on any machine, so its blocks are cut as for so many
 Fitted = tuple[Network, dict[str, Any]]
 
 
@@ -57,11 +59,11 @@ class Training:
             raise DataError("there is no token to train on")
         if settings.patience is not None and lesson.dev is None:
             raise ValueError("early stopping needs development data")
-        self._trainer, self._watch = settings.chosen_trainer(), lesson.watch
+        structure, gold, unit = _structure_and_gold(settings, lesson)
+        self._trainer, self._watch = settings.chosen_trainer(structure.templates), lesson.watch
         if (lesson.cluster or lesson.expectations) and not isinstance(self._trainer, LBFGS):
             raise ValueError(f"only the trainer lbfgs works with {'a cluster' if lesson.cluster else 'expectations'}")
         threads = thread_count(settings.n_jobs)
-        structure, gold, unit = _structure_and_gold(settings, lesson)
         self.has_every_label = all(layer.mask is None for layer in gold.known)
 
         budget, survey = Budget(settings.memory, threads), Survey(structure)
@@ -69,9 +71,12 @@ class Training:
             least = max(settings.min_count, 1 if isinstance(settings.pairs, str) else settings.pairs)
             survey.add(transfer.counts_of(earlier, structure, least))
         self._corpus = corpus = lesson.cluster or Shard(threads)
-        corpus.count(survey, batch, gold, budget.for_corpus, repeatable=settings.checkpoint is not None)
+        is_saved = settings.checkpoint is not None
+        tokens = even_share(batch.size, structure.block_tokens, ANY_THREADS if is_saved else corpus.threads)
+        tokens = block_tokens(self._trainer, batch.size) or tokens
+        corpus.count(survey, batch, gold, Packing(tokens, budget.for_corpus, is_saved))
         pairs = "all" if lesson.expectations else settings.pairs  # without gold, no pair would be seen
-        self._network, step_sizes = survey.network(pairs, settings.min_count, budget.spend)
+        self._network, step_sizes = survey.network(batch, pairs, settings.min_count, budget.spend)
         start = None if earlier is None else transfer.weights_for(self._network, earlier)
         objective: Objective = corpus.compile(survey, self._network, settings.objective)
         del survey
@@ -81,9 +86,10 @@ class Training:
         self._problem = Problem(
             objective, self._network.scorer, corpus.examples, step_sizes, settings.c1, settings.c2, unit, threads,
             settings.random_state, start, lesson.anchored and start is not None,
+            Corpus(self._network, batch, gold.known, gold.weights, settings.objective),
         )  # fmt: skip
         self._identity: list[Any] = []  # what tells this lesson from another, for a checkpoint
-        if settings.checkpoint is not None:
+        if is_saved:
             described = repr((self._trainer, settings.objective, corpus.digest))
             self._identity = [described, repr((lesson.expectations, lesson.dev and lesson.dev[0].size)), gold.weights]
             self._identity += [step_sizes, *(a for layer in gold.known for a in layer if a is not None)]

@@ -53,6 +53,8 @@ def lesson_of(
         if dev_files is not None:
             X_dev, y_dev = dev_files.read() if isinstance(X_dev, Files) else dev_files.like(batch, files).read()
         dev = None if y_dev is None else examples(tokenizer, X_dev, y_dev)
+        if sample_weight is None:
+            sample_weight = getattr(batch, "sample_weight", None)  # a CRFsuite file's own
         weights = None if sample_weight is None else list(sample_weight)
         lesson = Lesson(batch, list(y), weights, dev and (dev[0], list(dev[1])), expectations, cluster=cluster)
         yield lesson, tokenizer, getattr(X if isinstance(X, Sequences) or not X else X[0], "layout", None)

@@ -22,7 +22,7 @@ from gmcrf.inference.spans import SpanReader
 from gmcrf.model.cliques import Cliques
 from gmcrf.potentials.base import Block, Cached, Potential, Scorer, Shape
 from gmcrf.potentials.dense import DenseWeights
-from gmcrf.potentials.extraction import Extractor, Numbering
+from gmcrf.potentials.extraction import Extractor, Numbering, Observed
 from gmcrf.potentials.features import constants
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
@@ -130,11 +130,14 @@ class Network(Cached):
     def span_readers(self) -> list[SpanReader]:
         return [SpanReader(layer) for layer in self.structure.layers]
 
-    def compile(self, batch: Sequences) -> Block:
+    def observed(self, batch: Sequences) -> tuple[Graph, list[Observed]]:
         if self.structure.on_words and type(batch) is TokenLists and batch.size and isinstance(batch.tokens[0], list):
             raise DataError(f"{batch.place(0)} is a list, but the model reads words; are the lists nested too deep?")
         graph = self.structure.graph(batch)
-        observed = [extractor.observe(batch, group) for extractor, group in zip(self.extractors, graph.groups)]
+        return graph, [extractor.observe(batch, group) for extractor, group in zip(self.extractors, graph.groups)]
+
+    def compile(self, batch: Sequences) -> Block:
+        graph, observed = self.observed(batch)
         return Block(engine_for(graph, self.structure.inference), self.scorer.compile(observed))
 
     def scored(self, batch: Sequences) -> tuple[Engine, Tables]:
@@ -162,6 +165,7 @@ class Network(Cached):
             if shared_only and not isinstance(potential, SharedWeights):
                 continue
             names, owners, cells = potential.described(cliques.features)
+            values = values[: len(owners)]  # an emitter describes none
             chosen = slice(None) if strongest is None else np.argsort(-np.abs(values))[:strongest]
             by_member = () if cells is None else np.unravel_index(cells[chosen], shape)
             labels = [

@@ -12,6 +12,7 @@ from gmcrf.inference.solver import Inference
 from gmcrf.model import memory
 from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.defaults import BuiltIn
+from gmcrf.model.emitting import own_trainer
 from gmcrf.potentials.features import given
 from gmcrf.training.loop import Limits
 from gmcrf.training.objective import OBJECTIVES
@@ -80,8 +81,9 @@ class Settings:
         own = {name: value for name, value in vars(self).items() if name not in SAVED_AS_PARTS + OF_THE_RUN}
         return own | {"trainer": described(self.trainer)}
 
-    def chosen_trainer(self) -> Trainer:
-        return trainer_named(self.trainer or "lbfgs") if isinstance(self.trainer, str | None) else self.trainer
+    def chosen_trainer(self, templates: list[Cliques]) -> Trainer:
+        trainer = own_trainer(templates, self.trainer)
+        return trainer_named(trainer or "lbfgs") if isinstance(trainer, str | None) else trainer
 
     def limits(self, trainer: Trainer) -> Limits:
         return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)

@@ -14,7 +14,11 @@ from gmcrf.model.compiling import Gold, Seen, Survey, example_maker, used_up
 from gmcrf.model.network import Network
 from gmcrf.training.objective import Example, Likelihood, Objective
 
-ANY_THREADS = 4  # blocks are cut as for so many, where the weights' order must not depend on the machine
+
+class Packing(NamedTuple):
+    tokens: int  # of a block
+    room: float  # bytes; past them, the corpus is mapped from files
+    digested: bool  # whether to take a digest of what the features find
 
 
 class EngineUse(NamedTuple):
@@ -26,14 +30,14 @@ class EngineUse(NamedTuple):
 class Holder(Protocol):
     """A shard, or a cluster of them."""
 
-    digest: int  # of what the features found, if it was counted repeatably
+    threads: int  # that work on it at once
+    digest: int
 
     @property
     def examples(self) -> Sequence[Example]:
         """Those in this process."""
 
-    def count(self, survey: Survey, batch: Sequences, gold: Gold, room: float, repeatable: bool) -> None:
-        """Past `room` bytes, the corpus is mapped from files."""
+    def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None: ...
 
     def compile(self, survey: Survey, network: Network, objective: str) -> Objective: ...
 
@@ -50,13 +54,13 @@ class Shard:
         self.digest = zlib.crc32(np.ascontiguousarray(array).data, self.digest)
         return array
 
-    def count(self, survey: Survey, batch: Sequences, gold: Gold, room: float, repeatable: bool) -> None:
-        self._waiting, self._room = Store(room), room
+    def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
+        self._waiting, self._room = Store(packing.room), packing.room
 
         def keep(array: Array) -> Array:
-            return self._waiting.keep(self.noting(array) if repeatable else array)
+            return self._waiting.keep(self.noting(array) if packing.digested else array)
 
-        for seen in survey.count(batch, gold, ANY_THREADS if repeatable else self.threads, keep):
+        for seen in survey.count(batch, gold, packing.tokens, keep):
             self.blocks.append(seen)
             self._waiting.release()
 

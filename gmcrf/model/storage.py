@@ -71,6 +71,9 @@ KINDS = {
     "sparse_weights": (1, "potentials.sparse", "SparseWeights"),
     "dense_weights": (1, "potentials.dense", "DenseWeights"),
     "shared_weights": (1, "potentials.shared", "SharedWeights"),
+    "bilstm": (1, "nn.bilstm", "BiLSTM"),
+    "emitter": (1, "nn.emitter", "Emitter"),
+    "emitter_weights": (1, "nn.emitter", "EmitterWeights"),
 }
 _KIND_OF = {(f"gmcrf.{module}", name): kind for kind, (_, module, name) in KINDS.items()}
 
@@ -180,7 +183,11 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
     seal = _SEAL.fullmatch(data[-_SEAL_SIZE:])
     if seal is None:
         is_ours = data[30:40] == b"model.json"[: max(len(data) - 30, 0)] and data.startswith(b"PK")
-        raise ModelFileError("the model is truncated or damaged" if is_ours else "not a gmcrf model")
+        raise ModelFileError(
+            "the model is truncated or damaged"
+            if is_ours
+            else "not a gmcrf model, nor one of CRFsuite, CRF++ or Wapiti"
+        )
     if hashlib.sha256(memoryview(data)[:-_DIGEST_SIZE]).hexdigest().encode() != seal[2]:
         raise ModelFileError("the model is damaged: its checksum does not match")
     if int(seal[1]) != FORMAT:
@@ -199,14 +206,14 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
             for part in description["parts"]:
                 reader.add_part(**part)
             return build(reader.decode(description["model"]))
-    except ModelFileError:
+    except (ModelFileError, ModuleNotFoundError):  # the second says what to install
         raise
     except Exception as error:  # the checksum holds, so this file was written wrongly on purpose or by a fault
         raise ModelFileError(f"the model is not valid: {error!r}") from error
 
 
-def read(path: str | os.PathLike[str], functions: Functions, build: Callable[[Any], Any]) -> Any:
+def read(path: str | os.PathLike[str], parse: Callable[[bytes], Any]) -> Any:
     try:
-        return loads(Path(path).read_bytes(), functions, build)
+        return parse(Path(path).read_bytes())
     except ModelFileError as error:
         raise ModelFileError(f"{os.fspath(path)}: {error}") from error.__cause__

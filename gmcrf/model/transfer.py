@@ -164,5 +164,8 @@ def _keys(old: Potential, new: Potential, match: Match) -> tuple[Array, Array] |
     else:
         return None
     cells, size = match.cells(old.cells), int(np.prod(match.shape))
+    if isinstance(old, SharedWeights) and old.symmetric:  # its weights lie on and above the diagonal
+        rows, columns = np.divmod(cells, match.shape[1])
+        cells = np.where(rows > columns, columns * match.shape[1] + rows, cells)
     known = (before >= 0) & (cells >= 0)
     return np.where(known, before.astype(np.int64) * size + cells, -1), after.astype(np.int64) * size + new.cells

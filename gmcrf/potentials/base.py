@@ -85,17 +85,18 @@ class Scorer:
     """The potentials of all groups, with their weights end to end in one vector."""
 
     def __init__(self, shapes: Sequence[Shape], potentials: Sequence[Sequence[Potential]]) -> None:
+        self.shapes = shapes
         self._layouts = [(shape, _kernels.padded(shape[-1])) for shape in shapes]
-        self._members = [(group, potential) for group, own in enumerate(potentials) for potential in own]
-        bounds = [0, *accumulate(potential.size for _, potential in self._members)]
+        self.members = [(group, potential) for group, own in enumerate(potentials) for potential in own]
+        bounds = [0, *accumulate(potential.size for _, potential in self.members)]
         self.slices = [slice(*pair) for pair in pairwise(bounds)]
         self.size = bounds[-1]
 
     def _with_shares(self, vector: Array) -> list[tuple[Potential, Array]]:
-        return [(potential, vector[share]) for (_, potential), share in zip(self._members, self.slices)]
+        return [(potential, vector[share]) for (_, potential), share in zip(self.members, self.slices)]
 
     def compile(self, observed: Sequence[Observed]) -> list[Any]:
-        return [potential.compile(observed[group]) for group, potential in self._members]
+        return [potential.compile(observed[group]) for group, potential in self.members]
 
     def prepare(self, weights: Array) -> list[Any]:
         return [potential.prepare(share) for potential, share in self._with_shares(weights)]
@@ -104,7 +105,7 @@ class Scorer:
         tables = []
         for group, (shape, width) in zip(block.engine.graph.groups, self._layouts):
             tables.append(Table(len(group.scopes), shape, width))
-        for (number, potential), design, weights in zip(self._members, block.designs, prepared):
+        for (number, potential), design, weights in zip(self.members, block.designs, prepared):
             potential.add_scores(design, weights, tables[number])
         return tables
 
@@ -113,7 +114,7 @@ class Scorer:
         return [potential.start_gradient(share) for potential, share in self._with_shares(gradient)]
 
     def add_gradient(self, block: Block, running: list[Any], residuals: Tables) -> None:
-        for (number, potential), design, sums in zip(self._members, block.designs, running):
+        for (number, potential), design, sums in zip(self.members, block.designs, running):
             potential.add_gradient(design, sums, residuals[number])
 
     def finish_gradient(self, running: list[Any], gradient: Array) -> None:

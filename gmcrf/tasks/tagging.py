@@ -32,17 +32,22 @@ def tagger(
     templates: list[Cliques] | None = None,
     vectors: WordVectors | str | os.PathLike[str] | None = None,
     structure: str = "chain",
+    emitter: str | None = None,
     **params: Any,
 ) -> CRF:
     """The CRF that `gmcrf train` fits. `templates` replace the built-in features and the settings for those.
 
     The `structure` "skip" also joins repeated capitalised words, and needs whole documents as its sequences.
+    The `emitter` "bilstm" replaces the built-in features with a network, beside any `templates`.
     """
     if structure not in ("chain", "skip"):
         raise ValueError(f'structure must be "chain" or "skip", not {structure!r}')
-    chosen: list[Any] = [BuiltIn()] if templates is None else [templates]
-    if structure == "skip":
-        chosen.append(Skip())
+    skips = [Skip()] if structure == "skip" else []
+    if emitter is not None:
+        from gmcrf.tasks.neural import emitter_named
+
+        return CRF([emitter_named(emitter, vectors), templates or [], *skips], **{"scheme": "auto"} | params)
+    chosen: list[Any] = [BuiltIn() if templates is None else templates, *skips]
     if vectors is not None:
         chosen.append(word_vectors(vectors if isinstance(vectors, WordVectors) else WordVectors.read(vectors)))
     return CRF(chosen, **(TUNED | params if templates is None else params))
@@ -63,7 +68,7 @@ def layout_of(model: CRF) -> Layout:
     return replace(layout_for_inputs(max(numbers, default=0) + 1), documents=structure.on_documents)
 
 
-def _predicted(model: CRF, batch: Sequences, confident: bool, threads: int) -> tuple[Column, Array | None]:
+def best_labels(model: CRF, batch: Sequences, confident: bool, threads: int) -> tuple[Column, Array | None]:
     """The best labels, packed, and if `confident` the marginal probability of each."""
     network = model.network_
     [layer] = network.structure.layers
@@ -96,7 +101,7 @@ def tag_file(
     def tagged(chunk: Chunk) -> bytes:
         if n_best is not None:
             return chunk.ranked(model.predict_n_best(chunk.inputs, n_best))
-        return chunk.annotated(*_predicted(model, chunk.inputs, confidence, threads=1))
+        return chunk.annotated(*best_labels(model, chunk.inputs, confidence, threads=1))
 
     streamed(tagged, chunks(source, layout_of(model), encoding), write, thread_count(model.n_jobs))
 
@@ -105,7 +110,7 @@ def evaluate_file(model: CRF, source: Source, encoding: str = "utf-8", strict: b
     from gmcrf.formats.scoring import score
 
     corpus = read_corpus(source, layout_of(model), encoding=encoding)
-    predicted, _ = _predicted(model, corpus.inputs, confident=False, threads=thread_count(model.n_jobs))
+    predicted, _ = best_labels(model, corpus.inputs, confident=False, threads=thread_count(model.n_jobs))
     classes = Column([str(label) for label in predicted.types], predicted.codes)  # a file's labels are text
     scheme = model.network_.structure.layers[0].scheme
     return score(corpus.labels, classes, corpus.inputs.sentences, strict=strict, model_scheme=scheme)

@@ -79,7 +79,7 @@ def _limit_reached(history: History, limits: Limits) -> str | None:
 
 @contextmanager
 def _progress(verbose: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A bar on a terminal, and a line every ten iterations in a log."""
+    """A bar on a terminal, and a line every ten iterations in a log, or every one if they are slow."""
     if not verbose:
         yield lambda entry: None
         return
@@ -94,7 +94,7 @@ def _progress(verbose: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
             if not bar.disable:
                 bar.set_postfix_str(status, refresh=False)
                 bar.update(entry["iteration"] - bar.n)
-            elif entry["iteration"] % PERIOD == 0:
+            elif entry["iteration"] % PERIOD == 0 or entry["seconds"] > 3 * entry["iteration"]:
                 print(f"iteration {entry['iteration']}: {status}", file=sys.stderr)
 
         yield show

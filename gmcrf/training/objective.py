@@ -74,17 +74,18 @@ class Example(NamedTuple):
     block: Block
     gold: Gold
     weights: Array  # float64, per instance
+    known: list[Known]
 
 
 def example(block: Block, known: list[Known], weights: Array, objective: str) -> Example:
     is_full, graph = all(layer.mask is None for layer in known), block.engine.graph
     if objective == "likelihood":
-        return Example(block, FullGold(graph, known) if is_full else PartialGold(block.engine, known), weights)
+        return Example(block, FullGold(graph, known) if is_full else PartialGold(block.engine, known), weights, known)
     if not is_full:
         raise DataError(f"the {objective} objective needs every label; use likelihood for partial labels")
     from gmcrf.training.local import Piecewise, Pseudolikelihood
 
-    return Example(block, (Piecewise if objective == "piecewise" else Pseudolikelihood)(graph, known), weights)
+    return Example(block, (Piecewise if objective == "piecewise" else Pseudolikelihood)(graph, known), weights, known)
 
 
 def shares_of(items: Sequence[Item], threads: int) -> list[Sequence[Item]]:
@@ -116,7 +117,7 @@ class Likelihood:
             running = scorer.start_gradient(self._gradients[thread])
             loss = 0.0
             with np.errstate(invalid="ignore"):  # a wild step may give NaN, and is then taken back
-                for number, (block, gold, amounts) in enumerate(self._shares[thread], 1):
+                for number, (block, gold, amounts, _) in enumerate(self._shares[thread], 1):
                     tables = scorer.tables(block, prepared)
                     loss += float(gold.residuals(block.engine, tables, amounts) @ amounts)
                     scorer.add_gradient(block, running, tables)

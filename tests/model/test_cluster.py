@@ -9,6 +9,7 @@ import pytest
 
 import gmcrf
 from gmcrf import DataError
+from tests.model.corpora import objective
 from tests.training.graph_problems import NAMES, problem_named
 
 distributed = pytest.importorskip("distributed")
@@ -20,19 +21,24 @@ TRAIN, TEST = SAMPLE / "train.txt", SAMPLE / "test.txt"
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        with distributed.Client(cluster, set_as_default=False) as client:
-            yield client
-
-
-def objectives(model):
-    return [entry["objective"] for entry in model.history_]
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
 
 
 def assert_same(model, wanted):
-    assert objectives(model)[:6] == pytest.approx(objectives(wanted)[:6], rel=1e-6)
     assert model.objective_ == pytest.approx(wanted.objective_, rel=1e-6)
     assert (model.report_["weights"], model.report_["engine"]) == (wanted.report_["weights"], wanted.report_["engine"])
+
+
+def checker(X, y):
+    """A callback that recomputes the first objectives here."""
+
+    def check(entry, snapshot):
+        if entry["iteration"] < 6:
+            assert entry["objective"] == pytest.approx(objective(snapshot(), X, y), rel=1e-6)
+
+    return check
 
 
 def tagger():
@@ -41,10 +47,10 @@ def tagger():
 
 @pytest.mark.parametrize("paths", [[TRAIN], [TEST, TRAIN, TEST]], ids=len)
 def test_workers_read_their_own_shards(client, paths, monkeypatch):
-    wanted = tagger().fit(paths)
+    wanted, check = tagger().fit(paths), checker(*gmcrf.Files(paths).read())
     monkeypatch.setattr("gmcrf.model.streams.Files.read", None)
     monkeypatch.setattr("gmcrf.model.cluster.read", None)
-    model = tagger().fit(paths, client=client)
+    model = tagger().fit(paths, client=client, callback=check)
     assert_same(model, wanted)
     assert model.layout_ == wanted.layout_
     X, _ = gmcrf.read(TEST)
@@ -76,7 +82,8 @@ def test_more_workers_than_sentences(client, tmp_path):
 
 
 def test_a_killed_worker_is_replaced(client):
-    def kill(entry, _):
+    def kill(entry, snapshot):
+        checker(*gmcrf.read(TRAIN))(entry, snapshot)
         if entry["iteration"] == 2:
             os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
 

@@ -61,7 +61,7 @@ def test_partial_fit_learns_new_features_and_labels_and_keeps_the_rest(params):
     model = gmcrf.CRF(c2=0.1, **params).partial_fit(X, y)
     before, predicted = by_key(model), model.predict(X)
     model.partial_fit([[{"w": "wow"}, {"w": "wow"}]] * 3, [["INTJ", "INTJ"]] * 3)
-    assert model.classes_ == ["D", "N", "V", "INTJ"]
+    assert model.classes_ == ["D", "V", "N", "INTJ"]
     assert model.predict([[{"w": "wow"}]]) == [["INTJ"]]
     assert model.predict(X) == predicted
     after = by_key(model)
