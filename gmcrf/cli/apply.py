@@ -71,6 +71,8 @@ def tag(
 @click.argument("data")
 @click.option("--strict", is_flag=True, help="Discard ill-formed spans, as seqeval's strict mode does.")
 @options.labels
+@options.unknown
+@options.either
 @options.file_format
 @options.encoding
 @options.threads
@@ -80,6 +82,8 @@ def evaluate(
     data: str,
     strict: bool,
     labels: str | None,
+    unknown: str | None,
+    either: str | None,
     format: str | None,
     encoding: str,
     threads: int | None,
@@ -95,12 +99,12 @@ def evaluate(
     if crf.task_ is not None:
         from gmcrf.tasks.recipes import task_named
 
-        options.refuse("a model of trees", strict=strict, labels=labels, format=format)
+        options.refuse("a model of trees", strict=strict, labels=labels, unknown=unknown, either=either, format=format)
         scores = task_named(crf.task_["name"]).evaluate(crf, options.source(data), **options.given_encoding(encoding))
     else:
         found, source = reading.recognised_for(crf, options.source(data))
         if found == "columns":
-            scores = evaluate_file(crf, source, encoding, strict)
+            scores = evaluate_file(crf, source, encoding, strict, unknown=unknown, either=either)
         elif found == "crfsuite":
             from gmcrf.tasks.attributes import evaluate_attributes
 

@@ -17,6 +17,8 @@ file_format = click.option(
     help="[default: recognised from the file]",
 )
 labels = click.option("--labels", metavar="A,B", help="In annotated text, keep only the spans with these labels.")
+unknown = click.option("--unknown", metavar="MARK", help="The label that means unknown.  [default: ? among span tags]")
+either = click.option("--either", metavar="SIGN", help="Joins allowed labels.  [default: | among span tags]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

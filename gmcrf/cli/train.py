@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from typing import Any
 
 import click
@@ -9,10 +10,12 @@ import click
 from gmcrf.cli import options
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
+PAIRS = ["seen", "all", "all-states", "all-transitions"]
+OF_TAGGING = ("template", "emitter", "vectors", "inputs", "labels", "unknown", "either", "format")
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--task", type=click.Choice(["tag", "nodes", "functions", "roles"]), default="tag", help="[default: tag]")
 @click.option("--template", metavar="FILE", help="CRF++ or Wapiti templates, instead of the built-in features.")
@@ -30,36 +33,37 @@ COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 @click.option("--inputs", metavar="COLUMNS", help="Such as 0,1 or FORM,LEMMA.  [default: the others, or FORM]")
 @click.option("--c1", type=PENALTY, metavar="X", help="The L1 penalty.  [default: 0.02; 0 with --template]")
 @click.option("--c2", type=PENALTY, metavar="X", help="The L2 penalty.  [default: 0.15; 1 with --template]")
-@click.option("--pairs", type=click.Choice(["seen", "all"]), help="Which (feature, label) pairs get weights.")
+@click.option("--tune", is_flag=True, help="Search for the best c1 and c2, or for the one that is not given.")
+@click.option("--pairs", type=click.Choice(PAIRS), help="Which (feature, label) pairs get weights.")
 @click.option("--min-count", type=COUNT, metavar="N", help="Drop features that occur less often.")
 @click.option("--scheme", metavar="NAME", help="auto, plain, IOB2, ...  [default: auto; plain with --template]")
 @click.option("--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive or arow.")
 @click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--checkpoint", metavar="FILE", help="Keep the state of training here, and resume from it.")
+@click.option("--from", "earlier", metavar="MODEL", help="Go on from this model, and keep what it has learnt.")
+@click.option("--scheduler", metavar="ADDRESS", help="Train on the workers of this Dask scheduler.")
+@click.option("--memory", metavar="SIZE", help="The most that training may take, such as 4GB.  [default: all]")
 @click.option("--max-iter", type=COUNT, metavar="N", help="[default: the trainer's; 1000 for lbfgs]")
 @click.option("--tol", type=PENALTY, metavar="X", help="Stop when ten iterations gain less than this fraction.")
 @click.option("--dev", metavar="FILE", help="Development data, scored at each iteration.")
 @click.option("--patience", type=COUNT, metavar="N", help="Stop N iterations after the best dev score, and keep it.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @options.labels
+@options.unknown
+@options.either
 @options.file_format
 @options.encoding
 @options.threads
 @options.as_json
 def train(
-    data: str,
+    data: tuple[str, ...],
     output: str,
     task: str,
-    structure: str | None,
-    template: str | None,
-    emitter: str | None,
-    vectors: str | None,
-    label: str | None,
-    inputs: str | None,
     dev: str | None,
+    earlier: str | None,
+    tune: bool,
+    scheduler: str | None,
     quiet: bool,
-    labels: str | None,
-    format: str | None,
     encoding: str,
     threads: int | None,
     as_json: bool,
@@ -67,36 +71,36 @@ def train(
 ) -> None:
     """Train on DATA: columns, CoNLL-U, an annotation tool's export, or text with inline tags.
 
-    Ctrl-C saves the best weights so far.
+    Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far.
     """
-    from gmcrf.formats.files import check_writable
-    from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.recipes import fitted, task_named
-    from gmcrf.tasks.tagging import tagger
 
     began = time.perf_counter()
     if params["patience"] and not dev:
         raise click.UsageError("--patience needs --dev")
-    check_writable(output)
-    for path in (data, template, vectors, dev):
-        if path and os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
-            raise click.ClickException(f"{output}: the model would overwrite an input")
+    _check_outputs(output, params["checkpoint"], [*data, dev, params["template"], params["vectors"]], earlier)
+    of_tagging = {name: params.pop(name) for name in OF_TAGGING}
+    structure, label = params.pop("structure"), params.pop("label")
     params = {name: value for name, value in params.items() if value is not None}
     params |= {"n_jobs": threads, "verbose": not quiet}
+    fit = partial(fitted, client=scheduler, method="partial_fit" if earlier else "fit")
+    if tune:
+        options.refuse("--tune", **{"from": earlier})
+        fit = partial(fit, method="tune", **{name: [params[name]] for name in ("c1", "c2") if name in params})
     if task == "tag":
-        reading = Reading(format, encoding, inputs, label, labels, documents=structure == "skip")
-        X, y = reading.examples(options.source(data))
-        held_out = () if dev is None else reading.examples(dev, like=X)
-        own = reading.templates(template, X, vectors=vectors, structure=structure == "skip", emitter=emitter)
-        model = fitted(tagger(own, vectors, structure or "chain", emitter, **params), X, y, *held_out)
+        from gmcrf.tasks.training import train_tagger
+
+        sources = list(map(options.source, data))
+        own = of_tagging | {"structure": structure, "label": label, "encoding": encoding, "earlier": earlier}
+        model = train_tagger(sources, dev, fit, params, on_workers=scheduler is not None, **own)
     else:
-        options.refuse(
-            f"--task {task}", template=template, vectors=vectors, inputs=inputs, labels=labels, format=format
-        )
-        options.refuse(f"--task {task}", emitter=emitter)
-        recipe = task_named(task)
+        options.refuse(f"--task {task}", **of_tagging, **{"from": earlier})
+        if len(data) > 1:
+            raise click.UsageError(f"--task {task} reads one file or folder")
         params |= options.given_encoding(encoding)
-        model = recipe.train(options.source(data), dev, structure=structure, label=label, **params)
+        model = task_named(task).train(
+            options.source(data[0]), dev, structure=structure, label=label, fit=fit, **params
+        )
     model.save(output)
 
     report = {key: value for key, value in model.report_.items() if key != "history"}
@@ -108,9 +112,23 @@ def train(
         raise SystemExit(130)
 
 
+def _check_outputs(output: str, checkpoint: str | None, inputs: list[str | None], earlier: str | None) -> None:
+    from gmcrf.formats.files import check_writable
+
+    def is_same(path: str, other: str | None) -> bool:
+        return bool(other and os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other))
+
+    check_writable(output)
+    if any(is_same(output, path) for path in inputs):
+        raise click.ClickException(f"{output}: the model would overwrite an input")
+    if checkpoint and (os.path.realpath(checkpoint) == os.path.realpath(output) or is_same(checkpoint, earlier)):
+        raise click.ClickException(f"{checkpoint}: the checkpoint needs a file of its own")
+
+
 def _sentence(report: dict[str, Any], output: str) -> str:
     stop = {"early": "stopped early", "max_iter": "not converged", "stalled": "not converged"}
     dev = f", dev score {report['dev']:.4f}" if report.get("dev") is not None else ""
+    dev += ", with c1 {c1:g} and c2 {c2:g}".format_map(report["params"]) if "search" in report else ""
     return (
         f"{output}: {report['active']:,} of {report['weights']:,} weights active, "
         f"objective {report['objective']:.2f}{dev}; {stop.get(report['stop'], report['stop'])} "

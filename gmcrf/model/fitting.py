@@ -73,7 +73,7 @@ class Training:
         self._corpus = corpus = lesson.cluster or Shard(threads)
         is_saved = settings.checkpoint is not None
         tokens = even_share(batch.size, structure.block_tokens, ANY_THREADS if is_saved else corpus.threads)
-        tokens = block_tokens(self._trainer, batch.size) or tokens
+        tokens = min(block_tokens(self._trainer, batch.size) or tokens, structure.block_tokens)
         corpus.count(survey, batch, gold, Packing(tokens, budget.for_corpus, is_saved))
         pairs = "all" if lesson.expectations else settings.pairs  # without gold, no pair would be seen
         self._network, step_sizes = survey.network(batch, pairs, settings.min_count, budget.spend)

@@ -111,7 +111,7 @@ def _counts(potentials: Sequence[Potential], match: Match, least: int) -> Counts
             counts = counts._replace(vocabulary=vocabulary, occurrences=occurrences, squares=occurrences, **pairs)
         elif isinstance(potential, SharedWeights):
             cells = np.setdiff1d(match.cells(potential.cells), [-1])
-            counts = counts._replace(seen_cells=cells, cell_counts=np.ones(len(cells)))
+            counts = counts._replace(seen_cells=cells, cell_counts=np.full(len(cells), least))
         elif isinstance(potential, DenseWeights):
             if (name := _name(potential, match)) is not None:
                 counts.vector_squares[name] = np.ones(potential.dimensions + 1)

@@ -10,6 +10,7 @@ import numpy as np
 from gmcrf.errors import DataError
 from gmcrf.model.fitting import Fitted, Lesson, Training, fit
 from gmcrf.model.settings import Settings
+from gmcrf.training.lbfgs import LBFGS
 from gmcrf.training.loop import Outcome
 
 ROUGH = 3e-3  # the tolerance while searching
@@ -30,6 +31,8 @@ class Search:
 
     def __call__(self, settings: Settings, lesson: Lesson) -> Fitted:
         path = list(self._path(settings))
+        if not isinstance(settings.chosen_trainer(settings.templates_for(lesson.batch)[0]), LBFGS):
+            raise ValueError("the search over c1 and c2 needs the trainer lbfgs")
         training = Training(settings, lesson if lesson.dev else _split(lesson))
         rows: list[dict[str, Any]] = []
         best: tuple[tuple[float, float], Settings, Outcome] | None = None

@@ -11,6 +11,7 @@ from gmcrf.model.crf import CRF
 from gmcrf.model.structures import ParentChild, Siblings, Triangles
 
 TASKS = ("nodes", "functions", "roles")
+Fit = Callable[..., CRF]  # of a model and its data, as `fitted` is
 
 
 class Task(Protocol):
@@ -24,6 +25,7 @@ class Task(Protocol):
         encoding: str = ...,
         structure: str | None,
         label: str | None,
+        fit: Fit = ...,
         **params: Any,
     ) -> CRF: ...
 
@@ -65,11 +67,12 @@ def edges(structure: str) -> list[Cliques]:
     return choices[structure]
 
 
-def fitted(model: CRF, *data: Any) -> CRF:
+def fitted(model: CRF, *data: Any, method: str = "fit", **options: Any) -> CRF:
     """After Ctrl-C, the model with its best weights so far; its report says that it was interrupted."""
+    before = vars(model).get("network_")
     try:
-        return model.fit(*data)
+        return getattr(model, method)(*data, **options)
     except KeyboardInterrupt:
-        if not hasattr(model, "network_"):
+        if vars(model).get("network_") is before:
             raise
         return model

@@ -12,6 +12,7 @@ from gmcrf.formats.chunk import Chunk
 from gmcrf.formats.corpus import chunks, read_corpus
 from gmcrf.formats.files import Source
 from gmcrf.formats.layout import Layout, layout_for_inputs
+from gmcrf.formats.partial import settled
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Column, Sequences
 from gmcrf.inference.evidence import copies
@@ -106,11 +107,14 @@ def tag_file(
     streamed(tagged, chunks(source, layout_of(model), encoding), write, thread_count(model.n_jobs))
 
 
-def evaluate_file(model: CRF, source: Source, encoding: str = "utf-8", strict: bool = False) -> dict[str, Any]:
+def evaluate_file(
+    model: CRF, source: Source, encoding: str = "utf-8", strict: bool = False, **marks: Any
+) -> dict[str, Any]:
+    """`marks` are `unknown` and `either`. Labels in doubt are not scored."""
     from gmcrf.formats.scoring import score
 
-    corpus = read_corpus(source, layout_of(model), encoding=encoding)
+    corpus = read_corpus(source, layout_of(model), encoding=encoding, **marks)
     predicted, _ = best_labels(model, corpus.inputs, confident=False, threads=thread_count(model.n_jobs))
     classes = Column([str(label) for label in predicted.types], predicted.codes)  # a file's labels are text
     scheme = model.network_.structure.layers[0].scheme
-    return score(corpus.labels, classes, corpus.inputs.sentences, strict=strict, model_scheme=scheme)
+    return score(settled(corpus.labels), classes, corpus.inputs.sentences, strict=strict, model_scheme=scheme)

@@ -62,10 +62,9 @@ def test_every_structure_trains_on_workers(client, name):
     problem = problem_named(name)
     X, y = problem.X * 100, problem.y * 100
 
-    def fitted(**where):
-        return gmcrf.CRF(problem.templates, n_jobs=1).fit(X, y, callback=lambda e, _: e["iteration"] == 3, **where)
-
-    assert_same(fitted(client=client), fitted())
+    check, model = checker(X, y), gmcrf.CRF(problem.templates, n_jobs=1, c1=0.1)
+    model.fit(X, y, client=client, callback=lambda entry, now: check(entry, now) or entry["iteration"] == 3)
+    assert model.objective_ < 0.99 * model.history_[0]["objective"]
 
 
 def test_errors_on_a_worker_are_clear(client, tmp_path):

@@ -1,0 +1,77 @@
+"""Training a tagger from files, as `gmcrf train` does."""
+
+from dataclasses import replace
+from typing import Any
+
+from gmcrf.errors import DataError
+from gmcrf.formats.files import Source, name_of
+from gmcrf.model.crf import CRF, load
+from gmcrf.model.streams import Files
+from gmcrf.tasks.examples import Reading
+from gmcrf.tasks.recipes import Fit
+from gmcrf.tasks.tagging import layout_of, tagger
+
+
+def train_tagger(
+    sources: list[Source],
+    dev: Source | None,
+    fit: Fit,
+    params: dict[str, Any],
+    *,
+    on_workers: bool,
+    earlier: str | None,
+    structure: str | None,
+    template: str | None,
+    emitter: str | None,
+    vectors: str | None,
+    unknown: str | None,
+    either: str | None,
+    **how: Any,
+) -> CRF:
+    """`params` are the model's, and `how` is the fields of a Reading. With `on_workers`, they read the files."""
+    reading = Reading(**how, documents=structure == "skip")
+    model = None
+    if earlier is not None:
+        model = _continued(earlier, reading, structure=structure, template=template, emitter=emitter, vectors=vectors)
+        if model.layout_ is not None and (layout := layout_of(model)).width:
+            inputs, label = ",".join(map(str, layout.inputs)), "+".join(map(str, layout.label))
+            reading = replace(reading, inputs=reading.inputs or inputs, label=reading.label or label)
+        reading = replace(reading, documents=model.network_.structure.on_documents)
+
+    # Workers may have files that this machine lacks.
+    is_remote = on_workers and reading.format in (None, "columns") and reading.labels is None
+    if len(sources) > 1 or unknown or either or (is_remote and _may_be_columns(reading, sources[0])):
+        data = _as_files(reading, sources, dev, unknown=unknown, either=either)
+    else:
+        data = reading.examples(sources[0])
+        data += () if dev is None else reading.examples(dev, like=data[0])
+    if model is not None:
+        return fit(model.set_params(**params), *data)
+    own = reading.templates(template, data[0], vectors=vectors, structure=structure == "skip", emitter=emitter)
+    return fit(tagger(own, vectors, structure or "chain", emitter, **params), *data)
+
+
+def _continued(path: str, reading: Reading, **fixed: Any) -> CRF:
+    for name in (name for name, value in fixed.items() if value):
+        raise DataError(f"--{name} does not go with --from, since the model has its features and structure")
+    model = load(path, encoding=reading.encoding)
+    if model.task_ is not None:
+        raise DataError(f"{path}: --from needs a tagger, but this model is for the task {model.task_['name']}")
+    return model.set_params(patience=None)
+
+
+def _may_be_columns(reading: Reading, source: Source) -> bool:
+    if not isinstance(source, str):
+        return False
+    try:
+        return reading.recognised(source)[0] == "columns"
+    except FileNotFoundError:
+        return True
+
+
+def _as_files(reading: Reading, sources: list[Any], dev: Any, **marks: Any) -> tuple[Any, ...]:
+    for source in sources:
+        if isinstance(source, str) and not _may_be_columns(reading, source):
+            raise DataError(f"{name_of(source)}: several files, --unknown and --either are for column or CoNLL-U files")
+    options = {name: getattr(reading, name) for name in ("inputs", "label", "documents", "encoding")} | marks
+    return Files(sources, **options), None, None if dev is None else Files(dev, **options)
