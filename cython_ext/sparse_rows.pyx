@@ -291,7 +291,7 @@ cdef class Design:
         self, bint backward, float* table, float* weights, float* hot, bint is_spread
     ) noexcept nogil:
         """table += design * weights or, backward, weights += design' * table."""
-        cdef Py_ssize_t i, r, j, w, states = self.layout.states, width = self.layout.width
+        cdef Py_ssize_t i, r, w, states = self.layout.states, width = self.layout.width
         cdef Py_ssize_t size = self.layout.size, runs = self.wholes
         cdef const Use* flat = self.flat
         cdef const float* values = self.flat_values

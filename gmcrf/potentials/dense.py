@@ -30,7 +30,7 @@ class DenseWeights(Cached):
         return len(self.cells)
 
     @cached_property
-    def _places(self) -> Array:
+    def places(self) -> Array:
         """Where each weight lies in the flattened (dimensions, padded table) matrix."""
         rows = self.owners.astype(np.int64) * math.prod(padded_shape(self.shape))
         return rows + padded_cells(self.cells, self.shape)
@@ -43,7 +43,7 @@ class DenseWeights(Cached):
 
     def prepare(self, weights: Array) -> Any:
         matrix = self._zeros()
-        matrix[self._places] = weights
+        matrix[self.places] = weights
         return matrix
 
     def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
@@ -58,7 +58,7 @@ class DenseWeights(Cached):
             _kernels.dense_rows.add_gradient(*design, running, residuals)
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:
-        gradient += running[self._places]
+        gradient += running[self.places]
 
     def kept(self, chosen: Array) -> Self:
         return replace(self, owners=self.owners[chosen], cells=self.cells[chosen])

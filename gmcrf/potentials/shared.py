@@ -36,29 +36,38 @@ class SharedWeights(Cached):
         return len(self.cells)
 
     @cached_property
-    def _places(self) -> Array:
-        return padded_cells(self.cells, self.shape)
+    def entries(self) -> tuple[Array, Array, Array]:
+        """(weights, places, values): each weight, times its value, scores that place of the padded table."""
+        weights, cells = np.arange(self.size), self.cells.astype(np.int64)
+        if self.symmetric:
+            rows, columns = np.divmod(cells, self.shape[1])
+            weights = np.concatenate([weights, weights[rows != columns]])
+            cells = np.concatenate([cells, (columns * self.shape[1] + rows)[rows != columns]])
+        return weights, padded_cells(cells, self.shape).astype(np.intp), self.repeats[self.owners[weights]]
+
+    @cached_property
+    def _banned(self) -> Array:
+        return padded_cells(self.forbidden, self.shape).astype(np.intp)
+
+    @cached_property
+    def _table_size(self) -> int:
+        return math.prod(padded_shape(self.shape))
 
     @cached_property
     def _listed(self) -> Array:
         # Not np.union1d, which imports numpy.ma and so delays every start.
-        is_listed = np.zeros(math.prod(padded_shape(self.shape)), bool)
-        is_listed[self._places] = is_listed[padded_cells(self.forbidden, self.shape)] = True
+        is_listed = np.zeros(self._table_size, bool)
+        is_listed[self.entries[1]] = is_listed[self._banned] = True
         return np.flatnonzero(is_listed).astype(np.int32)
-
-    def _mirror(self, cells: Array) -> None:
-        table = cells.reshape(self.shape[0], -1)[:, : self.shape[0]]
-        table += table.T - np.diag(table.diagonal())
 
     def compile(self, observed: Observed) -> Any:
         return None
 
     def prepare(self, weights: Array) -> Any:
-        scores = np.zeros(math.prod(padded_shape(self.shape)), np.float32)
-        np.add.at(scores, self._places, weights * self.repeats[self.owners])
-        if self.symmetric:
-            self._mirror(scores)
-        scores[padded_cells(self.forbidden, self.shape)] = -np.inf
+        own, places, values = self.entries
+        scores = np.zeros(self._table_size, np.float32)
+        np.add.at(scores, places, weights[own] * values)
+        scores[self._banned] = -np.inf
         if self.symmetric or self.on_nodes:
             return scores
         sparse = scores.view(SparseScores)
@@ -72,18 +81,15 @@ class SharedWeights(Cached):
             table.add_shared(prepared)
 
     def start_gradient(self, gradient: Array) -> Any:
-        return np.zeros(math.prod(padded_shape(self.shape)))
+        return np.zeros(len(self.entries[0]))
 
     def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
-        if len(self.shape) > 2:  # few of so many cells have a weight
-            running[self._listed] += residuals.totals[self._listed]
-        elif not self.on_nodes:
-            running += residuals.totals
+        if self.size:
+            running += residuals.totals[self.entries[1]]
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:
-        if self.symmetric:
-            self._mirror(running)
-        gradient += running[self._places] * self.repeats[self.owners]
+        own, _, values = self.entries
+        gradient += np.bincount(own, running * values, self.size)
 
     def kept(self, chosen: Array) -> Self:
         return replace(self, owners=self.owners[chosen], cells=self.cells[chosen])

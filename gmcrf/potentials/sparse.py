@@ -32,27 +32,27 @@ class SparseWeights(Cached):
         return len(self.cells)
 
     @cached_property
-    def _rows(self) -> Any:
+    def rows(self) -> Any:
         cells = padded_cells(self.cells, self.shape)
         return _kernels.sparse_rows.Rows(offsets_from(self.lengths), cells, self.hot, blank_table(self.shape))
 
     def compile(self, observed: Observed) -> Any:
-        return self._rows.design(*observed.attributes)
+        return self.rows.design(*observed.attributes)
 
     def prepare(self, weights: Array) -> Any:
-        return weights, self._rows.expand(weights)
+        return weights, self.rows.expand(weights)
 
     def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
         design.add_scores(*prepared, table)
 
     def start_gradient(self, gradient: Array) -> Any:
-        return gradient, self._rows.zeros()
+        return gradient, self.rows.zeros()
 
     def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
         design.add_gradient(*running, residuals)
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:
-        self._rows.collect(running[1], gradient)
+        self.rows.collect(running[1], gradient)
 
     def _owners(self) -> Array:
         return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)

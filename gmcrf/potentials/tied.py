@@ -36,7 +36,7 @@ class TiedWeights(Cached):
         return self.inner.size
 
     @cached_property
-    def _cells(self) -> Array:
+    def padded(self) -> Array:
         return padded_tables(self.table, self.table.shape)
 
     def compile(self, observed: Observed) -> Any:
@@ -49,9 +49,9 @@ class TiedWeights(Cached):
         strengths = Table(table.count, ONE, *padded_shape(ONE))
         self.inner.add_scores(design, prepared, strengths)
         if strengths.shared is not None:
-            table.add_shared(strengths.shared[0] * self._cells)
+            table.add_shared(strengths.shared[0] * self.padded)
         elif strengths.dense is not None:
-            table.own()[:] += strengths.dense[:, :1] * self._cells
+            table.own()[:] += strengths.dense[:, :1] * self.padded
 
     def start_gradient(self, gradient: Array) -> Any:
         return self.inner.start_gradient(gradient)
@@ -60,9 +60,9 @@ class TiedWeights(Cached):
         strengths = Table(residuals.count, ONE, *padded_shape(ONE))
         if residuals.totals is not None:
             strengths.set_totals(np.zeros(strengths.size))
-            strengths.totals[0] = residuals.totals @ self._cells
+            strengths.totals[0] = residuals.totals @ self.padded
         if residuals.dense is not None:
-            strengths.own()[:, 0] = np.einsum("ij,j->i", residuals.dense, self._cells)
+            strengths.own()[:, 0] = np.einsum("ij,j->i", residuals.dense, self.padded)
         self.inner.add_gradient(design, running, strengths)
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:

@@ -12,6 +12,11 @@ from gmcrf.training.objective import Example, Objective
 # name -> (module within gmcrf, class)
 TRAINERS = {
     "lbfgs": ("training.lbfgs", "LBFGS"),
+    "sgd": ("training.online", "SGD"),
+    "adagrad": ("training.online", "AdaGrad"),
+    "perceptron": ("training.online", "Perceptron"),
+    "passive-aggressive": ("training.online", "PassiveAggressive"),
+    "arow": ("training.online", "AROW"),
     "adam": ("nn.adam", "Adam"),
 }
 

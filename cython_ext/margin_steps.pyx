@@ -1,0 +1,170 @@
+"""The perceptron, passive-aggressive and AROW updates, one instance after another.
+
+A block is decoded at once, but each instance's update sees the weights that the one before left. With d the
+features of the gold minus those of the decoded labelling, S the diagonal of scales, a the instance's weight, and
+the loss max(0, cost - w.d), the update is w += t S d, where t is
+
+    perceptron    a, if w.d <= 0
+    PA            loss / d'Sd
+    PA-I          min(c a, loss / d'Sd)
+    PA-II         loss / (d'Sd + 1 / (2 c a))
+    AROW          loss / (d'Sd + 1 / (c a)), and then 1/S += c a d^2
+
+The mean of the weights over time is w - sums / clock, where `sums` adds each change times the clock.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
+
+from gmcrf._kernels.arrays cimport copied, doubles, floats, indices_of, int32s, int64s, new_array, offsets_of
+
+cnp.import_array()
+
+cdef enum Rule:
+    PERCEPTRON, PA, PA_I, PA_II, AROW
+
+RULES = ("perceptron", "PA", "PA-I", "PA-II", "AROW")
+
+cdef struct Part:  # one potential's share of the differences
+    Py_ssize_t first
+    const int64_t* bounds
+    const float* signs
+    const int64_t* starts  # NULL if each firing has `width` entries
+    Py_ssize_t width
+    const int32_t* places
+    const float* values
+
+
+def differing(gold, decoded, offsets):
+    """The cliques whose cells differ, or None. Each is listed twice: with its gold cell, then with the other.
+
+    Returns (each instance's share of the list, signs, cliques, cells), with the sign 1 for gold and -1 for the other.
+    """
+    cdef Py_ssize_t i, c, instances = len(offsets) - 1
+    cdef const int32_t* right = int32s(gold, len(gold))
+    cdef const int32_t* found = int32s(decoded, len(gold))
+    cdef const int64_t* own = offsets_of(offsets, len(gold))
+    cdef vector[int32_t] cliques, cells
+    bounds = new_array(cnp.NPY_INT64, instances + 1)
+    cdef int64_t* ends = int64s(bounds, 0)
+    ends[0] = 0
+    for i in range(instances):
+        for c in range(own[i], own[i + 1]):
+            if right[c] != found[c]:
+                cliques.push_back(c)
+                cliques.push_back(c)
+                cells.push_back(right[c])
+                cells.push_back(found[c])
+        ends[i + 1] = cells.size()
+    i = cells.size()
+    if not i:
+        return None
+    signs = new_array(cnp.NPY_FLOAT32, i)
+    cdef float* sign = floats(signs, 0)
+    for c in range(i):
+        sign[c] = -1 if c & 1 else 1
+    return bounds, signs, copied(cnp.NPY_INT32, cliques.data(), i), copied(cnp.NPY_INT32, cells.data(), i)
+
+
+@cython.final
+cdef class Steps:
+    """Changes the arrays that it is given. A scale of 0 marks a place with no weight; `sums` may be None."""
+
+    cdef object arrays
+    cdef float* weights
+    cdef float* scales
+    cdef double* sums
+    cdef Rule rule
+    cdef double c
+    cdef vector[double] gathered  # zeros between instances; wide enough that values cancel exactly
+    cdef vector[pair[Py_ssize_t, float]] difference
+    cdef public int64_t clock
+
+    def __cinit__(self, weights, scales, sums, str rule, double c):
+        self.arrays, self.rule, self.c, self.clock = (weights, scales, sums), RULES.index(rule), c, 1
+        self.weights, self.scales = floats(weights, len(weights)), floats(scales, len(weights))
+        self.sums = <double*>NULL if sums is None else doubles(sums, len(weights))
+        self.gathered.resize(len(weights))
+
+    cdef int gather(self, vector[Part]& parts, Py_ssize_t instance) except -1 nogil:
+        """d, with each place once. Features that both labellings have cancel here."""
+        cdef Py_ssize_t j, k, place, kept = 0
+        cdef Part part
+        self.difference.clear()
+        for part in parts:
+            for j in range(part.bounds[instance], part.bounds[instance + 1]):
+                for k in range(
+                    part.starts[j] if part.starts else j * part.width,
+                    part.starts[j + 1] if part.starts else (j + 1) * part.width,
+                ):
+                    place = part.first + part.places[k]
+                    self.gathered[place] += part.signs[j] * part.values[k]
+                    self.difference.push_back(pair[Py_ssize_t, float](place, 0))
+        for k in range(<Py_ssize_t>self.difference.size()):
+            place = self.difference[k].first
+            self.difference[kept].first, self.difference[kept].second = place, self.gathered[place]
+            kept += (self.gathered[place] != 0) & (self.scales[place] > 0)
+            self.gathered[place] = 0
+        self.difference.resize(kept)
+        return 0
+
+    cdef double update(self, double cost, double amount, bint is_moving) noexcept nogil:
+        """Returns the loss."""
+        cdef pair[Py_ssize_t, float] entry
+        cdef double d, loss, t, change, margin = 0, bulk = 0, norm = 0, c = self.c * amount
+        for entry in self.difference:
+            d = entry.second
+            margin += d * self.weights[entry.first]
+            bulk += fabs(d * self.weights[entry.first])
+            norm += d * d * self.scales[entry.first]
+        loss = cost if self.rule == PERCEPTRON else max(cost - margin, 0)
+        if self.rule == PERCEPTRON:
+            t = amount if margin <= 1e-6 * bulk else 0  # a tie within rounding is a mistake
+        elif self.rule == PA or self.rule == PA_I:
+            t = loss / norm if self.rule == PA else min(c, loss / norm)
+        else:
+            t = loss / (norm + (0.5 if self.rule == PA_II else 1) / c)
+        if not (is_moving and norm > 0 and t > 0):
+            return loss
+        for entry in self.difference:
+            d = entry.second
+            change = t * d * self.scales[entry.first]
+            self.weights[entry.first] += change
+            if self.sums:
+                self.sums[entry.first] += self.clock * change
+            if self.rule == AROW:
+                self.scales[entry.first] = 1 / (1 / <double>self.scales[entry.first] + c * d * d)
+        return loss
+
+    def take(self, list differences, costs, amounts, bint is_moving=True):
+        """Learn from one block, and return its weighted loss. An instance whose cost is 0 is left alone.
+
+        `differences` holds, per potential: (its first place, bounds and signs as from `differing`, and what fires at
+        those cliques and cells as (starts, places, values)).
+        """
+        cdef Py_ssize_t i, listed, entries, instances = len(amounts)
+        cdef const double* cost = doubles(costs, instances)
+        cdef const double* amount = doubles(amounts, instances)
+        cdef vector[Part] parts
+        cdef Part part
+        cdef double loss = 0
+        for first, bounds, signs, (starts, places, values) in differences:
+            listed, entries = len(places) if starts is None else len(starts) - 1, cnp.PyArray_Size(places)
+            if len(bounds) != instances + 1 or first < 0:
+                raise ValueError("the differences are not this block's")
+            part.first, part.bounds, part.width = first, offsets_of(bounds, listed), entries // max(listed, 1)
+            part.starts = <int64_t*>NULL if starts is None else offsets_of(starts, entries)
+            part.places = indices_of(places, entries, 0, <Py_ssize_t>self.gathered.size() - part.first)
+            part.signs, part.values = floats(signs, listed), floats(values, entries)
+            parts.push_back(part)
+        with nogil:
+            for i in range(instances):
+                if cost[i] > 0 and amount[i] > 0:
+                    self.gather(parts, i)
+                    loss += amount[i] * self.update(cost[i], amount[i], is_moving)
+                self.clock += is_moving and amount[i] > 0
+        return loss

@@ -1,0 +1,135 @@
+"""The objective of the online trainers: one block at a time, by sum or by max, at a cost that follows the block."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from gmcrf import _kernels
+from gmcrf._kernels.margin_steps import differing
+from gmcrf._kernels.tables import aligned_zeros
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.packed import ChartGroup, Graph, Group, Labelling, cells_of
+from gmcrf.inference.engine import Tables
+from gmcrf.inference.evidence import copies, restrict
+from gmcrf.potentials.base import Potential, Scorer, padded_shape
+from gmcrf.potentials.spread import LINE, Firing, spread
+from gmcrf.training.objective import Example, FullGold, PartialGold
+
+
+class Mistakes(NamedTuple):
+    """How a block's best labelling differs from its gold."""
+
+    wrong: Array  # per instance, the variables whose label the gold does not allow
+    differences: list[tuple[int, Array, Array, Firing]]  # see margin_steps.Steps.take
+
+
+class Blockwise:
+    """It evaluates at `weights`, a spread vector that the optimiser changes in place."""
+
+    def __init__(self, scorer: Scorer, examples: Sequence[Example]) -> None:
+        self._examples = examples
+        self._members = [(group, spread(potential)) for group, potential in scorer.members]
+        by_group = [[own for group, own in self._members if group == number] for number in range(len(scorer.shapes))]
+        self._scorer = Scorer(scorer.shapes, cast(list[list[Potential]], by_group))
+        self._shapes = list(map(padded_shape, scorer.shapes))
+        self._weighted = [
+            (number, group, own, share)
+            for number, ((group, own), share) in enumerate(zip(self._members, self._scorer.slices))
+            if own.size
+        ]
+        places = [own.places.astype(np.intp) + share.start for _, _, own, share in self._weighted]
+        self.places = np.concatenate([np.empty(0, np.intp), *places])  # of each weight in a spread vector
+        self.amounts = [example.weights for example in examples]  # per block, each instance's weight
+        self.weights = self.spread(0)
+        self._shares = [
+            (own.prepare, self.weights[share]) for (_, own), share in zip(self._members, self._scorer.slices)
+        ]
+        self._gold_cells: dict[int, list[Any]] = {}
+
+    def spread(self, values: Array | float, is_double: bool = False) -> Array:
+        """A spread vector with these values for the weights."""
+        vector = aligned_zeros(1, self._scorer.size, is_double)[0]
+        if np.any(values):
+            vector[self.places] = values
+        return vector
+
+    @cached_property
+    def is_local(self) -> bool:
+        return not isinstance(self._examples[0].gold, FullGold | PartialGold)
+
+    @cached_property
+    def variables(self) -> list[Array]:
+        """Per block, how many each instance has."""
+        graphs = (example.block.engine.graph for example in self._examples)
+        return [sum(np.diff(nodes.offsets) for nodes in graph.groups[: len(graph.states)]) for graph in graphs]
+
+    @cached_property
+    def lines(self) -> list[Array]:
+        """Per block, the distinct lines where its gradient may be nonzero."""
+        seen, found = np.zeros(self._scorer.size // LINE, bool), []
+        for example in self._examples:
+            designs = example.block.designs
+            lines = [own.lines(designs[number]) + share.start // LINE for number, _, own, share in self._weighted]
+            found.append(_kernels.gradient_steps.distinct(np.concatenate([np.empty(0, np.int32), *lines]), seen))
+        return found
+
+    def _tables(self, example: Example) -> Tables:
+        return self._scorer.tables(example.block, [prepare(share) for prepare, share in self._shares])
+
+    def by_sum(self, block: int) -> tuple[float, Tables]:
+        """The loss, and the residuals for `add_gradient`."""
+        example = self._examples[block]
+        tables = self._tables(example)
+        return float(example.gold.residuals(example.block.engine, tables, example.weights) @ example.weights), tables
+
+    def add_gradient(self, block: int, residuals: Tables, gradient: Array) -> None:
+        designs = self._examples[block].block.designs
+        for number, group, own, share in self._weighted:
+            own.add_gradient(designs[number], gradient[share], residuals[group])
+
+    def by_max(self, block: int) -> Mistakes:
+        """Where labels are partial, the gold is the best labelling that they allow."""
+        example = self._examples[block]
+        engine, tables = example.block.engine, self._tables(example)
+        graph, known = engine.graph, example.known
+        if any(layer.mask is not None for layer in known):
+            allowed = [layer.allowed(states) for layer, states in zip(known, graph.states)]
+            gold = self._cells(graph, engine.best(restrict(copies(tables), allowed))[0])
+            best = engine.best(tables)[0]
+            is_wrong = [~mask[np.arange(len(mask)), states] for mask, states in zip(allowed, best)]
+        else:
+            if block not in self._gold_cells:
+                self._gold_cells[block] = self._cells(graph, [layer.values for layer in known])
+            gold, best = self._gold_cells[block], engine.best(tables)[0]
+            is_wrong = [layer.values != states for layer, states in zip(known, best)]
+        wrong: Any = sum(np.diff(own.nonzero()[0].searchsorted(g.offsets)) for own, g in zip(is_wrong, graph.groups))
+        if not wrong.any():
+            return Mistakes(wrong, [])
+        listed = list(map(_differing, graph.groups, gold, self._cells(graph, best)))
+        differences = [
+            (share.start, *listed[group][:2], own.firing(example.block.designs[number], *listed[group][2:]))
+            for number, group, own, share in self._weighted
+            if listed[group] is not None
+        ]
+        return Mistakes(wrong, differences)
+
+    def _cells(self, graph: Graph, labelling: Labelling) -> list[Any]:
+        """Per group, each clique's cell; or of a chart, whose cliques fire any number, (cliques, cells)."""
+        return [
+            group.chart.fired(group.role, labelling)
+            if isinstance(group, ChartGroup)
+            else cells_of(group, labelling, shape)
+            for group, shape in zip(graph.groups, self._shapes)
+        ]
+
+
+def _differing(group: Group, gold: Any, best: Any) -> Any:
+    """See margin_steps.differing. A chart's common parts are listed too, and cancel later."""
+    if not isinstance(group, ChartGroup):
+        return differing(gold, best, group.offsets)
+    cliques, cells = (np.concatenate(pair).astype(np.int32) for pair in zip(gold, best))
+    order = np.argsort(cliques, kind="stable")
+    signs = np.where(order < len(gold[0]), 1, -1).astype(np.float32)
+    return cliques[order].searchsorted(group.offsets), signs, cliques[order], cells[order]

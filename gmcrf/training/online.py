@@ -1,0 +1,184 @@
+"""The settings of the online trainers."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import ClassVar
+
+import numpy as np
+
+from gmcrf.graph.arrays import Array
+from gmcrf.training.blockwise import Blockwise
+from gmcrf.training.descent import Descent
+from gmcrf.training.epochs import Epochs, Rule
+from gmcrf.training.margins import Margins
+from gmcrf.training.trainers import Problem
+
+BLOCK_TOKENS = 400  # enough to dwarf Python's share of a step
+FEWEST_BLOCKS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Online:
+    """`block_tokens` is about how many tokens are inferred at once; 1 is a sequence, and None suits the corpus."""
+
+    block_tokens: int | None = None
+
+    max_iter: ClassVar[int] = 50
+    at_limit: ClassVar[str] = "finished"
+    steps_by_count: ClassVar[bool] = False  # whether frequent features take smaller steps
+
+    def __post_init__(self) -> None:
+        if self.block_tokens is not None:
+            self._check_counts("block_tokens")
+
+    def _check(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    def _check_counts(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self._check(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
+
+    def _check_above(self, low: float, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self._check(name, isinstance(value, Real) and low < float(value) < 1e30, f"a number above {low}")
+
+    def block_size(self, tokens: int) -> int:
+        return self.block_tokens or max(1, min(BLOCK_TOKENS, tokens // FEWEST_BLOCKS))
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        raise NotImplementedError
+
+    def optimiser(self, problem: Problem) -> Epochs:
+        objective = Blockwise(problem.scorer, problem.examples)
+        if problem.start is not None:
+            objective.weights[objective.places] = problem.start
+        return Epochs(self.rule(objective, problem), problem.seed, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGD(Online):
+    """Stochastic gradient descent on the same objective as L-BFGS, with `c1` and `c2`.
+
+    rate      The first epoch's learning rate. None tries some on `calibration_samples` sequences: from
+              `calibration_rate`, by factors of `calibration_factor`, at most `calibration_candidates` factors away
+              and `calibration_trials` in all.
+    period    Training ends when this many epochs lower the objective by less than the fraction `tol`.
+    """
+
+    rate: float | None = None
+    period: int = 10
+    calibration_rate: float = 0.1
+    calibration_factor: float = 2.0
+    calibration_samples: int = 1000
+    calibration_candidates: int = 10
+    calibration_trials: int = 20
+
+    steps_by_count: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_above(0, "calibration_rate", *["rate"] * (self.rate is not None))
+        self._check_above(1, "calibration_factor")
+        self._check_counts("period", "calibration_samples", "calibration_candidates", "calibration_trials")
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        return Descent(objective, problem, self, is_adaptive=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaGrad(SGD):
+    """Like `SGD`, but each weight's rate falls with the root of its own summed squared gradients."""
+
+    steps_by_count: ClassVar[bool] = False
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        return Descent(objective, problem, self, is_adaptive=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MistakeDriven(Online):
+    averaging: bool = True
+    epsilon: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("averaging", self.averaging in (True, False), "True or False")
+        self._check("epsilon", isinstance(self.epsilon, Real) and self.epsilon >= 0, "a number of at least 0")
+
+    def _terms(self) -> tuple[str, float, float]:
+        """(the kernel's update, its c, the starting variance)"""
+        raise NotImplementedError
+
+    def _cost(self, wrong: Array, variables: Array) -> Array:
+        raise NotImplementedError
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        update, c, variance = self._terms()
+        return Margins(objective, problem, update, self._cost, c, variance, self.averaging, self.epsilon)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perceptron(MistakeDriven):
+    """The structured perceptron (Collins 2002). A sequence's loss is its fraction of wrong labels.
+
+    averaging  Keep the mean of the weights over all steps.
+    epsilon    Training ends when an epoch's mean loss per sequence is below this.
+    """
+
+    def _terms(self) -> tuple[str, float, float]:
+        return "perceptron", 1, 1
+
+    def _cost(self, wrong: Array, variables: Array) -> Array:
+        return wrong / np.maximum(variables, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PassiveAggressive(MistakeDriven):
+    """The least change that puts the gold ahead of a wrong labelling by a margin (Crammer et al. 2006).
+
+    variant          0 has no slack; 1 limits each step to `c`; 2 charges `c` times the squared slack.
+    error_sensitive  The margin is the root of the number of wrong labels, and otherwise 1.
+    averaging, epsilon  As for `Perceptron`.
+    """
+
+    variant: int = 1
+    c: float = 1.0
+    error_sensitive: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("variant", isinstance(self.variant, Integral) and self.variant in (0, 1, 2), "0, 1 or 2")
+        self._check_above(0, "c")
+        self._check("error_sensitive", self.error_sensitive in (True, False), "True or False")
+
+    def _terms(self) -> tuple[str, float, float]:
+        return ("PA", "PA-I", "PA-II")[self.variant], self.c, 1
+
+    def _cost(self, wrong: Array, variables: Array) -> Array:
+        return np.sqrt(wrong if self.error_sensitive else np.sign(wrong))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AROW(MistakeDriven):
+    """Adaptive regularisation of weights (Crammer, Kulesza and Dredze 2009), with a diagonal covariance.
+
+    variance  How unsure each weight starts. It shrinks as the weight is corrected.
+    gamma     Larger values make smaller steps.
+    averaging, epsilon  As for `Perceptron`.
+    """
+
+    variance: float = 1.0
+    gamma: float = 100.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_above(0, "variance", "gamma")
+
+    def _terms(self) -> tuple[str, float, float]:
+        return "AROW", 1 / self.gamma, self.variance
+
+    def _cost(self, wrong: Array, variables: Array) -> Array:
+        return wrong.astype(np.float64)
