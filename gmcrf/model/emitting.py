@@ -13,6 +13,7 @@ from gmcrf.model.cliques import Cliques
 from gmcrf.model.network import Network
 from gmcrf.potentials.base import Potential
 from gmcrf.potentials.emitters import Emitting
+from gmcrf.potentials.features import Given
 
 
 class Corpus(NamedTuple):
@@ -31,6 +32,9 @@ def emitters_of(template: Cliques) -> dict[int, Emitting]:
     inner = (own for feature in template.features for own in getattr(feature, "times", ()))
     if (found and template.scopes != Runs(1)) or any(isinstance(own, Emitting) for own in inner):
         raise ValueError(f"{template.name}: an emitter must stand among the features of Nodes")
+    for feature in template.features:
+        if isinstance(feature, Given) and feature.function and hasattr(feature.function.call, "state_dict"):
+            raise TypeError(f"{template.name}: put the torch module {feature.function.name} in gmcrf.nn.Emitter(...)")
     return found
 
 

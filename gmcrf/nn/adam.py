@@ -79,6 +79,7 @@ class Learner(NamedTuple):
     network: Scoring
     design: Design
     bfloat16: bool
+    values: torch.Tensor
 
 
 class AdamRun:
@@ -132,7 +133,7 @@ class AdamRun:
         bfloat16 = self._settings.bfloat16
         if bfloat16 is None:
             bfloat16 = potential.emitter.suits_bfloat16 and _has_bfloat16()
-        self._learners.append(Learner(layer, network, design, bfloat16))
+        self._learners.append(Learner(layer, network, design, bfloat16, own.values))
 
     def iterates(self) -> Iterator[Iterate]:
         if self._last is None:
@@ -167,7 +168,7 @@ class AdamRun:
         taken, sentences = self._batches.take(instances), gathered(self._sentences, instances)[0]
         tokens = self._batches.tokens_of(instances)
         outputs, added, orders = [], [], []
-        for layer, network, design, bfloat16 in self._learners:
+        for layer, network, design, bfloat16, _ in self._learners:
             scores, rows = network(design, sentences, bfloat16)
             order = tokens.searchsorted(rows)  # the network's rows, as the batch's nodes
             nodes = np.empty(scores.shape, np.float32)
@@ -196,9 +197,8 @@ class AdamRun:
         for tensor, own in self._moving:
             gradient, tensor.grad = tensor.grad, None
             if gradient is None:
-                if tensor.data_ptr() != own.values.data_ptr():  # a buffer of integers, or one that was replaced
-                    own.values.copy_(tensor)
-            elif gradient.is_sparse:
+                continue
+            if gradient.is_sparse:
                 gradient = gradient.coalesce()
                 rows = gradient.indices()[0]
                 parts.append(Moving(*(vector.index_select(0, rows) for vector in own)))
@@ -228,6 +228,8 @@ class AdamRun:
         return norm
 
     def _sample(self) -> None:
+        for learner in self._learners:
+            learner.network.write_back(learner.values)
         self._samples += 1
         share = (RECENCY + 1) / (self._samples + RECENCY) if self._settings.average else 1
         self._average.lerp_(self._all.values, share)
@@ -261,9 +263,8 @@ class AdamRun:
             raise DataError("the checkpoint is from another emitter or other words; remove it, or name another file")
         for name, vector in zip(("average", *Moving._fields), (self._average, *self._all)):
             vector.numpy()[:] = state[name]
-        with torch.no_grad():
-            for tensor, own in self._moving:
-                tensor.copy_(own.values)
+        for learner in self._learners:
+            learner.network.adopt(learner.values)
         self._epoch, self._samples, self._steps = (int(state[name]) for name in ("epoch", "samples", "evaluations"))
         self._last = Iterate(
             float(state["objective"]), float(state["gradient_norm"]), int(state["active"]), self._steps

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from gmcrf.potentials.emitters import Emitting
 from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.features import Feature, flattened, positive, word
 
+PROBE_TOKENS = 8
 EXACT_INTEGERS = 1 << 24  # in float32
 
 
@@ -47,10 +49,9 @@ class Encoder(Emitting):
         room = None if self.most_ids is None else self.most_ids - RESERVED
         found = [own if isinstance(own, int) else own[:room] for own in found]
         draft = EmitterWeights(number, self, found, states, 1, [], np.empty(0, np.int64))
-        first = int(np.flatnonzero(np.diff(batch.offsets))[0])
-        design, network = draft.design(batch.part(first, first + 1)), draft.network().eval()
-        with torch.no_grad():
-            width = network.encoded(design, *next(buckets(design.sentences, design.all_sentences()))).shape[-1]
+        longest, network = int(np.diff(batch.offsets).argmax()), draft.network().eval()
+        with torch_threads(1), torch.no_grad():
+            width = network.probed(draft.design(batch.part(longest, longest + 1)))
         network.head = torch.nn.Linear(width, states, device="meta")
         return replace(draft, width=width, layout=network.layout())
 
@@ -108,9 +109,6 @@ class Design(NamedTuple):
     sentences: Offsets
     place: Callable[[int], str]
 
-    def all_sentences(self) -> Array:
-        return np.arange(len(self.sentences) - 1)
-
 
 class Scoring(torch.nn.Module):
     """An encoder and its linear layer. Tensors are made on that layer's device."""
@@ -149,6 +147,12 @@ class Scoring(torch.nn.Module):
         for tensor, view in zip(self.tensors().values(), self.views(flat)):
             tensor.data = view.to(tensor.dtype)
 
+    def write_back(self, flat: torch.Tensor) -> None:
+        """Bring the adopted vector up to date with buffers that do not share its memory."""
+        for tensor, view in zip(self.tensors().values(), self.views(flat)):
+            if tensor.data_ptr() != view.data_ptr():
+                view.copy_(tensor.detach())
+
     def encoded(self, design: Design, tokens: Array, mask: Array) -> torch.Tensor:
         device = self.head.weight.device
         extras = {"lengths": torch.as_tensor(mask.sum(axis=1)), "mask": torch.as_tensor(mask, device=device)}
@@ -159,6 +163,25 @@ class Scoring(torch.nn.Module):
             gave = tuple(found.shape) if isinstance(found, torch.Tensor) else type(found).__name__
             raise DataError(f"the module must give a tensor of the shape {(*mask.shape, 'width')}, not {gave}")
         return found
+
+    def probed(self, design: Design) -> int:
+        """The encoder's width. One that lets a sentence's batch or padding change its result is refused."""
+        longest = int(np.diff(design.sentences).argmax())
+        first, end = design.sentences[longest : longest + 2]
+        tokens = np.arange(first, end)[:PROBE_TOKENS]
+        own = tokens[len(tokens) > 1 :][None]
+        alone = self.encoded(design, own, np.ones(own.shape, bool))
+        if len(tokens) > 1:
+            pair = np.stack([tokens, np.append(own, own[0, -1])])[:, : own.size + bool(self._wanted)]
+            lengths = np.array([[pair.shape[1]], [own.size]])
+            batched = self.encoded(design, pair, np.arange(pair.shape[1]) < lengths)[1:, : own.size]
+            if (batched - alone).abs().max() > 1e-3 * alone.abs().max():
+                raise DataError(
+                    "the module's result for a sentence depends on the other sentences of its batch, or on padding; "
+                    "its first axis must be the batch (batch_first=True), and it must heed the `lengths` or `mask` "
+                    "that it asks for"
+                )
+        return alone.shape[-1]
 
     def forward(self, design: Design, sentences: Array, bfloat16: bool = False) -> tuple[torch.Tensor, Array]:
         """The (tokens, states) scores of these sentences, and which token each row is."""
@@ -219,11 +242,9 @@ class EmitterWeights(Cached):
         if not weights.any():  # before training; the linear layer then gives zeros
             return None
         network = self.network()
-        if (layout := network.layout()) != self.layout:
-            saved, found = (
-                [entry for entry in a if entry not in b][:3] for a, b in [(self.layout, layout), (layout, self.layout)]
-            )
-            raise ModelFileError(f"{self.emitter!r} was trained with the tensors {saved}, but the module has {found}")
+        for saved, found in zip_longest(self.layout, network.layout()):
+            if saved != found:
+                raise ModelFileError(f"{self.emitter!r} was trained with the tensor {saved} where it now has {found}")
         flat = np.zeros(self.size + len(self.zeros), np.float32)
         flat[self._has_weight()] = weights
         network.adopt(torch.from_numpy(flat))
@@ -233,7 +254,7 @@ class EmitterWeights(Cached):
         if design is None or prepared is None:
             return
         with torch_threads(1), torch.inference_mode():  # the model's own threads take a block each
-            scores, tokens = prepared(design, design.all_sentences())
+            scores, tokens = prepared(design, np.arange(len(design.sentences) - 1))
         table.own()[tokens, : self.states] += finite(scores, tokens, design)
 
     def start_gradient(self, *_: Any) -> NoReturn:

@@ -143,7 +143,7 @@ def packed(source: Input, batch: Sequences, numbers: Any) -> Packed:
     return Raw(batch.tokens) if source is None else Rows(_stacked(batch, numbers), np.arange(batch.size))
 
 
-def buckets(sentences: Offsets, chosen: Array, may_pad: bool = False) -> Iterator[tuple[Array, Array]]:
+def buckets(sentences: Offsets, chosen: Array, may_pad: bool) -> Iterator[tuple[Array, Array]]:
     """(tokens, mask) for groups of the chosen sentences that need little padding. Padding repeats a last token."""
     lengths = sentences[chosen + 1] - sentences[chosen]
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]

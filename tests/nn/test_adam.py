@@ -1,0 +1,109 @@
+"""The emitters' trainer, against L-BFGS and against itself."""
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from gmcrf import CRF, Chain, DataError, Nodes, load  # noqa: E402
+from gmcrf.nn import Adam, BiLSTM, Emitter  # noqa: E402
+from gmcrf.nn.adam import AdamRun  # noqa: E402
+from gmcrf.templates import bias, given, word  # noqa: E402
+from tests.model.corpora import marginals, words  # noqa: E402
+
+X, Y = words(0, count=8)
+DEV = words(1, count=8)
+
+
+def tagger(dropout=0.3, **params):
+    emitter = BiLSTM(embedding=4, column_embedding=2, characters=4, hidden=4, dropout=dropout)
+    return CRF([Nodes(word, emitter), Chain()], **{"trainer": Adam(rate=0.05), "max_iter": 2, "n_jobs": 1} | params)
+
+
+def test_a_linear_module_reaches_the_optimum_that_lbfgs_finds_for_dense_features():
+    random = np.random.default_rng(0)
+    vectors = [random.normal(size=(n, 2)) for n in random.integers(4, 9, 12)]
+    y = [[int(v > 0) if random.random() < 0.9 else None for v in x[:, 0] + random.normal(size=len(x))] for x in vectors]
+    weights, params = random.uniform(0, 5, len(y)), {"c2": 0, "pairs": "all", "n_jobs": 1}
+    exact = CRF([Nodes(given, bias), Chain()], **params).fit(vectors, y, sample_weight=weights)
+    ours = CRF(
+        [Nodes(Emitter(torch.nn.Identity(), given)), Chain()], trainer=Adam(0.1, 0.5, clip=99), max_iter=60, **params
+    )
+    ours.fit(vectors, y, sample_weight=weights)
+    assert ours.history_[0]["objective"] == pytest.approx(exact.history_[0]["objective"])
+    assert -ours.log_likelihood(vectors, y) @ weights == pytest.approx(exact.objective_, rel=5e-3)
+
+
+def test_the_penalties_are_those_of_lbfgs():
+    params = {"c1": 1.0, "c2": 0.5, "n_jobs": 1}
+    exact = CRF([Nodes(word), Chain()], **params).fit(X, Y, sample_weight=[2] * len(X))
+    ours = CRF([Nodes(word), Chain()], trainer=Adam(0.1, 0.3, clip=99), max_iter=100, **params)
+    ours.fit(X, Y, sample_weight=[2] * len(X))
+    np.testing.assert_allclose(marginals(ours, X), marginals(exact, X), atol=0.03)
+    assert ours.report_["active"] < ours.report_["weights"]
+
+
+def test_a_seed_decides_the_weights():
+    first, again, other = (tagger(random_state=seed).fit(X, Y).network_.weights for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    unbroken = tagger(max_iter=4, c1=0.1).fit(X, Y, *DEV)
+    step = AdamRun._step
+
+    def failing(run, instances):
+        if run._steps == unbroken.history_[2]["evaluations"] + 3:
+            raise KeyboardInterrupt
+        return step(run, instances)
+
+    model = tagger(max_iter=4, c1=0.1, checkpoint=tmp_path / "state")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(AdamRun, "_step", failing)
+        patch.setattr("gmcrf.training.checkpoints.WORK_PER_SAVE", 0)
+        model.fit(X, Y, *DEV)
+    assert model.n_iter_ == 2
+
+    steps = []
+    monkeypatch.setattr(AdamRun, "_step", lambda run, instances: steps.append(1) or step(run, instances))
+    model.fit(X, Y, *DEV)
+    assert len(steps) == unbroken.history_[4]["evaluations"] - unbroken.history_[2]["evaluations"]
+    np.testing.assert_array_equal(model.network_.weights, unbroken.network_.weights)
+    assert [entry["objective"] for entry in model.history_] == [entry["objective"] for entry in unbroken.history_]
+    with pytest.raises(DataError, match="the checkpoint is from"):
+        tagger(dropout=0.1, c1=0.1, checkpoint=tmp_path / "state").fit(X, Y, *DEV)
+
+
+def test_early_stopping_keeps_the_best_epoch(tmp_path):
+    model = tagger(max_iter=30, patience=2).fit(X, Y, *DEV)
+    assert model.report_["stop"] == "early"
+    assert model.score(*DEV) == pytest.approx(max(entry["dev"] for entry in model.history_))
+    model.save(tmp_path / "m")
+    assert load(tmp_path / "m").trainer == Adam(rate=0.05)
+
+
+def test_clipping_bounds_what_adam_sees(tmp_path):
+    tagger(trainer=Adam(clip=1e-3), checkpoint=tmp_path / "state", max_iter=1).fit(X, Y)
+    with np.load(tmp_path / "state") as state:
+        assert state["state.gradient_norm"] > 0.1
+        assert 0 < np.linalg.norm(state["state.mean"]) <= 1e-3
+
+
+def test_sparse_embeddings_move_as_dense_ones_do_when_every_row_is_used(monkeypatch):
+    monkeypatch.setattr("gmcrf.nn.inputs.FORGETTING", 1e-9)
+
+    def weights(sparse):
+        emitter = Emitter(lambda ids: torch.nn.Embedding(ids, 3, sparse=sparse))
+        return CRF([Nodes(emitter)], max_iter=2).fit([["a", "b", "a"]] * 4, [[0, 1, 1]] * 4).network_.weights
+
+    np.testing.assert_allclose(weights(True), weights(False), atol=1e-6)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_training_works_in_either_precision_and_under_no_grad(bfloat16):
+    if bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("torch has no bfloat16 LSTM for this processor")
+    with torch.no_grad():
+        history = tagger(trainer=Adam(rate=0.05, bfloat16=bfloat16), max_iter=4).fit(X, Y).history_
+    assert history[-1]["objective"] < 0.7 * history[0]["objective"]
