@@ -38,9 +38,13 @@ def emitters_of(template: Cliques) -> dict[int, Emitting]:
     return found
 
 
-def emitter_potentials(template: Cliques, batch: Sequences, states: int) -> list[tuple[Potential, Array]]:
+def emitter_potentials(
+    template: Cliques, batch: Sequences, states: int, earlier: Network | None = None
+) -> list[tuple[Potential, Array]]:
     """With step sizes, which their trainer does not need."""
-    found = [emitter.potential(number, batch, states) for number, emitter in emitters_of(template).items()]
+    before = [] if earlier is None else zip(earlier.structure.templates, earlier.potentials)
+    known = [potential for old, own in before if old.layers == template.layers for potential in own]
+    found = [emitter.potential(number, batch, states, known) for number, emitter in emitters_of(template).items()]
     return [(potential, np.ones(potential.size, np.float32)) for potential in found]
 
 

@@ -153,8 +153,8 @@ class AdamRun:
         weights = np.zeros(problem.scorer.size, np.float32) if problem.start is None else problem.start
         prepared = problem.scorer.prepare(weights)
         return sum(
-            float(gold.residuals(block.engine, problem.scorer.tables(block, prepared), amounts) @ amounts)
-            for block, gold, amounts in problem.examples
+            float(e.gold.residuals(e.block.engine, problem.scorer.tables(e.block, prepared), e.weights) @ e.weights)
+            for e in problem.examples
         )
 
     def _iterate(self, loss: float, norm: float) -> Iterate:

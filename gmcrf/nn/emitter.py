@@ -21,7 +21,7 @@ from gmcrf.graph.functions import Function
 from gmcrf.graph.sequences import Sequences
 from gmcrf.model.crf import CRF
 from gmcrf.nn.inputs import RESERVED, Input, Packed, buckets, checked, packed, vocabulary_of
-from gmcrf.potentials.base import Cached
+from gmcrf.potentials.base import Cached, Potential
 from gmcrf.potentials.emitters import Emitting
 from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.features import Feature, flattened, positive, word
@@ -44,7 +44,10 @@ class Encoder(Emitting):
     def build(self, sizes: list[int]) -> torch.nn.Module:
         """A new network. `sizes` has each source's number of ids, or the length of its vectors."""
 
-    def potential(self, number: int, batch: Sequences, states: int) -> "EmitterWeights":
+    def potential(self, number: int, batch: Sequences, states: int, earlier: Sequence[Potential]) -> "EmitterWeights":
+        for old in earlier:
+            if isinstance(old, EmitterWeights) and old.emitter == self:
+                return old.resized(number, states, old.width)
         found = [vocabulary_of(source, batch) for source in self.sources()]
         room = None if self.most_ids is None else self.most_ids - RESERVED
         found = [own if isinstance(own, int) else own[:room] for own in found]
@@ -52,8 +55,7 @@ class Encoder(Emitting):
         longest, network = int(np.diff(batch.offsets).argmax()), draft.network().eval()
         with torch_threads(1), torch.no_grad():
             width = network.probed(draft.design(batch.part(longest, longest + 1)))
-        network.head = torch.nn.Linear(width, states, device="meta")
-        return replace(draft, width=width, layout=network.layout())
+        return replace(draft, layout=network.layout()).resized(number, states, width)
 
     def trainer(self, chosen: Any) -> Any:
         from gmcrf.nn.adam import Adam
@@ -224,6 +226,25 @@ class EmitterWeights(Cached):
         mask[self.zeros] = False
         return mask
 
+    def _whole(self, weights: Array) -> Array:
+        flat = np.zeros(self.size + len(self.zeros), np.float32)
+        flat[self._has_weight()] = weights
+        return flat
+
+    def resized(self, number: int, states: int, width: int) -> Self:
+        """Unpruned, and with another linear layer, whose tensors come last."""
+        layout = [*self.layout[:-2], ("head.weight", [states, width]), ("head.bias", [states])]
+        return replace(self, number=number, states=states, width=width, layout=layout, zeros=self.zeros[:0])
+
+    def carried(self, weights: Array, later: Potential, states: Array) -> Array | None:
+        """These weights as those of a later potential, if it goes on from this one. `states` renumbers, or is -1."""
+        if not isinstance(later, EmitterWeights) or later.vocabularies is not self.vocabularies:
+            return None
+        encoder, matrix, bias = np.split(self._whole(weights), [-self.states * (self.width + 1), -self.states])
+        head = np.zeros((later.states + 1, self.width + 1), np.float32)  # the last row takes states that are gone
+        head[states] = np.column_stack([matrix.reshape(self.states, -1), bias])
+        return np.concatenate([encoder, head[:-1, :-1].ravel(), head[:-1, -1]])
+
     def network(self, seed: int = 0) -> Scoring:
         """An untrained one."""
         sizes = [own if isinstance(own, int) else len(own) + RESERVED for own in self.vocabularies]
@@ -245,9 +266,7 @@ class EmitterWeights(Cached):
         for saved, found in zip_longest(self.layout, network.layout()):
             if saved != found:
                 raise ModelFileError(f"{self.emitter!r} was trained with the tensor {saved} where it now has {found}")
-        flat = np.zeros(self.size + len(self.zeros), np.float32)
-        flat[self._has_weight()] = weights
-        network.adopt(torch.from_numpy(flat))
+        network.adopt(torch.from_numpy(self._whole(weights)))
         return network.eval()
 
     def add_scores(self, design: Design | None, prepared: Scoring | None, table: Any) -> None:

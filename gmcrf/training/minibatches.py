@@ -75,12 +75,12 @@ class Minibatches:
 
         Its derivative by the weights is left in `gradient`.
         """
-        scorer, (block, gold, amounts) = self._scorer, taken
+        scorer, block, amounts = self._scorer, taken.block, taken.weights
         tables = scorer.tables(block, scorer.prepare(weights))
         for layer, scores in added:
             tables[layer].own()[:, : tables[layer].states] += scores
         with np.errstate(invalid="ignore"):  # the caller checks the loss
-            loss = float(gold.residuals(block.engine, tables, amounts) @ amounts)
+            loss = float(taken.gold.residuals(block.engine, tables, amounts) @ amounts)
         running = scorer.start_gradient(gradient)
         scorer.add_gradient(block, running, tables)
         scorer.finish_gradient(running, gradient)

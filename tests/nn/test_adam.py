@@ -95,7 +95,7 @@ def test_sparse_embeddings_move_as_dense_ones_do_when_every_row_is_used(monkeypa
 
     def weights(sparse):
         emitter = Emitter(lambda ids: torch.nn.Embedding(ids, 3, sparse=sparse))
-        return CRF([Nodes(emitter)], max_iter=2).fit([["a", "b", "a"]] * 4, [[0, 1, 1]] * 4).network_.weights
+        return CRF([Nodes(emitter)], max_iter=2, n_jobs=1).fit([["a", "b", "a"]] * 4, [[0, 1, 1]] * 4).network_.weights
 
     np.testing.assert_allclose(weights(True), weights(False), atol=1e-6)
 
@@ -107,3 +107,28 @@ def test_training_works_in_either_precision_and_under_no_grad(bfloat16):
     with torch.no_grad():
         history = tagger(trainer=Adam(rate=0.05, bfloat16=bfloat16), max_iter=4).fit(X, Y).history_
     assert history[-1]["objective"] < 0.7 * history[0]["objective"]
+
+
+def test_a_loaded_model_goes_on_from_its_network_and_learns_a_new_label(tmp_path):
+    tagger().fit(X, Y).save(tmp_path / "m")
+    model = load(tmp_path / "m").set_params(n_jobs=1, max_iter=6)
+    loss = -model.log_likelihood(X, Y).sum()
+    restarted = (
+        load(tmp_path / "m")
+        .set_params(warm_start=True, c2=0, max_iter=1, n_jobs=1)
+        .fit([X[0][::-1], *X], [Y[0][::-1], *Y], sample_weight=[0] + [1] * len(X))
+    )
+    assert restarted.classes_ != model.classes_
+    assert restarted.history_[0]["objective"] == pytest.approx(loss, rel=1e-4)
+
+    model.partial_fit([*X, *[["the", "!"]] * 4], [*Y, *[["D", "P"]] * 4])
+    assert model.predict([["the", "!"]]) == [["D", "P"]]
+    assert model.score(X, Y) > 0.85
+
+
+def test_a_stream_trains_as_a_list_does(monkeypatch):
+    monkeypatch.setattr("gmcrf.model.streams.LISTED_TOKENS", 5)
+    monkeypatch.setattr("gmcrf.model.streams.PIECE_TOKENS", 5)
+    np.testing.assert_allclose(
+        marginals(tagger().fit(iter(X), iter(Y)), X), marginals(tagger().fit(X, Y), X), atol=1e-3
+    )

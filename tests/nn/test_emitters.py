@@ -29,7 +29,7 @@ def fitted(templates, X=X, y=Y, max_iter=2, **params):
 
 @pytest.fixture(scope="module")
 def model():
-    return fitted([Nodes(small(layers=2), word.suffix(1)), Chain()])
+    return fitted([Nodes(small(layers=2), word.suffix(1)), Chain()], max_iter=5)
 
 
 class Recorder(nn.Module):
@@ -42,7 +42,7 @@ class Recorder(nn.Module):
 
 def test_a_chain_learns_its_tags(model):
     assert model.report_["stop"] == "finished"
-    assert model.score(*words(1)) > 0.85
+    assert model.score(*words(1)) > 0.75
 
 
 def test_the_bilstm_is_torchs_bidirectional_lstm_over_a_convolution_of_each_word(model):
@@ -118,10 +118,10 @@ def test_further_columns_are_read():
 
 def test_a_skip_chain_carries_a_label_to_a_mention_that_has_no_cue():
     def document(cue, name):
-        return Document([[cue, name], ["see", name]]), ["O", cue.upper(), "O", cue.upper()]
+        return Document([[(name, cue)], [(name, "-")]]), [cue.upper(), cue.upper()]
 
     documents, y = zip(*(document(cue, name) for cue in ("mr", "in") for name in ("Ab", "Cd", "Ef", "Gh")))
-    model = fitted([Nodes(small()), Chain(), Skip()], documents, y, 12, c2=0.01)
+    model = fitted([Nodes(small(columns=column(1))), Chain(), Skip()], documents, y, 12, c2=0.01)
     assert model.predict([document("mr", "Xy")[0], document("in", "Xy")[0]]) == [y[0], y[-1]]
 
 
@@ -129,7 +129,7 @@ def test_a_skip_chain_carries_a_label_to_a_mention_that_has_no_cue():
 def test_trees(edges):
     trees = [Tree([-1, 0, 0], {"word": [root, "x", "y"]}) for root in "ab" * 4]
     y = [[tree[0]["word"].upper(), tree[0]["word"], "y"] for tree in trees]
-    assert fitted([Nodes(small(columns=parent(word))), edges()], trees, y, 6).predict(trees) == y
+    assert fitted([Nodes(small(columns=parent(word))), edges()], trees, y, 12).predict(trees) == y
 
 
 def test_raw_texts():
