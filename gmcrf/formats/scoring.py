@@ -1,7 +1,6 @@
 """Accuracy, precision, recall and F1: over spans as conlleval and seqeval count them, or over plain tags."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,8 @@ import numpy as np
 from gmcrf._kernels import packing
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats import schemes
+from gmcrf.formats.confusion import NONE, Confusion
+from gmcrf.formats.display import Cell, text_table
 from gmcrf.formats.marks import marks_of
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.sequences import Column
@@ -35,8 +36,8 @@ def evaluate(
 
     The result has `accuracy` over tokens; `precision`, `recall` and `f1`, micro-averaged from the counts
     `gold`, `predicted` and `correct` of spans (of tokens for plain tags); all of these again under
-    `labels`, per span type or plain tag; `sequence_accuracy`; the `scheme`; and how many `tokens` and
-    `sequences` were scored.
+    `labels`, per span type or plain tag; their `confusion` table; `sequence_accuracy`; the `scheme`; and
+    how many `tokens` and `sequences` were scored.
     """
     gold, offsets = packed(y_true, "y_true")
     predicted, predicted_offsets = packed(y_pred, "y_pred")
@@ -81,7 +82,7 @@ def score(
     if model_scheme not in (None, scheme) and not (model_scheme == "IO" and scheme in schemes.SPARING):
         message = f"the gold is in {scheme} and the model in {model_scheme}: spans compare, but accuracies do not"
         warnings.warn(message, DataWarning, stacklevel=3)
-    spans = _span_tallies(tags, predicted, offsets, (scheme, model_scheme or scheme), strict)
+    spans = _span_confusion(tags, predicted, offsets, (scheme, model_scheme or scheme), strict)
     return _table(gold, predicted, offsets, scheme, spans)
 
 
@@ -100,9 +101,8 @@ def score_offsets(
         {(i, *mark[:3]) for i, own in enumerate(spans) for mark in marks_of(own, f"text {i}")}
         for spans in (gold, predicted)
     )
-    tallies: list[dict[str, int]] = [Counter(span[-1] for span in spans) for spans in (true, found, true & found)]
     labels, _ = packed([gold_labels], "the gold")
-    return _table(*_scored(labels, predicted_labels), tokens.offsets, "IOB2", tallies)
+    return _table(*_scored(labels, predicted_labels), tokens.offsets, "IOB2", Confusion.of_spans(true, found))
 
 
 def _scored(gold: Column, predicted: Column) -> tuple[Column, Column]:
@@ -111,16 +111,17 @@ def _scored(gold: Column, predicted: Column) -> tuple[Column, Column]:
 
 
 def _table(
-    gold: Column, predicted: Column, offsets: Offsets, scheme: str | None, spans: list[dict[str, int]] | None
+    gold: Column, predicted: Column, offsets: Offsets, scheme: str | None, spans: Confusion | None
 ) -> dict[str, Any]:
-    """The scores. `spans` tallies the gold, predicted and correct ones; without it, tokens are the items."""
+    """The scores. Without `spans`, tokens are the items."""
     scored = gold.codes >= 0
     right = scored & (_codes_in(gold.types, predicted.types)[predicted.codes] == gold.codes)
 
     # `rows` names the row of the table that each gold label's tokens count towards.
     rows = [_kind_name(label) if scheme and schemes.is_tag(label) else str(label) for label in gold.types]
     seen, hit = _tally(rows, gold.codes), _tally(rows, gold.codes[right])
-    items = spans or [seen, _tally([str(label) for label in predicted.types], predicted.codes), hit]
+    guesses = [str(label) for label in predicted.types]
+    items = [seen, _tally(guesses, predicted.codes), hit] if spans is None else spans.tallies()
 
     size, sequences = int(np.count_nonzero(scored)), _sequences_with(scored, offsets)
     return {
@@ -133,19 +134,17 @@ def _table(
             name: measures(*(tally.get(name, 0) for tally in (hit, seen, *items)))
             for name in sorted({*seen, *items[0], *items[1]})
         },
+        "confusion": _confusion(rows, gold.codes[scored], guesses, predicted.codes[scored]) if spans is None else spans,
     }
 
 
-def report(scores: Mapping[str, Any]) -> str:
+def report(scores: Mapping[str, Any], confusion: bool = False) -> str:
     """The result of `evaluate` as a table, in per cent."""
-    rows = [["type" if scores["scheme"] else "label", *_FRACTIONS, *_COUNTS]]
+    rows: list[list[Any]] = [["type" if scores["scheme"] else "label", *_FRACTIONS, *_COUNTS]]
     for name, row in [*scores["labels"].items(), ("overall", scores)]:
         percentages = [f"{100 * row[key]:.2f}" for key in _FRACTIONS]
-        rows.append([name, *percentages, *(f"{row[key]:,}" for key in _COUNTS)])
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    header, *body, overall = (
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+        rows.append([name, *map(Cell, percentages), *(Cell(f"{row[key]:,}") for key in _COUNTS)])
+    header, *body, overall = text_table(rows)
     rule = "-" * len(header)
     summary = (
         f"{scores['scheme'] + ' spans' if scores['scheme'] else 'Plain tags'}; tokens: {scores['tokens']:,}; "
@@ -156,7 +155,9 @@ def report(scores: Mapping[str, Any]) -> str:
             f"\nWith the predicates that the model finds (F1 {100 * scores['predicate_f1']:.2f}): "
             f"F1 {100 * scores['end_to_end_f1']:.2f}"
         )
-    return "\n".join([header, rule, *body, rule, overall, "", summary])
+    return "\n".join(
+        [header, rule, *body, rule, overall, "", summary, *(["", str(scores["confusion"])] if confusion else [])]
+    )
 
 
 def packed(sequences: Iterable[Iterable[Any]], name: str) -> tuple[Column, Offsets]:
@@ -198,22 +199,32 @@ def _kind_name(tag: str) -> str | None:
     return None if tag == "O" else tag[2:] or _UNTYPED
 
 
-def _span_tallies(
+def _span_confusion(
     gold: Column, predicted: Column, offsets: Offsets, written_in: tuple[str, str], strict: bool
-) -> list[dict[str, int]]:
-    """The numbers of gold, predicted and correct spans of each type."""
+) -> Confusion:
     # A prediction that is no span tag is wrong, but no reason to refuse the rest.
     guesses = [label if schemes.is_tag(label) else "O" for label in predicted.types]
     true = schemes.spans(*gold, offsets, written_in[0], strict)
     found = schemes.spans(guesses, predicted.codes, offsets, written_in[1], strict)
 
     # Spans do not overlap, so a gold span can be looked up by its first token.
-    end_at, kind_at = np.zeros((2, len(gold.codes)), np.int64)
-    end_at[true.start], kind_at[true.start] = true.end, true.kind
-    as_true = _codes_in(true.kinds, found.kinds)
-    correct = (end_at[found.start] == found.end) & (kind_at[found.start] == as_true[found.kind])
-    groups = [(true.kinds, true.kind), (found.kinds, found.kind), (found.kinds, found.kind[correct])]
-    return [_tally([kind or _UNTYPED for kind in kinds], codes) for kinds, codes in groups]
+    end_at, span_at = np.zeros((2, len(gold.codes)), np.int64)
+    end_at[true.start], span_at[true.start] = true.end, np.arange(len(true.start))
+    matched = end_at[found.start] == found.end
+    taken_for = np.full(len(true.start), len(found.kinds))
+    taken_for[span_at[found.start[matched]]] = found.kind[matched]
+    spurious = found.kind[~matched]
+    rows, columns = ([*(kind or _UNTYPED for kind in own.kinds), NONE] for own in (true, found))
+    gold_kinds = np.append(true.kind, np.full(len(spurious), len(true.kinds)))
+    return _confusion(rows, gold_kinds, columns, np.append(taken_for, spurious))
+
+
+def _confusion(rows: list[Any], gold: Array, columns: list[str], predicted: Array) -> Confusion:
+    """Of items whose codes stand for these names."""
+    cells = np.sort(gold.astype(np.int64) * len(columns) + predicted)
+    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    pairs = ((rows[cell // len(columns)], columns[cell % len(columns)]) for cell in cells[firsts].tolist())
+    return Confusion.of(zip(pairs, np.diff(firsts, append=len(cells)).tolist()))
 
 
 def _tally(names: list[Any], codes: Array) -> dict[str, int]:

@@ -1,8 +1,8 @@
 """Precision, recall and F1 of whole arguments: the predicate, the span and the role must all be right."""
 
-from collections import Counter
 from typing import Any
 
+from gmcrf.formats.confusion import Confusion
 from gmcrf.formats.propositions import VERB, Propositions
 from gmcrf.formats.scoring import measures
 
@@ -12,7 +12,8 @@ UNSCORED = (VERB, f"C-{VERB}")
 def score(gold: Propositions, found: Propositions) -> dict[str, Any]:
     """The keys of `gmcrf.evaluate`. Its tokens are the gold arguments, and its sequences the gold predicates."""
     true, guessed = _arguments(gold), _arguments(found)
-    tallies = [Counter(role for *_, role in arguments) for arguments in (true, guessed, true & guessed)]
+    confusion = Confusion.of_spans(true, guessed)
+    tallies = confusion.tallies()
     predicates = set(gold.predicates.tolist())
     right = predicates.intersection(found.predicates.tolist()) - {word for word, *_ in true ^ guessed}
 
@@ -20,12 +21,13 @@ def score(gold: Propositions, found: Propositions) -> dict[str, Any]:
         return measures(correct, gold, gold, predicted, correct)
 
     return {
-        **row(*(tally.total() for tally in tallies)),
+        **row(*(sum(tally.values()) for tally in tallies)),
         "tokens": len(true),
         "sequences": len(predicates),
         "sequence_accuracy": len(right) / len(predicates),
         "scheme": "Argument",
-        "labels": {role: row(*(tally[role] for tally in tallies)) for role in sorted(tallies[0] | tallies[1])},
+        "labels": {role: row(*(tally.get(role, 0) for tally in tallies)) for role in sorted(tallies[0] | tallies[1])},
+        "confusion": confusion,
     }
 
 

@@ -1,0 +1,96 @@
+"""What was taken for what."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self
+
+from gmcrf.formats.display import Cell, element, html_table, notebook_html, text_table
+
+NONE = "(none)"  # the other side has no span of that extent
+WIDEST = 120  # characters of a grid in a terminal
+MOST_IN_GRID = 30  # labels
+MOST_LISTED = 30  # mistakes, where a grid would be too large
+
+
+class Confusion(dict[str, Counter[str]]):
+    """`table[gold][predicted]` counts tokens or, under a span scheme, spans of the same extent.
+
+    A label's row sums to its `gold` count, and its column to its `predicted` count.
+    """
+
+    @classmethod
+    def of(cls, counts: Iterable[tuple[tuple[str, str], int]]) -> Self:
+        table = cls()
+        for (gold, predicted), count in sorted(counts, key=lambda item: [_order(name) for name in item[0]]):
+            table.setdefault(gold, Counter())[predicted] += count
+        return table
+
+    @classmethod
+    def of_spans(cls, gold: Iterable[tuple[Any, ...]], predicted: Iterable[tuple[Any, ...]]) -> Self:
+        """Each span is its place, and then its label. One place may hold several."""
+        true, found = set(gold), set(predicted)
+        pairs = Counter((str(span[-1]),) * 2 for span in true & found)
+        guesses: dict[Any, list[str]] = {}
+        for span in sorted(found - true, key=repr):
+            guesses.setdefault(span[:-1], []).append(str(span[-1]))
+        for span in sorted(true - found, key=repr):
+            pairs[str(span[-1]), (guesses.get(span[:-1]) or [NONE]).pop()] += 1
+        pairs.update((NONE, label) for left in guesses.values() for label in left)
+        return cls.of(pairs.items())
+
+    def __missing__(self, gold: str) -> Counter[str]:
+        return Counter()
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted({*self, *(label for row in self.values() for label in row)}, key=_order)
+
+    def tallies(self) -> list[dict[str, int]]:
+        """Per label: how many spans are gold, predicted and correct."""
+        gold = {label: row.total() for label, row in self.items()}
+        correct = {label: row[label] for label, row in self.items()}
+        predicted: Counter[str] = Counter()
+        for row in self.values():
+            predicted.update(row)
+        return [{label: n for label, n in own.items() if label != NONE} for own in (gold, predicted, correct)]
+
+    def mistakes(self) -> list[tuple[str, str, int]]:
+        """(gold, predicted, count), the commonest first."""
+        found = [(gold, other, count) for gold, row in self.items() for other, count in row.items() if other != gold]
+        return sorted(found, key=lambda mistake: -mistake[2])
+
+    def _grid(self) -> tuple[str, list[list[Any]]]:
+        labels, worst = self.labels, max((count for *_, count in self.mistakes()), default=1)
+
+        def cell(gold: str, predicted: str) -> Cell:
+            count = self[gold][predicted]
+            shade = 0.3 * bool(count) if gold == predicted else -((count / worst) ** 0.5)
+            return Cell(f"{count:,}" if count else ".", shade)
+
+        rows = [[gold, *(cell(gold, predicted) for predicted in labels)] for gold in labels]
+        return "Rows are gold and columns are predicted.", [["", *labels], *rows]
+
+    def _list(self) -> tuple[str, list[list[Any]]]:
+        mistakes = self.mistakes()
+        rows = [
+            [Cell(f"{count:,}", -count / mistakes[0][2]), Cell(f"{count / self[gold].total():.1%}"), gold, predicted]
+            for gold, predicted, count in mistakes[:MOST_LISTED]
+        ]
+        title = f"The commonest {len(rows)} of {len(mistakes):,} kinds of mistake." if rows else "No mistakes."
+        return title, [["count", "of gold", "gold", "predicted"], *rows]
+
+    def __str__(self) -> str:
+        if len(self.labels) <= MOST_IN_GRID:
+            title, rows = self._grid()
+            if max(map(len, lines := text_table(rows))) <= WIDEST:
+                return "\n".join([title, *lines])
+        title, rows = self._list()
+        return "\n".join([title, *text_table(rows)])
+
+    def _repr_html_(self) -> str:
+        title, rows = self._grid() if len(self.labels) <= MOST_IN_GRID else self._list()
+        return notebook_html(element("p", title), html_table(rows))
+
+
+def _order(label: str) -> tuple[bool, str]:
+    return label == NONE, label

@@ -1,0 +1,83 @@
+"""The methods by which a CRF explains itself. Their modules are imported on first use."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from gmcrf.graph.sequences import Sequences
+from gmcrf.graph.tokenizers import Tokenizer
+from gmcrf.model.entities import tokenised
+from gmcrf.model.inputs import packed
+from gmcrf.model.network import Network, Weight
+
+if TYPE_CHECKING:
+    from gmcrf.model.crf import CRF
+    from gmcrf.model.explaining import Explanation
+    from gmcrf.model.showing import MarkedText, MarkedTokens
+    from gmcrf.model.strongest import Strongest
+
+Layer = str | tuple[str, ...] | None
+
+
+class Explainable:
+    network_: Network
+    report_: dict[str, Any]
+    tokenizer_: Tokenizer
+
+    def explain(
+        self, x: Any, at: int | str, *, label: Any = None, instead_of: Any = None, layer: str | None = None
+    ) -> "Explanation":
+        """Why a token of one input has `label` rather than `instead_of`, feature by feature.
+
+        `at` is its position, or its word. By default the labels are the predicted one and the runner-up.
+        """
+        from gmcrf.model.explaining import explain
+
+        return explain(self.network_, one_input(self, x), at, label, instead_of, layer)
+
+    def strongest(
+        self, n: int = 10, *, label: Any = None, against: bool = False, template: str = "nodes", layer: Layer = None
+    ) -> "Strongest":
+        """For each label, or for one, the n largest weights; or with `against` the most negative."""
+        from gmcrf.model.strongest import strongest
+
+        return strongest(self.network_, n, label, against, template, layer)
+
+    def weight(self, feature: str, *labels: Any, template: str | None = None, layer: Layer = None) -> float:
+        """One weight, or 0 if training left it out. `template` and `layer` choose among several of that name."""
+        from gmcrf.model.editing import weight_of
+
+        return weight_of(self.network_, feature, labels, template, layer)
+
+    def set_weights(
+        self, changes: Mapping[Any, float] | Iterable[Weight], *, template: str | None = None, layer: Layer = None
+    ) -> Self:
+        """Set weights from a dict keyed by (feature, *labels), or from Weights. New ones are added, and 0 removes.
+
+        An error leaves the model as it was.
+        """
+        from gmcrf.model.editing import edited
+
+        self.network_ = edited(self.network_, changes, template, layer)
+        active = len(self.network_.weights)
+        self.report_ = self.report_ | {"active": active, "weights": max(active, self.report_["weights"])}
+        return self
+
+    def show(self, x: Any, *, layer: str | None = None) -> "MarkedText | MarkedTokens":
+        """One input with its predictions and their probabilities, to print or to display in a notebook."""
+        from gmcrf.model.showing import marked_text, marked_tokens
+
+        if isinstance(x, str):
+            return marked_text(cast("CRF", self), x, layer)
+        return marked_tokens(self.network_, one_input(self, x))
+
+    def _repr_html_(self) -> str:
+        from gmcrf.model.showing import model_html
+
+        return model_html(cast("CRF", self))
+
+
+def one_input(model: Explainable, x: Any) -> Sequences:
+    """A sequence, a tree, a graph or a raw text, packed as prediction packs it."""
+    if not isinstance(x, str):
+        return packed([x])
+    return tokenised(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.network_.structure.on_documents)

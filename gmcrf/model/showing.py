@@ -1,0 +1,184 @@
+"""One input with its predicted labels, and a model, as a notebook shows them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gmcrf.formats.display import Cell, Html, element, html_table, notebook_html, printable, text_table
+from gmcrf.formats.schemes import is_tag
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.sequences import Sequences
+from gmcrf.inference.engine import Engine
+from gmcrf.inference.evidence import copies
+from gmcrf.inference.labels import layer_number
+from gmcrf.inference.posterior import check_possible
+from gmcrf.model.entities import Span
+from gmcrf.model.network import Network
+
+if TYPE_CHECKING:
+    from gmcrf.model.crf import CRF
+
+NAMING_KEYS = ("word", "w", "token", "text", "form", "tag", "name")  # of a dict, the first that holds a string
+BLANKS = ("-", "_", "", "NOANN")  # what tasks give to nodes without a label
+UNMARKED = ("O", *BLANKS)
+MOST_NAMED = 60  # labels in a model's description
+
+
+def token_names(batch: Sequences) -> list[str]:
+    """What to call each token: its word if it seems to have one, and otherwise its position."""
+    return [_name(token) or f"[{position}]" for position, token in enumerate(batch.tokens)]
+
+
+def _name(token: Any) -> str | None:
+    if isinstance(token, Mapping):
+        token = [*(token.get(key) for key in NAMING_KEYS), *token.values()]
+    choices = token if isinstance(token, list | tuple) else [token]
+    return next((one for one in choices if isinstance(one, str) and one.strip()), None)
+
+
+class Prediction(NamedTuple):
+    """Per layer: each token's label in the best labelling, its probability, and the (tokens, classes) marginals."""
+
+    labels: list[list[Any]]
+    confidence: list[Array]
+    marginals: list[Array]
+    engine: Engine
+
+
+def prediction(network: Network, batch: Sequences) -> Prediction:
+    engine, tables = network.scored(batch)
+    labelling, scores = engine.best(copies(tables))
+    check_possible(scores)
+    engine.marginals(tables)
+    found = Prediction([], [], [], engine)
+    for layer, states, nodes in zip(network.structure.layers, labelling, tables):
+        found.labels.append([layer.by_state[state] for state in states.tolist()])
+        found.marginals.append(layer.merged(nodes.own()))
+        found.confidence.append(found.marginals[-1][np.arange(len(states)), layer.label_of[states]])
+    return found
+
+
+def colour_numbers(labels: Iterable[Any]) -> dict[Any, int]:
+    """One for each span type, or each label that is no blank; the first part stands for NOUN+Case=Nom."""
+    texts = {label: str(label) for label in labels if label is not None and str(label) not in UNMARKED}
+    kinds = {label: text[2:] if is_tag(text) else re.split(r"\b[|+]", text)[0] for label, text in texts.items()}
+    numbers = {kind: number for number, kind in enumerate(sorted(set(kinds.values())))}
+    return {label: numbers[kind] for label, kind in kinds.items()}
+
+
+def _mark(colour: int | None, probability: float) -> str:
+    """Paler where the model is unsure. The golden angle keeps any number of hues apart."""
+    if colour is None:
+        return ""
+    return f"background:hsla({(210 + 137 * colour) % 360},70%,50%,{0.08 + 0.27 * probability:.2f});border-radius:4px;"
+
+
+def _tag(label: Any, probability: float, style: str) -> Html:
+    text = printable(label, 60) + f" {probability:.0%}" * (probability < 0.995)
+    return element("span", text, style=f"font-size:75%;opacity:.8;white-space:nowrap;{style}")
+
+
+@dataclass(frozen=True, repr=False)
+class MarkedText:
+    text: str
+    spans: list[Span]
+    colours: dict[Any, int]
+
+    def _pieces(self) -> list[tuple[str, Span | None]]:
+        cuts = [0, *(offset for span in self.spans for offset in span[:2]), len(self.text)]
+        spans = [*(one for span in self.spans for one in (None, span)), None]
+        return [(self.text[begin:end], span) for (begin, end), span in zip(pairwise(cuts), spans)]
+
+    def __repr__(self) -> str:
+        marked = "".join(text if span is None else f"[{span.label} {text}]" for text, span in self._pieces())
+        return "\n".join(printable(line, len(line)) for line in marked.splitlines())
+
+    def _repr_html_(self) -> str:
+        def piece(text: str, span: Span | None) -> str:
+            if span is None:
+                return text
+            tag = _tag(span.label, span.probability, "font-weight:bold;margin-left:4px")
+            return element(
+                "span", text, tag, style=_mark(self.colours.get(span.label), span.probability) + "padding:2px 4px"
+            )
+
+        pieces = (piece(*one) for one in self._pieces())
+        return notebook_html(element("div", *pieces, style="white-space:pre-wrap;line-height:1.9"))
+
+
+@dataclass(frozen=True, repr=False)
+class MarkedTokens:
+    tokens: list[str]
+    layers: list[str]
+    labels: list[list[Any]]
+    confidence: list[Array]
+    colours: dict[Any, int]  # of the last layer's labels
+
+    def _each(self) -> list[tuple[str, list[tuple[Any, float]]]]:
+        by_layer = (zip(labels, confidence.tolist()) for labels, confidence in zip(self.labels, self.confidence))
+        return [(token, own) for token, *own in zip(self.tokens, *by_layer)]
+
+    def __repr__(self) -> str:
+        rows = [
+            [Cell(str(position)), token, *(cell for label, p in own for cell in (label, Cell(f"{p:.1%}")))]
+            for position, (token, own) in enumerate(self._each())
+        ]
+        return "\n".join(text_table([["", "token", *(cell for name in self.layers for cell in (name, ""))], *rows]))
+
+    def _repr_html_(self) -> str:
+        boxes = [
+            element(
+                "div",
+                printable(token, 40),
+                *(_tag(label, p, "display:block") for label, p in own),
+                style=_mark(self.colours.get(own[-1][0]), own[-1][1]) + "padding:2px 5px;text-align:center",
+                title=f"position {position}",
+            )
+            for position, (token, own) in enumerate(self._each())
+        ]
+        return notebook_html(element("div", *boxes, style="display:flex;flex-wrap:wrap;gap:6px 3px"))
+
+
+def marked_text(model: "CRF", text: str, layer: str | None) -> MarkedText:
+    reader = model.network_.span_readers[layer_number(model.network_.structure.layers, layer)]
+    return MarkedText(text, model.spans(text, layer=layer), colour_numbers(reader.kinds))
+
+
+def marked_tokens(network: Network, batch: Sequences) -> MarkedTokens:
+    layers, (labels, confidence, *_) = network.structure.layers, prediction(network, batch)
+    names = [layer.name for layer in layers]
+    return MarkedTokens(token_names(batch), names, labels, confidence, colour_numbers(layers[-1].classes))
+
+
+def model_html(model: "CRF") -> str:
+    if "network_" not in vars(model):
+        return notebook_html(element("p", element("code", printable(repr(model), 400)), " is not fitted yet."))
+    network, report = model.network_, model.report_
+    heading = (
+        f" with {len(network.weights):,} weights; objective {report['objective']:,.2f} "
+        f"after {report['iterations']} iterations ({report['stop']})"
+    )
+    layers = [
+        element(
+            "p",
+            element("b", f"{printable(layer.name)} ({len(layer.classes):,}): "),
+            ", ".join(map(printable, layer.classes[:MOST_NAMED])) + ", …" * (len(layer.classes) > MOST_NAMED),
+        )
+        for layer in network.structure.layers
+    ]
+    rows = [
+        [
+            template.name,
+            ", ".join(template.layers),
+            Cell(f"{sum(potential.size for potential in own):,}"),
+            Cell(str(len(template.features))),
+            ", ".join(map(repr, template.features[:3])) + ", …" * (len(template.features) > 3),
+        ]
+        for template, own in zip(network.structure.templates, network.potentials)
+    ]
+    table = html_table([["template", "layers", "weights", "features", ""], *rows])
+    return notebook_html(element("p", element("b", type(model).__name__), heading), *layers, table)

@@ -1,0 +1,97 @@
+"""The features that speak most for, or against, each label."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from gmcrf.formats.display import element, html_table, notebook_html, printable, signed, text_table
+from gmcrf.graph.arrays import Array
+from gmcrf.inference.posterior import check_count
+from gmcrf.model.network import Network, Structure, Weight
+from gmcrf.model.shelves import LINEAR, cells_named, members_of, only_template, shelves, templates_named
+
+SHOWN = 40  # labels
+
+
+class Strongest(dict[Any, list[Weight]]):
+    """Weights by label, or by tuple of labels. Those that serve all labels at once are under ()."""
+
+    def _tables(self) -> list[tuple[str, list[list[Any]]]]:
+        shown = list(self.items())[:SHOWN]
+        largest = max((abs(w.value) for _, weights in shown for w in weights if w.value > -np.inf), default=0)
+        tables = []
+        for key, weights in shown:
+            labels = key if len(weights[0].labels) != 1 else (key,)
+            rows = [
+                [signed(w.value, largest), w.feature, "" if w.labels == labels else _joined(w.labels)] for w in weights
+            ]
+            tables.append((_joined(labels) or "all labels", rows))
+        return tables
+
+    def _note(self) -> str:
+        return f"… and {len(self) - SHOWN:,} more labels" if len(self) > SHOWN else "" if self else "no weights"
+
+    def __repr__(self) -> str:
+        blocks = ["\n  ".join([printable(title), *text_table(rows)]) for title, rows in self._tables()]
+        return "\n".join(filter(None, [*blocks, self._note()]))
+
+    def _repr_html_(self) -> str:
+        cards = [
+            element("div", element("b", printable(title)), html_table(rows, header=False))
+            for title, rows in self._tables()
+        ]
+        grid = element("div", *cards, style="display:flex;flex-wrap:wrap;gap:12px 24px")
+        return notebook_html(grid, element("p", self._note()))
+
+
+def _joined(labels: tuple[Any, ...]) -> str:
+    return " → ".join(map(str, labels))
+
+
+def strongest(network: Network, n: int, label: Any, against: bool, name: str, layer: Any) -> Strongest:
+    check_count(n, 1)
+    structure = network.structure
+    template = only_template(structure, templates_named(structure, name, layer), f"template {name!r}")
+    members = members_of(structure, template)
+    wanted = None
+    if label is not None:
+        wanted = cells_named(structure, template, label if len(members) > 1 and isinstance(label, tuple) else (label,))
+        if not wanted:
+            raise ValueError(f"{name} scores no {'label' if len(members) == 1 else 'tuple of labels'} {label!r}")
+
+    sign, found = -1 if against else 1, defaultdict(list)
+    for shelf in shelves(network):
+        if shelf.template == template and isinstance(shelf.potential, LINEAR):
+            cells, strengths = getattr(shelf.potential, "cells", None), sign * shelf.weights
+            if wanted is not None:
+                strengths = np.where(cells is not None and np.isin(cells, wanted), strengths, 0)
+            groups = np.full(len(strengths), -1) if cells is None else _class_cells(structure, template, cells)
+            places = _top_of_each(groups, strengths, n)
+            for group, weight in zip(groups[places].tolist(), shelf.listed(structure, places)):
+                found[group].append(weight)
+
+    def key(group: int) -> Any:
+        classes = () if group < 0 else np.unravel_index(group, [len(layer.classes) for layer in members])
+        labels = tuple(layer.classes[number] for layer, number in zip(members, classes))
+        return labels[0] if len(labels) == 1 else labels
+
+    ranked = {key(group): sorted(found[group], key=lambda w: -sign * w.value)[:n] for group in sorted(found)}
+    if len(members) == 1:
+        return Strongest(ranked)
+    return Strongest(sorted(ranked.items(), key=lambda item: -sign * item[1][0].value))
+
+
+def _class_cells(structure: Structure, template: int, cells: Array) -> Array:
+    """From cells in the table of states, to cells in the table of labels."""
+    members, states = members_of(structure, template), np.unravel_index(cells, structure.shapes[template])
+    classes = tuple(layer.label_of[own] for layer, own in zip(members, states))
+    return np.asarray(np.ravel_multi_index(classes, [len(layer.classes) for layer in members]))
+
+
+def _top_of_each(groups: Array, strengths: Array, n: int) -> Array:
+    """The rising places of each group's n largest strengths above 0."""
+    order = np.flatnonzero(strengths > 0)
+    order = order[np.lexsort((-strengths[order], groups[order]))]
+    ranks = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return np.sort(order[ranks < n])

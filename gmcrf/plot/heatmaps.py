@@ -1,0 +1,238 @@
+"""Tables of numbers as colours: transitions, marginals and confusions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from gmcrf.formats.confusion import Confusion
+from gmcrf.formats.display import printable
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.scopes import Family, Runs
+from gmcrf.inference.factor_graph import FactorGraph
+from gmcrf.inference.labels import layer_number
+from gmcrf.model.cliques import Cliques
+from gmcrf.model.crf import CRF
+from gmcrf.model.explainable import one_input
+from gmcrf.model.shelves import members_of, only_template, shared_scores, states_of, templates_named
+from gmcrf.model.showing import prediction, token_names
+from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, inches, literal, set_title, shortened
+
+MOST = 30  # rows or columns of labels
+MOST_TOKENS = 60
+LONGEST_NAME = 100
+CELL = (0.36, 0.26)  # inches
+
+
+def transitions(
+    model: CRF,
+    template: str | None = None,
+    *,
+    layer: str | tuple[str, ...] | None = None,
+    labels: Sequence[Any] | None = None,
+    most: int = MOST,
+    ax: Axes | None = None,
+) -> Axes:
+    """The weights that a template gives each tuple of labels, whatever the input. Forbidden tuples are grey.
+
+    By default it is the first template that joins labels. Of many labels it shows the `most` with the largest
+    weights, or the given `labels`. Of three or more members, the last has the columns.
+    """
+    structure = model.network_.structure
+    joining = [t for t in templates_named(structure, template, layer) if len(structure.shapes[t]) > 1]
+    number = only_template(structure, joining[: 1 if template is None else None], "template that joins labels")
+    members, scores = members_of(structure, number), shared_scores(model.network_, number)
+    for label in labels or ():
+        if not any(states_of(member, label) for member in members):
+            raise ValueError(f"the model has no label {label!r}")
+    states = [
+        sorted(
+            {state for label in labels or () for state in states_of(member, label)} or range(len(member.by_state)),
+            key=lambda state: _by_type(member.state_names[state]),
+        )
+        for member in members
+    ]
+    table = scores[np.ix_(*states)].reshape(-1, len(states[-1]))
+    strengths = np.square(np.where(np.isfinite(table), table, 0))
+    by_row, by_column = strengths.sum(axis=1), strengths.sum(axis=0)
+    if len(members) == 2 and members[0] is members[1]:
+        by_row = by_column = by_row + by_column
+    rows, columns = (
+        _largest(own, most if labels is None else max(most, len(by_column))) for own in (by_row, by_column)
+    )
+
+    def names(member: int, places: Array) -> list[str]:
+        return shortened(members[member].state_names[states[member][place]] for place in places)
+
+    leading = np.unravel_index(rows, [len(own) for own in states[:-1]])
+    row_names = [" → ".join(parts) for parts in zip(*(names(*own) for own in enumerate(leading)))]
+    shown = table[np.ix_(rows, columns)]
+    limit = np.abs(shown[np.isfinite(shown)]).max(initial=0) or 1
+    ax = _heatmap(ax, shown / limit, row_names, names(-1, columns), lambda i, j: _tenths(shown[i, j]))
+    title = f"Weights of {printable(structure.templates[number].name)}"
+    title += f": the strongest {len(rows)} of {len(table):,} rows" * (len(rows) < len(table))
+    _describe(ax, title + "; grey is forbidden" * bool(np.isinf(shown).any()), *_roles(structure.templates[number]))
+    return ax
+
+
+def _by_type(name: Any) -> tuple[Any, ...]:
+    """An order that keeps the tags of one span type together."""
+    if not isinstance(name, str):
+        return (0, name) if isinstance(name, int | float) else (1, str(name))
+    return (2, name[2:].partition(" (")[0], name) if name[1:2] == "-" else (1, name)
+
+
+def _roles(template: Cliques) -> tuple[str, str]:
+    if len(set(template.layers)) > 1:
+        return " → ".join(template.layers[:-1]), template.layers[-1]
+    known: dict[Any, tuple[str, str]] = {
+        Runs(template.scopes.arity): ("previous", "current"),
+        Family(True, False): ("parent", "child"),
+        Family(False, True): ("child", "next child"),
+        Family(True, True): ("parent → child", "next child"),
+    }
+    return known.get(template.scopes, ("first", "last"))
+
+
+def _tenths(value: float) -> str:
+    return f"{value:.1f}" if 0.05 <= abs(value) < 9.95 else f"{value:.0f}" if 1 < abs(value) < np.inf else ""
+
+
+def marginals(
+    model: CRF | FactorGraph,
+    x: Any = None,
+    *,
+    layer: str | None = None,
+    start: int = 0,
+    most: int = MOST,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each token's probability of each label, in per cent, with a frame round the best labelling.
+
+    It shows 60 tokens from `start`, and the `most` likely labels that reach 1% at any. For a FactorGraph, `x` is
+    the evidence, if there is any.
+    """
+    if isinstance(model, FactorGraph):
+        tokens, classes, table, best = _of_variables(model, x, start)
+        count = model.n_variables
+    else:
+        layers, batch = model.network_.structure.layers, one_input(model, x)
+        number, found, count = layer_number(layers, layer), prediction(model.network_, batch), batch.size
+        window, classes = window_of(start, MOST_TOKENS, count), layers[number].classes
+        tokens, table = token_names(batch)[window], found.marginals[number][window]
+        best = list(map(classes.index, found.labels[number][window]))
+    peaks = table.max(axis=0)
+    peaks[best] += 1
+    columns = _largest(peaks, min(most, np.count_nonzero(peaks >= 0.01))).tolist()
+    if len(columns) > 12:  # as the best labelling meets them, which keeps it near the diagonal
+        columns.sort(key=lambda column: best.index(column) if column in best else table[:, column].argmax())
+    elif not isinstance(model, FactorGraph):
+        columns.sort(key=lambda column: _by_type(classes[column]))
+    shown = table[:, columns]
+    names = shortened(classes[column] for column in columns)
+    ax = _heatmap(ax, shown, tokens, names, lambda i, j: f"{100 * shown[i, j]:.0f}" * bool(shown[i, j] >= 0.005))
+    for row, column in enumerate(best):
+        if column in columns:
+            corner = (columns.index(column) - 0.5, row - 0.5)
+            ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor=INK, linewidth=1.2, zorder=3, clip_on=False))
+    title = "Marginals, %" + f": {start} to {start + len(tokens) - 1} of {count:,}" * (len(tokens) < count)
+    _describe(ax, title, "", f"{len(columns)} of {len(classes):,} labels" * (len(columns) < len(classes)))
+    return ax
+
+
+def window_of(start: int, length: int, count: int) -> slice:
+    if not 0 <= start < count:
+        raise ValueError(f"start is {start}, but there are {count:,} positions" if count else "the input is empty")
+    return slice(start, min(start + length, count))
+
+
+def _of_variables(graph: FactorGraph, evidence: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int]]:
+    """(variables, states, marginals, each variable's best column). States of one name share a column."""
+    ids, posterior = range(graph.n_variables)[window_of(start, MOST_TOKENS, graph.n_variables)], graph.infer(evidence)
+    variables, best = graph._variables, posterior.best()
+    states = [variables.state_names.get(v, range(variables.states[v])) for v in ids]
+    column_of = {state: n for n, state in enumerate(dict.fromkeys(state for own in states for state in own))}
+    table = np.zeros((len(ids), len(column_of)))
+    for row, variable, own in zip(table, ids, states):
+        row[[column_of[state] for state in own]] = posterior.marginals[variable]
+    return (
+        list(map(variables.name, ids)),
+        list(column_of),
+        table,
+        [column_of[own[best[v]]] for v, own in zip(ids, states)],
+    )
+
+
+def confusion(scores: Mapping[str, Any], *, most: int = MOST, ax: Axes | None = None) -> Axes:
+    """The confusion table of what `evaluate` gives. Of many labels it shows the `most` that are most confused."""
+    counts = scores if isinstance(scores, Confusion) else scores.get("confusion")
+    if not counts:
+        raise ValueError("give what evaluate returns for one layer, with at least one label scored")
+    table = Confusion.of(((gold, other), n) for gold, row in counts.items() for other, n in row.items())
+    names = table.labels
+    involved = dict.fromkeys(names, 0)
+    for gold, other, count in table.mistakes():
+        involved[gold] += count
+        involved[other] += count
+    shown = [names[n] for n in _largest(np.array(list(involved.values())), most)]
+    cells = np.array([[table[gold][other] for other in shown] for gold in shown])
+    right = np.eye(len(shown), dtype=bool)
+    shades = np.where(right, 0.3 * (cells > 0), -np.sqrt(cells / cells[~right].max(initial=1)))
+    ax = _heatmap(ax, shades, shortened(shown), shortened(shown), lambda i, j: _count(cells[i, j]))
+    title = "Confusion" + f": the {len(shown)} most confused of {len(names):,} labels" * (len(shown) < len(names))
+    _describe(ax, title, "gold", "predicted")
+    return ax
+
+
+def _count(count: int) -> str:
+    return (
+        ""
+        if not count
+        else str(count)
+        if count < 1e4
+        else f"{count / 1e3:.0f}k"
+        if count < 1e6
+        else f"{count / 1e6:.0f}M"
+    )
+
+
+def _largest(strengths: Array, most: int) -> Array:
+    """Their places, in rising order."""
+    if most < 1:
+        raise ValueError(f"most must be at least 1, not {most}")
+    return np.sort(np.argsort(-strengths, kind="stable")[:most])
+
+
+def _heatmap(
+    ax: Axes | None, shades: Array, rows: Sequence[Any], columns: Sequence[Any], text: Callable[[int, int], str]
+) -> Axes:
+    """`shades` run from -1 to 1."""
+    row_names, column_names = ([printable(name, LONGEST_NAME) for name in own] for own in (rows, columns))
+    is_upright = inches(column_names) < 1.6 * CELL[0]
+    cell = max(CELL[0], (inches(column_names) + 0.08) * is_upright, 3.2 / max(len(columns), 4))
+    width = max(len(columns) * cell + inches(row_names) + 0.6, 4)
+    ax = axes(ax, width, len(rows) * CELL[1] + inches(column_names) * (not is_upright) + 0.9)
+    ax.imshow(np.ma.masked_invalid(shades), cmap=SIGNED, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
+    style = literal()
+    ax.set_xticks(range(len(columns)), column_names, rotation=0 if is_upright else 90, **style)
+    ax.set_yticks(range(len(rows)), row_names, **style)
+    ax.tick_params(length=0)
+    ax.grid(False)
+    ax.spines[:].set_color("#dddddd")
+    ax.hlines(np.arange(len(rows) - 1) + 0.5, -0.5, len(columns) - 0.5, color="#eeeeee", linewidth=0.6)
+    ax.vlines(np.arange(len(columns) - 1) + 0.5, -0.5, len(rows) - 0.5, color="#eeeeee", linewidth=0.6)
+    for i, j in np.ndindex(shades.shape):
+        if written := text(i, j):
+            colour = "white" if abs(shades[i, j]) > 0.7 else INK
+            ax.text(
+                j, i, written, ha="center", va="center_baseline", color=colour, fontsize=POINTS - 1.5, in_layout=False
+            )
+    return ax
+
+
+def _describe(ax: Axes, title: str, rows: str, columns: str) -> None:
+    set_title(ax, title)
+    ax.set_ylabel(printable(rows), **literal(POINTS + 1))
+    ax.set_xlabel(printable(columns), **literal(POINTS + 1))
