@@ -71,7 +71,7 @@ class _Repair(NamedTuple):
         for k, (mark, own) in enumerate(zip(gold.marks, ranges)):
             if min(own) < 0:
                 continue
-            if own != mark[:2]:
+            if own != mark[:2] and ranges != readings.get(gold.usual):  # the tool's own way needs no repair
                 self._note(f"offsets that counted {name} were converted", mark, f"to {own}")
             differing = [other for other in rivals if self._words(readings[other][k]) not in ("", self._words(own))]
             if differing and not quotes(mark, self.text, *own):

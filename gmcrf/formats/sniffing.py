@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import IO, cast
 
-from gmcrf.formats import inline
+from gmcrf.formats import attributes, inline
 from gmcrf.formats.files import Source, name_of
 from gmcrf.graph.tokenizers import tokenize
 
@@ -43,7 +43,7 @@ class _Rewound(io.BufferedIOBase):
 
 
 def sniff(source: Source, encoding: str = "utf-8") -> tuple[str | None, Source]:
-    """The format, "json", "inline" or None, and the source to read from instead. A pipe is read once."""
+    """The format, "json", "inline", "crfsuite" or None, and the source to read from instead. A pipe is read once."""
     if not isinstance(source, str | os.PathLike):
         head, source = _peek(source, owned=False)
     elif os.path.isdir(source):
@@ -61,6 +61,8 @@ def sniff(source: Source, encoding: str = "utf-8") -> tuple[str | None, Source]:
         _JSON_OPENING.match(text) and not _ROW_ENDING.match(text)
     ):
         return "json", source
+    if attributes.recognises(text):
+        return "crfsuite", source
     return "inline" if _has_tags(text) and not _is_table(text) else None, source
 
 

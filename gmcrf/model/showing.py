@@ -34,6 +34,7 @@ def token_names(batch: Sequences) -> list[str]:
 
 
 def _name(token: Any) -> str | None:
+    token = token.as_dict() if hasattr(token, "as_dict") else token
     if isinstance(token, Mapping):
         token = [*(token.get(key) for key in NAMING_KEYS), *token.values()]
     choices = token if isinstance(token, list | tuple) else [token]
@@ -154,14 +155,17 @@ def marked_tokens(network: Network, batch: Sequences) -> MarkedTokens:
     return MarkedTokens(token_names(batch), names, labels, confidence, colour_numbers(layers[-1].classes))
 
 
+def training_note(report: Mapping[str, Any]) -> str:
+    if not report["iterations"] and not report["objective"]:  # it was made or imported, not trained
+        return report["stop"]
+    return f"objective {report['objective']:.2f} after {report['iterations']} iterations ({report['stop']})"
+
+
 def model_html(model: "CRF") -> str:
     if "network_" not in vars(model):
         return notebook_html(element("p", element("code", printable(repr(model), 400)), " is not fitted yet."))
     network, report = model.network_, model.report_
-    heading = (
-        f" with {len(network.weights):,} weights; objective {report['objective']:,.2f} "
-        f"after {report['iterations']} iterations ({report['stop']})"
-    )
+    heading = f" with {len(network.weights):,} weights; {training_note(report)}"
     layers = [
         element(
             "p",

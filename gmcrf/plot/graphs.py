@@ -224,7 +224,8 @@ def _drawn(
         colour = FACTOR_COLOURS[number % len(FACTOR_COLOURS)]
         lines = [line for _, lines in own for line in lines]
         ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9, alpha=0.6))
-        squares.append(ax.scatter(*np.transpose([at for at, _ in own]), marker="s", s=26, color=colour, zorder=2.5))
+        xs, ys = np.transpose([at for at, _ in own])
+        squares.append(ax.scatter(xs, ys, marker="s", s=26, color=colour, zorder=2.5))
     for box, (x, y), size, colour in zip(boxes, places, sizes, _colours(boxes)):
         x, align = (x - size[0] / 2 + 0.05, "left") if box.is_flat else (x, "center")
         frame = {"boxstyle": "round,pad=0.35", "facecolor": colour, "edgecolor": GREY, "linewidth": 0.8}

@@ -125,7 +125,7 @@ def marginals(
         best = list(map(classes.index, found.labels[number][window]))
     peaks = table.max(axis=0)
     peaks[best] += 1
-    columns = _largest(peaks, min(most, np.count_nonzero(peaks >= 0.01))).tolist()
+    columns = _largest(peaks, min(most, int((peaks >= 0.01).sum()))).tolist()
     if len(columns) > 12:  # as the best labelling meets them, which keeps it near the diagonal
         columns.sort(key=lambda column: best.index(column) if column in best else table[:, column].argmax())
     elif not isinstance(model, FactorGraph):

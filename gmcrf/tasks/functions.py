@@ -16,7 +16,8 @@ from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees
 from gmcrf.model.crf import CRF
-from gmcrf.tasks.recipes import edges, fitted, refuse_label
+from gmcrf.tasks.recipes import Fit, edges, fitted, refuse_label, task_of
+from gmcrf.tasks.sources import to_tag, with_trees
 from gmcrf.templates import (
     Nodes,
     bias,
@@ -125,12 +126,13 @@ def train(
     encoding: str = "utf-8",
     structure: str | None = None,
     label: str | None = None,
+    fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
     refuse_label(label, "function tags are part of each phrase's label")
     model = tagger(structure or STRUCTURE, **params)
     held_out = () if dev is None else examples(_with_gold(dev, encoding))
-    model = fitted(model, *examples(_with_gold(source, encoding)), *held_out)
+    model = fit(model, *examples(_with_gold(source, encoding)), *held_out)
     model.task_ = {"name": "functions"}
     return model
 
@@ -138,19 +140,20 @@ def train(
 def tag(
     model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
 ) -> None:
+    task_of(model, "functions")
     if confidence:
         raise DataError("--confidence: brackets have no place for it; use predict_marginals from Python")
-    write(tagged(model, read_brackets(source, encoding)).encode())
+    if (given := to_tag(source, write)) is not None:
+        write(tagged(model, read_brackets(given, encoding)).encode())
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
+    task_of(model, "functions")
     return scores(model, _with_gold(source, encoding))
 
 
 def _with_gold(source: Source, encoding: str) -> Brackets:
-    brackets = read_brackets(source, encoding)
-    if not brackets.nodes.size:
-        raise DataError(f"{name_of(source)}: the file has no trees")
+    brackets = read_brackets(with_trees(source), encoding)
     if all(_tag_set(label) == UNTAGGED for label in brackets.nodes.columns["label"].types):
         raise DataError(f"{name_of(source)}: no phrase has a function tag, such as the SBJ of NP-SBJ")
     return brackets

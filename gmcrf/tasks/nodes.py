@@ -1,7 +1,5 @@
 """Labelling every node of a tree: of XML and HTML, whose labels are held in attributes, or of brackets."""
 
-import io
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from itertools import islice, pairwise
@@ -30,7 +28,8 @@ from gmcrf.potentials.tree_features import (
     position,
     right,
 )
-from gmcrf.tasks.recipes import edges, fitted, refuse_label, task_of
+from gmcrf.tasks.recipes import Fit, edges, fitted, refuse_label, task_of
+from gmcrf.tasks.sources import BLANK, held, to_tag, with_trees
 
 STRUCTURES = {"markup": "parent-child", "brackets": "independent"}  # docs/trees.md compares them
 TUNED: dict[str, dict[str, Any]] = {
@@ -75,6 +74,7 @@ def read(
     source: Source, label: str | None = None, hidden: Sequence[str] = (), encoding: str | None = None
 ) -> tuple[Trees, list[list[str]]]:
     """(trees, labels) of brackets; or, given the `label` attribute, of an XML or HTML file or a folder of them."""
+    source = with_trees(source)
     if label is not None:
         pages = list(read_pages(source, label, hidden, encoding=encoding))
         return Trees.of([page.tree for page in pages]), [page.labels for page in pages]
@@ -100,15 +100,9 @@ def _phrases(brackets: Brackets) -> Trees:
 
 def _recognised(source: Source) -> tuple[str, Source]:
     """(the format, a source that can still be read from its start)."""
-    if isinstance(source, str | os.PathLike):
-        if os.path.isdir(source) or name_of(source).lower().endswith(SUFFIXES):
-            return "markup", source
-        with open(source, "rb") as file:
-            return _recognised(file)
-    data = source.read()
-    again: Any = io.BytesIO(data)
-    again.name = name_of(source)
-    return "markup" if data.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<") else "brackets", again
+    data, source = held(source)
+    is_markup = data is None or name_of(source).lower().endswith(SUFFIXES) or data.lstrip(BLANK).startswith(b"<")
+    return "markup" if is_markup else "brackets", source
 
 
 def train(
@@ -118,10 +112,11 @@ def train(
     encoding: str | None = None,
     structure: str | None = None,
     label: str | None = None,
+    fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
     """`label` names the attribute with the labels and then, after commas, any others to hide from features."""
-    format, source = _recognised(source)
+    format, source = _recognised(with_trees(source))
     if format == "brackets":
         refuse_label(label, f"{name_of(source)}: this is not XML or HTML, so it has no attributes")
     attribute, *hidden = [None] if format == "brackets" else map(str.strip, (label or "label").split(","))
@@ -129,9 +124,9 @@ def train(
     model = labeller(None, structure, format, **params)
     X, y = read(source, **settings, encoding=encoding)
     if all(one == NO_LABEL for labels in y for one in labels):
-        cause = f"no node has a label in the attribute {attribute!r}; name it with --label" if y else "it has no trees"
+        cause = f"no node has a label in the attribute {attribute!r}; name it with --label"
         raise DataError(f"{name_of(source)}: {cause}")
-    fitted(model, X, y, *(() if dev is None else read(dev, **settings, encoding=encoding)))
+    model = fit(model, X, y, *(() if dev is None else read(dev, **settings, encoding=encoding)))
     model.task_ = {"name": "nodes", **settings}
     return model
 
@@ -154,16 +149,18 @@ def tag(
     model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str | None = None, confidence: bool = False
 ) -> None:
     """Write the input back with the predicted labels in place of its own."""
-    settings = _settings(model)
+    settings, given = _settings(model), to_tag(source, write)
+    if given is None:
+        return
     if settings["label"] is not None:
-        page, *others = islice(read_pages(source, **settings, encoding=encoding), 2)
+        page, *others = islice(read_pages(given, **settings, encoding=encoding), 2)
         if others:
             raise DataError(
                 f"{name_of(source)}: the folder has several pages, but the output is one document; tag each file"
             )
         write(page.relabelled(*_predicted(model, [page.tree], confidence)))
         return
-    brackets = read_brackets(source, encoding or "utf-8")
+    brackets = read_brackets(given, encoding or "utf-8")
     labels, probabilities = _predicted(model, _phrases(brackets), confidence)
     if probabilities is not None:
         labels = [f"{label}:{probability:.4f}" for label, probability in zip(labels, probabilities)]

@@ -3,7 +3,9 @@
 from heapq import nlargest
 from typing import Any
 
+from gmcrf.formats.display import printable
 from gmcrf.model.crf import CRF
+from gmcrf.model.showing import training_note
 
 
 def summary(model: CRF, top: int) -> dict[str, Any]:
@@ -37,14 +39,15 @@ def as_text(found: dict[str, Any]) -> str:
         f"span scheme: {found['scheme'] or 'none'}",
         "parameters: " + ", ".join(f"{name}={value}" for name, value in found["params"].items()),
         f"weights: {found['active']:,} active of {found['weights']:,}",
-        f"training: objective {found['objective']:.2f} after {found['iterations']} iterations ({found['stop']})",
+        f"training: {training_note(found)}",
     ]
     for template in found["templates"]:
         lines += ["", f"{template['name']}: {template['active']:,} weights"]
         lines += [f"  {feature}" for feature in template["features"]]
         lines += ["  strongest:"] * bool(template["strongest"])
         lines += [
-            f"  {weight['weight']:+8.3f}  {' -> '.join(map(str, weight['labels'])):<24}  {weight['feature']}"
+            f"  {weight['weight']:+8.3f}  {' -> '.join(map(str, weight['labels'])):<24}  "
+            + printable(weight["feature"], 400)
             for weight in template["strongest"]
         ]
     return "\n".join(lines)

@@ -96,8 +96,13 @@ def test_doccano_counts_utf16_both_ways():
     row = {"id": 4, "text": "😀去北京了\ud83d", "label": [[3, 5, "L"]], "meta": {"a": 1}}
     with pytest.warns(DataWarning) as caught:
         texts, spans = read_spans(stream(lines(row)))
-    assert spans == checked_spans(texts, spans) == [[(2, 4, "L")]] and "two ways" in str(caught[1].message)
-    assert json.loads(tagged(lines(row), spans[0])) == row
+    assert spans == checked_spans(texts, spans) == [[(2, 4, "L")]] and "two ways" in str(caught.pop().message)
+    assert not caught.list and json.loads(tagged(lines(row), spans[0])) == row
+
+
+def test_a_tools_own_counting_is_no_repair():
+    rows = [{"text": "😀 Hi Ann 😀 and Bob", "label": [[6, 9, "P"], [17, 20, "P"]]}]
+    assert read_spans(stream(lines(*rows)))[1] == [[(5, 8, "P"), (15, 18, "P")]]
 
 
 def test_label_studio_annotations():

@@ -86,7 +86,7 @@ def test_brackets(run):
         ("train.txt --label slot", "", "not XML or HTML"),
         ("bad", "<a>\n<b></a>", "bad, line 2: malformed XML"),
         ("bad", "(a b)\n(a (b c)", "bad, line 2"),
-        ("bad", "", "bad: it has no trees"),
+        ("bad", "", "bad: the file has no trees"),
         ("missing.xml", "", "missing.xml"),
     ],
 )

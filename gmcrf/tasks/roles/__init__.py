@@ -15,13 +15,14 @@ from gmcrf.graph.trees import Tree, Trees, WholeTrees
 from gmcrf.model.cliques import Nodes
 from gmcrf.model.crf import CRF
 from gmcrf.model.network import Network
-from gmcrf.tasks.recipes import edges, fitted, refuse_label
+from gmcrf.tasks.recipes import Fit, edges, fitted, refuse_label
 from gmcrf.tasks.roles.answers import Argument, Predicate, answers, packed_words
 from gmcrf.tasks.roles.candidates import instances
 from gmcrf.tasks.roles.columns import Lexicon, described, lexicon_of, marked
 from gmcrf.tasks.roles.features import OF_CANDIDATES, OF_PREDICATES
 from gmcrf.tasks.roles.labelling import Found, Labeller, schemes_of, word_trees
 from gmcrf.tasks.roles.scoring import score, score_predicates
+from gmcrf.tasks.sources import to_tag, with_trees
 
 __all__ = ["Argument", "Predicate", "evaluate", "predict", "tag", "train"]
 
@@ -38,21 +39,22 @@ def train(
     encoding: str = "utf-8",
     structure: str | None = None,
     label: str | None = None,
+    fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
     """A model of roles, with a classifier that finds predicates. `params` are those of `gmcrf.CRF`."""
     refuse_label(label, "roles are read from their own columns")
-    gold = read_roles(source, encoding, gold=True).propositions
+    gold = read_roles(with_trees(source), encoding, gold=True).propositions
     kind, lexicon = gold.syntax.kind, lexicon_of(gold)
     templates = [Nodes(OF_CANDIDATES[kind]), *edges(structure or STRUCTURES[kind])]
     data: tuple[Any, ...] = examples(gold, lexicon)
     if dev is not None:
-        held_out = read_roles(dev, encoding, gold=True).propositions
+        held_out = read_roles(with_trees(dev), encoding, gold=True).propositions
         if held_out.syntax.kind != kind:
             raise DataError(f"{name_of(dev)}: these are {held_out.syntax.kind} trees, but training is on {kind} trees")
         data += examples(held_out, lexicon)
     finder = _finder(gold, described(gold.syntax, lexicon), params.get("n_jobs"))
-    model = fitted(CRF(templates, **TUNED | params), *data)
+    model = fit(CRF(templates, **TUNED | params), *data)
     schemes = {name: sorted(counts) for name, counts in schemes_of(gold.syntax).items()}
     model.task_ = {"name": "roles", "trees": kind, "schemes": schemes, "lexicon": lexicon, "finder": finder}
     return model
@@ -106,7 +108,9 @@ def tag(
     model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
 ) -> None:
     """Write the file back with predicted role columns. With `confidence`, a role reads ARG0:0.9871."""
-    file = read_roles(source, encoding)
+    if (given := to_tag(source, write)) is None:
+        return
+    file = read_roles(given, encoding)
     found, _, probabilities = _found(model, file.propositions)
     if confidence:
         roles = [f"{role}:{probability:.4f}" for role, probability in zip(found.arguments.roles, probabilities)]
@@ -116,7 +120,7 @@ def tag(
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
     """Scores with the file's predicates; and with the model's own, `end_to_end_f1` and `predicate_f1`."""
-    gold = read_roles(source, encoding, gold=True).propositions
+    gold = read_roles(with_trees(source), encoding, gold=True).propositions
     labeller = Labeller(model, gold.syntax)
     own = labeller.roles(labeller.predicates(gold.unlabelled)).propositions
     scores = score(gold, labeller.roles(gold.predicates).propositions)

@@ -1,0 +1,43 @@
+"""Files of trees, read whole. An empty one is an error to learn from or to score, and is passed on when tagged."""
+
+import io
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gmcrf.errors import DataError
+from gmcrf.formats.files import Source, name_of
+
+BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and spaces, in UTF-8 or UTF-16
+
+
+def held(source: Source) -> tuple[bytes | None, Source]:
+    """(its bytes, or None for a folder; a source that can still be read from its start)."""
+    if not isinstance(source, str | os.PathLike):
+        data = source.read()
+    elif os.path.isdir(source):
+        return None, source
+    else:
+        data = Path(source).read_bytes()
+    if isinstance(data, str):
+        raise DataError(f"{name_of(source)}: give a path, or a file opened in binary mode")
+    again: Any = io.BytesIO(data)
+    again.name = name_of(source)
+    return data, again
+
+
+def with_trees(source: Source) -> Source:
+    data, source = held(source)
+    if data is not None and not data.lstrip(BLANK):
+        raise DataError(f"{name_of(source)}: the file has no trees")
+    return source
+
+
+def to_tag(source: Source, write: Callable[[bytes], Any]) -> Source | None:
+    """None if it was empty, and has been written."""
+    data, source = held(source)
+    if data is None or data.lstrip(BLANK):
+        return source
+    write(data)
+    return None
