@@ -10,7 +10,7 @@ from gmcrf.errors import DataError
 
 BYTES_PER_WEIGHT = 72  # L-BFGS's fifteen float32 vectors, and the weight's step size and place
 CORPUS_SHARE = 1 / 8  # of the memory, the packed corpus takes at most this, and is mapped from files beyond
-CORPUS_MOST = 1 << 29  # since mapped files are nearly as fast
+CORPUS_MOST = 1 << 28  # since mapped files are nearly as fast
 _UNITS = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -56,6 +56,7 @@ class Shard:
 
     def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
         self._waiting, self._room = Store(packing.room), packing.room
+        release_memory()
 
         def keep(array: Array) -> Array:
             return self._waiting.keep(self.noting(array) if packing.digested else array)
