@@ -17,7 +17,7 @@ from common import data, duration, peak_megabytes, timed
 import gmcrf
 
 RARE = 5  # occurrences; such words are an eighth of the tokens
-ITERATIONS = 20
+ITERATIONS = 30
 
 
 def corpus(folder, copies):
@@ -56,15 +56,13 @@ def dask(folder):
     from distributed import Client, LocalCluster
 
     path, tokens = corpus(folder, 10)
-    print(
-        f"| One-thread workers, {tokens:,} tokens | Whole fit | An iteration | Moved an iteration |\n|--:|--:|--:|--:|"
-    )
+    print(f"| One-thread workers, {tokens:,} tokens | Whole fit | An iteration |\n|--:|--:|--:|")
     for workers in (1, 2):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
         with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
             report = fitted(path, client=client)
         times = f"{duration(report['seconds'])} | {duration(report['iteration'])}"
-        print(f"| {workers} | {times} | {8e-6 * report['weights'] * workers:.0f} MB |", flush=True)
+        print(f"| {workers} | {times} |", flush=True)
 
 
 if __name__ == "__main__":

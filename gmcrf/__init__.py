@@ -47,6 +47,11 @@ if TYPE_CHECKING:
     from gmcrf.model.structures import Triangles as Triangles
     from gmcrf.tasks.tagging import tagger as tagger
     from gmcrf.training.lbfgs import LBFGS as LBFGS
+    from gmcrf.training.online import AROW as AROW
+    from gmcrf.training.online import SGD as SGD
+    from gmcrf.training.online import AdaGrad as AdaGrad
+    from gmcrf.training.online import PassiveAggressive as PassiveAggressive
+    from gmcrf.training.online import Perceptron as Perceptron
 
 _PUBLIC = {
     "errors": ["ConvergenceWarning", "DataError", "DataWarning", "ModelFileError", "NotFittedError"],
@@ -72,6 +77,7 @@ _PUBLIC = {
     "model.entities": ["Span"],
     "tasks.tagging": ["tagger"],
     "training.lbfgs": ["LBFGS"],
+    "training.online": ["SGD", "AdaGrad", "Perceptron", "PassiveAggressive", "AROW"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 

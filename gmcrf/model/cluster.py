@@ -4,7 +4,7 @@ import os
 import pickle
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
@@ -19,13 +19,15 @@ from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.pieces import Outline, Pieces, shelved
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.store import Store
-from gmcrf.model.compiling import Gold, Seen, Survey, observe
+from gmcrf.model.compiling import Gold, Seen, Survey
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.shards import EngineUse, Packing, Shard
+from gmcrf.model.shards import EngineUse, Packing, Renumbering, Shard
 from gmcrf.model.streams import Files
 from gmcrf.potentials.census import Counts
+from gmcrf.potentials.extraction import Numbering, Observed
+from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.threads import together
-from gmcrf.training.objective import Example
+from gmcrf.training.objective import Example, shares_of
 
 try:
     import cloudpickle
@@ -38,9 +40,28 @@ MOST_LOSSES = 3  # of one shard's worker during one call
 Stretch = tuple[FilePath, float, float]  # a file, and the fractions of its tokens at which a share begins and ends
 
 
-def _aligned(vector: Array) -> Array:
-    """Dask hands over a view of its message, wherever that begins."""
-    return np.require(vector, requirements="A")
+def _needed(network: Network, numberings: list[Numbering]) -> Array:
+    """A mask of all weights but those of attributes that the numberings lack."""
+    needed = np.ones(len(network.weights), bool)
+    for template, numbering in enumerate(numberings):
+        for potential, share in network.shares(template, needed):
+            if isinstance(potential, SparseWeights):
+                share[:] = np.repeat(numbering.vocabulary.numbers(potential.vocabulary, False) >= 0, potential.lengths)
+    return needed
+
+
+def _translation(own: Numbering, final: Numbering) -> Callable[[Observed], Observed]:
+    has_attributes = own.vocabulary is not None and final.vocabulary is not None
+    numbers = np.append(final.vocabulary.numbers(own.vocabulary, False), np.int32(-1)) if has_attributes else None
+    inner = {number: _translation(nested, final.nested[number]) for number, nested in own.nested.items()}
+
+    def translated(observed: Observed) -> Observed:
+        attributes, vectors, nested = observed
+        if attributes is not None and numbers is not None:
+            attributes = attributes._replace(ids=numbers.take(attributes.ids))
+        return Observed(attributes, vectors, nested | {number: each(nested[number]) for number, each in inner.items()})
+
+    return translated
 
 
 class Keeper:
@@ -74,27 +95,31 @@ class Keeper:
         return self._pieces[number][1]()
 
     def count(self, structure: Structure, gold: Gold, packing: Packing) -> tuple[list[Counts], int]:
-        survey, scratch = Survey(structure), Shard(1)
-        for _ in survey.count(
-            Pieces(self._pieces), gold, packing.tokens, scratch.noting if packing.digested else np.asarray
-        ):
-            pass
-        return survey.counts(), scratch.digest
+        survey = Survey(structure)
+        self._shard.count(survey, Pieces(self._pieces), gold, packing)
+        self._numberings = survey.numberings()
+        return survey.counts(), self._shard.digest
 
-    def compile(
-        self, network: Network, source: Gold | list[Seen], objective: str, packing: Packing
-    ) -> tuple[float, bool]:
-        """From the gold of the files that it has read, or from the client's blocks."""
-        blocks: Any = source
-        if isinstance(source, Gold):
-            batch = Pieces(self._pieces)
-            blocks = observe(network.structure, network.extractors, batch, source, packing.tokens, np.asarray)
-        self._objective = self._shard.take(blocks, network, objective, packing.room)
-        vars(network).pop("extractors", None)  # their memos make room
-        return self._objective.noise, self._objective.exact
+    def hold(self, blocks: list[Seen], numberings: list[Numbering]) -> None:
+        """In place of reading and counting."""
+        self._shard.blocks, self._numberings = blocks, numberings
+
+    def compile(self, network: Network, objective: str, packing: Packing) -> tuple[Array, float, bool]:
+        """Returns a mask of the weights that it needs, and its objective's noise and exactness."""
+        needed = _needed(network, self._numberings)
+        network = network.kept(needed)
+        translations = list(map(_translation, self._numberings, network.numberings()))
+
+        def renumbered(seen: Seen) -> Seen:
+            return seen._replace(observed=[translated(own) for translated, own in zip(translations, seen.observed)])
+
+        self._objective = self._shard.compile(network, renumbered, objective, packing)
+        del self._numberings
+        return needed, self._objective.noise, self._objective.exact
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
-        loss, (total, *others) = self._objective.evaluate(_aligned(weights))
+        # Dask hands over a view of its message, wherever that begins.
+        loss, (total, *others) = self._objective.evaluate(np.require(weights, requirements="A"))
         for gradient in others:
             total += gradient
         return loss, total
@@ -197,38 +222,41 @@ class Cluster:
         busy = [(remote, outlines, y) for remote, (outlines, y) in zip(self._remotes, found) if y]
         self._remotes, self._firsts = [remote for remote, _, _ in busy], offsets_from(len(y) for _, _, y in busy)
         pieces = [(o, partial(remote.ask, "piece", n)) for remote, outlines, _ in busy for n, o in enumerate(outlines)]
-        self._read = Pieces(pieces)
-        return self._read, [labels for _, _, y in busy for labels in y]
+        return Pieces(pieces), [labels for _, _, y in busy for labels in y]
 
     def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
-        self._packing, self._golds = packing, []
-        if self._firsts is None or batch is not self._read:  # the client has the inputs, so it finds their features
+        if self._firsts is None:  # the client has the inputs, so it finds their features
             self._local = Shard(1)
             self._local.count(survey, batch, gold, packing)
             self.digest = self._local.digest
             return
+        shares = []
         for begin, end in pairwise(self._firsts):
-            tokens = slice(batch.offsets[begin], batch.offsets[end])
-            self._golds.append(Gold([layer.part(tokens) for layer in gold.known], gold.weights[begin:end]))
-        counted = self._each("count", [(survey.structure, own, packing) for own in self._golds])
+            known = [layer.part(slice(batch.offsets[begin], batch.offsets[end])) for layer in gold.known]
+            shares.append((survey.structure, Gold(known, gold.weights[begin:end]), packing))
+        counted = self._each("count", shares, remember=True)
         self.digest = hash(tuple(digest for _, digest in counted))
         while counted:
             survey.add(counted.pop(0)[0])
 
-    def compile(self, survey: Survey, network: Network, objective: str) -> "Cluster":
-        sources: Sequence[Any] = self._golds
-        if not sources:
-            blocks, count = list(map(survey.renumbered, self._local.blocks)), len(self._remotes)
-            sources = [blocks[len(blocks) * i // count : len(blocks) * (i + 1) // count] for i in range(count)]
-            del self._local
-        found = self._each("compile", [(network, own, objective, self._packing) for own in sources], remember=True)
-        self.size = network.scorer.size
-        self.noise, self.exact = sum(noise for noise, _ in found), all(exact for _, exact in found)
+    def compile(self, network: Network, renumbered: Renumbering, objective: str, packing: Packing) -> "Cluster":
+        if self._firsts is None:
+            shares = shares_of(list(map(renumbered, self._local.blocks)), len(self._remotes))
+            del self._local, self._remotes[len(shares) :]
+            self._each("hold", [(blocks, network.numberings()) for blocks in shares], remember=True)
+        found = self._each("compile", [(network, objective, packing)] * len(self._remotes), remember=True)
+        masks, noises, exacts = zip(*found)
+        self.size, self.noise, self.exact = network.scorer.size, sum(noises), all(exacts)
+        self._needed = [slice(None) if mask.all() else np.flatnonzero(mask) for mask in masks]
+        self._gradients = [np.zeros(self.size, np.float32) for _ in masks]
         return self
 
     def evaluate(self, weights: Array) -> tuple[float, list[Array]]:
-        losses, gradients = zip(*self._each("evaluate", [(weights,)] * len(self._remotes)))
-        return sum(losses), list(map(_aligned, gradients))
+        def work(i: int) -> float:
+            loss, self._gradients[i][self._needed[i]] = self._remotes[i].ask("evaluate", weights[self._needed[i]])
+            return loss
+
+        return sum(together(work, len(self._remotes))), self._gradients
 
     def engines(self) -> set[EngineUse]:
         return set().union(*self._each("engines", [()] * len(self._remotes)))

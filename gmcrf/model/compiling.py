@@ -27,7 +27,7 @@ from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.base import Block
 from gmcrf.potentials.census import Census, Check, Counts, gold_cells
 from gmcrf.potentials.constraints import Constraint
-from gmcrf.potentials.extraction import Extractor, Observed
+from gmcrf.potentials.extraction import Numbering, Observed
 from gmcrf.potentials.tied import ComputedWeight
 from gmcrf.threads import each
 from gmcrf.training.objective import Example, example
@@ -161,17 +161,6 @@ class Seen(NamedTuple):
     weights: Array
 
 
-def observe(
-    structure: Structure, extractors: list[Extractor], batch: Sequences, gold: Gold, tokens: int, keep: Keep
-) -> Iterator[Seen]:
-    """In blocks of about so many `tokens`. `keep` takes charge of the long arrays."""
-    for part in batch.blocks(tokens):
-        known = [layer.part(batch.tokens_of(part)) for layer in gold.known]
-        graph = structure.graph(part)
-        observed = [_kept(extractor.observe(part, group), keep) for extractor, group in zip(extractors, graph.groups)]
-        yield Seen(part.first, graph, observed, known, gold.weights[part.first - batch.first :][: len(part)])
-
-
 def _kept(observed: Any, keep: Keep) -> Any:
     if not isinstance(observed, Observed):
         return keep(observed) if isinstance(observed, np.ndarray) else observed
@@ -196,13 +185,21 @@ class Survey:
         ]
 
     def count(self, batch: Sequences, gold: Gold, tokens: int, keep: Keep) -> Iterator[Seen]:
+        """In blocks of about so many `tokens`. `keep` takes charge of the long arrays."""
         structure = self.structure
-        extractors = [structure.extractor(t, census.numbering, grow=True) for t, census in enumerate(self._censuses)]
-        for seen in observe(structure, extractors, batch, gold, tokens, keep):
-            _check_labels(structure, batch, seen, self._forbidden)
-            for census, observed, group in zip(self._censuses, seen.observed, seen.graph.groups):
-                census.count(observed, len(group.scopes), gold_cells(group, seen.known, seen.graph.shape(group)))
-            yield seen
+        extractors = [structure.extractor(t, own, grow=True) for t, own in enumerate(self.numberings())]
+        for part in batch.blocks(tokens):
+            known = [layer.part(batch.tokens_of(part)) for layer in gold.known]
+            graph = structure.graph(part)
+            _check_labels(structure, part, graph, known, self._forbidden)
+            observed = [extractor.observe(part, group) for extractor, group in zip(extractors, graph.groups)]
+            for census, own, group in zip(self._censuses, observed, graph.groups):
+                census.count(own, len(group.scopes), gold_cells(group, known, graph.shape(group)))
+            weights = gold.weights[part.first - batch.first :][: len(part)]
+            yield Seen(part.first, graph, [_kept(own, keep) for own in observed], known, weights)
+
+    def numberings(self) -> list[Numbering]:
+        return [census.numbering for census in self._censuses]
 
     def counts(self) -> list[Counts]:
         return [census.counts() for census in self._censuses]
@@ -291,13 +288,14 @@ def even_share(size: int, most: int, threads: int) -> int:
     return -(-size // (threads * -(-size // (most * threads))))
 
 
-def _check_labels(structure: Structure, batch: Sequences, seen: Seen, forbidden: list[Array]) -> None:
-    if any(layer.mask is not None for layer in seen.known):
+def _check_labels(
+    structure: Structure, batch: Sequences, graph: Graph, known: list[Known], forbidden: list[Array]
+) -> None:
+    if any(layer.mask is not None for layer in known):
         return
-    labelling, graph = [layer.values for layer in seen.known], seen.graph
+    labelling = [layer.values for layer in known]
     for template, group, cells in zip(structure.templates, graph.groups, forbidden):
         for clique in np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]):
             scope = group.scopes[clique]
             labels = [structure.layers[k].by_state[labelling[k][v]] for k, v in zip(group.layers, scope)]
-            place = batch.place(batch.offsets[seen.first - batch.first] + scope[-1])
-            raise DataError(f"{place}: {template.name} forbids the gold labels {labels}")
+            raise DataError(f"{batch.place(scope[-1])}: {template.name} forbids the gold labels {labels}")

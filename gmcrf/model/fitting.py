@@ -74,11 +74,12 @@ class Training:
         is_saved = settings.checkpoint is not None
         tokens = even_share(batch.size, structure.block_tokens, ANY_THREADS if is_saved else corpus.threads)
         tokens = min(block_tokens(self._trainer, batch.size) or tokens, structure.block_tokens)
-        corpus.count(survey, batch, gold, Packing(tokens, budget.for_corpus, is_saved))
+        packing = Packing(tokens, budget.for_corpus, is_saved)
+        corpus.count(survey, batch, gold, packing)
         pairs = "all" if lesson.expectations else settings.pairs  # without gold, no pair would be seen
         self._network, step_sizes = survey.network(batch, pairs, settings.min_count, budget.spend)
         start = None if earlier is None else transfer.weights_for(self._network, earlier)
-        objective: Objective = corpus.compile(survey, self._network, settings.objective)
+        objective: Objective = corpus.compile(self._network, survey.renumbered, settings.objective, packing)
         del survey
         if lesson.expectations:
             objective = self._with_expectations(lesson, threads, unit)

@@ -119,12 +119,12 @@ class Network(Cached):
     def _prepared(self) -> list[Any]:
         return self.scorer.prepare(self.weights)
 
+    def numberings(self) -> list[Numbering]:
+        return [_numbering(own, template.features) for own, template in zip(self.potentials, self.structure.templates)]
+
     @cached_property
-    def extractors(self) -> list[Extractor]:
-        return [
-            self.structure.extractor(number, _numbering(own, template.features), grow=False)
-            for number, (template, own) in enumerate(zip(self.structure.templates, self.potentials))
-        ]
+    def _extractors(self) -> list[Extractor]:
+        return [self.structure.extractor(number, own, grow=False) for number, own in enumerate(self.numberings())]
 
     @cached_property
     def span_readers(self) -> list[SpanReader]:
@@ -134,7 +134,7 @@ class Network(Cached):
         if self.structure.on_words and type(batch) is TokenLists and batch.size and isinstance(batch.tokens[0], list):
             raise DataError(f"{batch.place(0)} is a list, but the model reads words; are the lists nested too deep?")
         graph = self.structure.graph(batch)
-        return graph, [extractor.observe(batch, group) for extractor, group in zip(self.extractors, graph.groups)]
+        return graph, [extractor.observe(batch, group) for extractor, group in zip(self._extractors, graph.groups)]
 
     def compile(self, batch: Sequences) -> Block:
         graph, observed = self.observed(batch)
@@ -145,7 +145,10 @@ class Network(Cached):
         return block.engine, self.scorer.tables(block, self._prepared)
 
     def without_zeros(self) -> Self:
-        chosen = self.weights != 0
+        return self.kept(self.weights != 0)
+
+    def kept(self, chosen: Array) -> Self:
+        """With only the weights that the mask chooses."""
         if chosen.all():
             return self
         shares = iter(self.scorer.slices)

@@ -1,7 +1,7 @@
 """The part of a corpus that one process holds, compiled for training."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +13,8 @@ from gmcrf.graph.store import Store
 from gmcrf.model.compiling import Gold, Seen, Survey, example_maker, used_up
 from gmcrf.model.network import Network
 from gmcrf.training.objective import Example, Likelihood, Objective
+
+Renumbering = Callable[[Seen], Seen]  # to the attribute numbers of a network
 
 
 class Packing(NamedTuple):
@@ -39,7 +41,7 @@ class Holder(Protocol):
 
     def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None: ...
 
-    def compile(self, survey: Survey, network: Network, objective: str) -> Objective: ...
+    def compile(self, network: Network, renumbered: Renumbering, objective: str, packing: Packing) -> Objective: ...
 
     def engines(self) -> set[EngineUse]: ...
 
@@ -49,42 +51,32 @@ class Shard:
         self.threads, self.digest = threads, 0
         self.blocks: list[Seen] = []  # between counting and compiling
         self.examples: list[Example] = []
-
-    def noting(self, array: Array) -> Array:
-        self.digest = zlib.crc32(np.ascontiguousarray(array).data, self.digest)
-        return array
+        self._waiting = Store(0)
 
     def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
-        self._waiting, self._room = Store(packing.room), packing.room
+        self._waiting = Store(packing.room)
         release_memory()
 
         def keep(array: Array) -> Array:
-            return self._waiting.keep(self.noting(array) if packing.digested else array)
+            if packing.digested:
+                self.digest = zlib.crc32(np.ascontiguousarray(array).data, self.digest)
+            return self._waiting.keep(array)
 
         for seen in survey.count(batch, gold, packing.tokens, keep):
             self.blocks.append(seen)
             self._waiting.release()
 
-    def compile(self, survey: Survey, network: Network, objective: str) -> Likelihood:
-        store = Store(self._room)
+    def compile(self, network: Network, renumbered: Renumbering, objective: str, packing: Packing) -> Likelihood:
+        store = Store(packing.room)
         make = example_maker(network, objective, store.keep)
 
         def work(seen: Seen) -> Example:
-            made = make(survey.renumbered(seen))
+            made = make(renumbered(seen))
             self._waiting.release()
             return made
 
         self.examples = used_up(work, self.blocks, self.threads)
-        del self._waiting
-        return self._likelihood(network, store)
-
-    def take(self, blocks: Iterable[Seen], network: Network, objective: str, room: float) -> Likelihood:
-        """`compile`, for blocks that already have the network's numbers."""
-        store = Store(room)
-        self.examples = list(map(example_maker(network, objective, store.keep), blocks))
-        return self._likelihood(network, store)
-
-    def _likelihood(self, network: Network, store: Store) -> Likelihood:
+        self._waiting = Store(0)
         release_memory()
         return Likelihood(network.scorer, self.examples, self.threads, store.release)
 
