@@ -86,8 +86,8 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
-    if name == "templates":
-        return import_module("gmcrf.templates")
+    if name in ("plot", "templates"):
+        return import_module(f"gmcrf.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gmcrf' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"gmcrf.{_HOMES[name]}"), name)

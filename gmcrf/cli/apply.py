@@ -70,6 +70,7 @@ def tag(
 @click.argument("model")
 @click.argument("data")
 @click.option("--strict", is_flag=True, help="Discard ill-formed spans, as seqeval's strict mode does.")
+@click.option("--confusion", is_flag=True, help="Also show what was taken for what.")
 @options.labels
 @options.unknown
 @options.either
@@ -81,6 +82,7 @@ def evaluate(
     model: str,
     data: str,
     strict: bool,
+    confusion: bool,
     labels: str | None,
     unknown: str | None,
     either: str | None,
@@ -113,7 +115,7 @@ def evaluate(
             from gmcrf.tasks.entities import evaluate_records
 
             scores = evaluate_records(crf, source, found, encoding, labels)
-    options.show(scores if as_json else report(scores))
+    options.show(scores if as_json else report(scores, confusion))
 
 
 @click.command()

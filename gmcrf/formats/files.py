@@ -15,6 +15,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | IO[bytes]
 
 BLOCK_SIZE = 1 << 19
+_PACKED = {b"\x1f\x8b\x08": "gzip", b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_PACKED[b"BZh91AY&SY"] = "bzip2"
 
 # Bad bytes become a lone surrogate, which UTF-8 then refuses at its exact place in the decoded text.
 codecs.register_error("gmcrf.mark", lambda error: ("\udcff", error.end))
@@ -81,11 +83,13 @@ def _arrivals(source: Source) -> Iterator[bytes]:
     """The bytes of a file, as soon as they are there."""
     with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as stream:
         read = getattr(stream, "read1", stream.read)
-        data = b""
+        data, is_first = b"", True
         while piece := read(BLOCK_SIZE - len(data)):
             if isinstance(piece, str):
                 raise DataError(f"{name_of(source)}: give a path, or a file opened in binary mode")
-            data += piece
+            for tool in (tool for mark, tool in _PACKED.items() if is_first and piece.startswith(mark)):
+                raise DataError(f"{name_of(source)}: the file is compressed with {tool}; unpack it first")
+            data, is_first = data + piece, False
             # A pipe gives 64 KB at most, and fuller blocks are cheaper to tag.
             if len(data) >= BLOCK_SIZE or not _has_more(stream):
                 yield data

@@ -210,7 +210,12 @@ class Survey:
                 census.add(own)
 
     def network(
-        self, batch: Sequences, pairs: str | int, min_count: int, check: Check = lambda _: None
+        self,
+        batch: Sequences,
+        pairs: str | int,
+        min_count: int,
+        check: Check = lambda _: None,
+        earlier: Network | None = None,
     ) -> tuple[Network, Array]:
         """With weights of zero, and a step size for each."""
         found = []
@@ -220,7 +225,7 @@ class Survey:
             found.append(
                 census.potentials(has_all, min_count, self._forbidden[number], template.symmetric, check, least)
             )
-            found[-1] += emitter_potentials(template, batch, self.structure.shapes[number][-1])
+            found[-1] += emitter_potentials(template, batch, self.structure.shapes[number][-1], earlier)
         step_sizes = np.concatenate([np.empty(0, np.float32), *(steps for own in found for _, steps in own)])
         potentials = [[potential for potential, _ in own] for own in found]
         return Network(self.structure, potentials, np.zeros(len(step_sizes), np.float32)), step_sizes

@@ -23,6 +23,7 @@ from gmcrf.inference.solver import Inference
 from gmcrf.model import storage
 from gmcrf.model.entities import are_texts, find_spans, score_texts
 from gmcrf.model.estimator import Estimator
+from gmcrf.model.explainable import Explainable
 from gmcrf.model.inputs import Inputs, examples, listed, packed
 from gmcrf.model.network import Network, Weight
 from gmcrf.threads import each, thread_count
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from gmcrf.model.expectations import Expect
     from gmcrf.training.trainers import Trainer
 
-Callback = Callable[[dict[str, Any], Callable[[], "CRF"]], Any]
+Callback = Callable[[dict[str, Any], Callable[..., "CRF"]], Any]
 _FAILURES = {
     "max_iter": "max_iter was reached",
     "stalled": "no step lowers the objective",
@@ -40,7 +41,7 @@ _FAILURES = {
 }
 
 
-class CRF(Estimator):
+class CRF(Explainable, Estimator):
     """A conditional random field. `fit` minimises the negative log-likelihood + c1 Σ|w| + c2 Σw².
 
     templates   Clique templates. Without any, the model is a chain: over the tokens' own features if they
@@ -198,8 +199,8 @@ class CRF(Estimator):
         with lesson_of(settings, *data) as (lesson, tokenizer, layout):
             own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
 
-            def watch(entry: dict[str, Any], now: Callable[[], tuple[Network, dict[str, Any]]]) -> Any:
-                return callback and callback(entry, lambda: copy.copy(self)._holding(*now(), own))
+            def watch(entry: dict[str, Any], now: Callable[[bool], tuple[Network, dict[str, Any]]]) -> Any:
+                return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), own))
 
             lesson = replace(lesson, earlier=earlier, anchored=continues, watch=callback and watch)
             network, report = method(settings, lesson)
@@ -407,11 +408,14 @@ class CRF(Estimator):
         """
         from gmcrf.formats.files import write_atomically
 
+        write_atomically(path, self.to_bytes(format))
+
+    def to_bytes(self, format: str = "gmcrf") -> bytes:
+        """What `save` writes, and `gmcrf.model.crf.loads` reads."""
         if format == "crfsuite":
             from gmcrf.model.foreign import crfsuite
 
-            write_atomically(path, crfsuite.dumps(self))
-            return
+            return crfsuite.dumps(self)
         if format != "gmcrf":
             raise ValueError(f'format must be "gmcrf" or "crfsuite", not {format!r}')
         # Without its times, the same fit on as many threads gives the same bytes.
@@ -424,7 +428,7 @@ class CRF(Estimator):
             "task": self.task_,
             "has_templates": self.templates is not None,
         }
-        write_atomically(path, storage.dumps(saved))
+        return storage.dumps(saved)
 
 
 def load(path: str | os.PathLike[str], functions: storage.Functions | None = None, *, encoding: str = "utf-8") -> CRF:

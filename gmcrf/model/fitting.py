@@ -47,7 +47,7 @@ class Lesson:
     earlier: Network | None = None  # whose weights to start from
     anchored: bool = False  # whether also to keep its labels and features, and to penalise only the change
     cluster: Holder | None = None  # where the corpus lies, if not in this process
-    watch: Callable[[dict[str, Any], Callable[[], Fitted]], Any] | None = None  # a true result ends a run
+    watch: Callable[[dict[str, Any], Callable[[bool], Fitted]], Any] | None = None  # a true result ends a run
 
 
 class Training:
@@ -77,7 +77,7 @@ class Training:
         packing = Packing(tokens, budget.for_corpus, is_saved)
         corpus.count(survey, batch, gold, packing)
         pairs = "all" if lesson.expectations else settings.pairs  # without gold, no pair would be seen
-        self._network, step_sizes = survey.network(batch, pairs, settings.min_count, budget.spend)
+        self._network, step_sizes = survey.network(batch, pairs, settings.min_count, budget.spend, earlier)
         start = None if earlier is None else transfer.weights_for(self._network, earlier)
         objective: Objective = corpus.compile(self._network, survey.renumbered, settings.objective, packing)
         del survey
@@ -121,9 +121,9 @@ class Training:
         dev_score = self._dev_score if watched else None
 
         def ends(history: History) -> bool:
-            def now() -> Fitted:
+            def now(pruned: bool) -> Fitted:
                 outcome = Outcome("interrupted", list(history), len(history) - 1, optimiser.weights())
-                return self._fitted(settings, outcome, self._corpus.engines())
+                return self._fitted(settings, outcome, self._corpus.engines(), pruned)
 
             return bool(self._watch and self._watch(history[-1], now))
 
@@ -139,7 +139,7 @@ class Training:
         del self._corpus, self._problem, self._dev_score
         return self._fitted(settings, outcome, engines)
 
-    def _fitted(self, settings: Settings, outcome: Outcome, engines: set[EngineUse]) -> Fitted:
+    def _fitted(self, settings: Settings, outcome: Outcome, engines: set[EngineUse], pruned: bool = True) -> Fitted:
         report = {
             "objective": outcome.history[outcome.kept]["objective"],
             "iterations": len(outcome.history) - 1,
@@ -155,7 +155,8 @@ class Training:
         }
         if not math.isfinite(report["objective"]):
             raise DataError("the objective is not finite; the values or sample weights are too large")
-        return replace(self._network, weights=outcome.weights).without_zeros(), report
+        network = replace(self._network, weights=outcome.weights)
+        return network.without_zeros() if pruned else network, report
 
 
 def fit(settings: Settings, lesson: Lesson) -> Fitted:

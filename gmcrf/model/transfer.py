@@ -120,7 +120,7 @@ def _counts(potentials: Sequence[Potential], match: Match, least: int) -> Counts
         elif isinstance(potential, Constraint):
             if (number := match.number(potential.number)) is not None:
                 counts.holds[number] = 1
-        elif not isinstance(potential, ComputedWeight):
+        elif not isinstance(potential, ComputedWeight) and not hasattr(potential, "carried"):
             raise DataError(f"partial_fit cannot extend a {type(potential).__name__}; use fit")
     for old, inner in tied.items():
         if (number := match.number(old)) is not None:
@@ -138,7 +138,10 @@ def weights_for(later: Network, earlier: Network) -> Array:
     for old, new, match in _matches(earlier.structure, later.structure):
         for source, values in earlier.shares(old, earlier.weights):
             for target, out in later.shares(new, weights):
-                if len(values) and len(out) and (keys := _keys(source, target, match)) is not None:
+                if hasattr(source, "carried"):  # an emitter's
+                    if (carried := source.carried(values, target, match.states[0])) is not None:
+                        out[:] = carried
+                elif len(values) and len(out) and (keys := _keys(source, target, match)) is not None:
                     order = np.argsort(keys[1], kind="stable")
                     places = order[np.minimum(keys[1].searchsorted(keys[0], sorter=order), len(order) - 1)]
                     found = keys[1][places] == keys[0]
