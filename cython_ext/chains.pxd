@@ -4,14 +4,15 @@
 #   links    a Table with one (previous, current) clique per pair of neighbours, in order
 #   offsets  the sequences' boundaries
 
+cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport offsets_of
-from gmcrf._kernels.simd cimport check_width
-from gmcrf._kernels.tables cimport Table
+from gmcrf._kernels.arrays cimport new_array, offsets_of
+from gmcrf._kernels.simd cimport check_width, lanes_less, lanes_of, load, lowest_bit, splat
+from gmcrf._kernels.tables cimport Table, stored
 
 cdef struct Chain:
     Py_ssize_t number  # of the sequence
@@ -45,3 +46,50 @@ cdef inline void fill_padding(floating* row, Table nodes) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(nodes.width):
         row[j] = 0 if j < nodes.states else -INFINITY
+
+
+cdef inline bint is_longer(const Chain& a, const Chain& b) noexcept nogil:
+    return a.length > b.length
+
+
+cdef inline cnp.ndarray room_for(Py_ssize_t size, bint is_double):
+    """Work space that starts on a cache line. Unlike a vector's it is not cleared first."""
+    cdef cnp.ndarray memory = new_array(cnp.NPY_FLOAT64 if is_double else cnp.NPY_FLOAT32, size + 16)
+    return memory[-<uintptr_t>cnp.PyArray_DATA(memory) % 64 // (8 if is_double else 4):]
+
+
+cdef inline Py_ssize_t first_of(const floating* row, floating top, Py_ssize_t states) noexcept nogil:
+    """The first state that is not below `top`, or else 0."""
+    cdef Py_ssize_t v, j, lanes = lanes_of(row)
+    cdef unsigned bits
+    for v in range((states + lanes - 1) // lanes):
+        bits = lanes_less(load(row + v * lanes), splat(top)) ^ ((1u << lanes) - 1)
+        if bits:
+            j = v * lanes + lowest_bit(bits)
+            return j if j < states else 0
+    return 0
+
+
+cdef inline void column_from(
+    Table links, const stored* dense, Py_ssize_t link, Py_ssize_t j, floating* out
+) noexcept nogil:
+    cdef const stored* shared = <const stored*>links.shared_data
+    cdef Py_ssize_t i, k, width = links.width
+    for i in range(links.states):
+        out[i] = shared[i * width + j] if shared else 0
+    for i in range(links.states if dense else 0):
+        out[i] += dense[link * links.size + i * width + j]
+    if links.values_data:
+        for k in range(links.starts_data[link], links.starts_data[link + 1]):
+            if links.cells_data[k] % <int>width == j:
+                out[links.cells_data[k] // <int>width] += (<const stored*>links.values_data)[k]
+    for i in range(links.states, width):
+        out[i] = -INFINITY
+
+
+cdef inline void gather_column(Table links, Py_ssize_t link, Py_ssize_t j, floating* out) noexcept nogil:
+    """The scores of one link into state j, all forms summed, with -inf in the padding."""
+    if links.is_double:
+        column_from(links, <const double*>links.dense_data, link, j, out)
+    else:
+        column_from(links, <const float*>links.dense_data, link, j, out)

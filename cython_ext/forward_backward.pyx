@@ -15,22 +15,25 @@ is poor at both ends and best in between. A chain whose bound is not negligible 
 NaN for log Z, to be redone in log space.
 
 Chains of like length run side by side, which turns each step into a matrix product and hides its latency.
+A link with a few scores of its own copies the shared E, and exponentiates only those cells.
 """
 
 cimport cython
 cimport numpy as cnp
 from cython cimport floating
-from libc.math cimport NAN, log
+from libc.math cimport NAN, exp, log
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport stable_sort
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles
-from gmcrf._kernels.chains cimport Chain, fill_padding, list_chains
+from gmcrf._kernels.chains cimport Chain, fill_padding, is_longer, list_chains
 from gmcrf._kernels.products cimport SUM, multiply
+from gmcrf._kernels.scaled_rows cimport emission, floor_of, is_negligible, product, scale
 from gmcrf._kernels.simd cimport (
-    Vec, exponential, exponentiate, flush_denormals, if_less, lanes_of, load, max_of, maximum, restore_mode,
-    scratch, splat, store, sum_of,
+    Vec, exponential, exponentiate, flush_denormals, if_less, lanes_of, load, restore_mode, scratch, splat, store,
+    sums_of,
 )
 from gmcrf._kernels.tables cimport Table, gather, is_shared, scatter
 
@@ -40,8 +43,9 @@ cnp.import_array()
 
 cdef enum:
     BUNDLE = 8  # chains side by side
+    OWN_BUNDLE = 3  # the same, if each link has a table of its own
     PAIRS_AT_ONCE = 256  # pair marginals summed in the working precision before they move to float64
-    CACHED_CELLS = 1 << 17  # room for exponentiated tables that differ from link to link
+    CACHED_CELLS = 1 << 16  # room for exponentiated tables that differ from link to link
 
 
 @cython.final
@@ -53,70 +57,72 @@ cdef class Bundle:
     cdef Py_ssize_t count
     cdef double[BUNDLE] log_z, error
     cdef void* padding  # (width,)
-    cdef void* tables  # E for `slots` links, then its transpose if shared, then one table of work space
+    cdef void* tables  # the shared E; its transpose or, if links differ, its scores; then work space
+    cdef double top  # the largest shared score
+    cdef void* cache  # E for `slots` links that differ, then room for one link's entries
     cdef vector[Py_ssize_t] cached_link
     cdef vector[double] cached_top
-    cdef Py_ssize_t slots
+    cdef Py_ssize_t slots  # a power of two
     cdef bint is_unsure
     cdef void* filtered  # where to copy alpha, if anywhere
 
 
-cdef inline floating floor_of(const floating* _row) noexcept nogil:
-    return 1e-33 if sizeof(floating) == 4 else 1e-290
-
-
-cdef inline floating* table_of(Bundle bundle, Py_ssize_t link, floating* tables) noexcept nogil:
-    """E of one link. A small cache saves exponentiating it again in the later passes."""
-    cdef Py_ssize_t slot = link % bundle.slots
-    cdef floating* table = tables + slot * bundle.links.size
-    if bundle.cached_link[slot] != link:
-        gather(bundle.links, link, table)
-        bundle.cached_link[slot], bundle.cached_top[slot] = link, exponentiate(table, bundle.links.size)
-    return table
-
-
-cdef inline floating emission(
-    floating* out, const floating* scores, const floating* padding, Py_ssize_t width
-) noexcept nogil:
-    """out = exp(scores - largest); returns the largest."""
-    cdef Py_ssize_t v, j, lanes = lanes_of(out)
-    cdef Vec[floating] tops = load(scores) + load(padding)
-    for v in range(1, width // lanes):
-        tops = maximum(tops, load(scores + v * lanes) + load(padding + v * lanes))
-    cdef floating top = max_of(tops)
-    for v in range(width // lanes):
-        j = v * lanes
-        store(out + j, exponential(load(scores + j) + load(padding + j) - splat(top)))
+cdef inline double patch(Bundle bundle, Py_ssize_t link, floating* table, Py_ssize_t size) noexcept nogil:
+    """E of a link that has only sparse scores of its own. Returns what it is divided by, as a logarithm."""
+    cdef Py_ssize_t k, lanes = lanes_of(table), first = bundle.links.starts_data[link]
+    cdef Py_ssize_t count = bundle.links.starts_data[link + 1] - first
+    cdef const int32_t* cells = bundle.links.cells_data + first
+    cdef const floating* values = <const floating*>bundle.links.values_data + first
+    cdef const floating* shared = <const floating*>bundle.tables
+    cdef floating* scores = <floating*>bundle.tables + size
+    cdef floating* sums = scores + size  # zeros
+    cdef floating* own = <floating*>bundle.cache + bundle.slots * size
+    cdef floating top = bundle.top
+    for k in range(count):
+        sums[cells[k]] += values[k]
+    for k in range(count):
+        own[k] = scores[cells[k]] + sums[cells[k]]
+        top = max(top, own[k])
+    cdef Vec[floating] factor = splat(<floating>(exp(bundle.top - top) if top > bundle.top else 1))
+    for k in range(size // lanes):
+        store(table + k * lanes, load(shared + k * lanes) * factor)
+    for k in range((count + lanes - 1) // lanes):
+        store(own + k * lanes, exponential(load(own + k * lanes) - splat(top)))
+    for k in range(count):
+        table[cells[k]], sums[cells[k]] = own[k], 0
     return top
 
 
-cdef inline floating product(
-    floating* out, const floating* a, const floating* b, floating floor, Py_ssize_t width
+cdef inline Py_ssize_t slot_of(Bundle bundle, Py_ssize_t n, Py_ssize_t t) noexcept nogil:
+    return (t * bundle.count + n) & (bundle.slots - 1)
+
+
+cdef floating* table_of(Bundle bundle, Py_ssize_t n, Py_ssize_t t, floating* cache) noexcept nogil:
+    """E of the link after token t of chain n. A small cache saves making it again in the later passes."""
+    cdef Py_ssize_t slot = slot_of(bundle, n, t), link = bundle.chains[n].link + t, size = bundle.links.size
+    cdef floating* table = cache + slot * size
+    if bundle.cached_link[slot] != link:
+        bundle.cached_link[slot] = link
+        if bundle.links.dense_data:
+            gather(bundle.links, link, table)
+            bundle.cached_top[slot] = exponentiate(table, size)
+        else:
+            bundle.cached_top[slot] = patch(bundle, link, table, size)
+    return table
+
+
+cdef inline void row_dots(
+    floating* out, const floating* table, const floating* x, Py_ssize_t states, Py_ssize_t width
 ) noexcept nogil:
-    """out = a * b + floor, made to sum to 1; returns what it summed to."""
-    cdef Py_ssize_t v, lanes = lanes_of(out)
-    cdef Vec[floating] term, terms = splat(<floating>0)
-    for v in range(width // lanes):
-        term = load(a + v * lanes) * load(b + v * lanes) + splat(floor)
-        store(out + v * lanes, term)
-        terms = terms + term
-    cdef floating total = sum_of(terms)
-    scale(out, <floating>(1 / total), width)
-    return total
-
-
-cdef inline void scale(floating* row, floating factor, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t v, lanes = lanes_of(row)
-    for v in range(width // lanes):
-        store(row + v * lanes, load(row + v * lanes) * splat(factor))
-
-
-cdef inline floating dot(const floating* a, const floating* b, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t v, lanes = lanes_of(a)
-    cdef Vec[floating] terms = splat(<floating>0)
-    for v in range(width // lanes):
-        terms = terms + load(a + v * lanes) * load(b + v * lanes)
-    return sum_of(terms)
+    """out = table x, with 0 in the padding."""
+    cdef Py_ssize_t first, i, v, lanes = lanes_of(out)
+    cdef Vec[floating] terms[16]
+    for first in range(width // lanes):
+        for i in range(lanes):
+            terms[i] = splat(<floating>0)
+            for v in range(width // lanes if first * lanes + i < states else 0):
+                terms[i] = terms[i] + load(table + (first * lanes + i) * width + v * lanes) * load(x + v * lanes)
+        store(out + first * lanes, sums_of(&terms[0]))
 
 
 cdef inline void forward(
@@ -129,7 +135,7 @@ cdef inline void forward(
     cdef bint shared = is_shared(bundle.links)
     cdef double log_z, pending
     for n in range(count):
-        log_z = (chains[n].length - 1) * bundle.cached_top[0] if shared and chains[n].length > 1 else 0
+        log_z = (chains[n].length - 1) * bundle.top if shared and chains[n].length > 1 else 0
         for t in range(chains[n].length):
             log_z += emission(
                 emit + (t * count + n) * width, scores + (chains[n].node + t) * width,
@@ -142,12 +148,13 @@ cdef inline void forward(
         while chains[active - 1].length <= t:
             active -= 1
         at = t * count * width
-        if t:
-            if not shared:
-                table = table_of(bundle, chains[0].link + t - 1, <floating*>bundle.tables)
-                bundle.log_z[0] += bundle.cached_top[(chains[0].link + t - 1) % bundle.slots]
+        if t and shared:
             multiply(SUM, alpha + at, active, alpha + at - count * width, width, 1, table, states, width)
         for n in range(active):
+            if t and not shared:
+                table = table_of(bundle, n, t - 1, <floating*>bundle.cache)
+                bundle.log_z[n] += bundle.cached_top[slot_of(bundle, n, t - 1)]
+                multiply(SUM, alpha + at, 1, alpha + at - count * width, width, 1, table, states, width)
             sums[t * count + n] = product(alpha + at, alpha + at, emit + at, floor_of(alpha), width)
             at += width
     for n in range(count):
@@ -174,10 +181,10 @@ cdef inline void backward(
         at = t * count * width
         if is_shared(bundle.links):
             multiply(SUM, beta + at, active, emit + at + later, width, 1, tables + states * width, states, width)
-        elif active:
-            table = table_of(bundle, chains[0].link + t, tables)
-            for i in range(width):
-                beta[at + i] = dot(table + i * width, emit + at + later, width) if i < states else 0
+        else:
+            for n in range(active):
+                table = table_of(bundle, n, t, <floating*>bundle.cache)
+                row_dots(beta + at + n * width, table, emit + at + later + n * width, states, width)
         while active < count and chains[active].length > t:
             for i in range(width):
                 beta[at + active * width + i] = i < states
@@ -190,7 +197,7 @@ cdef inline void backward(
             at += width
     for n in range(count):
         bundle.error[n] *= 2 * states * <double>floor_of(emit)
-        if not bundle.error[n] < (1e-8 if sizeof(floating) == 4 else 1e-17):
+        if not is_negligible(bundle.error[n], emit):
             bundle.log_z[n], bundle.is_unsure = NAN, True
 
 
@@ -243,25 +250,38 @@ cdef inline void write_shared_links(
         first += PAIRS_AT_ONCE
 
 
-cdef void write_own_links(
-    Bundle bundle, const floating* alpha, const floating* ahead, const floating* overlaps,
-    const double* weights,
+cdef inline void write_own_links(
+    Bundle bundle, Py_ssize_t n, const floating* alpha, const floating* ahead, const floating* overlaps,
+    const double* weights, Py_ssize_t width,
 ) noexcept nogil:
-    cdef Chain chain = bundle.chains[0]
-    cdef Py_ssize_t t, i, v, j, width = bundle.nodes.width, lanes = lanes_of(alpha)
-    cdef floating* tables = <floating*>bundle.tables
-    cdef floating* pair = tables + bundle.slots * bundle.links.size
+    """For chain n. Without a dense form, its totals are first summed in the working precision."""
+    cdef Chain chain = bundle.chains[n]
+    cdef Py_ssize_t t, i, v, j, k, at, lanes = lanes_of(alpha), size = bundle.links.size
+    cdef floating* pair = <floating*>bundle.tables + 3 * size
+    cdef floating* summed = pair + size  # zeros
+    cdef double* totals = bundle.links.totals_data
     cdef const floating* table
-    cdef Vec[floating] before, joint, noise = splat(<floating>bundle.error[0])
+    cdef floating weight = weights[chain.number] if weights else 1
+    cdef Vec[floating] before, joint, noise = splat(<floating>bundle.error[n])
     for t in range(chain.length - 1):
-        table = table_of(bundle, chain.link + t, tables)
-        for i in range(bundle.nodes.states):
-            before = splat(alpha[t * width + i] / overlaps[t])
+        table, at = table_of(bundle, n, t, <floating*>bundle.cache), t * bundle.count + n
+        for i in range(bundle.links.states):
+            before = splat(alpha[at * width + i] * (1 / overlaps[at]))
             for v in range(width // lanes):
                 j = i * width + v * lanes
-                joint = before * load(table + j) * load(ahead + (t + 1) * width + v * lanes)
-                store(pair + j, if_less(joint, noise, splat(<floating>0), joint))
-        scatter(bundle.links, chain.link + t, pair, weights[chain.number] if weights else 1)
+                joint = before * load(table + j) * load(ahead + (at + bundle.count) * width + v * lanes)
+                joint = if_less(joint, noise, splat(<floating>0), joint)
+                store(pair + j, joint)
+                store(summed + j, load(summed + j) + joint)
+        if bundle.links.dense_data:
+            scatter(bundle.links, chain.link + t, pair, weight)
+            continue
+        for k in range(bundle.links.starts_data[chain.link + t], bundle.links.starts_data[chain.link + t + 1]):
+            (<floating*>bundle.links.values_data)[k] = weight * pair[bundle.links.cells_data[k]]
+        if totals and (t + 2 == chain.length or (t + 1) % PAIRS_AT_ONCE == 0):
+            for j in range(size):
+                totals[j] += weight * summed[j]
+                summed[j] = 0
 
 
 cdef inline void run_bundle(
@@ -285,49 +305,64 @@ cdef inline void run_bundle(
     if not overwrite:
         return
     write_nodes(bundle, beta, weights, width)
+    if bundle.filtered:
+        return
     if bundle.links.totals_data and is_shared(bundle.links):
         write_shared_links(bundle, alpha, emit, overlaps, weights, width)
-    elif not is_shared(bundle.links) and bundle.log_z[0] == bundle.log_z[0]:
-        write_own_links(bundle, alpha, emit, overlaps, weights)
+    for n in range(0 if is_shared(bundle.links) else bundle.count):
+        if bundle.log_z[n] == bundle.log_z[n]:
+            write_own_links(bundle, n, alpha, emit, overlaps, weights, width)
 
 
-cdef bint is_longer(const Chain& a, const Chain& b) noexcept nogil:
-    return a.length > b.length
+cdef inline int set_up(Bundle bundle, vector[floating]& memory, Py_ssize_t longest) except -1 nogil:
+    cdef Py_ssize_t i, j, states = bundle.nodes.states, width = bundle.nodes.width, size = bundle.links.size
+    cdef Py_ssize_t entries = 0
+    cdef bint shared = is_shared(bundle.links)
+    cdef vector[double] wide
+    bundle.slots = 0 if shared else 1
+    while 0 < bundle.slots < min(CACHED_CELLS // size, OWN_BUNDLE * longest):
+        bundle.slots *= 2
+    bundle.cached_link.assign(bundle.slots, -1)
+    bundle.cached_top.resize(bundle.slots)
+    for i in range(bundle.links.count if bundle.links.values_data else 0):
+        entries = max(entries, bundle.links.starts_data[i + 1] - bundle.links.starts_data[i] + 16)
+    cdef floating* padding = scratch(memory, width + (3 if shared else 5 + bundle.slots) * size + entries)
+    cdef floating* tables = padding + width
+    bundle.padding, bundle.tables, bundle.cache = padding, tables, tables + 5 * size
+    fill_padding(padding, bundle.nodes)
+    if bundle.links.dense_data:
+        return 0
+    # This table's rounding errors recur at every token, so it is exponentiated in float64.
+    cdef double* exact = scratch(wide, size)
+    cdef const floating* scores = <const floating*>bundle.links.shared_data
+    for i in range(states):
+        for j in range(width):
+            exact[i * width + j] = scores[i * width + j] if scores and j < states else padding[j]
+    for i in range(0 if shared else size):
+        tables[size + i] = exact[i]
+    bundle.top = exponentiate(exact, size)
+    for i in range(size):
+        tables[i] = exact[i]
+    for j in range(states if shared else 0):
+        for i in range(states):
+            tables[size + j * width + i] = tables[i * width + j]
+    return 0
 
 
 cdef int run(
     Bundle bundle, vector[Chain]& chains, const double* weights, bint overwrite, double* log_z,
     const floating* _precision,
 ) except -1 nogil:
-    cdef Py_ssize_t states = bundle.nodes.states, width = bundle.nodes.width, size = bundle.links.size
-    cdef Py_ssize_t i, j, first = 0, lanes = lanes_of(_precision)
-    cdef bint shared = is_shared(bundle.links)
+    cdef Py_ssize_t i, first = 0, width = bundle.nodes.width, lanes = lanes_of(_precision)
+    cdef Py_ssize_t most = BUNDLE if is_shared(bundle.links) else OWN_BUNDLE
     cdef vector[floating] fixed, growing
-    cdef vector[double] wide
     cdef floating* memory
-    cdef double* exact
     stable_sort(chains.begin(), chains.end(), is_longer)
-    bundle.slots = 1 if shared else max(1, min(CACHED_CELLS // size, chains[0].length))
-    bundle.cached_link.assign(bundle.slots, -1)
-    bundle.cached_top.resize(bundle.slots)
-    cdef floating* padding = scratch(fixed, width + (bundle.slots + 2) * size)
-    cdef floating* tables = padding + width
-    bundle.padding, bundle.tables = padding, tables
-    fill_padding(padding, bundle.nodes)
-    if shared:
-        # This table's rounding errors recur at every token, so it is exponentiated in float64.
-        exact = scratch(wide, size)
-        gather(bundle.links, 0, exact)
-        bundle.cached_top[0] = exponentiate(exact, size)
-        for i in range(size):
-            tables[i] = exact[i]
-        for i in range(states):
-            for j in range(states):
-                tables[size + j * width + i] = tables[i * width + j]
+    set_up(bundle, fixed, chains[0].length)
     while first < <Py_ssize_t>chains.size():
         bundle.chains, bundle.count = &chains[first], 1
         while (
-            shared and bundle.count < BUNDLE and first + bundle.count < <Py_ssize_t>chains.size()
+            bundle.count < most and first + bundle.count < <Py_ssize_t>chains.size()
             and 2 * bundle.chains[bundle.count].length >= bundle.chains[0].length
         ):
             bundle.count += 1
@@ -351,7 +386,7 @@ def marginals(Table nodes not None, Table links not None, offsets, weights, bint
     """(log Z of each chain, whether any is NaN).
 
     With `overwrite`, the tables get the marginals, times each chain's weight. `filtered`, a table like
-    `nodes`, gets alpha.
+    `nodes`, gets alpha, and the links are then left as they are.
     """
     cdef vector[Chain] chains
     list_chains(chains, nodes, links, offsets)
@@ -362,7 +397,7 @@ def marginals(Table nodes not None, Table links not None, offsets, weights, bint
     bundle.nodes, bundle.links = nodes, links
     if filtered is not None:
         bundle.filtered = nodes.numbers(filtered.own(), nodes.count * nodes.size)
-    if overwrite:
+    if overwrite and filtered is None:
         links.open_totals()
     if chains.empty():
         return log_z, False

@@ -22,7 +22,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport bools, doubles, int32s, int64s, offsets_of
-from gmcrf._kernels.chains cimport Chain, list_chains
+from gmcrf._kernels.chains cimport Chain, gather_column, list_chains
 from gmcrf._kernels.products cimport MAX, multiply
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, largest, load, maximum, scratch, splat, store, sum_of,
@@ -51,7 +51,6 @@ cdef class Lattice:
     cdef vector[double] fixed, growing
     cdef double* link  # (states, width): the scores of link number `loaded`
     cdef double* pair  # (states, width): what step_back leaves
-    cdef double* row  # (width,) of work space
     cdef double* peak  # (length, width), at least LOWEST
     cdef double* rest  # (length, width), at least 0
     cdef double* upto  # (length, width)
@@ -60,9 +59,6 @@ cdef class Lattice:
     def __cinit__(self, Table nodes not None, Table links not None, offsets):
         list_chains(self.chains, nodes, links, offsets)
         self.nodes, self.links, self.states, self.width = nodes, links, nodes.states, nodes.width
-        self.link = scratch(self.fixed, 2 * links.size + self.width)
-        self.pair = self.link + links.size
-        self.row = self.pair + links.size
         self.loaded = -1
 
     cdef void load_link(self, Py_ssize_t t) noexcept nogil:
@@ -72,11 +68,8 @@ cdef class Lattice:
             gather(self.links, wanted, self.link)
             self.loaded = wanted
 
-    cdef double forward(self, Chain chain, const double* first=NULL) except? -1 nogil:
-        """Returns log Z. If that is not finite, the buffers hold nothing of use.
-
-        `first` gives probabilities to take the place of the first token's scores.
-        """
+    cdef double forward(self, Chain chain) except? -1 nogil:
+        """Returns log Z. If that is not finite, the buffers hold nothing of use."""
         cdef Py_ssize_t t, i, j, v, width = self.width
         cdef double top, total = 0, log_z = 0
         cdef double* peak
@@ -84,6 +77,8 @@ cdef class Lattice:
         cdef double* upto
         cdef Vec[double] tops, terms
         self.chain = chain
+        self.link = scratch(self.fixed, 2 * self.links.size)
+        self.pair = self.link + self.links.size
         self.peak = scratch(self.growing, 4 * chain.length * width)
         self.rest = self.peak + chain.length * width
         self.upto = self.rest + chain.length * width
@@ -107,9 +102,6 @@ cdef class Lattice:
                 for j in range(width):
                     rest[j] = log(rest[j]) if rest[j] > 1 else 0
                     upto[j] += rest[j]
-            elif first:
-                for j in range(self.states):
-                    upto[j] = log(first[j])
             top = largest(upto, width)
             log_z += top
             if not -INFINITY < top < INFINITY:
@@ -251,14 +243,33 @@ def sample(Table nodes, Table links, offsets, uniforms):
     return samples
 
 
+cdef void carry_back(
+    Table links, Py_ssize_t link, const double* alpha, const double* later, double* earlier, double* column
+) noexcept nogil:
+    """Like `step_back`, from the earlier token's alpha. Only the states that have mass cost anything."""
+    cdef Py_ssize_t i, j, width = links.width
+    cdef double total
+    memset(earlier, 0, width * sizeof(double))
+    for j in range(links.states):
+        if later[j] > 0:
+            gather_column(links, link, j, column)
+            exponentiate(column, width)
+            total = 0
+            for i in range(links.states):
+                column[i] *= alpha[i]
+                total += column[i]
+            for i in range(links.states if total > 0 else 0):
+                earlier[i] += column[i] / total * later[j]
+
+
 def windows(
     Table nodes, Table links, offsets, starts, bounds, allowed, Table filtered not None, Table smoothed not None, log_z
 ):
     """For each window, the probability that all its tokens take allowed states.
 
     Window w begins at token starts[w] and owns rows bounds[w]:bounds[w + 1] of `allowed`; windows come in the
-    order of their chains. The last three arguments are what forward_backward found. Where that holds, its
-    alpha at a window's start and its marginal at the end stand for all the tokens outside.
+    order of their chains. The last three arguments are what forward_backward found. Where that holds, the
+    walk starts from its marginal at the window's end, and needs only its alpha.
     """
     cdef Lattice lattice = Lattice(nodes, links, offsets)
     cdef Py_ssize_t w = 0, t, j, first, length, count = len(starts), states = nodes.states, width = nodes.width
@@ -268,7 +279,10 @@ def windows(
     cdef const double* totals = doubles(log_z, len(offsets) - 1)
     probabilities = np.zeros(count)
     cdef double* out = doubles(probabilities, 0)
-    cdef vector[double] mass = vector[double](width)
+    cdef vector[double] memory
+    cdef double* mass = scratch(memory, 4 * width)
+    cdef double* row = mass + width
+    cdef double* alpha = row + width
     cdef bint is_sure
     cdef Chain chain
     if len(bounds) != count + 1:
@@ -286,19 +300,18 @@ def windows(
                 first, length = start[w] - chain.node, rows[w + 1] - rows[w]
                 if not 0 <= first < first + length <= chain.length:
                     raise ValueError("a window must lie within one sequence")
-                if not is_sure:
-                    memcpy(lattice.row, lattice.marginal + (first + length - 1) * width, width * sizeof(double))
+                if is_sure:
+                    gather(smoothed, start[w] + length - 1, row)
                 else:
-                    if length > 1:
-                        gather(filtered, start[w], lattice.row)
-                        lattice.forward(Chain(chain.number, length, start[w], chain.link + first), lattice.row)
-                    gather(smoothed, start[w] + length - 1, lattice.row)
-                    first = 0
+                    memcpy(row, lattice.marginal + (first + length - 1) * width, width * sizeof(double))
                 for t in range(length - 1, -1, -1):
                     for j in range(states):
-                        mass[j] = lattice.row[j] * mask[(rows[w] + t) * states + j]
-                    if t:
-                        lattice.step_back(first + t, mass.data(), lattice.row)
+                        mass[j] = row[j] * mask[(rows[w] + t) * states + j]
+                    if t and is_sure:
+                        gather(filtered, start[w] + t - 1, alpha)
+                        carry_back(links, chain.link + first + t - 1, alpha, mass, row, alpha + width)
+                    elif t:
+                        lattice.step_back(first + t, mass, row)
                 for j in range(states):
                     out[w] += mass[j]
                 w += 1

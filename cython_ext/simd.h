@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #include <immintrin.h>
@@ -45,9 +46,11 @@ static inline void trim_heap() {}
 #ifdef __GNUC__
 #define PRIMITIVE template <class T> static inline __attribute__((always_inline))
 #define prefetch(address) __builtin_prefetch(address)
+#define lowest_bit(bits) __builtin_ctz(bits)
 #else
 #define PRIMITIVE template <class T> static inline
 #define prefetch(address) ((void)0)
+static inline int lowest_bit(unsigned bits) { return std::ilogb(bits & (0 - bits)); }
 #endif
 
 #if defined(__GNUC__) && !defined(GMCRF_PLAIN_LOOPS)
@@ -70,6 +73,62 @@ PRIMITIVE Vec<T> maximum(Vec<T> a, Vec<T> b) {
 #else
     return if_less(b, a, a, b);
 #endif
+}
+
+// Bit i is set where a < b in lane i.
+PRIMITIVE unsigned lanes_less(Vec<T> a, Vec<T> b) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4) return _mm512_cmp_ps_mask(a.lane, b.lane, _CMP_LT_OQ);
+    else return _mm512_cmp_pd_mask(a.lane, b.lane, _CMP_LT_OQ);
+#elif defined(X86)
+    if constexpr (sizeof(T) == 4) return X86(movemask_ps)((typename Vec<T>::Raw)(a.lane < b.lane));
+    else return X86(movemask_pd)((typename Vec<T>::Raw)(a.lane < b.lane));
+#else
+    unsigned bits = 0;
+    for (size_t i = 0; i < VECTOR_BYTES / sizeof(T); i++) bits |= unsigned(a.lane[i] < b.lane[i]) << i;
+    return bits;
+#endif
+}
+
+// The lanes of a and b in turn, from lane FROM on.
+template <size_t FROM, class T, size_t... I>
+static inline __attribute__((always_inline)) Vec<T> zip(Vec<T> a, Vec<T> b, std::index_sequence<I...>) {
+#ifdef __clang__
+    return {__builtin_shufflevector(a.lane, b.lane, (FROM + I / 2 + I % 2 * sizeof...(I))...)};
+#else
+    typedef typename Vec<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>::Raw Indices;
+    return {__builtin_shuffle(a.lane, b.lane, Indices{(FROM + I / 2 + I % 2 * sizeof...(I))...})};
+#endif
+}
+
+// As many vectors as there are lanes, in place. Each round of zips rotates the bits of (row, lane) by one.
+PRIMITIVE void transpose(Vec<T>* rows) {
+    constexpr size_t n = VECTOR_BYTES / sizeof(T);
+#pragma GCC unroll 4
+    for (size_t round = 0; round < __builtin_ctz(n); round++) {
+        Vec<T> zipped[n];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < n / 2; i++) {
+            zipped[2 * i] = zip<0>(rows[i], rows[i + n / 2], std::make_index_sequence<n>());
+            zipped[2 * i + 1] = zip<n / 2>(rows[i], rows[i + n / 2], std::make_index_sequence<n>());
+        }
+#pragma GCC unroll 16
+        for (size_t i = 0; i < n; i++) rows[i] = zipped[i];
+    }
+}
+
+// Lane i is the sum of rows[i], for as many vectors as there are lanes. They are overwritten.
+PRIMITIVE Vec<T> sums_of(Vec<T>* rows) {
+    constexpr size_t n = VECTOR_BYTES / sizeof(T);
+    constexpr auto lanes = std::make_index_sequence<n>();
+#pragma GCC unroll 4
+    for (size_t round = 1; round <= __builtin_ctz(n); round++) {
+        size_t half = n >> round;
+#pragma GCC unroll 8
+        for (size_t i = 0; i < half; i++)
+            rows[i].lane = zip<0>(rows[i], rows[i + half], lanes).lane + zip<n / 2>(rows[i], rows[i + half], lanes).lane;
+    }
+    return rows[0];
 }
 
 template <bool MAX, class T, int BYTES> static inline __attribute__((always_inline)) T fold(Vec<T, BYTES> v) {
@@ -127,11 +186,24 @@ PRIMITIVE Vec<T> maximum(Vec<T> a, Vec<T> b) { return if_less(b, a, a, b); }
 PRIMITIVE Vec<T> exponential(Vec<T> x) { EACH(std::exp(x.lane[i])) }
 PRIMITIVE Vec<T> logarithm(Vec<T> x) { EACH(std::log(x.lane[i])) }
 
+PRIMITIVE unsigned lanes_less(Vec<T> a, Vec<T> b) {
+    unsigned bits = 0;
+    for (size_t i = 0; i < VECTOR_BYTES / sizeof(T); i++) bits |= unsigned(a.lane[i] < b.lane[i]) << i;
+    return bits;
+}
+
+PRIMITIVE void transpose(Vec<T>* rows) {
+    for (size_t i = 0; i < VECTOR_BYTES / sizeof(T); i++)
+        for (size_t j = 0; j < i; j++) std::swap(rows[i].lane[j], rows[j].lane[i]);
+}
+
 template <bool MAX, class T> static inline T fold(Vec<T> v) {
     T out = v.lane[0];
     for (size_t i = 1; i < VECTOR_BYTES / sizeof(T); i++) out = MAX ? (out > v.lane[i] ? out : v.lane[i]) : out + v.lane[i];
     return out;
 }
+
+PRIMITIVE Vec<T> sums_of(Vec<T>* rows) { EACH(fold<false>(rows[i])) }
 
 #endif
 

@@ -28,7 +28,11 @@ cdef extern from "simd.h" nogil:
     Vec[T] logarithm[T](Vec[T] positive)
     T sum_of[T](Vec[T] value)
     T max_of[T](Vec[T] value)
+    unsigned lanes_less[T](Vec[T] a, Vec[T] b)
+    Vec[T] sums_of[T](Vec[T]* rows)
+    void transpose[T](Vec[T]* rows)
 
+    int lowest_bit(unsigned bits)
     void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_mode(unsigned mode)

@@ -10,6 +10,9 @@ from gmcrf._kernels.arrays cimport data_of, doubles, indices_of, new_array, offs
 
 cnp.import_array()
 
+cdef enum:
+    LARGE_TABLE = 1 << 14  # cells, from which clearing the totals costs more than borrowing them
+
 
 cpdef aligned_zeros(cnp.npy_intp rows, cnp.npy_intp columns, bint is_double=False):
     """A matrix of zeros that starts on a cache line, so that no vector load spans two."""
@@ -30,6 +33,39 @@ cpdef aligned_zeros(cnp.npy_intp rows, cnp.npy_intp columns, bint is_double=Fals
 
 
 @cython.final
+cdef class Loan:
+    """Memory that goes back among the spares once no array views it."""
+
+    cdef list spares
+    cdef cnp.ndarray memory
+
+    def __dealloc__(self):
+        if self.memory is not None:
+            self.spares.append(self.memory)
+
+
+cdef borrowed_totals(scores, cnp.npy_intp size):
+    """Totals for a table with `places`, cleared only there, so that a block costs no more than those cells."""
+    cdef Py_ssize_t k, count = len(scores.places)
+    cdef const int32_t* places = indices_of(scores.places, count, 0, size)
+    cdef Loan loan = Loan()
+    loan.spares = vars(scores).setdefault("spare_totals", [])
+    loan.memory = loan.spares.pop() if loan.spares else cnp.PyArray_ZEROS(1, &size, cnp.NPY_FLOAT64, 0)
+    cdef double* cells = doubles(loan.memory, size)
+    for k in range(count):
+        cells[places[k]] = 0
+    totals = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_FLOAT64, cells)
+    cnp.set_array_base(totals, loan)
+    return totals
+
+
+cdef listed_cells(Table table):
+    """The `places` of a large shared form that has few; else None."""
+    places = getattr(table.shared, "places", None) if table.size >= LARGE_TABLE else None
+    return places if places is not None and 8 * len(places) < table.size else None
+
+
+@cython.final
 cdef class Table:
     """The log potentials of `count` cliques whose variables have `shape` states.
 
@@ -41,7 +77,8 @@ cdef class Table:
 
     One table is row-major, with its last axis padded from `states` to `width`: size = rows * width.
     An engine overwrites `dense` and `values` with the marginals of their cells. It leaves `shared` alone,
-    and adds that form's marginals, summed over cliques, to the float64 `totals`.
+    and adds that form's marginals, summed over cliques, to the float64 `totals`. If `shared` has `places`,
+    the totals mean something only there.
     """
 
     def __cinit__(self, Py_ssize_t count, tuple shape not None, Py_ssize_t width, bint is_double=False):
@@ -93,9 +130,23 @@ cdef class Table:
 
     cdef int open_totals(self) except -1:
         """Engines call this before they scatter marginals."""
-        if self.shared is not None and self.totals is None:
+        if self.shared is None or self.totals is not None:
+            return 0
+        if listed_cells(self) is None:
             self.set_totals(aligned_zeros(1, self.size, True)[0])
+        else:
+            self.set_totals(borrowed_totals(self.shared, self.size))
         return 0
+
+    def subtract_marginals(self, Table other not None):
+        """In each form. The other is a copy of this table."""
+        for own, theirs in ((self.dense, other.dense), (self.values, other.values)):
+            if own is not None:
+                own -= theirs
+        if self.totals is not None:
+            places = listed_cells(self)
+            places = slice(None) if places is None else places
+            self.totals[places] -= other.totals[places]
 
     def copy(self):
         """The same scores, for an engine to overwrite."""
@@ -151,6 +202,7 @@ cdef void pick_from(
 ) noexcept nogil:
     cdef Py_ssize_t i, c, j
     cdef double score
+    cdef stored[2] either = [0, 0]
     for i in range(instances):
         score = 0
         for c in range(offsets[i], offsets[i + 1]):
@@ -160,8 +212,9 @@ cdef void pick_from(
                 score += dense[c * table.size + cells[c]]
             if table.values_data:
                 for j in range(table.starts_data[c], table.starts_data[c + 1]):
-                    if table.cells_data[j] == cells[c]:
-                        score += (<const stored*>table.values_data)[j]
+                    # Multiplying by the test would turn -inf into NaN, and a branch is mispredicted.
+                    either[1] = (<const stored*>table.values_data)[j]
+                    score += either[table.cells_data[j] == cells[c]]
         scores[i] += score
 
 
@@ -191,8 +244,7 @@ cdef void subtract_from(
                 dense[c * table.size + cells[c]] -= <stored>weights[i]
             if table.values_data:
                 for j in range(table.starts_data[c], table.starts_data[c + 1]):
-                    if table.cells_data[j] == cells[c]:
-                        (<stored*>table.values_data)[j] -= <stored>weights[i]
+                    (<stored*>table.values_data)[j] -= <stored>weights[i] * <stored>(table.cells_data[j] == cells[c])
 
 
 def subtract(Table table not None, cells, offsets, weights):

@@ -11,6 +11,7 @@ from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.packed import Graph, Labelling
 from gmcrf.inference.engine import Tables
 from gmcrf.inference.solver import Progress
+from gmcrf.inference.transitions import sparse_transitions
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -83,7 +84,7 @@ class ChainEngine:
     def _sum(self, chains: list[Chains], weights: Array | None, overwrite: bool) -> Array:
         total: Any = 0.0
         for chain in chains:
-            log_z, unsure = _kernels.forward_backward.marginals(*chain, weights, overwrite)
+            log_z, unsure = _scaled_sums(chain, weights, overwrite)
             if unsure:
                 _kernels.log_chain.marginals(*chain, weights, overwrite, log_z)
             total = total + log_z
@@ -102,14 +103,17 @@ class ChainEngine:
         labelling = []
         total: Any = None
         for chain in self._chains(tables):
-            states, scores = _kernels.viterbi.best(*chain)
+            if (transitions := sparse_transitions(*chain, for_max=True)) is None:
+                states, scores = _kernels.viterbi.best(*chain)
+            else:
+                states, scores, _ = _kernels.sparse_viterbi.best(*chain, transitions)
             labelling.append(states)
             total = scores if total is None else total + scores
         return labelling, total
 
     def n_best(self, tables: Tables, n: int) -> list[tuple[Labelling, Array]]:
         ranked = []
-        for (states, scores), *others in zip(*(_kernels.viterbi.n_best(*c, n) for c in self._chains(tables))):
+        for (states, scores), *others in zip(*(_n_best(chain, n) for chain in self._chains(tables))):
             labelling = [states]
             for more_states, more_scores in others:
                 sums = np.add.outer(scores, more_scores)
@@ -130,5 +134,18 @@ class ChainEngine:
     def windows(self, tables: Tables, layer: int, starts: Array, bounds: Offsets, allowed: Array) -> Array:
         nodes, links, offsets = self._chains(tables)[layer]
         smoothed, filtered = nodes.copy(), Table(nodes.count, nodes.shape, nodes.width, nodes.is_double)
-        log_z, _ = _kernels.forward_backward.marginals(smoothed, links.copy(), offsets, None, True, filtered)
+        log_z, _ = _scaled_sums((smoothed, links, offsets), None, True, filtered)
         return _kernels.log_chain.windows(nodes, links, offsets, starts, bounds, allowed, filtered, smoothed, log_z)
+
+
+def _scaled_sums(chain: Chains, weights: Array | None, overwrite: bool, filtered: Any = None) -> tuple[Array, bool]:
+    transitions = sparse_transitions(*chain, with_totals=overwrite and filtered is None)
+    if transitions is None:
+        return _kernels.forward_backward.marginals(*chain, weights, overwrite, filtered)
+    return _kernels.sparse_sums.marginals(*chain, transitions, weights, overwrite, filtered)
+
+
+def _n_best(chain: Chains, n: int) -> list[tuple[Array, Array]]:
+    transitions = sparse_transitions(*chain, for_max=True)
+    forward_pass = () if transitions is None else _kernels.sparse_viterbi.best(*chain, transitions)[1:]
+    return _kernels.viterbi.n_best(*chain, n, *forward_pass)
