@@ -15,6 +15,7 @@ from gmcrf.graph.packed import Group
 from gmcrf.graph.scopes import GraphEdges
 from gmcrf.graph.sequences import Column, Sequences
 from gmcrf.inference.labels import Labels
+from gmcrf.potentials.emitters import Emitting
 from gmcrf.potentials.features import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
 from gmcrf.potentials.label_features import Computed, Forbidden, OfLabels
 from gmcrf.potentials.transforms import view
@@ -79,6 +80,7 @@ class Extractor:
         self._computed = {n: f for n, f in numbered if isinstance(f, Computed)}
         self._forbidden = {n: f for n, f in numbered if isinstance(f, Forbidden)}
         self._each = {n: f for n, f in numbered if isinstance(f, Each)}
+        self._emitting = [n for n, f in numbered if isinstance(f, Emitting)]
         self._inner = {
             n: Extractor(f.times, layers, on_nodes, numbering.nested[n], grow)
             for n, f in numbered
@@ -99,7 +101,7 @@ class Extractor:
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
             attributes = more if attributes is None else _joined(attributes, more)
-        nested: dict[int, Any] = {}
+        nested: dict[int, Any] = dict.fromkeys(self._emitting, batch)
         for number, each in self._each.items():
             more = self._read_each(number, each, batch, group)
             attributes = more if attributes is None else _joined(attributes, more)
