@@ -9,6 +9,7 @@ import numpy as np
 
 from gmcrf._kernels import feature_dicts, word_forms
 from gmcrf._kernels.expansion import Expander
+from gmcrf._kernels.scopes import boundaries
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.packed import Group
@@ -91,6 +92,9 @@ class Extractor:
             for reader in feature.reads:
                 self._readers.setdefault(reader.source, (reader, getattr(feature, "origin", "")))
         self._has_mentions = any(f.mention for feature in self._categorical.values() for f in feature.reads)
+        # Wapiti also gives pair weights to the keys of first tokens, where no pair is scored.
+        is_wapiti = any(f.dialect == "wapiti" for feature in self._categorical.values() for f in feature.reads)
+        self._counts_firsts = grow and is_wapiti and len(layers) == 2 and len(self._categorical) == len(numbered)
         self._idle: list[Any] = []  # expanders that no thread is using
 
     def observe(self, batch: Sequences, group: Group) -> Observed:
@@ -122,9 +126,13 @@ class Extractor:
             near = word_forms.mentions(*batch.column(0), batch.offsets)
             scopes = np.concatenate([scopes, near if self._on_nodes else near[scopes[:, -1]]], axis=1)
         ids = expander.expand(columns, batch.sentences, scopes)
+        starts = np.arange(0, ids.size + 1, ids.shape[1], dtype=np.int64)
+        if self._counts_firsts:  # they follow the last clique's, so they are counted but score nothing
+            firsts = boundaries(batch.sentences, False)[0].repeat(scopes.shape[1], axis=1)
+            ids = np.concatenate([ids, expander.expand(columns, batch.sentences, firsts)])
         if expander.remembered() < MEMO_LIMIT:
             self._idle.append(expander)
-        return Attributes(np.arange(0, ids.size + 1, ids.shape[1], dtype=np.int64), ids.ravel(), None)
+        return Attributes(starts, ids.ravel(), None)
 
     def _new_expander(self) -> Any:
         parts = [(feature.text(number), feature.reads) for number, feature in self._categorical.items()]

@@ -125,7 +125,8 @@ def test_expansion(read, name):
     nodes = {key for x in X for t in range(len(x)) for key in keys(lines, "Uu*", x, t, wapiti)}
     edges = {key for x in X for t in range(1, len(x)) for key in keys(lines, "Bb*", x, t, wapiti)}
     assert (features_of(model), features_of(model, "chain")) == (nodes, edges)
-    assert model.report_["weights"] == 3 * len(nodes) + 9 * len(edges)
+    idle = {key for x in X for key in keys(lines, "Bb*", x, 0, wapiti)} if wapiti else set()  # Wapiti counts these
+    assert model.report_["weights"] == 3 * len(nodes) + 9 * len(edges | idle)
     weights = {(weight.feature, weight.labels): weight.value for weight in model.weights()}
     for x in held_out(2, count=5)[:-1]:
         expected = enumerated_marginals(weights, model.classes_, lines, x[:4], wapiti)
@@ -251,7 +252,4 @@ def test_wapitis_example_has_wapitis_weights_and_objective(data):
     X, y = gmcrf.read(folder / "chtest.txt")
     model = CRF(templates.read(folder / "chpattern.txt"), pairs="all", c2=0.5, n_jobs=1).fit(X, y)
     assert model.objective_ == pytest.approx(101.27, rel=1e-4)
-    # Wapiti also counts pair weights for the * keys that occur only at first tokens, where no pair is scored.
-    lines = (folder / "chpattern.txt").read_text().splitlines()
-    idle = {key for x in X for key in keys(filter(None, lines), "*", x, 0, True)} - features_of(model, "chain")
-    assert model.report_["weights"] + len(idle) * len(model.classes_) ** 2 == 732_578
+    assert model.report_["weights"] == 732_578
