@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -56,15 +57,21 @@ class Counts(NamedTuple):
 class Census:
     """Count every block, ask for the potentials, then renumber what was observed.
 
-    With each potential comes a step size per weight, roughly its curvature to the power -1/2.
+    With each potential comes a step size per weight, roughly its curvature to the power -1/2. Without
+    `by_count`, it only scales large values away.
     """
 
-    def __init__(self, features: Sequence[Feature], layers: list[Labels], on_nodes: bool, shape: Shape) -> None:
+    def __init__(
+        self, features: Sequence[Feature], layers: list[Labels], on_nodes: bool, shape: Shape, by_count: bool = True
+    ) -> None:
+        self._step_sizes = partial(_step_sizes, by_count=by_count)
         self._features, self._layers, self._on_nodes, self._shape = features, layers, on_nodes, shape
         self._cells = math.prod(shape)
         self._constants = Counter(repr(features[n]) for n in ([] if on_nodes else constants(features)))
         self._inner = {
-            n: Census(f.times, layers, on_nodes, ONE) for n, f in enumerate(features) if isinstance(f, OfLabels)
+            n: Census(f.times, layers, on_nodes, ONE, by_count)
+            for n, f in enumerate(features)
+            if isinstance(f, OfLabels)
         }
         self.numbering: Numbering = Numbering(Strings(), {}, {n: inner.numbering for n, inner in self._inner.items()})
         self._tally = Tally()
@@ -150,7 +157,7 @@ class Census:
             own = inner.potentials(True, min_count, np.zeros(ONE, bool), False, check)
             found += [(TiedWeights(number, table, p), steps / max(np.abs(table).max(), 1)) for p, steps in own]
         for number, largest in self._largest.items():
-            steps = _step_sizes(self._cell_counts.sum(keepdims=True), np.array([largest], np.float32))
+            steps = self._step_sizes(self._cell_counts.sum(keepdims=True), np.array([largest], np.float32))
             found.append((ComputedWeight(self._shape, number), steps))
         return found + [(self._constraint(number), np.empty(0, np.float32)) for number in self._holds]
 
@@ -213,7 +220,7 @@ class Census:
             cells, seen = self._compact(cells[chosen][by_place]), pair_counts[chosen][by_place]
         lengths, vocabulary = lengths[order], self.numbering.vocabulary.take(order)
         self.numbering.vocabulary = None
-        steps = _step_sizes(seen, np.repeat(_magnitudes(squares[order], counts[order]), lengths))
+        steps = self._step_sizes(seen, np.repeat(_magnitudes(squares[order], counts[order]), lengths))
         potential = SparseWeights(self._shape, vocabulary, self._compact(lengths), cells, len(hot))
         return potential, steps
 
@@ -222,7 +229,7 @@ class Census:
         owners, cells = np.divmod(np.arange(dimensions * self._cells, dtype=np.int32), self._cells)
         count, squares = self._squares[name][0], self._squares[name][1:]
         seen = self._cell_counts * count / max(self._cell_counts.sum(), 1)
-        steps = _step_sizes(seen[cells], _magnitudes(squares, count)[owners])
+        steps = self._step_sizes(seen[cells], _magnitudes(squares, count)[owners])
         return DenseWeights(self._shape, name, dimensions, owners, self._compact(cells)), steps
 
     def _shared(
@@ -237,7 +244,7 @@ class Census:
         potential = SharedWeights(
             self._shape, list(self._constants), repeats, owners, *places, self._on_nodes, symmetric
         )
-        return potential, _step_sizes(self._cell_counts[cells], repeats[owners])
+        return potential, self._step_sizes(self._cell_counts[cells], repeats[owners])
 
 
 def _magnitudes(squares: Array, counts: Array) -> Array:
@@ -245,12 +252,12 @@ def _magnitudes(squares: Array, counts: Array) -> Array:
     return np.sqrt(squares / np.maximum(counts, 1)).astype(np.float32)
 
 
-def _step_sizes(counts: Array, magnitudes: Array) -> Array:
+def _step_sizes(counts: Array, magnitudes: Array, by_count: bool) -> Array:
     """Curvature grows with a pair's count, but features overlap, so a full correction overshoots.
 
     Large values are scaled away altogether, which lets a timestamp train beside indicators.
     """
-    mass = counts.astype(np.float32) * np.minimum(magnitudes, 1) ** 2
+    mass = counts.astype(np.float32) * np.minimum(magnitudes, 1) ** 2 * by_count
     return 1 / (np.sqrt(1 + mass**0.35) * np.maximum(magnitudes, 1))
 
 
