@@ -93,6 +93,10 @@ class FactorGraph:
             packed = self._packed = PackedFactors(self._variables, self._blocks)
         return GraphPosterior(packed, packed.plan(inference), allowed)
 
+    def snapshot(self) -> tuple[Variables, list[Block]]:
+        """The variables and factors, which later additions do not change."""
+        return self._variables.copy(), list(self._blocks)
+
     @classmethod
     def from_hmm(cls, start: Any, transitions: Any, emissions: Any, observations: Any) -> Self:
         """The hidden states behind some observed symbols. Z is the probability of those symbols.

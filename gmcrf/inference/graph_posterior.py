@@ -133,16 +133,9 @@ class GraphPosterior:
             for table in tables:
                 table.own()
             self._engine.fresh().marginals(tables)
-        count = sum(len(block.scopes) for block in packed.blocks)
         stacks = [*map(cells, tables), np.ones(1)]  # the last is for factors over no variables
-        stack_of, row_of = np.full(count, len(tables)), np.zeros(count, np.int64)
-        for block in packed.blocks:
-            if len(block.shape) == 1:
-                ids, members = block.ids(), block.scopes[:, 0]
-                stack_of[ids], row_of[ids] = packed.layer_of[members], packed.row_of[members]
-        for number, blocks in enumerate(packed.grouped, len(packed.members)):
-            ids = np.concatenate([block.ids() for block in blocks])
-            stack_of[ids], row_of[ids] = number, np.arange(len(ids))
+        stack_of, row_of = packed.homes
+        count = len(row_of)
 
         def factor_id(factor: Any) -> int:
             if not (is_integer(factor) and 0 <= factor < count):

@@ -1,7 +1,7 @@
 """A factor graph in the form that engines take."""
 
 from collections import defaultdict
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,11 @@ class PackedFactors:
     """A snapshot of a graph, with its plans and tables, which are made once and never written to.
 
     There is a layer for each state count. One-variable factors are added into the node tables. The others form
-    a group for each distinct shared table, and one for each shape of separate tables.
+    a group for each distinct shared table, and one for each shape of separate tables. With `apart`, equal shared
+    tables keep a group each, so that each can be given scores of its own.
     """
 
-    def __init__(self, variables: Variables, blocks: list[Block]) -> None:
+    def __init__(self, variables: Variables, blocks: list[Block], apart: bool = False) -> None:
         if not variables.count:
             raise DataError("the graph has no variables")
         self.variables, self.blocks, self.level = variables.copy(), list(blocks), _kernels.level
@@ -48,7 +49,7 @@ class PackedFactors:
             if len(block.shape) == 1:
                 self._unary[block.shape[0]].append(block)
             elif block.shape:
-                alike[block.shape, block.is_shared and block.tables.tobytes()].append(block)
+                alike[block.shape, block.is_shared and (id(block) if apart else block.tables.tobytes())].append(block)
         self.grouped = list(alike.values())  # the blocks of each group after the nodes
         scopes = [members[:, None] for members in self.members]
         scopes += [np.concatenate([block.scopes for block in group]) for group in self.grouped]
@@ -58,6 +59,20 @@ class PackedFactors:
 
     def _group(self, scopes: Array) -> Group:
         return Group(tuple(self.layer_of[scopes[0]].tolist()), self.row_of[scopes], offsets_from([len(scopes)]))
+
+    @cached_property
+    def homes(self) -> tuple[Array, Array]:
+        """Each factor's group and its clique there. Factors over no variables have the group after the last."""
+        count = sum(len(block.scopes) for block in self.blocks)
+        group_of, clique_of = np.full(count, len(self.graph.groups)), np.zeros(count, np.int64)
+        for block in self.blocks:
+            if len(block.shape) == 1:
+                ids, members = block.ids(), block.scopes[:, 0]
+                group_of[ids], clique_of[ids] = self.layer_of[members], self.row_of[members]
+        for number, blocks in enumerate(self.grouped, len(self.members)):
+            ids = np.concatenate([block.ids() for block in blocks])
+            group_of[ids], clique_of[ids] = number, np.arange(len(ids))
+        return group_of, clique_of
 
     def tables(self, is_double: bool) -> Tables:
         if is_double not in self._tables:

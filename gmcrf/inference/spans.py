@@ -1,5 +1,7 @@
 """The spans of the best labelling, each with its exact probability."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from gmcrf._kernels import span_windows
 from gmcrf.formats import schemes
-from gmcrf.graph.arrays import Array
+from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies
@@ -52,12 +54,14 @@ class SpanReader:
     def find(self, engine: Engine, tables: Tables, layer: int, batch: Sequences) -> Found:
         labelling, scores = engine.best(copies(tables))
         check_possible(scores, batch.first)
-        spans, (starts, bounds, masks) = span_windows.find(
-            labelling[layer], batch.sentences, *self._states, self._variants
-        )
+        return self.along(labelling[layer], batch.sentences, partial(engine.windows, tables, layer))
+
+    def along(self, states: Array, sentences: Offsets, windows: Callable[[Array, Offsets, Array], Array]) -> Found:
+        """The spans that these states spell. `windows` is an engine's, with its scores given."""
+        spans, (starts, bounds, masks) = span_windows.find(states, sentences, *self._states, self._variants)
         if not len(starts):
             return Found._make([*spans, np.empty(0)])
-        parts = engine.windows(tables, layer, starts, bounds, self._masks.take(masks, axis=0))
+        parts = windows(starts, bounds, self._masks.take(masks, axis=0))
         if len(self._variants) > 1:
             parts = parts.reshape(-1, len(self._variants)).sum(axis=1)
         return Found._make([*spans, np.minimum(parts, 1)])

@@ -9,16 +9,27 @@ if find_spec("torch") is None:
 
 if TYPE_CHECKING:
     from gmcrf.nn.adam import Adam as Adam
+    from gmcrf.nn.batches import SKIP as SKIP
+    from gmcrf.nn.batches import UNKNOWN as UNKNOWN
     from gmcrf.nn.bilstm import BiLSTM as BiLSTM
+    from gmcrf.nn.chain import ChainCRF as ChainCRF
     from gmcrf.nn.emitter import Emitter as Emitter
     from gmcrf.nn.emitter import trained_modules as trained_modules
     from gmcrf.nn.engines import log_partition as log_partition
+    from gmcrf.nn.factors import FactorCRF as FactorCRF
+    from gmcrf.nn.graphs import GraphCRF as GraphCRF
+    from gmcrf.nn.graphs import SkipChainCRF as SkipChainCRF
+    from gmcrf.nn.graphs import TreeCRF as TreeCRF
 
 _PUBLIC = {
     "adam": ["Adam"],
+    "batches": ["SKIP", "UNKNOWN"],
     "bilstm": ["BiLSTM"],
+    "chain": ["ChainCRF"],
     "emitter": ["Emitter", "trained_modules"],
     "engines": ["log_partition"],
+    "factors": ["FactorCRF"],
+    "graphs": ["GraphCRF", "SkipChainCRF", "TreeCRF"],
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 

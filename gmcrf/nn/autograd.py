@@ -1,7 +1,8 @@
 """The one autograd function. The gradient of log Z is the marginals, which an engine finds along with it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from functools import wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,7 +12,22 @@ Inputs: TypeAlias = Sequence[Any]  # tensors or None: the scores first, then mas
 # sum(weights * values). The weights broadcast over instances; None asks for the values alone.
 Solve: TypeAlias = Callable[[Inputs, Tensor | None], tuple[Tensor, Sequence[Tensor]]]
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 ONE = torch.ones((), device="cpu")
+
+
+def uncompiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keeps torch.compile out of numpy code. Unlike `torch.compiler.disable`, it does not import the compiler."""
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(function)(*arguments, **keywords)  # type: ignore[no-untyped-call]
+        return function(*arguments, **keywords)
+
+    return call
 
 
 def solved(solve: Solve, inputs: Inputs, scale: float | None = None, twin: Solve | None = None) -> Tensor:
@@ -19,11 +35,13 @@ def solved(solve: Solve, inputs: Inputs, scale: float | None = None, twin: Solve
 
     `twin` computes the same in torch's own operations. Second derivatives go through it, or else are refused.
     """
-    if torch.is_grad_enabled():
-        for tensor in inputs:
-            if tensor is not None and tensor.requires_grad:
-                return _Solved.apply(solve, twin, scale, *inputs)  # type: ignore[no-untyped-call]
+    if _needs_gradient(inputs):
+        return _Solved.apply(solve, twin, scale, *inputs)  # type: ignore[no-untyped-call]
     return _reduced(solve(inputs, None)[0], scale)
+
+
+def _needs_gradient(inputs: Inputs) -> bool:
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in inputs)
 
 
 def _reduced(values: Tensor, scale: float | None) -> Tensor:
@@ -76,7 +94,7 @@ def attached(result: Tensor, inputs: Inputs, twin: Callable[[Inputs], Tensor] | 
 
     If that gradient is ever asked for, it is taken through twin(inputs), or else refused.
     """
-    return _Attached.apply(lambda: result, twin, *inputs)  # type: ignore[no-untyped-call]
+    return _attach(lambda: result, twin, *inputs) if _needs_gradient(inputs) else result
 
 
 class _Attached(torch.autograd.Function):
@@ -102,3 +120,6 @@ class _Attached(torch.autograd.Function):
                 torch.autograd.grad(ctx.twin(inputs), wanted, upstream, create_graph=is_recorded, allow_unused=True)
             )
         return None, None, *(next(found) if need else None for need in needs)
+
+
+_attach = uncompiled(_Attached.apply)

@@ -4,6 +4,7 @@ Engines run on the CPU. Scores from another device are copied there, and the res
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import Known, copies
 from gmcrf.inference.packed_factors import LARGEST_FLOAT32_SCORE, cells
-from gmcrf.nn.autograd import Inputs, solved
+from gmcrf.nn.autograd import Inputs, solved, uncompiled
 from gmcrf.training.objective import FullGold, PartialGold
 
 # For each of an engine's tables: None, a tensor, or a list of tensors that add up. A tensor has the shape of one
@@ -27,30 +28,30 @@ Scores: TypeAlias = Sequence[Tensor | Sequence[Tensor] | None]
 Run: TypeAlias = Callable[[Tables, Array | None], Array]
 
 
+@uncompiled
 def log_partition(engine: Engine, scores: Scores, base: Tables | None = None) -> Tensor:
     """Each instance's log Z. The scores are added to `base`, constant tables that are left as they are."""
-
-    def run(tables: Tables, weights: Array | None) -> Array:
-        return engine.fresh().log_partition(tables) if weights is None else engine.fresh().marginals(tables, weights)
-
-    return Scored(engine, scores, base).differentiable(run)
+    return Scored(engine, scores, base).differentiable(partial(summed, engine))
 
 
+@uncompiled
 def negative_log_likelihood(engine: Engine, scores: Scores, known: list[Known], base: Tables | None = None) -> Tensor:
     """Each instance's log Z minus that of its gold, subtracted in float64. It is not finite if gold is forbidden."""
-
-    def run(tables: Tables, weights: Array | None) -> Array:
-        return residuals(engine.fresh(), tables, known, weights)
-
-    return Scored(engine, scores, base).differentiable(run)
+    return Scored(engine, scores, base).differentiable(partial(residuals, engine, known))
 
 
-def residuals(engine: Engine, tables: Tables, known: list[Known], weights: Array | None) -> Array:
+def summed(engine: Engine, tables: Tables, weights: Array | None) -> Array:
+    """Each instance's log Z. With weights, the tables are left holding weight * marginal."""
+    return engine.fresh().log_partition(tables) if weights is None else engine.fresh().marginals(tables, weights)
+
+
+def residuals(engine: Engine, known: list[Known], tables: Tables, weights: Array | None) -> Array:
     """Each instance's loss. The tables are left holding weight * (marginal - gold)."""
+    weights = np.ones(engine.graph.instances()) if weights is None else weights
     is_full = all(layer.mask is None for layer in known)
     gold = FullGold(engine.graph, known) if is_full else PartialGold(engine, known)
     with np.errstate(invalid="ignore"):  # the caller reports an instance with no possible labelling
-        return gold.residuals(engine, tables, np.ones(engine.graph.instances()) if weights is None else weights)
+        return gold.residuals(engine.fresh(), tables, weights)
 
 
 def precision_of(tensors: Inputs) -> torch.dtype:
@@ -62,18 +63,24 @@ def precision_of(tensors: Inputs) -> torch.dtype:
 
 
 def array_of(tensor: Tensor, dtype: torch.dtype) -> Array:
-    return (tensor if tensor.dtype is dtype else tensor.detach().to(dtype)).numpy(force=True)
+    """A contiguous array, which shares the tensor's memory if it can."""
+    return np.asarray((tensor if tensor.dtype is dtype else tensor.detach().to(dtype)).numpy(force=True), order="C")
 
 
 def spread(weights: Tensor | None, instances: int) -> Array | None:
     return None if weights is None else np.full(instances, array_of(weights, torch.float64))
 
 
+def seeded_by(generator: torch.Generator | None) -> np.random.Generator:
+    device = "cpu" if generator is None else generator.device
+    return np.random.default_rng(int(torch.randint(2**62, (), generator=generator, device=device)))
+
+
 class Scored:
     """An engine's tables, as a function of tensors."""
 
     def __init__(self, engine: Engine, scores: Scores, base: Tables | None = None) -> None:
-        self._engine = engine
+        self.engine = engine
         parts = [[] if part is None else [part] if isinstance(part, Tensor) else part for part in scores]
         self.tensors = [tensor for part in parts for tensor in part]
         self._homes = [number for number, part in enumerate(parts) for _ in part]
@@ -93,7 +100,7 @@ class Scored:
     def differentiable(self, run: Run) -> Tensor:
         def solve(tensors: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
             tables = self.tables(tensors)
-            values = self.tensor(run(tables, spread(weights, self._engine.graph.instances())))
+            values = self.tensor(run(tables, spread(weights, self.engine.graph.instances())))
             if weights is None:
                 return values, []
             found = (_marginals(tables[number], tensor.dim()) for number, tensor in zip(self._homes, tensors))

@@ -1,0 +1,76 @@
+"""What the layers share: their labels, their first parameters and the reductions of a loss."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from gmcrf.nn.batches import SKIP, kept
+
+Classes: TypeAlias = int | Iterable[Any]
+REDUCTIONS = ("none", "sum", "mean", "token_mean")
+
+
+class Layer(nn.Module):
+    """`labels` is a count, a list of names, or a dict of names by number, such as Hugging Face's `id2label`."""
+
+    def __init__(self, labels: Classes) -> None:
+        super().__init__()
+        if isinstance(labels, Mapping):
+            if set(labels) != set(range(len(labels))):
+                raise ValueError(f"a dict of labels must have the keys 0 to {len(labels) - 1}, not {labels!r:.60}")
+            labels = [labels[number] for number in range(len(labels))]
+        is_listed = isinstance(labels, Iterable) and not isinstance(labels, str | set | frozenset)
+        listed: Any = range(int(labels)) if isinstance(labels, Integral) else labels if is_listed else []
+        self.labels: list[Any] = list(listed)
+        self.num_labels = len(self.labels)
+        if not self.labels or len(set(self.labels)) < self.num_labels:
+            raise ValueError(f"labels must be a positive count or a list of distinct names, not {labels!r:.60}")
+
+    def _table(self, arity: int) -> nn.Parameter:
+        return nn.Parameter(torch.zeros((self.num_labels,) * arity))
+
+    def _guard_placeholders(self) -> None:
+        """Called once the parameters exist."""
+        for module in self.modules():
+            for name, parameter in module._parameters.items():
+                if parameter is not None and parameter.is_meta:
+                    module._parameters[name] = _Placeholder(parameter.data)
+
+    def reset_parameters(self) -> None:
+        """With zeros, the layer starts as a softmax at each token, under its constraints."""
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def names(self, paths: Tensor) -> list[list[Any]]:
+        """The labels of (batch, length) paths, without the positions that are skipped."""
+        return [[self.labels[label] for label in row if label != SKIP] for row in paths.tolist()]
+
+    def extra_repr(self) -> str:
+        return f"{self.num_labels} labels"
+
+
+class _Placeholder(nn.Parameter):
+    """A parameter on the meta device that turns into zeros, rather than into whatever memory held.
+
+    `from_pretrained` and `to_empty` make a missing parameter with `empty_like`, and then initialise only the kinds
+    of module that they know.
+    """
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        function = torch.zeros_like if function is torch.empty_like else function
+        return nn.Parameter.__torch_function__(function, types, args, kwargs or {})
+
+
+def scale_of(reduction: str, rows: int) -> float | None:
+    """What the sum of the rows' losses is multiplied by; None to keep them apart."""
+    if reduction not in REDUCTIONS:
+        raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, not {reduction!r}")
+    return None if reduction == "none" else 1 / max(rows, 1) if reduction == "mean" else 1
+
+
+def per_token(total: Tensor, emissions: Tensor, mask: Tensor | None, labels: Tensor | None) -> Tensor:
+    return total / kept(emissions, mask, labels).sum().clamp(min=1)
