@@ -16,11 +16,10 @@ The mean of the weights over time is w - sums / clock, where `sums` adds each ch
 cimport cython
 cimport numpy as cnp
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t
-from libcpp.utility cimport pair
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport copied, doubles, floats, indices_of, int32s, int64s, new_array, offsets_of
+from gmcrf._kernels.arrays cimport bools, copied, doubles, floats, indices_of, int32s, int64s, new_array, offsets_of
 
 cnp.import_array()
 
@@ -38,17 +37,48 @@ cdef struct Part:  # one potential's share of the differences
     const int32_t* places
     const float* values
 
+cdef struct Entry:
+    Py_ssize_t place
+    double value
 
-def differing(gold, decoded, offsets):
-    """The cliques whose cells differ, or None. Each is listed twice: with its gold cell, then with the other.
+
+cdef inline Py_ssize_t entry_of(const Part& part, Py_ssize_t firing) noexcept nogil:
+    return part.starts[firing] if part.starts else firing * part.width
+
+
+def count_marked(marks, offsets, counts):
+    """Add each instance's number of true marks to its count."""
+    cdef Py_ssize_t i, v, count, instances = len(offsets) - 1
+    cdef const uint8_t* mark = bools(marks, len(marks))
+    cdef const int64_t* own = offsets_of(offsets, len(marks))
+    cdef double* out = doubles(counts, instances)
+    for i in range(instances):
+        count = 0
+        for v in range(own[i], own[i + 1]):
+            count += mark[v]
+        out[i] += count
+
+
+def differing(tuple layers, scopes, offsets, tuple shape, list gold, list decoded):
+    """The cliques of a group where two labellings differ, or None. Each is listed with its gold cell, then the other.
 
     Returns (each instance's share of the list, signs, cliques, cells), with the sign 1 for gold and -1 for the other.
     """
-    cdef Py_ssize_t i, c, instances = len(offsets) - 1
-    cdef const int32_t* right = int32s(gold, len(gold))
-    cdef const int32_t* found = int32s(decoded, len(gold))
-    cdef const int64_t* own = offsets_of(offsets, len(gold))
-    cdef vector[int32_t] cliques, cells
+    cdef Py_ssize_t i, c, k, variable, instances = len(offsets) - 1, arity = len(layers), count = len(scopes)
+    cdef const int32_t* scope = int32s(scopes, count * arity)
+    cdef const int64_t* own = offsets_of(offsets, count)
+    cdef vector[int32_t] right = vector[int32_t](count), found = vector[int32_t](count), cliques, cells
+    cdef const int32_t* gold_states
+    cdef const int32_t* states
+    cdef Py_ssize_t length, variables
+    for k in range(arity):
+        length, variables = shape[k], len(gold[layers[k]])
+        gold_states, states = int32s(gold[layers[k]], variables), int32s(decoded[layers[k]], variables)
+        for c in range(count):
+            variable = scope[c * arity + k]
+            if not 0 <= variable < variables:
+                raise ValueError(f"there is no variable {variable}")
+            right[c], found[c] = right[c] * length + gold_states[variable], found[c] * length + states[variable]
     bounds = new_array(cnp.NPY_INT64, instances + 1)
     cdef int64_t* ends = int64s(bounds, 0)
     ends[0] = 0
@@ -81,7 +111,8 @@ cdef class Steps:
     cdef Rule rule
     cdef double c
     cdef vector[double] gathered  # zeros between instances; wide enough that values cancel exactly
-    cdef vector[pair[Py_ssize_t, float]] difference
+    cdef vector[Entry] difference  # the first `kept` are d
+    cdef Py_ssize_t kept
     cdef public int64_t clock
 
     def __cinit__(self, weights, scales, sums, str rule, double c):
@@ -92,35 +123,41 @@ cdef class Steps:
 
     cdef int gather(self, vector[Part]& parts, Py_ssize_t instance) except -1 nogil:
         """d, with each place once. Features that both labellings have cancel here."""
-        cdef Py_ssize_t j, k, place, kept = 0
+        cdef Py_ssize_t j, k, place, listed = 0, kept = 0
+        cdef double* gathered = self.gathered.data()
+        cdef double sign, value
         cdef Part part
-        self.difference.clear()
+        for part in parts:
+            listed += entry_of(part, part.bounds[instance + 1]) - entry_of(part, part.bounds[instance])
+        if listed >= <Py_ssize_t>self.difference.size():
+            self.difference.resize(2 * listed + 1)
+        cdef Entry* entries = self.difference.data()
+        listed = 0
         for part in parts:
             for j in range(part.bounds[instance], part.bounds[instance + 1]):
-                for k in range(
-                    part.starts[j] if part.starts else j * part.width,
-                    part.starts[j + 1] if part.starts else (j + 1) * part.width,
-                ):
-                    place = part.first + part.places[k]
-                    self.gathered[place] += part.signs[j] * part.values[k]
-                    self.difference.push_back(pair[Py_ssize_t, float](place, 0))
-        for k in range(<Py_ssize_t>self.difference.size()):
-            place = self.difference[k].first
-            self.difference[kept].first, self.difference[kept].second = place, self.gathered[place]
-            kept += (self.gathered[place] != 0) & (self.scales[place] > 0)
-            self.gathered[place] = 0
-        self.difference.resize(kept)
+                sign = part.signs[j]
+                for k in range(entry_of(part, j), entry_of(part, j + 1)):
+                    entries[listed].place, entries[listed].value = part.first + part.places[k], sign * part.values[k]
+                    listed += part.values[k] != 0
+        for k in range(listed):
+            gathered[entries[k].place] += entries[k].value
+        for k in range(listed):
+            place = entries[k].place
+            value, gathered[place] = gathered[place], 0
+            entries[kept].place, entries[kept].value = place, value
+            kept += (value != 0) & (self.scales[place] > 0)
+        self.kept = kept
         return 0
 
     cdef double update(self, double cost, double amount, bint is_moving) noexcept nogil:
         """Returns the loss."""
-        cdef pair[Py_ssize_t, float] entry
+        cdef Entry entry
         cdef double d, loss, t, change, margin = 0, bulk = 0, norm = 0, c = self.c * amount
-        for entry in self.difference:
-            d = entry.second
-            margin += d * self.weights[entry.first]
-            bulk += fabs(d * self.weights[entry.first])
-            norm += d * d * self.scales[entry.first]
+        for entry in self.difference.data()[:self.kept]:
+            d = entry.value
+            margin += d * self.weights[entry.place]
+            bulk += fabs(d * self.weights[entry.place])
+            norm += d * d * self.scales[entry.place]
         loss = cost if self.rule == PERCEPTRON else max(cost - margin, 0)
         if self.rule == PERCEPTRON:
             t = amount if margin <= 1e-6 * bulk else 0  # a tie within rounding is a mistake
@@ -130,14 +167,14 @@ cdef class Steps:
             t = loss / (norm + (0.5 if self.rule == PA_II else 1) / c)
         if not (is_moving and norm > 0 and t > 0):
             return loss
-        for entry in self.difference:
-            d = entry.second
-            change = t * d * self.scales[entry.first]
-            self.weights[entry.first] += change
+        for entry in self.difference.data()[:self.kept]:
+            d = entry.value
+            change = t * d * self.scales[entry.place]
+            self.weights[entry.place] += change
             if self.sums:
-                self.sums[entry.first] += self.clock * change
+                self.sums[entry.place] += self.clock * change
             if self.rule == AROW:
-                self.scales[entry.first] = 1 / (1 / <double>self.scales[entry.first] + c * d * d)
+                self.scales[entry.place] = 1 / (1 / <double>self.scales[entry.place] + c * d * d)
         return loss
 
     def take(self, list differences, costs, amounts, bint is_moving=True):

@@ -1,5 +1,6 @@
 """The objective of the online trainers: one block at a time, by sum or by max, at a cost that follows the block."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -7,13 +8,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf._kernels.margin_steps import differing
+from gmcrf._kernels.margin_steps import count_marked, differing
 from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.graph.arrays import Array
-from gmcrf.graph.packed import ChartGroup, Graph, Group, Labelling, cells_of
+from gmcrf.graph.packed import ChartGroup, Group, Labelling
 from gmcrf.inference.engine import Tables
 from gmcrf.inference.evidence import copies, restrict
-from gmcrf.potentials.base import Potential, Scorer, padded_shape
+from gmcrf.potentials.base import Potential, Scorer, Shape, padded_shape
 from gmcrf.potentials.spread import LINE, Firing, spread
 from gmcrf.training.objective import Example, FullGold, PartialGold
 
@@ -46,7 +47,6 @@ class Blockwise:
         self._shares = [
             (own.prepare, self.weights[share]) for (_, own), share in zip(self._members, self._scorer.slices)
         ]
-        self._gold_cells: dict[int, list[Any]] = {}
 
     def spread(self, values: Array | float, is_double: bool = False) -> Array:
         """A spread vector with these values for the weights."""
@@ -58,6 +58,12 @@ class Blockwise:
     @cached_property
     def is_local(self) -> bool:
         return not isinstance(self._examples[0].gold, FullGold | PartialGold)
+
+    def mean_cells(self) -> float:
+        """A measure of the work of inference on a block."""
+        graphs = (example.block.engine.graph for example in self._examples)
+        cells = sum(len(group.scopes) * math.prod(graph.shape(group)) for graph in graphs for group in graph.groups)
+        return cells / len(self._examples)
 
     @cached_property
     def variables(self) -> list[Array]:
@@ -89,47 +95,40 @@ class Blockwise:
         for number, group, own, share in self._weighted:
             own.add_gradient(designs[number], gradient[share], residuals[group])
 
-    def by_max(self, block: int) -> Mistakes:
+    def by_max(self, block: int, counts_only: bool = False) -> Mistakes:
         """Where labels are partial, the gold is the best labelling that they allow."""
         example = self._examples[block]
-        engine, tables = example.block.engine, self._tables(example)
-        graph, known = engine.graph, example.known
+        engine, tables, known = example.block.engine, self._tables(example), example.known
+        graph = engine.graph
         if any(layer.mask is not None for layer in known):
             allowed = [layer.allowed(states) for layer, states in zip(known, graph.states)]
-            gold = self._cells(graph, engine.best(restrict(copies(tables), allowed))[0])
-            best = engine.best(tables)[0]
+            gold, best = engine.best(restrict(copies(tables), allowed))[0], engine.best(tables)[0]
             is_wrong = [~mask[np.arange(len(mask)), states] for mask, states in zip(allowed, best)]
         else:
-            if block not in self._gold_cells:
-                self._gold_cells[block] = self._cells(graph, [layer.values for layer in known])
-            gold, best = self._gold_cells[block], engine.best(tables)[0]
-            is_wrong = [layer.values != states for layer, states in zip(known, best)]
-        wrong: Any = sum(np.diff(own.nonzero()[0].searchsorted(g.offsets)) for own, g in zip(is_wrong, graph.groups))
-        if not wrong.any():
+            gold, best = [layer.values for layer in known], engine.best(tables)[0]
+            is_wrong = list(map(np.not_equal, gold, best))
+        wrong = np.zeros(len(example.weights))
+        for marks, nodes in zip(is_wrong, graph.groups):
+            count_marked(marks, nodes.offsets, wrong)
+        if counts_only or not np.count_nonzero(wrong):
             return Mistakes(wrong, [])
-        listed = list(map(_differing, graph.groups, gold, self._cells(graph, best)))
-        differences = [
-            (share.start, *listed[group][:2], own.firing(example.block.designs[number], *listed[group][2:]))
-            for number, group, own, share in self._weighted
-            if listed[group] is not None
-        ]
+        listed = [_differing(group, shape, gold, best) for group, shape in zip(graph.groups, self._shapes)]
+        differences = []
+        for number, group, own, share in self._weighted:
+            if listed[group] is not None:
+                bounds, signs, cliques, cells = listed[group]
+                differences.append(
+                    (share.start, bounds, signs, own.firing(example.block.designs[number], cliques, cells))
+                )
         return Mistakes(wrong, differences)
 
-    def _cells(self, graph: Graph, labelling: Labelling) -> list[Any]:
-        """Per group, each clique's cell; or of a chart, whose cliques fire any number, (cliques, cells)."""
-        return [
-            group.chart.fired(group.role, labelling)
-            if isinstance(group, ChartGroup)
-            else cells_of(group, labelling, shape)
-            for group, shape in zip(graph.groups, self._shapes)
-        ]
 
-
-def _differing(group: Group, gold: Any, best: Any) -> Any:
-    """See margin_steps.differing. A chart's common parts are listed too, and cancel later."""
+def _differing(group: Group, shape: Shape, gold: Labelling, best: Labelling) -> Any:
+    """See margin_steps.differing. A chart lists the parts that both labellings have too, and they cancel later."""
     if not isinstance(group, ChartGroup):
-        return differing(gold, best, group.offsets)
-    cliques, cells = (np.concatenate(pair).astype(np.int32) for pair in zip(gold, best))
+        return differing(*group, shape, gold, best)
+    right, found = (group.chart.fired(group.role, labelling) for labelling in (gold, best))
+    cliques, cells = (np.concatenate(pair).astype(np.int32) for pair in zip(right, found))
     order = np.argsort(cliques, kind="stable")
-    signs = np.where(order < len(gold[0]), 1, -1).astype(np.float32)
+    signs = np.where(order < len(right[0]), 1, -1).astype(np.float32)
     return cliques[order].searchsorted(group.offsets), signs, cliques[order], cells[order]

@@ -99,6 +99,9 @@ class Descent:
     def weights(self) -> Array:
         return self.objective.weights[self.objective.places]
 
+    def finished(self, weights: Array) -> Array:
+        return weights
+
     def verdict(self, history: History, tol: float) -> str | None:
         if not self._problem.objective.exact and has_diverged(history):
             return "diverged"

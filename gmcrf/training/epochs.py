@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gmcrf.graph.arrays import Array
-from gmcrf.threads import together
+from gmcrf.threads import each
 from gmcrf.training.blockwise import Blockwise
 from gmcrf.training.trainers import History, Iterate, State
 
@@ -30,6 +30,8 @@ class Rule(Protocol):
 
     def weights(self) -> Array: ...
 
+    def finished(self, weights: Array) -> Array: ...
+
     def verdict(self, history: History, tol: float) -> str | None: ...
 
 
@@ -52,7 +54,7 @@ class Epochs:
         with np.errstate(invalid="ignore"):  # a wild rate may give NaN, which the rule reports
             for first in range(0, len(blocks), self._width):
                 own = blocks[first : first + self._width]
-                seen = [look(own[0])] if len(own) == 1 else together(lambda i, own=own: look(own[i]), len(own))
+                seen = [look(own[0])] if len(own) == 1 else each(look, own, len(own))
                 loss += sum(map(learn, own, seen))
         return loss
 
@@ -67,6 +69,9 @@ class Epochs:
 
     def weights(self) -> Array:
         return self._rule.weights()
+
+    def finished(self, weights: Array) -> Array:
+        return self._rule.finished(weights)
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         return self._rule.verdict(history, tol)

@@ -15,6 +15,8 @@ from gmcrf.training.trainers import Problem
 
 BLOCK_TOKENS = 400  # enough to dwarf Python's share of a step
 FEWEST_BLOCKS = 32
+THREADED_CELLS = 4_000_000  # table cells in a block, from which its inference is worth waking a thread for
+MOST_SIDE_BY_SIDE = 4  # blocks; more would learn from weights that are too stale
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,10 @@ class Online:
     def _check(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
             raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    def _check_flags(self, *names: str) -> None:
+        for name in names:
+            self._check(name, getattr(self, name) in (True, False), "True or False")
 
     def _check_counts(self, *names: str) -> None:
         for name in names:
@@ -55,7 +61,9 @@ class Online:
         objective = Blockwise(problem.scorer, problem.examples)
         if problem.start is not None:
             objective.weights[objective.places] = problem.start
-        return Epochs(self.rule(objective, problem), problem.seed, 1)
+        most = min(problem.threads, MOST_SIDE_BY_SIDE, max(1, 2 * len(problem.examples) // FEWEST_BLOCKS))
+        width = most if most > 1 and objective.mean_cells() >= THREADED_CELLS else 1
+        return Epochs(self.rule(objective, problem), problem.seed, width)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,23 +109,24 @@ class AdaGrad(SGD):
 @dataclass(frozen=True, kw_only=True)
 class MistakeDriven(Online):
     averaging: bool = True
+    calibrate: bool = True
     epsilon: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("averaging", self.averaging in (True, False), "True or False")
+        self._check_flags("averaging", "calibrate")
         self._check("epsilon", isinstance(self.epsilon, Real) and self.epsilon >= 0, "a number of at least 0")
 
-    def _terms(self) -> tuple[str, float, float]:
-        """(the kernel's update, its c, the starting variance)"""
+    def terms(self) -> tuple[str, float, float]:
+        """(the update, its c, the starting scale), as cython_ext/margin_steps.pyx has them."""
         raise NotImplementedError
 
-    def _cost(self, wrong: Array, variables: Array) -> Array:
+    def costs(self, wrong: Array, variables: Array) -> Array:
+        """Of each instance, from its numbers of wrong variables and of all."""
         raise NotImplementedError
 
     def rule(self, objective: Blockwise, problem: Problem) -> Rule:
-        update, c, variance = self._terms()
-        return Margins(objective, problem, update, self._cost, c, variance, self.averaging, self.epsilon)
+        return Margins(objective, problem, self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,13 +134,16 @@ class Perceptron(MistakeDriven):
     """The structured perceptron (Collins 2002). A sequence's loss is its fraction of wrong labels.
 
     averaging  Keep the mean of the weights over all steps.
+    calibrate  Multiply the final weights by the factor that best fits the likelihood with `c1` and `c2`. The best
+               labelling stays the same, and probabilities become usable.
     epsilon    Training ends when an epoch's mean loss per sequence is below this.
     """
 
-    def _terms(self) -> tuple[str, float, float]:
-        return "perceptron", 1, 1
+    def terms(self) -> tuple[str, float, float]:
+        # From zero, the size of a step changes nothing else. From calibrated weights, it must be in proportion.
+        return "perceptron", 1, 1 / 16 if self.calibrate else 1
 
-    def _cost(self, wrong: Array, variables: Array) -> Array:
+    def costs(self, wrong: Array, variables: Array) -> Array:
         return wrong / np.maximum(variables, 1)
 
 
@@ -141,7 +153,7 @@ class PassiveAggressive(MistakeDriven):
 
     variant          0 has no slack; 1 limits each step to `c`; 2 charges `c` times the squared slack.
     error_sensitive  The margin is the root of the number of wrong labels, and otherwise 1.
-    averaging, epsilon  As for `Perceptron`.
+    averaging, calibrate, epsilon  As for `Perceptron`.
     """
 
     variant: int = 1
@@ -152,12 +164,12 @@ class PassiveAggressive(MistakeDriven):
         super().__post_init__()
         self._check("variant", isinstance(self.variant, Integral) and self.variant in (0, 1, 2), "0, 1 or 2")
         self._check_above(0, "c")
-        self._check("error_sensitive", self.error_sensitive in (True, False), "True or False")
+        self._check_flags("error_sensitive")
 
-    def _terms(self) -> tuple[str, float, float]:
+    def terms(self) -> tuple[str, float, float]:
         return ("PA", "PA-I", "PA-II")[self.variant], self.c, 1
 
-    def _cost(self, wrong: Array, variables: Array) -> Array:
+    def costs(self, wrong: Array, variables: Array) -> Array:
         return np.sqrt(wrong if self.error_sensitive else np.sign(wrong))
 
 
@@ -167,7 +179,7 @@ class AROW(MistakeDriven):
 
     variance  How unsure each weight starts. It shrinks as the weight is corrected.
     gamma     Larger values make smaller steps.
-    averaging, epsilon  As for `Perceptron`.
+    averaging, calibrate, epsilon  As for `Perceptron`.
     """
 
     variance: float = 1.0
@@ -177,8 +189,8 @@ class AROW(MistakeDriven):
         super().__post_init__()
         self._check_above(0, "variance", "gamma")
 
-    def _terms(self) -> tuple[str, float, float]:
+    def terms(self) -> tuple[str, float, float]:
         return "AROW", 1 / self.gamma, self.variance
 
-    def _cost(self, wrong: Array, variables: Array) -> Array:
-        return wrong.astype(np.float64)
+    def costs(self, wrong: Array, variables: Array) -> Array:
+        return wrong

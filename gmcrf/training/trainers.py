@@ -96,6 +96,11 @@ def block_tokens(trainer: Any, tokens: int) -> int | None:
     return trainer.block_size(tokens) if hasattr(trainer, "block_size") else None
 
 
+def finished(optimiser: Any, weights: Array) -> Array:
+    """An optimiser may have a last step, `finished`, for the weights that training keeps."""
+    return optimiser.finished(weights) if hasattr(optimiser, "finished") else weights
+
+
 def described(trainer: Any) -> Any:
     """For a model file: a name, or the arguments of `trainer_named`. A trainer of the user's own is not recorded."""
     home = type(trainer).__module__.removeprefix("gmcrf."), type(trainer).__name__
