@@ -31,9 +31,10 @@ SEPARATOR, PADDING, NUMBERED = b"\xff", b"\xfe", b"\xfd"
 
 def readable(attribute: bytes, features: Sequence[Any]) -> str:
     """An attribute that begins with its feature's number gets the feature's spelling instead."""
-    if attribute.startswith(NUMBERED):
+    if attribute.startswith(NUMBERED):  # so may a name that was given as bytes, or is from another tool's model
         number, _, values = attribute[1:].partition(b"=")
-        attribute = repr(features[int(number)]).encode("utf-8", "surrogatepass") + b"=" + values
+        if number.isdigit() and len(number) < 10 and int(number) < len(features):
+            attribute = repr(features[int(number)]).encode("utf-8", "surrogatepass") + b"=" + values
     return attribute.replace(SEPARATOR, b"|").replace(PADDING, b"").decode("utf-8", "backslashreplace")
 
 
