@@ -1,0 +1,194 @@
+"""Applies a model to one sequence at a time."""
+
+import math
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from gmcrf._kernels import packing
+from gmcrf.compat.pycrfsuite.files import model_bytes
+from gmcrf.errors import DataError
+from gmcrf.formats.files import FilePath, write_atomically
+from gmcrf.graph.sequences import TokenLists
+from gmcrf.inference.engine import Engine, Tables
+from gmcrf.inference.evidence import copies
+from gmcrf.inference.posterior import Posterior, check_possible
+from gmcrf.model import storage
+from gmcrf.model.crf import CRF, loads
+from gmcrf.model.foreign import crfsuite
+from gmcrf.potentials.features import readable
+
+
+class UnknownLabelError(DataError, RuntimeError):
+    """python-crfsuite raises a RuntimeError."""
+
+
+@dataclass
+class ParsedDump:
+    """As in python-crfsuite, the numbers of the first three are text, and the weights have six decimals."""
+
+    header: dict[str, str]
+    labels: dict[Any, str]
+    attributes: dict[str, str]
+    transitions: dict[tuple[Any, Any], float]
+    state_features: dict[tuple[str, Any], float]
+
+
+class Opened:
+    """A model, and what is asked about it more than once."""
+
+    def __init__(self, model: CRF, data: bytes | None = None) -> None:
+        layer, *others = model.network_.structure.layers
+        if others or model.task_ is not None:
+            raise DataError("a Tagger needs a model of sequences, with one layer of labels")
+        self.model, self.layer = model, layer
+        self.numbers = {label: number for number, label in enumerate(layer.classes)}
+        if data is not None:
+            self.data = data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_file = "data" in vars(self)
+        return (Opened.from_bytes, (self.data,)) if is_file else (Opened, (self.model,))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls(loads(data), data)
+
+    @cached_property
+    def data(self) -> bytes:
+        return model_bytes(self.model)
+
+    def info(self) -> ParsedDump:
+        states, transitions = (
+            {key: round(weight, 6) for key, weight in weights.items()}
+            for weights in (self.model.state_features_, self.model.transition_features_)
+        )
+        if self.data.startswith(crfsuite.MAGIC):
+            names = [readable(name, ()) for name in crfsuite.contents_in(self.data).attributes]
+            header = crfsuite.header_in(self.data)._asdict()
+        else:
+            names = list(dict.fromkeys(name for name, _ in states))
+            header = {"size": len(self.data), "num_labels": len(self.numbers), "num_attrs": len(names)}
+        for key, value in header.items():
+            header[key] = value.decode() if type(value) is bytes else f"0x{value:X}" if "off_" in key else str(value)
+        labels, attributes = ({name: str(n) for n, name in enumerate(own)} for own in (self.numbers, names))
+        return ParsedDump(header, labels, attributes, transitions, states)
+
+
+class Current(threading.local):
+    """Each thread's last sequence: its tokens, or else its scores; and what has been worked out from them."""
+
+    tokens: Any = ()
+    scored: tuple[Engine, Tables] | None = None
+    posterior: Posterior | None = None
+
+
+class Tagger:
+    """Opens the models of CRFsuite and of gmcrf. Threads may share it: each has its own current sequence."""
+
+    _model: Opened | None = None
+
+    def __init__(self) -> None:
+        self._current = Current()
+
+    def hold(self, opened: Opened | None) -> "closing[Self]":
+        self._model, self._current = opened, Current()
+        return closing(self)
+
+    def open(self, name: FilePath) -> "closing[Self]":
+        return self.hold(storage.read(name, Opened.from_bytes))
+
+    def open_inmemory(self, value: bytes) -> "closing[Self]":
+        return self.hold(Opened.from_bytes(bytes(memoryview(value))))
+
+    def close(self) -> None:
+        self.hold(None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_current"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _current=Current())
+
+    def _opened(self) -> Opened:
+        if self._model is None:
+            raise ValueError("The tagger is not opened")
+        return self._model
+
+    def labels(self) -> list[Any]:
+        return list(self._opened().numbers)
+
+    def set(self, xseq: Any) -> None:
+        """Make this the current sequence."""
+        scored, current = self._opened().model.network_.scored(TokenLists([xseq])), self._current
+        current.scored, current.posterior = scored, None
+
+    def set_later(self, tokens: list[Any]) -> None:
+        """`set`, with the work left until someone asks about the sequence."""
+        vars(self._current).update(tokens=tokens, scored=None, posterior=None)
+
+    def _scored(self) -> tuple[Engine, Tables]:
+        current = self._current
+        if current.scored is None:
+            current.scored = self._opened().model.network_.scored(TokenLists([current.tokens]))
+        return current.scored
+
+    def tag(self, xseq: Any = None) -> list[Any]:
+        """The best labels of this sequence, which becomes the current one, or else of the current one."""
+        if xseq is not None:
+            self.set(xseq)
+        engine, tables = self._scored()
+        [states], scores = engine.best(copies(tables))
+        check_possible(scores)
+        return packing.take(self._opened().layer.by_state, states)
+
+    def _posterior(self) -> Posterior:
+        if (posterior := self._current.posterior) is None:
+            posterior = self._current.posterior = Posterior(*self._scored(), [self._opened().layer])
+        return posterior
+
+    def _number(self, label: Any) -> int:
+        try:
+            return self._opened().numbers[label]
+        except KeyError:
+            raise UnknownLabelError(f"the model has no label {label!r}") from None
+
+    def log_probability(self, yseq: Iterable[Any]) -> float:
+        """Of these labels for the current sequence. It stays finite where `probability` is too small to hold."""
+        labels = list(yseq)
+        for label in labels:
+            self._number(label)
+        return self._posterior().log_probability(labels)
+
+    def probability(self, yseq: Iterable[Any]) -> float:
+        return math.exp(self.log_probability(yseq))
+
+    def marginal(self, y: Any, pos: int) -> float:
+        """The probability of the label `y` at this position of the current sequence."""
+        marginals = self._posterior().marginals
+        if not 0 <= pos < len(marginals):
+            raise ValueError(f"the position {pos} is out of the range of {len(marginals)} tokens")
+        return marginals.item(pos, self._number(y))
+
+    def info(self) -> ParsedDump:
+        return self._opened().info()
+
+    def dump(self, filename: FilePath | None = None) -> None:
+        """Write the model as CRFsuite's text, to a file or else to standard output."""
+        info = self.info()
+        sections = {
+            "FILEHEADER": [f"{key}: {value}" for key, value in info.header.items()],
+            "LABELS": [f"{number:>5}: {name}" for name, number in info.labels.items()],
+            "ATTRIBUTES": [f"{number:>5}: {name}" for name, number in info.attributes.items()],
+            "TRANSITIONS": [f"(1) {a} --> {b}: {weight:f}" for (a, b), weight in info.transitions.items()],
+            "STATE_FEATURES": [f"(0) {a} --> {b}: {weight:f}" for (a, b), weight in info.state_features.items()],
+        }
+        text = "".join("\n  ".join([f"{name} = {{", *lines]) + "\n}\n\n" for name, lines in sections.items())
+        if filename is None:
+            sys.stdout.write(text)
+        else:
+            write_atomically(filename, text.encode())

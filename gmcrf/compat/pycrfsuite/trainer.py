@@ -1,0 +1,151 @@
+"""Collects sequences and trains on them."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+from gmcrf._kernels import feature_dicts, packing
+from gmcrf.compat.pycrfsuite._logparser import TrainLogParser
+from gmcrf.compat.pycrfsuite.files import model_bytes, write_model
+from gmcrf.compat.pycrfsuite.items import items_of
+from gmcrf.compat.pycrfsuite.parameters import PARAMETERS, Parameters
+from gmcrf.compat.pycrfsuite.progress import Data, Progress
+from gmcrf.errors import DataError
+from gmcrf.formats.files import FilePath, check_writable
+from gmcrf.graph.sequences import TokenLists
+from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels
+from gmcrf.model.crf import CRF
+
+
+class BaseTrainer:
+    """`algorithm` is "lbfgs", "l2sgd", "ap", "pa" or "arow". `random_state` and `n_jobs` are as in `gmcrf.CRF`."""
+
+    def __init__(
+        self,
+        algorithm: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        verbose: bool = True,
+        *,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._sequences: list[tuple[list[Any], list[Any], int]] = []
+        self.verbose, self.random_state, self.n_jobs = verbose, random_state, n_jobs
+        self.select("lbfgs" if algorithm is None else algorithm)
+        self.set_params(params or {})
+
+    def append(self, xseq: Any, yseq: Iterable[Any], group: int = 0) -> None:
+        """Keep a copy of one sequence and its labels. One group can be held out from training."""
+        number = len(self._sequences)
+        items = items_of(xseq, number)
+        [labels] = flat_labels([yseq], [DEFAULT_LAYER], packing.flatten([items], number)[1], number)
+        self._sequences.append((items, [y.decode() if type(y) is bytes else y for y in labels], group))
+
+    def clear(self) -> None:
+        self._sequences.clear()
+
+    def select(self, algorithm: str, type: str = "crf1d") -> None:
+        """Choose the algorithm, with its default parameters."""
+        if type != "crf1d":
+            raise ValueError(f'type must be "crf1d", not {type!r}')
+        self._parameters = Parameters(algorithm)
+
+    def params(self) -> list[str]:
+        return list(self._parameters.values)
+
+    def get(self, name: str) -> Any:
+        return self._parameters.values[self._parameters.known(name)]
+
+    def set(self, name: str, value: Any) -> None:
+        self._parameters.set(name, value)
+
+    def get_params(self) -> dict[str, Any]:
+        return dict(self._parameters.values)
+
+    def set_params(self, params: Mapping[str, Any]) -> None:
+        for name, value in params.items():
+            self.set(name, value)
+
+    def help(self, name: str) -> str:
+        return PARAMETERS[self._parameters.known(name)].help
+
+    def message(self, message: str) -> None:
+        """Receives the log, line by line."""
+        if self.verbose:
+            print(message, end="")
+
+    def train(self, model: FilePath, holdout: int = -1) -> None:
+        """Write the model to this file, if one is named. The group `holdout` is scored at each iteration.
+
+        After Ctrl-C the file has the best weights so far.
+        """
+        if os.fspath(model):
+            check_writable(model)
+
+        def chosen(held: bool) -> Data:
+            rows = [row for row in self._sequences if (row[2] == holdout >= 0) == held]
+            return TokenLists([row[0] for row in rows]), [row[1] for row in rows]
+
+        self.fit(chosen(False), chosen(True), lambda crf: os.fspath(model) and write_model(model, model_bytes(crf)))
+
+    def fit(self, data: Data, holdout: Data | None, store: Callable[[CRF], Any]) -> None:
+        """Train on these sequences, not the appended ones, and hand the model to `store`."""
+        model = self._parameters.model(random_state=self.random_state, n_jobs=self.n_jobs)
+        X, y = data
+        if not self._parameters.counts_zeros:
+            X = _without_zeros(X)
+        if holdout is not None and holdout[0].size:
+            try:
+                flat_labels(holdout[1], [DEFAULT_LAYER], holdout[0].offsets)
+                holdout = _without_zeros(holdout[0]), holdout[1]
+            except DataError as error:
+                raise DataError(f"in the development data, {error}") from None
+        else:
+            holdout = None
+        self._before_train()
+        progress = Progress(self.message, self._parameters, holdout)
+        try:
+            model.fit(X, y, callback=progress)
+        finally:
+            if hasattr(model, "network_"):  # also after Ctrl-C
+                progress.trained(model)
+                store(model)
+                progress.stored(model)
+
+    def _before_train(self) -> None:
+        pass
+
+
+def _without_zeros(X: TokenLists) -> TokenLists:
+    items = feature_dicts.items(X.tokens, X.place, zeros=False)
+    return TokenLists([items[begin:end] for begin, end in pairwise(X.offsets.tolist())])
+
+
+class Trainer(BaseTrainer):
+    """Keeps the log in `logparser` and, if `verbose`, hands each part of it to a method that can be overridden."""
+
+    logparser: Any = None
+
+    def _before_train(self) -> None:
+        self.logparser = TrainLogParser()
+
+    def message(self, message: str) -> None:
+        log = self.logparser
+        if (event := log.feed(message)) and self.verbose:
+            more = {"featgen_progress": [log.featgen_percent], "iteration": [log.last_iteration]}.get(event, [])
+            getattr(self, f"on_{event}")(log.last_log, *more)
+
+    def _show(self, log: str) -> None:
+        print(log, end="")
+
+    def on_iteration(self, log: str, info: dict[str, Any]) -> None:
+        self._show(log)
+
+    def on_featgen_progress(self, log: str, percent: int) -> None:
+        self._show(log)
+
+    def on_optimization_end(self, log: str) -> None:
+        self._show(log)
+
+    on_start = on_featgen_end = on_prepared = on_prepare_error = on_end = _show

@@ -1,0 +1,288 @@
+"""The estimator."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gmcrf.compat.pycrfsuite.files import has_content, write_model
+from gmcrf.compat.pycrfsuite.progress import Data
+from gmcrf.compat.pycrfsuite.tagger import Opened, ParsedDump, Tagger
+from gmcrf.compat.sklearn_crfsuite._fileresource import FileResource
+from gmcrf.compat.sklearn_crfsuite.trainer import LinePerIterationTrainer
+from gmcrf.errors import DataError, DataWarning
+from gmcrf.formats.files import FilePath, check_writable
+from gmcrf.formats.scoring import evaluate
+from gmcrf.graph.arrays import Array
+from gmcrf.graph.sequences import TokenLists
+from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels
+from gmcrf.model import crf, storage
+from gmcrf.model.estimator import Estimator
+
+_RENAMED = {
+    "min_freq": "feature.minfreq",
+    "all_possible_states": "feature.possible_states",
+    "all_possible_transitions": "feature.possible_transitions",
+    "pa_type": "type",
+}
+_NOT_OF_THE_ALGORITHM = {
+    "algorithm", "verbose", "model_filename", "keep_tempfiles", "trainer_cls", "random_state", "n_jobs"
+}  # fmt: skip
+
+
+class Fitted:
+    """A model, with the views of it that are made on demand. `path` is a file that holds it."""
+
+    def __init__(self, opened: Opened, path: FilePath | None = None) -> None:
+        self.opened, self.file = opened, None if path is None else FileResource(path)
+        self.tagger = Tagger()
+        self.tagger.hold(opened)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fitted, (self.opened,)
+
+    @cached_property
+    def info(self) -> ParsedDump:
+        return self.opened.info()
+
+
+class CRF(Estimator):
+    """sklearn-crfsuite's estimator. None selects CRFsuite's default for the algorithm.
+
+    `random_state` and `n_jobs` are as in `gmcrf.CRF`, and `model_` is the fitted `gmcrf.CRF` itself.
+    `model_filename` is a model to load if the file is there, and otherwise where `fit` writes.
+    """
+
+    training_log_: Any = None
+    _fitted: Fitted | None = None
+    _file_is_input = False
+
+    def __init__(
+        self,
+        algorithm: str | None = None,
+        min_freq: float | None = None,
+        all_possible_states: bool | None = None,
+        all_possible_transitions: bool | None = None,
+        c1: float | None = None,
+        c2: float | None = None,
+        max_iterations: int | None = None,
+        num_memories: int | None = None,
+        epsilon: float | None = None,
+        period: int | None = None,
+        delta: float | None = None,
+        linesearch: str | None = None,
+        max_linesearch: int | None = None,
+        calibration_eta: float | None = None,
+        calibration_rate: float | None = None,
+        calibration_samples: int | None = None,
+        calibration_candidates: int | None = None,
+        calibration_max_trials: int | None = None,
+        pa_type: int | None = None,
+        c: float | None = None,
+        error_sensitive: bool | None = None,
+        averaging: bool | None = None,
+        variance: float | None = None,
+        gamma: float | None = None,
+        verbose: bool = False,
+        model_filename: FilePath | None = None,
+        keep_tempfiles: bool = False,
+        trainer_cls: Any = None,
+        *,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        arguments = locals()
+        for name in CRF._defaults():
+            setattr(self, name, arguments[name])
+
+    algorithm: str | None
+    verbose: bool
+    keep_tempfiles: bool
+    trainer_cls: Any
+    random_state: int
+    n_jobs: int | None
+
+    @property
+    def model_filename(self) -> FilePath | None:
+        return vars(self).get("model_filename")
+
+    @model_filename.setter
+    def model_filename(self, path: FilePath | None) -> None:
+        if path != self.model_filename:
+            self._file_is_input = path is not None and has_content(path)
+            if self._file_is_input:
+                self._fitted = self.training_log_ = None
+        vars(self)["model_filename"] = path
+
+    def set_params(self, **params: Any) -> Self:
+        path = params.pop("model_filename", self.model_filename)
+        super().set_params(**params).model_filename = path
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """A file that an earlier clone has written is still no input."""
+        from sklearn.base import clone
+
+        twin = type(self)(**clone(self.get_params(deep=False), safe=False))
+        twin._file_is_input = self._file_is_input
+        return twin
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._found() is not None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Also from sklearn-crfsuite's own pickles, if this package stands in `sys.modules` in its place."""
+        vars(self).update(CRF._defaults() | state)
+        if (resource := vars(self).pop("modelfile", None)) is not None:
+            self._file_is_input = self.model_filename is not None
+            if data := vars(resource).get("__FILE_RESOURCE_DATA__"):
+                self._fitted = Fitted(Opened.from_bytes(data))
+
+    def fit(self, X: Iterable[Any], y: Iterable[Any], X_dev: Any = None, y_dev: Any = None) -> Self:
+        """Development data is only reported on. An error leaves the model as it was; Ctrl-C keeps the new one."""
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("Pass both X_dev and y_dev to use the holdout data")
+        values = {name: getattr(self, name) for name in CRF._defaults() if name not in _NOT_OF_THE_ALGORITHM}
+        params = {
+            _RENAMED.get(name, name.replace("calibration_", "calibration.")): value
+            for name, value in values.items()
+            if value is not None
+        }
+        kind = self.trainer_cls or LinePerIterationTrainer
+        trainer = kind(algorithm=self.algorithm, params=params, verbose=self.verbose)
+        trainer.random_state, trainer.n_jobs = self.random_state or 0, self.n_jobs
+        output = self._output()
+
+        def store(opened: Opened) -> None:
+            self._fitted, self.training_log_ = Fitted(opened), trainer.logparser
+            if output is not None:
+                write_model(output, opened.data)
+                self._fitted.file = FileResource(output)
+
+        data, dev = (TokenLists(X), list(y)), None if X_dev is None else (TokenLists(X_dev), list(y_dev))
+        if self.trainer_cls is None:
+            trainer.fit(data, dev, lambda model: store(Opened(model)))
+        else:
+            _train_through_a_file(trainer, data, dev, store)
+        return self
+
+    def _output(self) -> FilePath | None:
+        """Where `fit` may write."""
+        if (path := self.model_filename) is None:
+            return None
+        if not (self._file_is_input and has_content(path)):
+            check_writable(path)
+            return path
+        if self._fitted is None:  # whoever reruns a script means to replace it, and must not be left with the old one
+            raise DataError(f"{os.fspath(path)}: fit would overwrite this model; remove it, or change model_filename")
+        message = f"{os.fspath(path)} was loaded, so it stays as it is; `modelfile.name` has the new model"
+        warnings.warn(message, DataWarning, stacklevel=3)
+        return None
+
+    def _found(self) -> Fitted | None:
+        path = self.model_filename
+        if self._fitted is None and path is not None and has_content(path):
+            self._fitted, self._file_is_input = Fitted(storage.read(path, Opened.from_bytes), path), True
+        return self._fitted
+
+    def _needed(self) -> Fitted:
+        if (fitted := self._found()) is not None:
+            return fitted
+        error = self._not_fitted()
+        if self.model_filename is not None:
+            error.args = (f"this CRF is not fitted yet, and there is no model at {os.fspath(self.model_filename)}",)
+        raise error
+
+    @property
+    def model_(self) -> crf.CRF:
+        model = self._needed().opened.model
+        model.n_jobs = self.n_jobs
+        return model
+
+    def _batch(self, X: Iterable[Any]) -> TokenLists:
+        """As in sklearn-crfsuite, the last sequence becomes the tagger's current one."""
+        tagger, batch = self._needed().tagger, TokenLists(X)
+        if len(batch):
+            tagger.set_later(batch.tokens[batch.offsets[-2] :])
+        return batch
+
+    def predict(self, X: Iterable[Any]) -> Array:
+        """A one-dimensional array with a list of labels for each sequence."""
+        return np.asarray(self.model_.predict(self._batch(X)))
+
+    def predict_single(self, xseq: Any) -> list[Any]:
+        return self._needed().tagger.tag(xseq)
+
+    def predict_marginals(self, X: Iterable[Any]) -> Array:
+        """A one-dimensional array with, for each sequence, a dict of the labels' probabilities at each token."""
+        return np.asarray(self.model_.predict_marginals(self._batch(X)))
+
+    def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
+        return self.model_.predict_marginals(self._batch([xseq]))[0]
+
+    def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
+        """The share of tokens that are labelled rightly."""
+        return evaluate(y, self.predict(X), scheme=None)["accuracy"]
+
+    @property
+    def modelfile(self) -> FileResource:
+        """Its `name` is that of a file with the current model. A temporary one is written when it is asked for."""
+        if (fitted := self._found()) is None:
+            return FileResource(self.model_filename)
+        if fitted.file is None:
+            fitted.file = FileResource(data=fitted.opened.data, keep=self.keep_tempfiles)
+        return fitted.file
+
+    # Each of these is None before `fit`.
+
+    @property
+    def tagger_(self) -> Tagger | None:
+        return fitted.tagger if (fitted := self._found()) else None
+
+    @property
+    def classes_(self) -> list[Any] | None:
+        return list(fitted.opened.numbers) if (fitted := self._found()) else None
+
+    @property
+    def size_(self) -> int | None:
+        """Of the model's file, in bytes."""
+        return len(fitted.opened.data) if (fitted := self._found()) else None
+
+    @property
+    def num_attributes_(self) -> int | None:
+        return len(fitted.info.attributes) if (fitted := self._found()) else None
+
+    @property
+    def attributes_(self) -> list[str] | None:
+        """Those that have a weight other than 0."""
+        return list(fitted.info.attributes) if (fitted := self._found()) else None
+
+    @property
+    def state_features_(self) -> dict[tuple[str, Any], float] | None:
+        """The weights by (attribute, label)."""
+        return fitted.info.state_features if (fitted := self._found()) else None
+
+    @property
+    def transition_features_(self) -> dict[tuple[Any, Any], float] | None:
+        """The weights by (previous label, label)."""
+        return fitted.info.transitions if (fitted := self._found()) else None
+
+
+def _train_through_a_file(trainer: Any, data: Data, dev: Data | None, store: Any) -> None:
+    """A user's trainer is driven through its public methods, any of which it may have overridden."""
+    for group, (X, y) in enumerate([data] if dev is None else [data, dev]):
+        flat_labels(y, [DEFAULT_LAYER], X.offsets)
+        for xseq, yseq in zip(X, y):
+            trainer.append(xseq, yseq, group)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.crfsuite")
+        try:
+            trainer.train(str(path), holdout=-1 if dev is None else 1)
+        finally:
+            if path.exists():
+                store(Opened.from_bytes(path.read_bytes()))
