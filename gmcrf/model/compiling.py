@@ -175,13 +175,13 @@ def _kept(observed: Any, keep: Keep) -> Any:
 class Survey:
     """A census of each template. Count the corpus, ask for the network, and then renumber the blocks."""
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, steps_by_count: bool = True) -> None:
         self.structure = structure
         members = [[structure.layers[layer] for layer in layers] for layers in structure.members]
         self._forbidden = list(map(_forbidden, structure.templates, members))
         self._censuses = [
-            Census(template.features, members[number], number < len(structure.layers), structure.shapes[number])
-            for number, template in enumerate(structure.templates)
+            Census(template.features, members[number], number < len(structure.layers), shape, steps_by_count)
+            for number, (template, shape) in enumerate(zip(structure.templates, structure.shapes))
         ]
 
     def count(self, batch: Sequences, gold: Gold, tokens: int, keep: Keep) -> Iterator[Seen]:

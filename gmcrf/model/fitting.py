@@ -66,7 +66,8 @@ class Training:
         threads = thread_count(settings.n_jobs)
         self.has_every_label = all(layer.mask is None for layer in gold.known)
 
-        budget, survey = Budget(settings.memory, threads), Survey(structure)
+        budget = Budget(settings.memory, threads)
+        survey = Survey(structure, getattr(self._trainer, "steps_by_count", True))
         if earlier is not None and lesson.anchored:
             least = max(settings.min_count, 1 if isinstance(settings.pairs, str) else settings.pairs)
             survey.add(transfer.counts_of(earlier, structure, least))

@@ -19,6 +19,7 @@ from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.labels import Labels
 from gmcrf.inference.solver import Inference
 from gmcrf.inference.spans import SpanReader
+from gmcrf.inference.transitions import side_by_side
 from gmcrf.model.cliques import Cliques
 from gmcrf.potentials.base import Block, Cached, Potential, Scorer, Shape
 from gmcrf.potentials.dense import DenseWeights
@@ -72,7 +73,7 @@ class Structure:
             if len(shape) == 1 or len(constants(template.features)) < len(template.features)
             if len(shape) > 1 or template.scopes == Runs(1)
         )
-        return min(max(BLOCK_CELLS // cells, BLOCK_TOKENS[0]), BLOCK_TOKENS[1])
+        return min(max(BLOCK_CELLS // cells, BLOCK_TOKENS[0], side_by_side(self.shapes, cells)), BLOCK_TOKENS[1])
 
     def extractor(self, template: int, numbering: Numbering, grow: bool) -> Extractor:
         layers = [self.layers[layer] for layer in self.members[template]]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gmcrf.graph.arrays import Array
 from gmcrf.training.checkpoints import Checkpoint, Progress
 from gmcrf.training.stopping import PERIOD
-from gmcrf.training.trainers import History, Optimiser
+from gmcrf.training.trainers import History, Optimiser, finished
 
 
 class Limits(NamedTuple):
@@ -62,7 +62,8 @@ def train(
             raise
         stop = "interrupted"
     assert stop is not None
-    return Outcome(stop, history, *(best or (len(history) - 1, optimiser.weights())))
+    kept, weights = best or (len(history) - 1, optimiser.weights())
+    return Outcome(stop, history, kept, finished(optimiser, weights))
 
 
 def _limit_reached(history: History, limits: Limits) -> str | None:

@@ -60,9 +60,7 @@ class PartialGold:
         masked = restrict(copies(tables), self._allowed)
         losses = engine.marginals(tables, weights) - self._engine.marginals(masked, weights)
         for table, gold in zip(tables, masked):
-            for form in ("dense", "values", "totals"):
-                if (marginals := getattr(table, form)) is not None:
-                    marginals -= getattr(gold, form)
+            table.subtract_marginals(gold)
         return losses
 
 
