@@ -18,6 +18,8 @@ from gmcrf.potentials.base import Potential, Scorer, Shape, padded_shape
 from gmcrf.potentials.spread import LINE, Firing, spread
 from gmcrf.training.objective import Example, FullGold, PartialGold
 
+LINES_BYTES = 1 << 27  # for remembering which lines blocks use; past it, they are listed again at each step
+
 
 class Mistakes(NamedTuple):
     """How a block's best labelling differs from its gold."""
@@ -47,6 +49,8 @@ class Blockwise:
         self._shares = [
             (own.prepare, self.weights[share]) for (_, own), share in zip(self._members, self._scorer.slices)
         ]
+        self._lines: dict[int, Array] = {}
+        self._room, self._seen = LINES_BYTES, np.zeros(self._scorer.size // LINE, bool)
 
     def spread(self, values: Array | float, is_double: bool = False) -> Array:
         """A spread vector with these values for the weights."""
@@ -71,15 +75,16 @@ class Blockwise:
         graphs = (example.block.engine.graph for example in self._examples)
         return [sum(np.diff(nodes.offsets) for nodes in graph.groups[: len(graph.states)]) for graph in graphs]
 
-    @cached_property
-    def lines(self) -> list[Array]:
-        """Per block, the distinct lines where its gradient may be nonzero."""
-        seen, found = np.zeros(self._scorer.size // LINE, bool), []
-        for example in self._examples:
-            designs = example.block.designs
-            lines = [own.lines(designs[number]) + share.start // LINE for number, _, own, share in self._weighted]
-            found.append(_kernels.gradient_steps.distinct(np.concatenate([np.empty(0, np.int32), *lines]), seen))
-        return found
+    def lines(self, block: int) -> Array:
+        """The distinct lines where a block's gradient may be nonzero. For one thread."""
+        if block in self._lines:
+            return self._lines[block]
+        designs = self._examples[block].block.designs
+        used = [own.lines(designs[number]) + share.start // LINE for number, _, own, share in self._weighted]
+        lines = _kernels.gradient_steps.distinct(np.concatenate([np.empty(0, np.int32), *used]), self._seen)
+        if self._room >= lines.nbytes:
+            self._lines[block], self._room = lines, self._room - lines.nbytes
+        return lines
 
     def _tables(self, example: Example) -> Tables:
         return self._scorer.tables(example.block, [prepare(share) for prepare, share in self._shares])
@@ -87,8 +92,13 @@ class Blockwise:
     def by_sum(self, block: int) -> tuple[float, Tables]:
         """The loss, and the residuals for `add_gradient`."""
         example = self._examples[block]
-        tables = self._tables(example)
-        return float(example.gold.residuals(example.block.engine, tables, example.weights) @ example.weights), tables
+        engine, gold, tables = example.block.engine, example.gold, self._tables(example)
+        if not engine.exact:  # messages from an epoch ago save little, and a resumed run would lack them
+            engine = engine.fresh(warm=True)
+            gold = PartialGold(engine, example.known) if isinstance(gold, PartialGold) else gold
+        loss = float(gold.residuals(engine, tables, example.weights) @ example.weights)
+        example.block.engine.progress = engine.progress
+        return loss, tables
 
     def add_gradient(self, block: int, residuals: Tables, gradient: Array) -> None:
         designs = self._examples[block].block.designs

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gmcrf.training.online import SGD
 
 LEAST_SLOWING = 0.05  # per epoch, where L2 is too weak to set the pace
+MOST_PASSES = 4  # in one trial of a rate; a single pass over a small corpus favours timid ones
 
 
 class Descent:
@@ -32,8 +33,8 @@ class Descent:
         self._anchor = objective.weights.copy() if problem.anchored and problem.start is not None else None
         self._gradient = objective.spread(0)
         uses = np.zeros(len(self._gradient) // LINE, np.int32)
-        for lines in objective.lines:
-            uses[lines] += 1
+        for block in range(len(objective.amounts)):
+            uses[objective.lines(block)] += 1
         if self._anchor is None and (self._c1 or self._c2):
             objective.weights.reshape(-1, LINE)[uses == 0] = 0  # where their penalty alone would take them
         self._shares = 1 / np.maximum(uses, 1).astype(np.float32)
@@ -48,16 +49,17 @@ class Descent:
         return self.reported(self._problem.objective.evaluate(self.weights())[0])
 
     def _calibrated(self, epochs: Epochs) -> float:
-        """The rate whose pass over a sample leaves the least objective there. The search walks up, or else down."""
+        """The rate that leaves the least objective on a sample. The search walks up, or else down."""
         settings, objective, order = self._settings, self.objective, epochs.order(0)
         instances = np.cumsum([np.count_nonzero(objective.amounts[block]) for block in order])
         sample = order[: instances.searchsorted(settings.calibration_samples) + 1]
+        passes = min(max(settings.calibration_samples // instances[-1], 1), MOST_PASSES)
         start, values = objective.weights.copy(), {}
 
         def value(power: int) -> float:
             if power not in values:
                 self.numbers["rate"] = settings.calibration_rate * settings.calibration_factor**power
-                loss = epochs.sweep(sample) + self._penalty() * len(sample) / len(order)
+                loss = [epochs.sweep(sample) for _ in range(passes)][-1] + self._penalty() * len(sample) / len(order)
                 values[power] = loss if math.isfinite(loss) else math.inf
                 objective.weights[:], self.numbers["steps"] = start, 0
                 for vector in self._memory.values():
@@ -80,7 +82,7 @@ class Descent:
         rate, epochs = self.numbers["rate"], self.numbers["steps"] / len(self.objective.amounts)
         rate /= 1 + epochs * max(rate * self._c2 / 2, LEAST_SLOWING)
         self.objective.add_gradient(block, residuals, self._gradient)
-        self._steps.take(self.objective.lines[block], rate)
+        self._steps.take(self.objective.lines(block), rate)
         self.numbers["steps"] += 1
         return loss
 
