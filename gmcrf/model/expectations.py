@@ -43,8 +43,8 @@ class Expect:
         feature: Feature,
         labels: Mapping[Any, Any],
         *,
-        confidence: float = 0.9,
-        strength: float = 20.0,
+        confidence: float = 0.99,
+        strength: float = 50.0,
         layer: str | None = None,
     ) -> None:
         if not isinstance(feature, Categorical | Given):

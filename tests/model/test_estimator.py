@@ -85,6 +85,13 @@ def test_grid_search(scoring):
     assert search.predict(X) == CRF(c1=0.01).fit(X, y).predict(X)
 
 
+def test_grid_search_in_worker_processes():
+    model = CRF([gmcrf.Nodes(gmcrf.templates.word.map(lambda text: text[:2])), gmcrf.Chain()])
+    here, apart = (GridSearchCV(model, {"c2": [1000, 0.1]}, cv=2, n_jobs=n).fit(*words(0)) for n in (1, 2))
+    assert apart.cv_results_["mean_test_score"].tolist() == here.cv_results_["mean_test_score"].tolist()
+    assert apart.best_params_ == {"c2": 0.1}
+
+
 def test_cross_validation_of_a_file(tmp_path):
     text = "\n".join("".join(f"{w} {w[-1]} {tag}\n" for w, tag in zip(*pair)) for pair in zip(*words(0)))
     (tmp_path / "data.txt").write_text(text)

@@ -52,7 +52,7 @@ def compiled(model, X, y, expectations):
 def test_loss_and_gradient_match_enumeration(level, labelled, threads):
     X, y = dicts(0, 12, 4)
     y[labelled:] = [None] * (12 - labelled)
-    objective, network = compiled(gmcrf.CRF(n_jobs=threads), X, y, Expect(given, TARGETS, strength=3))
+    objective, network = compiled(gmcrf.CRF(n_jobs=threads), X, y, Expect(given, TARGETS, confidence=0.9, strength=3))
     ones = replace(network, weights=np.ones(objective.size, np.float32))
     keys = [(w.feature, w.labels) for template in range(2) for w in ones.listed(template)]
     weights, direction = np.random.default_rng(0).normal(size=(2, objective.size)).astype(np.float32).astype(float)
