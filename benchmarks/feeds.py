@@ -1,0 +1,122 @@
+"""Accuracy and speed of HTML to RSS: python benchmarks/feeds.py [dev | accuracy | speed].
+
+accuracy  Each site is left out of the general model in turn. That model is scored on the site's test pages, and a site
+          model built on it from the two training pages is scored on the test and shifted pages. F1 is averaged over sites.
+dev       The same on training pages alone, in four folds: a site model learns from one page and is scored on the other.
+"""
+
+import statistics
+import sys
+import tempfile
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+from common import GMCRF, data, duration, peak_megabytes, process, timed
+from lxml import etree
+
+from gmcrf.formats.outline import plain
+from gmcrf.formats.syndication import web_address
+from gmcrf.tasks import feeds
+from gmcrf.tasks.feeds import learning
+from gmcrf.tasks.feeds.pairs import read_pairs
+
+SITES = sorted(path for path in (data() / "web/feeds").iterdir() if path.is_dir())
+
+
+def links_in_headings(folder):
+    """The baseline that needs no training."""
+    made = []
+    for pair in read_pairs(folder):
+        found = {}
+        for a in pair.outline.root.xpath("//a[@href]"):
+            heading = "*[self::h1 or self::h2 or self::h3 or self::h4 or self::h5]"
+            for holder in a.xpath(f"self::a[ancestor::{heading}] | .//{heading}")[:1]:
+                link = web_address(pair.url, a.get("href"))
+                found.setdefault(link, feeds.Item(plain("".join(holder.itertext())), link))
+        made.append((pair.feed, feeds.Feed("", "", "", list(found.values()))))
+    return feeds.compare(made)
+
+
+def general_models(folds):
+    """Each site with a general model that has not seen it, as `gmcrf feed learn --general` would train it."""
+    lessons, invented = {}, learning.invented_lessons()
+    for site in SITES:
+        pairs = list(read_pairs(site / "train"))
+        lessons[site] = [learning.Lesson.of(pair, False) for pair in pairs], list(learning.disguised(pairs))
+    for fold in range(folds):
+        seen = [site for site in SITES if site not in SITES[fold::folds]]
+        model = learning.fit_general([*(one for k in (0, 1) for site in seen for one in lessons[site][k]), *invented])
+        yield from ((site, model) for site in SITES[fold::folds])
+
+
+def accuracy(is_dev):
+    rows = defaultdict(lambda: defaultdict(dict))
+    for site, general in general_models(4 if is_dev else len(SITES)):
+        first, second = sorted((site / "train").glob("*.html"))
+        learnt, test = (first, second) if is_dev else (site / "train", site / "test")
+        model = feeds.learn(learnt, base=general)
+        scores = {
+            "Own site": feeds.evaluate(test, model),
+            "Unseen site": feeds.evaluate(site / "train" if is_dev else test, general),
+            "Links in headings": links_in_headings(test),
+        }
+        if not is_dev and (site / "shifted").exists():
+            scores["Shifted"] = {"items": feeds.evaluate(site / "shifted", model)["items"]}
+            scores["Shifted, links in headings"] = {"items": links_in_headings(site / "shifted")["items"]}
+        for row, own in scores.items():
+            for name, measures in own.items():
+                if measures["gold"]:
+                    rows[row][name][site.name] = measures["f1"]
+    print("| Test | Of | F1 | Sites | Worst |\n|---|---|--:|--:|---|")
+    for row, own in rows.items():
+        for name, by_site in own.items():
+            worst = ", ".join(f"{site} {by_site[site]:.2f}" for site in sorted(by_site, key=by_site.get)[:4])
+            print(f"| {row} | {name} | {statistics.mean(by_site.values()):.4f} | {len(by_site)} | {worst} |")
+
+
+def long_page(megabytes):
+    item = (
+        "<article class=post><h2><a href='/2024/story-{0}-of-many'>Story number {0} of very many</a></h2>"
+        "<time datetime=2024-03-05>5 March 2024</time><p>Summary {0}. "
+        + "Some words of running text. " * 8
+        + "</article>"
+    )
+    return "<main>" + "".join(map(item.format, range(int(megabytes * 1e6 / len(item.format(10000))))))
+
+
+def speed():
+    print("| Work | Median | Slowest |\n|---|--:|--:|")
+
+    def row(work, times):
+        print(f"| {work} | {duration(statistics.median(times))} | {duration(max(times))} |", flush=True)
+
+    learnt = {site: timed(lambda site=site: feeds.learn(site / "train")) for site in SITES}
+    row("`learn`, two pages", [seconds for seconds, _ in learnt.values()])
+    paths = [(path, site) for site in SITES for path in (site / "test").glob("*.html")]
+    pages = [
+        (path.read_bytes(), feeds.read_feed(path.with_suffix(".xml")).link, learnt[site][1]) for path, site in paths
+    ]
+    feeds.make(*pages[0])
+    for work, call in {
+        "lxml's parse of a page": lambda page, url, model: etree.HTML(page),
+        "`make`, general model": lambda page, url, model: feeds.make(page, url).rss(),
+        "`make`, site model": lambda page, url, model: feeds.make(page, url, model).rss(),
+    }.items():
+        row(work, [timed(lambda page=page, call=call: call(*page))[0] for page in pages])
+    make = [*GMCRF, "feed", "make", "--url", "https://example.org/"]
+    with tempfile.TemporaryDirectory() as folder:
+        row("`gmcrf feed make`", [process([*make, path]) for path, _ in paths[::10]])
+        learn = [*GMCRF, "feed", "learn", "-o", f"{folder}/site.crf"]
+        row("`gmcrf feed learn`", [process([*learn, site / "train"]) for site in SITES[::5]])
+        print("\n| Page | Command | Memory |\n|---|--:|--:|")
+        for megabytes in (2, 20):
+            (path := Path(folder, "long.html")).write_text(long_page(megabytes))
+            seconds, memory = timed(lambda path=path: peak_megabytes([*make, path]))
+            print(f"| {megabytes} MB | {duration(seconds)} | {memory:.0f} MB |", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    what = sys.argv[1] if len(sys.argv) > 1 else "accuracy"
+    speed() if what == "speed" else accuracy(what == "dev")

@@ -1,0 +1,65 @@
+"""HTML to RSS: a tree CRF labels a page's nodes with edits, and running them gives the feed. See docs/feeds.md.
+
+page ─▶ outline ─▶ survey ─▶ records ─▶ features ─▶ model ─▶ making ─▶ feed
+                      feed ─▶ matching ─▶ aligning  ─▶ learning ─┘
+"""
+
+from typing import Any
+
+from gmcrf.formats.files import Source
+from gmcrf.formats.outline import Outline
+from gmcrf.formats.syndication import Feed, Item, read_feed
+from gmcrf.tasks.feeds.colouring import report
+from gmcrf.tasks.feeds.features import Features
+from gmcrf.tasks.feeds.learning import alignment, learn, learn_general
+from gmcrf.tasks.feeds.making import THRESHOLD, Extraction
+from gmcrf.tasks.feeds.model import Model, opened
+from gmcrf.tasks.feeds.pairs import SUFFIXES, Examples, read_pairs
+from gmcrf.tasks.feeds.scoring import compare
+from gmcrf.tasks.feeds.survey import Survey
+
+__all__ = [
+    "SUFFIXES",
+    "Extraction",
+    "Feed",
+    "Item",
+    "alignment",
+    "compare",
+    "evaluate",
+    "extract",
+    "learn",
+    "learn_general",
+    "make",
+    "read_feed",
+    "report",
+]
+
+
+def extract(page: bytes | str | Source, url: str, model: Model = None, *, encoding: str | None = None) -> Extraction:
+    """The page with its labels. `page` is the HTML itself, a `pathlib.Path` or a binary file; `url` is its address."""
+    crf = opened(model)
+    return Extraction(Features(Survey(Outline(page, encoding=encoding), url)), crf)
+
+
+def make(
+    page: bytes | str | Source,
+    url: str,
+    model: Model = None,
+    *,
+    threshold: float = THRESHOLD,
+    encoding: str | None = None,
+) -> Feed:
+    """The feed of a page. If it is empty, a DataWarning says why."""
+    extraction = extract(page, url, model, encoding=encoding)
+    feed = extraction.feed(threshold)
+    extraction.warn(feed)
+    return feed
+
+
+def evaluate(
+    examples: Examples, model: Model = None, *, threshold: float = THRESHOLD, encoding: str | None = None
+) -> dict[str, Any]:
+    """The scores of `compare`, for pages beside their right feeds."""
+    crf = opened(model)
+    pairs = read_pairs(examples, encoding)
+    return compare((pair.feed, Extraction(Features(pair.survey()), crf).feed(threshold)) for pair in pairs)

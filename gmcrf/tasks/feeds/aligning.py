@@ -1,0 +1,256 @@
+"""From a page and the feed that it should give, to labels for the page's nodes. What is in doubt gets a set of labels."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gmcrf.formats.outline import STAMP, TEXT, Node
+from gmcrf.formats.syndication import Feed, Item
+from gmcrf.tasks.edits import DROP
+from gmcrf.tasks.feeds.cues import MARGINS
+from gmcrf.tasks.feeds.features import Features
+from gmcrf.tasks.feeds.labels import CHANNEL, DATE, DESCRIPTION, ITEM, JOIN, LINK, POSSIBLE, TITLE, WITHIN
+from gmcrf.tasks.feeds.matching import Finder, Spot, described, same_day
+from gmcrf.tasks.feeds.records import runs
+
+
+class Fields(NamedTuple):
+    """What was found of an item within one run of siblings."""
+
+    links: list[Node]
+    dates: list[Node]
+    description: list[Node]
+    doubtful: list[Node]
+
+    def found(self) -> int:
+        return bool(self.links) + bool(self.dates) + bool(self.description)
+
+
+class Alignment:
+    """With `complete`, all that the feed lacks is wrong. Otherwise a record like the feed's own is left unlabelled.
+
+    labels     The set of labels that each node may have. The `unknown` nodes may have any.
+    aligned    The feed's items that are on the page.
+    problems   (cause, item) for all that was not found as the feed has it.
+    day_first  Votes on the order of dates such as 01/02/2024.
+    """
+
+    def __init__(self, features: Features, feed: Feed, complete: bool) -> None:
+        self._features, self._survey, self._nodes = features, features.survey, features.nodes
+        self._outline, self._finder = self._survey.outline, Finder(self._survey)
+        self._complete = complete
+        self._has_dates = any(item.date for item in feed.items)
+        self._has_descriptions = any(item.description for item in feed.items)
+        self.labels = [{DROP}] * len(self._nodes)
+        self.unknown = set[int]()
+        self.aligned: list[Item] = []
+        self.problems: list[tuple[str, Item]] = []
+        self.day_first = Counter[bool]()
+
+        chosen = self._choose(feed.items)
+        others = self._look_alikes(chosen)
+        self._seeds = sorted([*chosen, *others])
+        listed = {link for item in feed.items for link in self._finder.links_to(item)}
+        for seed, run in self._extents(chosen).items():
+            if seed in chosen:
+                self._label_item(*chosen[seed], run)
+            elif not complete or any(self._survey.link_at.get(n.number) in listed for n in self._within(run)):
+                for node in self._within(run):
+                    self.labels[node.number] = POSSIBLE[features.kinds[node.number]]
+                    self.unknown.add(node.number)
+                self._open_above(run[0], {CHANNEL, DROP})
+
+    def first_pass(self) -> list[str | None]:
+        """The labels without dates, descriptions and second links. None is unknown."""
+        found: list[str | None] = [DROP] * len(self.labels)
+        for node in reversed(self._nodes):
+            own = self.labels[node.number]
+            if node.number in self.unknown or own == {CHANNEL, DROP}:
+                found[node.number] = None
+            elif len(own) == 1 and own & {CHANNEL, ITEM, JOIN, TITLE, LINK}:
+                (found[node.number],) = own
+            elif any(found[child.number] != DROP for child in node.children):
+                found[node.number] = WITHIN
+        return found
+
+    def _within(self, run: Sequence[Node]) -> list[Node]:
+        return self._nodes[run[0].number : run[-1].end]
+
+    def _holder(self, spot: Spot) -> Node:
+        node = self._outline.around(*spot.leaves)
+        return node if node.elements else self._nodes[node.parent]
+
+    def _choose(self, items: list[Item]) -> dict[int, tuple[Item, Spot]]:
+        """By each title's first node. Where a title repeats, the place with the item's other fields wins."""
+        spots = [self._finder.spots(item) for item in items]
+        paths = self._survey.paths
+        support = Counter(path for own in spots for path in {paths[self._holder(spot).number] for spot in own})
+
+        def merit(item: Item, spot: Spot) -> float:
+            first, link = spot.leaves[0], spot.link
+            record = self._features.hosts[first.number]
+            return (
+                (self._fields(item, spot, record.run).found() if record else 0)
+                + support[paths[self._holder(spot).number]] / len(items)
+                + (link.strength / 2 + (first in (link.caption or link.anchor)) if link else 0)
+                + spot.same_title
+                - bool(self._survey.cues[first.number] & MARGINS)
+            )
+
+        chosen: dict[int, tuple[Item, Spot]] = {}
+        order = sorted(zip(items, spots), key=lambda pair: not any(spot.same_link for spot in pair[1]))
+        for item, own in order:
+            if free := [spot for spot in own if spot.leaves[0].number not in chosen]:
+                spot = free[0] if len(free) == 1 else max(free, key=lambda spot: round(merit(item, spot), 1))
+                chosen[spot.leaves[0].number] = item, spot
+            else:
+                self.problems.append(
+                    ("has no title on the page" if self._finder.links_to(item) else "is not on the page", item)
+                )
+        return chosen
+
+    def _look_alikes(self, chosen: dict[int, tuple[Item, Spot]]) -> list[int]:
+        """Nodes at the same place in the template as a title, each in a record of its own."""
+        survey, hosts = self._survey, self._features.hosts
+        paths = {survey.paths[self._holder(spot).number] for _, spot in chosen.values()}
+        seeds, taken = sorted(chosen), {hosts[seed] for seed in chosen}
+        leads = [record.lead for record in taken if record]
+        groups, columns = {lead.group for lead in leads}, {(lead.group, lead.column) for lead in leads}
+        found, after = [], 0
+        for node, path, record in zip(self._nodes, survey.paths, hosts):
+            if node.number >= after and path in paths and node.size:
+                after = node.end
+                if record and record.lead.group in groups and (record.lead.group, record.lead.column) not in columns:
+                    continue
+                if _count(seeds, node) == 0 and (record is None or record not in taken):
+                    taken.add(record)
+                    found.append(node.number)
+        return found
+
+    def _extents(self, chosen: dict[int, tuple[Item, Spot]]) -> dict[int, list[Node]]:
+        """The widest run of siblings around each title that has no other."""
+        tops: dict[int, dict[int, int]] = defaultdict(dict)  # by parent: child -> seed
+        for seed in self._seeds:
+            top = self._nodes[seed]
+            while top.parent > 0 and _count(self._seeds, self._nodes[top.parent]) == 1:
+                top = self._nodes[top.parent]
+            tops[top.parent][top.number] = seed
+        extents = {}
+        for parent, seed_of in tops.items():
+            siblings = self._nodes[parent].children
+            places = [k for k, child in enumerate(siblings) if _count(self._seeds, child)]
+            options = []
+            for before in (None, 0, 1, 2, 3) if len(places) < len(siblings) else (None,):
+                pairs = zip(places, runs(self._survey, siblings, places, before))
+                options.append({seed_of[n]: run for k, run in pairs if (n := siblings[k].number) in seed_of})
+            extents |= max(
+                options,
+                key=lambda one: sum(self._fields(*chosen[s], one[s]).found() for s in [*one][:50] if s in chosen),
+            )
+        return extents
+
+    def _fields(self, item: Item, spot: Spot, run: Sequence[Node]) -> Fields:
+        survey, title = self._survey, {leaf.number for leaf in spot.leaves}
+        nodes = [node for node in self._within(run) if node.number not in title]
+        url = spot.link.url if spot.link else None
+        links = [node for node in nodes if (link := survey.link_at.get(node.number)) and link.url == url]
+        links.sort(key=lambda node: spot.link is None or node is not spot.link.href)
+        description, doubtful = described(item.description, [node for node in nodes if node.name == TEXT])
+        dates = [
+            node
+            for node in nodes
+            if item.date and (date := survey.dates.get(node.number)) and node not in description
+            if spot.leaves[0] not in node and any(same_day(date, item.date, order) for order in (True, False))
+        ]
+        dates.sort(key=lambda node: (node.name != STAMP, not survey.dates[node.number].year, not survey.is_date(node)))
+        return Fields(links, dates, description, doubtful)
+
+    def _tightened(self, spot: Spot, fields: Fields, run: list[Node]) -> list[Node]:
+        """Any run that covers the fields gives the same item, so the one that features can best point to is taken."""
+        needed = [*spot.leaves, *fields.links[:1], *fields.dates[:1], *fields.description]
+        first, last = min(node.number for node in needed), max(node.end for node in needed)
+        record = self._features.records.at[spot.leaves[0].number]
+        while record is not None:
+            if run[0].number <= record.span[0] <= first and last <= record.span[1] <= run[-1].end:
+                return record.run
+            record = record.outer
+        lowest = self._outline.around(*needed)
+        if lowest.number < run[0].number:
+            return run
+        return [lowest if lowest.children or lowest.parent < run[0].number else self._nodes[lowest.parent]]
+
+    def _label_item(self, item: Item, spot: Spot, run: list[Node]) -> None:
+        fields = self._fields(item, spot, run)
+        run = self._tightened(spot, fields, run)
+        if (spot.link and not fields.links) or spot.leaves[0] in run or spot.leaves[-1].number >= run[-1].end:
+            self.problems.append(("cannot be told apart from its neighbours", item))
+            return
+        self.aligned.append(item)
+        nodes = self._within(run)
+        self._label_leaves(item, spot, fields, nodes)
+        for node in reversed(nodes):
+            if node.children:
+                self.labels[node.number] = self._of_element(node)
+        for node in run:
+            if node.children:
+                self.labels[node.number] = {ITEM if node is run[0] else JOIN}
+            else:  # a leaf cannot be both a field and a member of the run
+                self.labels[node.number] = {DROP}
+        for left, node in zip([None, *run], run):
+            if node.children and left is not None and not left.children:
+                self.labels[node.number] = {ITEM}
+        self._open_above(run[0], {CHANNEL})
+
+    def _label_leaves(self, item: Item, spot: Spot, fields: Fields, nodes: list[Node]) -> None:
+        def give(leaves: Sequence[Node], *labels: str) -> None:
+            for leaf in leaves:
+                if nodes[0].number <= leaf.number < nodes[-1].end:
+                    self.labels[leaf.number] = set(labels)
+
+        def leaves_of(dated: Sequence[Node]) -> list[Node]:
+            return [leaf for node in dated for leaf in (self._outline.texts(node) or [node])]
+
+        lacks = {
+            "has another title on the page": not spot.same_title,
+            "has another link on the page": not spot.same_link,
+            "has a date that is not on the page": item.date and not fields.dates,
+            "has a description that is not on the page": item.description and not fields.description,
+        }
+        self.problems += [(cause, item) for cause, holds in lacks.items() if holds]
+        if not fields.description and (item.description or (self._has_descriptions and not self._complete)):
+            give([node for node in nodes if node.name == TEXT], DESCRIPTION, DROP)
+        if not fields.dates and (item.date or (self._has_dates and not self._complete)):
+            for leaf in leaves_of([node for node in nodes if node.number in self._survey.dates]):
+                give([leaf], DATE, *self.labels[leaf.number])
+        give(fields.doubtful, DESCRIPTION, DROP)
+        give(fields.description, DESCRIPTION)
+        give(leaves_of(fields.dates[1:]), DATE, DROP)
+        give(leaves_of(fields.dates[:1]), DATE)
+        give(fields.links[1:], LINK, DROP)
+        give(fields.links[:1], LINK)
+        give(spot.leaves, TITLE)
+        for node in fields.dates:
+            if item.date and (date := self._survey.dates[node.number]).either_way:
+                self.day_first[same_day(date, item.date, True)] += 1
+
+    def _of_element(self, node: Node) -> set[str]:
+        """It has a field's name if all its text has, is dropped if all of it is, and is otherwise unwrapped."""
+        below = [self.labels[child.number] for child in node.children]
+        texts = [own for child, own in zip(node.children, below) if child.size or DROP not in own]
+        common = set.intersection(*texts) - {WITHIN, LINK, DROP} if texts else set()
+        if all(DROP in own for own in below):
+            common.add(DROP)
+        is_sure = all(len(own) == 1 for own in below)
+        return common if common and is_sure else common | {WITHIN}
+
+    def _open_above(self, node: Node, labels: set[str]) -> None:
+        for above in self._outline.ancestors(node):
+            if self.labels[above.number] in ({CHANNEL}, labels):
+                break
+            self.labels[above.number] = labels
+
+
+def _count(numbers: list[int], node: Node) -> int:
+    """How many of these sorted nodes lie in its subtree."""
+    return bisect_left(numbers, node.end) - bisect_left(numbers, node.number)

@@ -1,0 +1,173 @@
+"""The features that find items with their titles and links, on any site."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cache
+
+from gmcrf.formats.outline import CAPTION, HREF, TEXT, Node
+from gmcrf.tasks.feeds.cues import ANCHOR, HEADING, MARGINS, TITLE, bits, named
+from gmcrf.tasks.feeds.records import Family, Record, Records
+from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
+
+VERSION = 1  # of what these features mean; a model that was trained on another is refused
+
+Row = tuple[str, ...]
+
+_REGIONS = MARGINS | bits("main", "header", "topic", "entry")
+WIDTHS = (3, 8, 14, 22, 32, 50, PROSE, 120, 200)
+_OF_TITLES = bits("heading", "title", "anchor", "summary", "byline", "topic", "more", "date", "hidden", "small")
+_STRENGTHS = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4)
+_INDEX = re.compile(r"/(?:tags?|categor\w+|authors?|topics?|users?|page|archives?|search|login)(?:[/.?]|$)|[?&]page=")
+_PERIOD = re.compile(r"/(?:19|20)\d\d(?:/\d\d?)?/?$")
+_ASIDE = re.compile(
+    r"popul|related|rela[ct]ion|recent|récent|recien|featured|trending|most |recomm|also |comment|archiv|beliebt|meist"
+    r"|ähnlich|plus lus|más le|mais li|più let|популяр|похож|热门|推荐|相关|排行|人気|関連|ランキング|인기",
+    re.I,
+)
+_COUNTED = re.compile(r"\d\)?$|^\d+ \w+$")
+
+
+def steps(name: str, value: float, bounds: tuple[float, ...]) -> Row:
+    """A feature for each bound that the value reaches, so that neighbouring values share weights."""
+    return _ladder(name, bounds)[bisect_right(bounds, value)]
+
+
+@cache
+def _ladder(name: str, bounds: tuple[float, ...]) -> list[Row]:
+    return [tuple(f"{name}>={bound}" for bound in bounds[:count]) for count in range(len(bounds) + 1)]
+
+
+def flags(**flags: object) -> list[str]:
+    return [name for name, holds in flags.items() if holds]
+
+
+class Features:
+    """`kinds` says what each node can be, and `roles` what part the first guess at the records gives it."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.nodes = survey, survey.nodes
+        self.records = records = Records(survey)
+        best = max(
+            records.all, key=lambda one: one.family.appeal - 2.5 * bool(self._region(one) & MARGINS), default=None
+        )
+        self._best = best.family if best else None
+        self._of_family: dict[Family, Row] = {}
+        self.kinds = [self._kind(node) for node in self.nodes]
+        self.hosts = [record and self._host(record) for record in records.at]
+        self.roles = [self._role(node, record) for node, record in zip(self.nodes, self.hosts)]
+
+    def _region(self, record: Record) -> int:
+        return self.survey.cues[record.run[0].number] & _REGIONS
+
+    def _kind(self, node: Node) -> str:
+        if node.children or not node.number:
+            return "element"
+        return "dead" if node.name == HREF and node.number not in self.survey.link_at else node.name
+
+    def _host(self, record: Record) -> Record:
+        """A list of tags or references within a record belongs to that record."""
+        for _ in range(4):
+            outer = record.outer
+            if outer is None or (record.lead.strength > 2 and outer.family.count < 2):
+                break
+            record = outer
+        return record
+
+    def _role(self, node: Node, record: Record | None) -> str:
+        if record is None:
+            return "list" if self.records.is_plural[node.number] else "outside"
+        lead = record.lead
+        if node.parent == record.run[0].parent:
+            return "record" if node is record.run[0] else "run"
+        if node.name == HREF:
+            link = self.survey.link_at.get(node.number)
+            return "lead" if link is lead else "echo" if link and link.url == lead.url else "link"
+        caption = lead.caption or lead.href
+        if lead.href in node or (caption in node and caption is not node):
+            return "head"
+        if node in caption and (node.size or node is caption):
+            return "caption"
+        return "before" if node.number < caption.number else "after"
+
+    def rows(self) -> Iterator[Row]:
+        """Their vocabulary is closed: no text, address or class name of the page is in it."""
+        survey = self.survey
+        for node, kind, role, record in zip(self.nodes, self.kinds, self.roles, self.hosts):
+            found = [f"{kind}:{role}"]
+            own = self.records.at[node.number]
+            if own is not None and node is own.run[0]:
+                found += self._of_record(own)
+                if record is not None and own is not record:
+                    found += ["nested", *steps("outer_ahead", record.lead.strength - own.lead.strength, (0, 1))]
+            if kind == HREF:
+                found += self._of_link(survey.link_at[node.number], role)
+            elif kind == TEXT and (role == "caption" or survey.cues[node.number] & (HEADING | ANCHOR)):
+                found += named("text", survey.near(node) & _OF_TITLES)
+                found += flags(text_date=survey.is_date(node), text_repeated=survey.repeats[node.text] > 2)
+                found += steps("text_width", width(node.text), (3, 14, 150)) if role == "caption" else ()
+            elif role == "list" and (lead := self.records.leads[node.number]):
+                found += steps("list_strength", lead.strength, (1, 2, 3))
+            yield tuple(found)
+
+    def _of_record(self, record: Record) -> list[str]:
+        lead, survey, family = record.lead, self.survey, record.family
+        if family not in self._of_family:
+            self._of_family[family] = self._family(family)
+        address = lead.url.partition("#")[0]
+        return [
+            *self._of_family[family],
+            *named("region", self._region(record)),
+            *named("lead", lead.cues & ~ANCHOR),
+            *steps("lead_width", width(lead.text), (1, 3, 8, 22, 200)),
+            *flags(
+                alone=record.is_alone,
+                adopted=survey.is_adopted(lead),
+                lead_mute=lead.is_mute and not survey.is_adopted(lead),
+                lead_in_prose=lead.in_prose,
+                lead_unseen=lead.caption is None or lead.caption.name == CAPTION,
+                to_this_page=address == survey.url,
+                to_home=not address.split("/", 3)[-1] or address.count("/") < 3,
+                to_index=_INDEX.search(address),
+                to_period=_PERIOD.search(address),
+                counted=len(lead.text) < 24 and _COUNTED.search(lead.text),
+                announced=self._is_announced(record) and family is not self._best,
+                has_date=survey.has_date(*record.span),
+                also_in_best=self._best and family is not self._best and lead.url in self._best.urls,
+            ),
+        ]
+
+    def _is_announced(self, record: Record) -> bool:
+        """Whether a heading such as "Popular" stands over the list that this record is in."""
+        parent = self.nodes[record.run[0].parent]
+        before = self.nodes[max(parent.number - 3, 0) : parent.number + 4]
+        return any(
+            node.name == TEXT and node.size < 32 and _ASIDE.search(node.text)
+            for node in before
+            if not self.hosts[node.number]
+        )
+
+    def _family(self, family: Family) -> Row:
+        best, prose = self._best or family, self.records.prose
+        traits = [name for name, share in family.traits.items() if share > 0.6]
+        loose = (prose - family.prose - (best.prose if best is not family else 0)) / (prose + 300)
+        rank = "best" if family is best else "other"
+        return (
+            rank,
+            *traits,
+            *(f"{rank}:{name}" for name in traits),
+            *(f"unlike_best:{name}" for name, share in best.traits.items() if share > family.traits[name] + 0.5),
+            *steps("count", family.count, (2, 3, 5, 9)),
+            *steps("strength", family.strength, _STRENGTHS),
+            *steps("mean_width", family.width, WIDTHS[:-2]),
+            *steps("behind", best.appeal - family.appeal, (0.5, 1, 1.5, 2, 3, 4)),
+            *steps("share", family.size / (self.nodes[0].size + 1), (0.03, 0.1, 0.2, 0.35, 0.5)),
+            *steps("prose_elsewhere", loose, (0.3, 0.6, 0.8)),
+        )
+
+    def _of_link(self, link: Link, role: str) -> list[str]:
+        return [
+            *steps("link_strength", link.strength, (0, 1, 2, 3)),
+            *named("link", link.cues & (HEADING | TITLE)),
+            *flags(link_mute=link.is_mute, link_in_prose=link.in_prose, link_slug=link.is_slug),
+        ]

@@ -1,0 +1,115 @@
+"""The CRFs of the task, and how they label a page together.
+
+The general model is two tree CRFs. The first finds items, titles and links, and the second dates and descriptions
+within them. In one joint model a page's running text outvotes its structure, since each paragraph counts for an item.
+
+A site's model scores each node by its place in the site's template, and holds the general networks. Node scores are
+added before inference, so where a template has changed the site's weights are silent, and the general ones decide.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gmcrf.errors import DataError
+from gmcrf.graph.arrays import Array, offsets_from
+from gmcrf.graph.sequences import Column
+from gmcrf.graph.trees import Trees, WholeTrees
+from gmcrf.inference.posterior import Posterior
+from gmcrf.model.crf import CRF, load
+from gmcrf.model.network import Network
+from gmcrf.tasks.edits import DROP
+from gmcrf.tasks.feeds.features import VERSION, Features, Row
+from gmcrf.tasks.feeds.fields import Remainder
+from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, RSS
+from gmcrf.tasks.feeds.places import place_rows
+
+GENERAL = Path(__file__).with_name("general.crf")
+
+Model: TypeAlias = CRF | str | os.PathLike[str] | None
+
+
+@cache
+def _shipped() -> CRF:
+    return load(GENERAL)
+
+
+def opened(model: Model) -> CRF:
+    """None is the general model of the package."""
+    crf = _shipped() if model is None else model if isinstance(model, CRF) else load(model)
+    place = f"{os.fspath(model)}: " if isinstance(model, str | os.PathLike) else ""
+    if crf.task_ is None or crf.task_["name"] != "feeds":
+        raise DataError(f"{place}the model was not made by `gmcrf feed learn`")
+    if crf.task_["version"] != VERSION:
+        raise DataError(f"{place}the model has features of version {crf.task_['version']}, which needs a newer gmcrf")
+    return crf
+
+
+def settings_of(model: CRF) -> dict[str, Any]:
+    return model.task_ or {}
+
+
+def batch_of(
+    pages: Sequence[Features], kinds: Iterable[str], rows: Iterable[Row], kept: Iterable[bool] | None = None
+) -> Trees:
+    """The pages as trees, with each node's kind in the column "kind" and its features in "f"."""
+    offsets = offsets_from(len(page.nodes) for page in pages)
+    starts = zip(pages, offsets.tolist())
+    parents = np.array([n.parent + start if n.number else -1 for page, start in starts for n in page.nodes], np.int32)
+    places = [page.survey.outline.name for page in pages]
+    nodes = WholeTrees(offsets, parents, {"kind": _column(kinds), "f": _column(rows)}, places=places.__getitem__)
+    return Trees(nodes, None if kept is None else np.fromiter(kept, bool))
+
+
+def _column(values: Iterable[Any]) -> Column:
+    distinct: dict[Any, int] = {}
+    codes = np.array([distinct.setdefault(value, len(distinct)) for value in values], np.int32)
+    return Column([*distinct], codes)
+
+
+class Labelling(NamedTuple):
+    labels: list[str]
+    marginals: Array  # (nodes, RSS.labels). Those of dates and descriptions take the items as given
+
+    def probability(self, node: int, label: str) -> float:
+        return float(self.marginals[node, RSS.labels.index(label)])
+
+
+def labelled(model: CRF, page: Features) -> Labelling:
+    settings = settings_of(model)
+    batch = batch_of([page], page.kinds, page.rows())
+    scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
+    if "items" in settings:
+        _, (nodes,) = model.network_.scored(batch_of([page], page.kinds, place_rows(page)))
+        scores[:, _columns(model.network_)] = settings["trust"] * nodes.own()[:, : len(RSS.labels)]
+    folded = scores.copy()
+    folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
+    labels, marginals = _inferred(settings.get("items", model.network_), batch, folded)
+
+    rest = Remainder(page, labels)
+    batch = batch_of([page], rest.kinds, rest.rows(), rest.kept)
+    later, chances = _inferred(settings["fields"], batch, scores[batch.kept])
+    is_free = np.array([rest.kinds[node].startswith("free") for node in batch.kept.tolist()])
+    marginals[batch.kept[is_free]] = chances[is_free]
+    for node, label in zip(batch.kept.tolist(), later):
+        labels[node] = label
+    return Labelling(labels, marginals)
+
+
+def _columns(network: Network) -> list[int]:
+    return [RSS.labels.index(label) for label in network.structure.layers[0].classes]
+
+
+def _inferred(network: Network, batch: Trees, more: Array) -> Labelling:
+    """With `more` added to the scores of the nodes."""
+    engine, tables = network.scored(batch)
+    columns = _columns(network)
+    tables[0].own()[:, : len(columns)] += more[:, columns]
+    posterior = Posterior(engine, tables, network.structure.layers)
+    marginals = np.zeros_like(more)
+    marginals[:, columns] = posterior.marginals
+    return Labelling(posterior.best(), marginals)

@@ -1,0 +1,69 @@
+"""Saved pages, each beside the feed that it should give."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from gmcrf.errors import DataError, DataWarning
+from gmcrf.formats.files import FilePath
+from gmcrf.formats.outline import Outline
+from gmcrf.formats.syndication import Feed, read_feed, web_address
+from gmcrf.tasks.feeds.matching import address_key
+from gmcrf.tasks.feeds.survey import Survey
+
+PAGES, FEEDS = (".html", ".htm", ".xhtml"), (".xml", ".rss", ".atom")
+SUFFIXES = PAGES + FEEDS
+
+# Folders, or pages beside their feeds; or (page, feed) as `Outline` and `read_feed` take them, or with a `Feed`.
+Examples: TypeAlias = FilePath | Iterable[FilePath | tuple[Any, Any]]
+
+
+class Pair(NamedTuple):
+    outline: Outline
+    url: str  # of the page
+    feed: Feed
+
+    def survey(self) -> Survey:
+        return Survey(self.outline, self.url)
+
+
+def read_pairs(examples: Examples, encoding: str | None = None) -> Iterator[Pair]:
+    for example in [examples] if isinstance(examples, str | os.PathLike) else examples:
+        for page, source in [example] if isinstance(example, tuple) else _files(Path(example)):
+            outline = Outline(page, encoding=encoding)
+            feed = source if isinstance(source, Feed) else read_feed(source)
+            yield Pair(outline, _address(outline, feed), feed)
+
+
+def _files(path: Path) -> list[tuple[Path, Path]]:
+    path.stat()
+    pages = [path]
+    if path.is_dir():
+        below = sorted(path.rglob("*"))
+        below = [one for one in below if not any(part[0] == "." for part in one.relative_to(path).parts)]
+        pages = [one for one in below if one.suffix.lower() in PAGES and one.is_file()]
+    endings = [*FEEDS, *map(str.upper, FEEDS)]
+    feeds = [next(filter(Path.is_file, map(page.with_suffix, endings)), None) for page in pages]
+    pairs = [(page, feed) for page, feed in zip(pages, feeds) if feed not in (None, page) and feed]
+    if not pairs:
+        raise DataError(f"{path}: there is no page NAME.html with its feed NAME.xml beside it")
+    if alone := [page for page, feed in zip(pages, feeds) if feed is None]:
+        more = f", and so are {len(alone) - 1} more" * (len(alone) > 1)
+        warnings.warn(f"{alone[0]} has no feed beside it and is left out{more}", DataWarning, stacklevel=4)
+    return pairs
+
+
+def _address(outline: Outline, feed: Feed) -> str:
+    """A feed links to its site, and not always to this page. The address that explains most of its links wins."""
+    root = outline.root
+    claimed = root.xpath("head/link[@rel='canonical']/@href | head/meta[@property='og:url']/@content")
+    first = next((item.link for item in feed.items if item.link), "")
+    options = [feed.link, *(web_address(feed.link or first, claim.strip()) for claim in claimed)]
+    options += [feed.link.rstrip("/") + "/" * bool(feed.link), *(web_address(first, up) for up in ("/", ".", ".."))]
+    if not (options := list(dict.fromkeys(filter(None, options)))):
+        raise DataError(f"{outline.name}: its feed has no http or https link; give the page's address as the channel's")
+    wanted = {address_key(item.link) for item in feed.items}
+    relative = [href for href in dict.fromkeys(root.xpath("//a/@href")) if not href.startswith("http")][:500]
+    return max(options, key=lambda url: len(wanted & {address_key(web_address(url, href)) for href in relative}))

@@ -1,0 +1,158 @@
+"""A first guess at a page's records, from repetition alone. The CRF sees it as features, and may overrule it.
+
+Each subtree is led by its strongest link. It is plural if it also has a peer of that link, and a record is a largest
+subtree that is not plural, with the siblings that run on from it. Menus and tag lists are records too.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice, pairwise, takewhile
+from os.path import commonprefix
+
+from gmcrf.formats.outline import TEXT, Node
+from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE
+from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
+
+STRONG = 2.0  # the strength from which a link may be a record without any peer
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    lead: Link
+    run: list[Node]  # siblings
+    is_alone: bool = False
+    outer: "Record | None" = None  # the nearest that it lies in
+    family: "Family" = field(init=False)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.run[0].number, self.run[-1].end
+
+
+class Family:
+    """The records whose leads have one place in the template, and the share of them that has each trait."""
+
+    def __init__(self, records: list[Record], survey: Survey, prose: list[int]) -> None:
+        self.count = count = len(records)
+        leads = [record.lead for record in records]
+        spans = [record.span for record in records]
+        self.size = sum(node.size for record in records for node in record.run)
+        self.prose = sum(prose[end] - prose[begin] for begin, end in spans)
+        self.strength = sum(lead.strength for lead in leads) / count
+        self.width = sum(width(lead.text) for lead in leads) / count
+        self.urls = {lead.url for lead in leads}
+        self.traits = {
+            "dated": sum(survey.has_date(*span) for span in spans) / count,
+            "described": sum(prose[end] > prose[begin] for begin, end in spans) / count,
+            "pictured": sum(any(node.pictured for node in record.run) for record in records) / count,
+            "internal": sum(map(survey.is_internal, leads)) / count,
+            "slug": sum(lead.is_slug for lead in leads) / count,
+            "distinct": len({lead.text for lead in leads}) / count,
+            "bare": sum(sum(node.size for node in r.run) < len(r.lead.text) + 6 for r in records) / count,
+        }
+        self.appeal = self.strength + self.traits["dated"] + self.traits["described"] + min(count, 4) / 2
+
+
+class Records:
+    """`at` has the innermost record of each node, and `is_plural` says which nodes hold several."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey, nodes = survey, survey.nodes
+        self.all: list[Record] = []
+        self.leads: list[Link | None] = [survey.link_at.get(number) for number in range(len(nodes))]
+        self.is_plural = [False] * len(nodes)
+        for node in reversed(nodes):
+            if node.leads and node.children:
+                self._merge(node)
+        if (lead := self.leads[0]) and not self.is_plural[0]:
+            self._add_alone(lead, nodes[0])
+
+        self.at: list[Record | None] = [None] * len(nodes)
+        rooted = {node.number: record for record in self.all for node in record.run}
+        prose = [0]  # characters of running text before each node
+        for node in nodes:
+            self.at[node.number] = above = self.at[node.parent] if node.number else None
+            if record := rooted.get(node.number):
+                self.at[node.number], record.outer = record, above
+            prose.append(prose[-1] + (node.size if node.name == TEXT and width(node.text) >= PROSE else 0))
+        self.prose = prose[-1]
+
+        alike = defaultdict(list)
+        for record in self.all:
+            alike[record.lead.group, record.lead.column].append(record)
+        self.families = [Family(records, survey, prose) for records in alike.values()]
+        for family, records in zip(self.families, alike.values()):
+            for record in records:
+                record.family = family
+
+    def _merge(self, node: Node) -> None:
+        led = [(child, lead) for child in node.children if (lead := self.leads[child.number])]
+        if not led:
+            return
+        strongest, best = max(led, key=lambda pair: pair[1].strength) if len(led) > 1 else led[0]
+        self.leads[node.number] = best
+        self.is_plural[node.number] = self.is_plural[strongest.number]
+        if len(led) == 1:
+            return
+        peers = {child.number: lead for child, lead in led if _are_peers(lead, best, self.is_plural[child.number])}
+        if peers:
+            self.is_plural[node.number] = True
+            peers[strongest.number] = best
+        if not self.is_plural[node.number]:
+            return
+        places = [k for k, child in enumerate(node.children) if child.number in peers]
+        covered = set[int]()
+        for k, run in zip(places, runs(self._survey, node.children, places)):
+            child = node.children[k]
+            if not self.is_plural[child.number]:
+                self.all.append(Record(peers[child.number], run))
+                covered.update(member.number for member in run)
+        for child, lead in led:
+            if child.number not in covered and not self.is_plural[child.number]:
+                self._add_alone(lead, child)
+
+    def _add_alone(self, lead: Link, top: Node) -> None:
+        """With nothing to compare it to, a record is the nearest element that is called an entry or has a body."""
+        if lead.strength < STRONG or lead.caption is None:
+            return
+        survey = self._survey
+        lowest = survey.outline.around(lead.href, lead.caption)
+        above = [lowest, *islice(takewhile(lambda node: node in top, survey.outline.ancestors(lowest)), 4)]
+        fuller = [node for node in above if node.size > lead.caption.size + PROSE and node.number]
+        named = [node for node in fuller[:2] if survey.own[node.number] & ENTRY]
+        root = (named or fuller or [node for node in above if node.number][-1:])[0]
+        if root in top and root.children:
+            self.all.append(Record(lead, [root], is_alone=True))
+
+
+def _are_peers(link: Link, best: Link, is_list: bool) -> bool:
+    if link.url == best.url:
+        return False
+    gap = best.strength - link.strength
+    if link.group == best.group:
+        return link.column == best.column or gap < 0.7
+    if link.group[0] == best.group[0] and gap < 0.7 and link.strength > STRONG:
+        return True
+    marked = link.cues & best.cues & (HEADING | TITLE)
+    return gap < (1.2 if is_list else 0.6 if marked else 0) and link.strength > STRONG
+
+
+def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: int | None = None) -> list[list[Node]]:
+    """Divides the siblings into a run around each of these places. Each begins `before` siblings early.
+
+    By default, that is as many as stand alike before the first two places, unless they also follow the last.
+    """
+    if all(second == first + 1 for first, second in pairwise(places)) and before is None:
+        return [[siblings[place]] for place in places]
+    kinds = [f"{survey.paths[node.number]} {survey.is_date(node)}" for node in siblings]
+    gaps = [kinds[first + 1 : second] for first, second in pairwise(places)]
+    if before is None:
+        if 3 * sum(map(bool, gaps)) < len(gaps):  # what stands between is an advertisement, or a year's heading
+            return [[siblings[place]] for place in places]
+        gap, head, tail = next(filter(None, gaps)), kinds[: places[0]], kinds[places[-1] + 1 :]
+        before = min(len(commonprefix([head[::-1], gap[::-1]])), len(gap) - len(commonprefix([gap, tail])))
+    starts = [max(place - before, earlier + 1) for place, earlier in zip(places, [-1, *places])]
+    usual = {kind for place, end in zip(places, starts[1:]) for kind in kinds[place + 1 : end]}
+    end = places[-1] + 1 + len(list(takewhile(usual.__contains__, kinds[places[-1] + 1 :])))
+    return [siblings[first:last] for first, last in pairwise([*starts, end])]

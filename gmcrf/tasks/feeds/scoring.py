@@ -1,0 +1,61 @@
+"""How well made feeds agree with the right ones."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from gmcrf.formats.syndication import Feed
+
+_WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")  # each character, where words have no spaces
+
+
+def _overlap(one: str, other: str) -> float:
+    """F1 of the two bags of words."""
+    first, second = (Counter(_WORD.findall(text.casefold())) for text in (one, other))
+    return 2 * (first & second).total() / max(first.total() + second.total(), 1)
+
+
+def compare(feeds: Iterable[tuple[Feed, Feed]]) -> dict[str, Any]:
+    """Precision, recall and F1 over (right, made) feeds.
+
+    An item is right if its title and link both are. Dates and descriptions are those of items with the same link: a
+    date is right within a day, and a description earns its overlap in words.
+    """
+    counts = {name: Counter[str]() for name in ("items", "dates", "descriptions")}
+    credit = dict.fromkeys(counts, 0.0)
+    for right, made in feeds:
+        for side, feed in (("gold", right), ("predicted", made)):
+            counts["items"][side] += len(feed.items)
+            counts["dates"][side] += sum(bool(item.date) for item in feed.items)
+            counts["descriptions"][side] += sum(bool(item.description) for item in feed.items)
+        first, second = (Counter((item.title, item.link) for item in feed.items) for feed in (right, made))
+        credit["items"] += (first & second).total()
+        waiting = {item.link or item.title: item for item in right.items}
+        for item in made.items:
+            if twin := waiting.pop(item.link or item.title, None):
+                credit["dates"] += bool(item.date and twin.date and abs(item.date - twin.date) <= timedelta(days=1))
+                credit["descriptions"] += _overlap(item.description, twin.description)
+    return {name: _measures(credit[name], own["gold"], own["predicted"]) for name, own in counts.items()}
+
+
+def _measures(credit: float, gold: int, predicted: int) -> dict[str, Any]:
+    """A share of nothing is None."""
+    return {
+        "precision": credit / predicted if predicted else None,
+        "recall": credit / gold if gold else None,
+        "f1": 2 * credit / (gold + predicted) if gold + predicted else None,
+        "gold": gold,
+        "predicted": predicted,
+    }
+
+
+def as_text(scores: dict[str, Any]) -> str:
+    lines = [f"{'':13}{'precision':>10}{'recall':>10}{'f1':>10}{'gold':>8}{'predicted':>11}"]
+    for name, own in scores.items():
+        shares = "".join(
+            f"{'-' if own[key] is None else f'{own[key]:.4f}':>10}" for key in ("precision", "recall", "f1")
+        )
+        lines.append(f"{name:13}{shares}{own['gold']:8}{own['predicted']:11}")
+    return "\n".join(lines)

@@ -1,0 +1,258 @@
+"""What can be seen of a page before any labelling: each node's place in the template, its dates, and its links."""
+
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+from typing import Any
+
+from gmcrf.errors import DataError
+from gmcrf.formats.dates import Date, find_date
+from gmcrf.formats.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, joined
+from gmcrf.formats.syndication import web_address
+from gmcrf.tasks.feeds.cues import ANCHOR, ENTRY, HEADING, MARGINS, ROW, TITLE, Style, bits, style_of
+
+LONGEST_PATH = 300  # characters, counted from the node
+PROSE = 70  # a text this wide is running text
+
+_WIDE = re.compile("[\u2e80-\ud7ff]")
+_MORE = re.compile(
+    r"\W*(?:read|continue|learn more|more|details|view|full story|weiter|mehr|lire|en savoir|leer|leia|ver m|saiba"
+    r"|leggi|lees|läs|czytaj|devam|читать|далее|подробнее|阅读|更多|查看|続き|もっと|더보기|$)",
+    re.I,
+)
+_SEPARATORS, _DIGITS = re.compile(r"[-_+]|%20"), re.compile(r"\d+")
+_LANGUAGE = re.compile(r"[a-zA-Z]{2,3}(-[a-zA-Z]{2,4})?\b")
+_SLIGHT = bits("byline", "topic", "social", "pager", "comment", "more")
+_LOCAL = ~(MARGINS | bits("main", "header"))
+
+
+def width(text: str) -> int:
+    """Its length, where a Chinese, Japanese or Korean character counts for about what it says."""
+    return len(text) if text.isascii() else len(text) + 3 * len(_WIDE.findall(text)) // 2
+
+
+@dataclass(slots=True, eq=False)
+class Link:
+    href: Node
+    anchor: Node
+    url: str
+    caption: Node | None  # what would be its title: in the anchor, or the heading that a "read more" belongs to
+    text: str
+    group: tuple[str, ...] = ()  # shared by links at the same place in the template
+    column: int = 0  # tells apart a group's links within one row
+    cues: int = 0  # of the caption and what is close around it
+    is_mute: bool = False  # whether its own text says nothing of its target
+    in_prose: bool = False
+    is_slug: bool = False  # whether the address has several words or a long number
+    strength: float = 0.0  # a rough guess at how much it looks like a title
+
+
+class Survey:
+    """Each list has an entry for every node of the outline.
+
+    styles     Of the node's own elements, and `own` their cues; `cues` has its ancestors' as well.
+    tags       The tags from the root down; `paths` has their first classes too.
+    dates      The date that the node's text holds. Of nested nodes, only the lowest with a whole date has one.
+    """
+
+    def __init__(self, outline: Outline, url: str) -> None:
+        self.outline, self.nodes, self.url = outline, outline.nodes, web_address(url.strip(), url.strip())
+        if not self.url:
+            raise DataError(f"{outline.name}: the page's address must begin with http:// or https://, not {url!r:.80}")
+        base = next((element.get("href") for element in outline.root.iter("base") if element.get("href")), "")
+        self.base = web_address(self.url, base.strip()) or self.url
+        language = _LANGUAGE.match((outline.root.get("lang") or outline.root.get("xml:lang") or "").replace("_", "-"))
+        self.language = language[0] if language else "en"
+        self._place_nodes()
+        self._find_dates()
+        self.repeats = Counter(node.text for node in self.nodes if node.name == TEXT)
+        self.links = [link for node in self.nodes if node.name == HREF and (link := self._link(node))]
+        self.link_at = {link.href.number: link for link in self.links}
+        self.mentions = Counter(link.url for link in self.links)
+        self._adopt_headings()
+        self._weigh_links()
+
+    def _place_nodes(self) -> None:
+        self.styles: list[tuple[Style, ...]] = [()]
+        self.own, self.cues, self.tags, self.paths = [0], [0], [""], [""]
+        known: dict[Any, Any] = {}  # templates repeat, and so their strings are shared
+        most = 0.6 * self.nodes[0].size
+        for node in islice(self.nodes, 1, None):
+            key = (self.tags[node.parent], self.paths[node.parent], *map(style_of, node.elements))
+            if key not in known:
+                tags, path, *styles = key
+                own = 0
+                for style in styles:
+                    tags, path, own = f"{tags}/{style.tag}", f"{path}/{style.step}", own | style.cues
+                known[key] = tuple(styles), tags[-LONGEST_PATH:], path[-LONGEST_PATH:], own
+            styles, tags, path, own = known[key]
+            if node.size > most:  # "content-and-sidebar" is no sidebar, but a page may be little but its menu
+                own &= ~MARGINS | (bits("menu", "footer", "aside") if 4 * node.linked > 3 * node.size else 0)
+            self.styles.append(styles)
+            self.tags.append(tags)
+            self.paths.append(path)
+            self.own.append(own)
+            self.cues.append(self.cues[node.parent] | own)
+
+    def _find_dates(self) -> None:
+        self.dates: dict[int, Date] = {}
+        for node in reversed(self.nodes):
+            if node.name in (TEXT, STAMP):
+                date = find_date(node.text, self.language)
+                if date and (date.year or 3 * date.length > len(node.text)):
+                    self.dates[node.number] = date
+            elif 4 < node.size < 24 and not node.leads and node.end - node.number < 8 and node.name != HOLDER:
+                within = [self.dates[n] for n in range(node.number, node.end) if n in self.dates]
+                if not any(date.year for date in within):  # day, month and year may each have an element
+                    date = find_date(" ".join(leaf.text for leaf in self.outline.texts(node)), self.language)
+                    if date and (date.year or not within):
+                        self.dates[node.number] = date
+        for number, date in list(self.dates.items()):  # a template may hold a stale date beside the one that it shows
+            shown = self.dates.get(number + 1) if self.nodes[number].name == STAMP else None
+            if shown and shown.year and date.year and number + 1 < self.nodes[self.nodes[number].parent].end:
+                if not self.nodes[number].elements and abs(shown.year - date.year) > 1:
+                    del self.dates[number]
+        self._dated = sorted(self.dates)
+
+    def has_date(self, begin: int, end: int) -> bool:
+        return bisect_left(self._dated, begin) < bisect_left(self._dated, end)
+
+    def is_date(self, node: Node) -> bool:
+        """Whether its text is little but a date."""
+        within = range(node.number, min(node.end, node.number + 8))
+        return any(n in self.dates and 2 * self.dates[n].length > node.size for n in within)
+
+    def near(self, node: Node) -> int:
+        """The cues of a node and of the ancestors that add little text to it."""
+        cues = self.own[node.number]
+        for above in islice(self.outline.ancestors(node), 3):
+            if above.size > 2 * node.size + 30:
+                break
+            cues |= self.own[above.number]
+        return cues
+
+    def _link(self, href: Node) -> Link | None:
+        if href.text in ("", "#") or not (url := web_address(self.base, href.text)):
+            return None
+        anchor = href if href.elements else self.nodes[href.parent]
+        caption = self._caption(anchor)
+        text = "" if caption is None else caption.text or joined(self.outline.texts(caption))
+        return Link(href, anchor, url, caption, text)
+
+    def _caption(self, anchor: Node) -> Node | None:
+        parts = [child for child in anchor.children if child.size]
+        spare = next((child for child in anchor.children if child.name == CAPTION), None)
+        if not parts or (spare and spare.text.startswith(parts[0].text.rstrip(".… ")[:-1] or "\0")):
+            return spare
+        if anchor.end - anchor.number == 3 or self.cues[anchor.number] & HEADING:
+            return anchor
+        within = [node for node in self.nodes[anchor.number + 1 : min(anchor.end, anchor.number + 60)] if node.size]
+        for cue in (HEADING, TITLE):
+            if marked := [node for node in within if self.own[node.number] & cue and not self.is_date(node)]:
+                return next((node for node in marked if node.size > 14), marked[0])
+        texts = [node for node in within if node.name == TEXT]
+        if any(not part.elements and part.name == TEXT for part in parts) and all(t.gap != BROKEN for t in texts[1:]):
+            return anchor
+        texts = [node for node in texts if not self.is_date(node)] or texts  # a card: its first text of some length
+        return next((node for node in texts if width(node.text) > 17), max(texts, key=lambda n: n.size, default=None))
+
+    def _adopt_headings(self) -> None:
+        """Gives a mute link the plain heading beside it, unless another link to the same page has words."""
+        targets = defaultdict(set)
+        for link in self.links:
+            targets[link.text].add(link.url)
+        for link in self.links:
+            is_stock = len(link.text) < 32 and (len(targets[link.text]) > 2 or bool(_MORE.match(link.text)))
+            is_dated = link.caption is not None and self.is_date(link.caption)
+            link.is_mute = (is_stock and not self.cues[link.anchor.number] & HEADING) or is_dated
+        spoken = {link.url for link in self.links if not link.is_mute and link.caption and link.caption.size}
+        headings = [
+            node.number
+            for node, own in zip(self.nodes, self.own)
+            if own & (HEADING | TITLE) and 0 < node.size < 250 and not self.is_date(node)
+            if 2 * node.linked < node.size and not self.cues[node.number] & ANCHOR
+        ]
+        taken = set()
+        for link in sorted(self.links, key=lambda link: (not self.is_internal(link), not link.anchor.size)):
+            if link.url in spoken:
+                continue
+            for above in islice(self.outline.ancestors(link.anchor), 3):
+                first, last = bisect_left(headings, above.number), bisect_left(headings, above.end)
+                if first < last:
+                    heading = headings[max(first, bisect_left(headings, link.href.number) - 1)]
+                    if heading not in taken:
+                        taken.add(heading)
+                        link.caption = self.nodes[heading]
+                        link.text = joined(self.outline.texts(link.caption))
+                    break
+
+    def is_internal(self, link: Link) -> bool:
+        return link.url.split("/", 3)[2].removeprefix("www.") == self.base.split("/", 3)[2].removeprefix("www.")
+
+    def is_adopted(self, link: Link) -> bool:
+        return link.caption is not None and link.caption not in link.anchor
+
+    def _weigh_links(self) -> None:
+        """A link's strength is mostly the mean of those at the same place in the template."""
+        same = Counter((link.url, link.text) for link in self.links)
+        rows: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
+        for link in self.links:
+            anchor, adopted = link.anchor, self.is_adopted(link)
+            around = self.nodes[anchor.parent]
+            link.cues = self.near(link.caption or anchor) & _LOCAL | self.cues[anchor.number] & HEADING
+            link.in_prose = not adopted and not link.cues & (HEADING | TITLE) and self._in_prose(anchor)
+            address = link.url.split("/", 3)[-1]
+            link.is_slug = len(_SEPARATORS.findall(address)) > 1 or any(len(n) > 3 for n in _DIGITS.findall(address))
+            link.strength = (
+                (2 if link.cues & HEADING else 1.5 if link.cues & TITLE else -1 if link.cues & _SLIGHT else 0)
+                + min(width(link.text), 40) / 20
+                + 0.7 * link.is_slug
+                + 0.4 * (self.mentions[link.url] > same[link.url, link.text])
+                - 2 * link.in_prose
+                - (0.4 if adopted else 2.5 if link.is_mute else 0.5 * (not anchor.size))
+                - 0.7 * (same[link.url, link.text] > 2)
+                - 1.5 * (link.url.partition("#")[0] == self.url or not address)
+            )
+            link.group = (self.tags[anchor.number], *self.paths[anchor.number].rsplit("/", 2)[1:])
+            for above in (anchor, around, self.nodes[around.parent]):
+                if self.own[above.number] & (ROW | ENTRY | bits("paragraph")):
+                    link.column = min(rows[link.group][above.number], 3)
+                    rows[link.group][above.number] += 1
+                    break
+        alike = defaultdict(list)
+        sizes = Counter(link.group for link in self.links)
+        scripts = Counter((link.group, link.url.partition("?")[0]) for link in self.links)
+        for link in self.links:
+            link.column *= len(rows[link.group]) > 1
+            if 2 < scripts[link.group, link.url.partition("?")[0]] < sizes[link.group] and "?" in link.url:
+                link.column += 4  # such as the links to each item's comments
+            alike[link.group, link.column].append(link)
+        for links in alike.values():
+            mean = fmean([link.strength for link in links])
+            for link in links:
+                link.strength = 0.8 * mean + 0.2 * link.strength
+
+    def _in_prose(self, anchor: Node) -> bool:
+        """Whether words run up to the link on its line."""
+        if anchor.number < 2 or any(
+            style.tag in ("li", "td", "div", "p", "dd") for style in self.styles[anchor.number]
+        ):
+            return False
+        before, first = self.nodes[anchor.number - 1], self.nodes[min(anchor.number + 2, anchor.end - 1)]
+        if before.name != TEXT or first.gap == BROKEN or self.is_date(before):
+            return False
+        line = self.nodes[anchor.parent]
+        return width(before.text) > 12 or (line.size - line.linked > 2 * PROSE and before.text[-1].isalpha())
+
+
+def link_shape(url: str) -> str:
+    """The host and first folder of an address, and the pattern of the rest."""
+    _, _, host, path = (url + "/").split("/", 3)
+    first, _, rest = path.rstrip("/").partition("/")
+    if not rest:
+        first, rest = "", first
+    parts = ["0" if part.isdigit() else "a" for part in re.split(r"[/?#]", rest)[:8]]
+    return f"{host}/{_DIGITS.sub('0', first)}/{'/'.join(parts)}"
