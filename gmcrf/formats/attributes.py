@@ -65,7 +65,8 @@ def recognises(head: str) -> bool:
 def read_crfsuite(path: Source, encoding: str = "utf-8") -> tuple[Items, list[list[str]]]:
     """Read a data file of CRFsuite as `X, y` for `CRF.fit`."""
     name = files.name_of(path)
-    X, y, weights, lines = [], [], [], []
+    X: list[list[Any]] = []
+    y, weights, lines = [], [], []
     for piece in pieces(path, encoding):
         if "" in piece.rows.labels:
             raise DataError(f"{piece.inputs.place(piece.rows.labels.index(''))}: the line has no label before its tab")

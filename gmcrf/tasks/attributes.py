@@ -92,4 +92,8 @@ def evaluate_attributes(
     X, y = read_crfsuite(source, encoding)
     if guessed:
         _check_format(model, X.tokens[:10_000], X.source)
+        if set(map(str, model.classes_)).isdisjoint(label for labels in y for label in labels):
+            raise DataError(
+                f"{X.source}: no line starts with a label of the model; in CRFsuite's format it comes first"
+            )
     return evaluate(y, [list(map(str, labels)) for labels in model.predict(X)], strict=strict)

@@ -150,6 +150,7 @@ def test_confidence_and_n_best(run, peer):
     ("line", "cause"),
     [
         ("tag peer test.txt", "knows none"),
+        ("eval peer bare", "no line starts with a label"),
         ("tag chunk.crf data --format crfsuite", "needs a model of attributes"),
         ("train data -o m --format crfsuite --template small.tpl", "--template needs words"),
         ("train data -o m --format crfsuite --label 0", "do not apply"),
@@ -158,6 +159,7 @@ def test_confidence_and_n_best(run, peer):
     ],
 )
 def test_mistakes(run, peer, line, cause):
+    Path("bare").write_text("w\\:the\tlength:1\tD\n")
     assert cause in run.error(line)
 
 

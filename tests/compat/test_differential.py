@@ -87,7 +87,8 @@ def test_either_tagger_reads_either_file(tmp_path, writer, algorithm):
             assert getattr(ours.info(), name) == expected
         for x, labels in zip(*corpus(1)):
             assert ours.tag(x) == peer.tag(x) == ours.tag()
-            assert ours.probability(labels) == pytest.approx(peer.probability(labels), rel=1e-4, abs=1e-9)
+            for path in (labels, peer.tag()):
+                assert ours.probability(path) == pytest.approx(peer.probability(path), rel=1e-4, abs=1e-9)
             for t, label in enumerate(labels):
                 assert ours.marginal(label, t) == pytest.approx(peer.marginal(label, t), abs=1e-5)
 

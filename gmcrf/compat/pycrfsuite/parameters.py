@@ -68,7 +68,7 @@ class Parameters:
         self.algorithm = _ALIASES.get(name := str(algorithm).lower(), name)
         if self.algorithm not in _DEFAULTS:
             raise ValueError(f"algorithm must be one of {', '.join(_DEFAULTS)}, not {algorithm!r}")
-        self.values = _FEATURES | _DEFAULTS[self.algorithm]
+        self.values: dict[str, Any] = _FEATURES | _DEFAULTS[self.algorithm]
 
     def known(self, name: str) -> str:
         if name not in self.values:

@@ -14,9 +14,8 @@ from gmcrf.compat.pycrfsuite.files import model_bytes
 from gmcrf.errors import DataError
 from gmcrf.formats.files import FilePath, write_atomically
 from gmcrf.graph.sequences import TokenLists
-from gmcrf.inference.engine import Engine, Tables
-from gmcrf.inference.evidence import copies
-from gmcrf.inference.posterior import Posterior, check_possible
+from gmcrf.inference.evidence import copies, restrict
+from gmcrf.inference.posterior import allowed_states, check_possible
 from gmcrf.model import storage
 from gmcrf.model.crf import CRF, loads
 from gmcrf.model.foreign import crfsuite
@@ -47,12 +46,10 @@ class Opened:
             raise DataError("a Tagger needs a model of sequences, with one layer of labels")
         self.model, self.layer = model, layer
         self.numbers = {label: number for number, label in enumerate(layer.classes)}
-        if data is not None:
-            self.data = data
+        self._file = data
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_file = "data" in vars(self)
-        return (Opened.from_bytes, (self.data,)) if is_file else (Opened, (self.model,))
+        return (Opened.from_bytes, (self._file,)) if self._file else (Opened, (self.model,))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -60,7 +57,7 @@ class Opened:
 
     @cached_property
     def data(self) -> bytes:
-        return model_bytes(self.model)
+        return self._file or model_bytes(self.model)
 
     def info(self) -> ParsedDump:
         states, transitions = (
@@ -79,12 +76,45 @@ class Opened:
         return ParsedDump(header, labels, attributes, transitions, states)
 
 
+class Scored:
+    """One sequence's scores. Each answer is worked out when it is first asked for."""
+
+    best: list[Any] | None = None
+    _rows: list[list[float]] | None = None
+    _log_z: float | None = None
+
+    def __init__(self, opened: Opened, xseq: Any) -> None:
+        self._layer = opened.layer
+        self._engine, self._tables = opened.model.network_.scored(TokenLists([xseq]))
+
+    def decode(self) -> list[Any]:
+        [states], self._best_score = self._engine.best(copies(self._tables))
+        check_possible(self._best_score)
+        self.best = labels = packing.take(self._layer.by_state, states)
+        return labels.copy()
+
+    def marginals(self) -> list[list[float]]:
+        if self._rows is None:
+            check_possible(self._engine.marginals(tables := copies(self._tables)))
+            states = tables[0].own()
+            self._rows = (self._layer.merged(states) if self._layer.scheme else states).tolist()
+        return self._rows
+
+    def log_probability(self, labels: list[Any]) -> float:
+        if self._log_z is None:
+            check_possible(log_z := self._engine.log_partition(copies(self._tables)))
+            self._log_z = log_z.item()
+        if labels == self.best:  # the usual question
+            return min(self._best_score.item() - self._log_z, 0.0)
+        masks = allowed_states(self._engine, [self._layer], labels)
+        return min(self._engine.log_partition(restrict(copies(self._tables), masks)).item() - self._log_z, 0.0)
+
+
 class Current(threading.local):
-    """Each thread's last sequence: its tokens, or else its scores; and what has been worked out from them."""
+    """Each thread's last sequence: its scores, or else its tokens."""
 
     tokens: Any = ()
-    scored: tuple[Engine, Tables] | None = None
-    posterior: Posterior | None = None
+    scored: Scored | None = None
 
 
 class Tagger:
@@ -124,32 +154,23 @@ class Tagger:
 
     def set(self, xseq: Any) -> None:
         """Make this the current sequence."""
-        scored, current = self._opened().model.network_.scored(TokenLists([xseq])), self._current
-        current.scored, current.posterior = scored, None
+        self._current.scored = Scored(self._opened(), xseq)
 
     def set_later(self, tokens: list[Any]) -> None:
         """`set`, with the work left until someone asks about the sequence."""
-        vars(self._current).update(tokens=tokens, scored=None, posterior=None)
+        self._current.tokens, self._current.scored = tokens, None
 
-    def _scored(self) -> tuple[Engine, Tables]:
+    def _scored(self) -> Scored:
         current = self._current
         if current.scored is None:
-            current.scored = self._opened().model.network_.scored(TokenLists([current.tokens]))
+            current.scored = Scored(self._opened(), current.tokens)
         return current.scored
 
     def tag(self, xseq: Any = None) -> list[Any]:
         """The best labels of this sequence, which becomes the current one, or else of the current one."""
         if xseq is not None:
             self.set(xseq)
-        engine, tables = self._scored()
-        [states], scores = engine.best(copies(tables))
-        check_possible(scores)
-        return packing.take(self._opened().layer.by_state, states)
-
-    def _posterior(self) -> Posterior:
-        if (posterior := self._current.posterior) is None:
-            posterior = self._current.posterior = Posterior(*self._scored(), [self._opened().layer])
-        return posterior
+        return self._scored().decode()
 
     def _number(self, label: Any) -> int:
         try:
@@ -159,20 +180,21 @@ class Tagger:
 
     def log_probability(self, yseq: Iterable[Any]) -> float:
         """Of these labels for the current sequence. It stays finite where `probability` is too small to hold."""
-        labels = list(yseq)
-        for label in labels:
-            self._number(label)
-        return self._posterior().log_probability(labels)
+        labels, scored = list(yseq), self._scored()
+        if labels != scored.best:
+            for label in labels:
+                self._number(label)
+        return scored.log_probability(labels)
 
     def probability(self, yseq: Iterable[Any]) -> float:
         return math.exp(self.log_probability(yseq))
 
     def marginal(self, y: Any, pos: int) -> float:
         """The probability of the label `y` at this position of the current sequence."""
-        marginals = self._posterior().marginals
+        marginals = self._scored().marginals()
         if not 0 <= pos < len(marginals):
             raise ValueError(f"the position {pos} is out of the range of {len(marginals)} tokens")
-        return marginals.item(pos, self._number(y))
+        return marginals[pos][self._number(y)]
 
     def info(self) -> ParsedDump:
         return self._opened().info()

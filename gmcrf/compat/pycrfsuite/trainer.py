@@ -87,7 +87,11 @@ class BaseTrainer:
             rows = [row for row in self._sequences if (row[2] == holdout >= 0) == held]
             return TokenLists([row[0] for row in rows]), [row[1] for row in rows]
 
-        self.fit(chosen(False), chosen(True), lambda crf: os.fspath(model) and write_model(model, model_bytes(crf)))
+        def store(fitted: CRF) -> None:
+            if os.fspath(model):
+                write_model(model, model_bytes(fitted))
+
+        self.fit(chosen(False), chosen(True), store)
 
     def fit(self, data: Data, holdout: Data | None, store: Callable[[CRF], Any]) -> None:
         """Train on these sequences, not the appended ones, and hand the model to `store`."""
