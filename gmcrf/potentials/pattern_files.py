@@ -10,6 +10,8 @@ from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.files import read_text
 from gmcrf.potentials.features import FURTHEST_OFFSET, Field, Pattern
 
+MOST_COLUMNS = 100_000
+
 _MACRO = re.compile(
     r"""%([xtm])\[ \s*(@?)\s*([-+]?[0-9]{1,9})\s*, \s*([0-9]{1,9})\s* (?:,\s*"((?:[^"\\]|\\.)*)"\s*)? \]""",
     re.IGNORECASE | re.VERBOSE,
@@ -64,6 +66,8 @@ def parse_pattern(line: str, dialect: str, origin: str) -> Pattern:
         command, at, row, column, regex = macro.groups()
         if abs(int(row)) > FURTHEST_OFFSET or (at and not int(row)):
             raise DataError(f"{origin}: the row {at}{row} is out of range")
+        if int(column) >= MOST_COLUMNS:
+            raise DataError(f"{origin}: the column {column} is past the limit of {MOST_COLUMNS:,} columns")
         transforms = () if command == "x" else (WapitiMacro(command, regex or ""),)
         offset = int(row) - (bool(at) and int(row) > 0)  # @1 is the first token
         fields.append(Field(int(column), transforms, offset, absolute=bool(at), dialect=dialect))

@@ -116,6 +116,7 @@ def test_wapiti_without_patterns(tail, name):
         (crfpp().replace("U0:é", "U0:_B-1"), "the same"),
         (crfpp().replace(f"{weight(3):.16f}", "nan"), "not finite"),
         (crfpp().replace(f"{weight(3):.16f}", "0,5"), "line 23 should hold a weight"),
+        (crfpp().replace("[-1,0]", "[-1,999999999]"), "past the limit"),
         (crfpp(factor="1e300"), "too large"),
         (crfpp().replace("100", "200", 1), "version 200"),
         ("d\0\0\0" + "\0" * 50, "crf_learn -t"),

@@ -139,5 +139,5 @@ class Parameters:
             return {"trainer": trainer, "max_iter": values["max_iterations"], "tol": values["delta"]}
         kind = {"ap": online.Perceptron, "pa": online.PassiveAggressive, "arow": online.AROW}[self.algorithm]
         names = _DEFAULTS[self.algorithm].keys() - {"max_iterations"}
-        trainer = kind(**{"variant" if name == "type" else name: values[name] for name in names})
+        trainer = kind(**{"variant" if name == "type" else name: values[name] for name in names}, calibrate=False)
         return {"trainer": trainer, "max_iter": values["max_iterations"]}
