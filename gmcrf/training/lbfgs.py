@@ -21,13 +21,13 @@ from gmcrf.training.trainers import History, Iterate, Problem, State
 
 SUFFICIENT_DECREASE = 1e-4
 MOST_TRIALS = 30
-HISTORY_FLOATS = 10_000_000  # up to ten pairs are kept within this room, but never fewer than five
+HISTORY_FLOATS = 10_000_000  # up to twenty pairs are kept within this room, but never fewer than five
 CHUNKS_PER_THREAD = 64  # less is not worth waking a thread for
 
 
 @dataclass(frozen=True)
 class LBFGS:
-    """The default trainer. `memory` is the number of steps that it remembers; None is five to ten, by model size."""
+    """The default trainer. `memory` is the number of steps that it remembers; None is five to twenty, by model size."""
 
     memory: int | None = None
 
@@ -39,7 +39,7 @@ class LBFGS:
             raise ValueError(f"memory must be None or an integer from 1 to 100, not {self.memory!r}")
 
     def optimiser(self, problem: Problem) -> "QuasiNewton":
-        return QuasiNewton(problem, self.memory or min(max(HISTORY_FLOATS // (2 * problem.objective.size + 1), 5), 10))
+        return QuasiNewton(problem, self.memory or min(max(HISTORY_FLOATS // (2 * problem.objective.size + 1), 5), 20))
 
 
 class Curvature:
