@@ -54,7 +54,9 @@ def test_the_same_model(seed, params):
     assert ours.state_features_ == pytest.approx(peer.state_features_, abs=3e-3)
     assert ours.transition_features_ == pytest.approx(peer.transition_features_, abs=3e-3)
     np.testing.assert_allclose(table(ours.predict_marginals(new)), table(peer.predict_marginals(new)), atol=2e-3)
-    assert ours.predict(new).tolist() == peer.predict(new).tolist()
+    for x, labels in zip(new, ours.predict(new)):
+        best = peer.predict_single(x)  # with few features two paths can tie exactly, and then rounding decides
+        assert labels == best or peer.tagger_.probability(labels) == pytest.approx(peer.tagger_.probability(best), 1e-9)
     assert ours.score(X, y) == pytest.approx(peer.score(X, y))
 
 
