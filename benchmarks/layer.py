@@ -89,7 +89,7 @@ def share_of_a_step(rows=32, length=40, labels=17):
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", module="torch.distributions")
+    warnings.filterwarnings("ignore", module="torch_struct")
     torch.manual_seed(0)
     if len(sys.argv) > 1:
         torch.set_num_threads(int(sys.argv[1]))

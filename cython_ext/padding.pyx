@@ -183,3 +183,20 @@ cdef class Padded:
             for i in range(self.count):
                 path[n * size + self.place[i]] = state[n * self.count + i]
         return paths.reshape(*shape, self.rows, self.length)
+
+
+def unpadded(paths, list names not None):
+    """The names of each row's labels, without the SKIPs."""
+    cdef Py_ssize_t row, at, rows, length
+    rows, length = paths.shape
+    cdef const int64_t* path = int64s(paths, rows * length)
+    cdef list own, found = []
+    for row in range(rows):
+        own = []
+        for at in range(row * length, (row + 1) * length):
+            if 0 <= path[at] < len(names):
+                own.append(names[path[at]])
+            elif path[at] != SKIP_LABEL:
+                raise IndexError(f"row {row}, position {at % length}: there is no label {path[at]}")
+        found.append(own)
+    return found

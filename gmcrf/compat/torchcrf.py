@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gmcrf.nn import SKIP, ChainCRF
+from gmcrf.nn import ChainCRF
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,8 +29,7 @@ class CRF(ChainCRF):
 
     def decode(self, emissions: "Tensor", mask: "Tensor | None" = None) -> list[list[int]]:  # type: ignore[override]
         """Each sequence's best tags, without the masked positions."""
-        rows = self._laid_out(super().decode(emissions, mask)).numpy(force=True)
-        return rows.tolist() if mask is None else [row[row != SKIP].tolist() for row in rows]
+        return self.names(super().decode(emissions, mask))
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"

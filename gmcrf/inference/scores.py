@@ -11,6 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.packed import Graph, Group
 from gmcrf.inference.choice import engine_for
+from gmcrf.inference.engine import SparseScores
 from gmcrf.inference.evidence import restrict
 from gmcrf.inference.labels import DEFAULT_LAYER, Labels
 from gmcrf.inference.posterior import Posterior, allowed_states
@@ -37,7 +38,9 @@ def infer_chain(scores: Any, transitions: Any, start: Any = None, end: Any = Non
     if np.ndim(transitions) == 3:
         links.own()[:] = _padded("transitions", transitions, links, (links.count,))
     else:
-        links.set_shared(_padded("transitions", transitions, links, ()))
+        shared = _padded("transitions", transitions, links, ()).view(SparseScores)
+        shared.places = np.flatnonzero(shared).astype(np.int32)  # nobody reads the table's summed marginals
+        links.set_shared(shared)
     with np.errstate(over="ignore"):  # inference reports it
         if start is not None:
             nodes.dense[:1] += _padded("start", numbers("start", start), nodes, ())

@@ -7,7 +7,10 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
-from gmcrf.nn.batches import SKIP, kept
+from gmcrf._kernels.padding import unpadded
+from gmcrf.nn.autograd import uncompiled
+from gmcrf.nn.batches import kept
+from gmcrf.nn.engines import array_of
 
 Classes: TypeAlias = int | Iterable[Any]
 REDUCTIONS = ("none", "sum", "mean", "token_mean")
@@ -44,9 +47,10 @@ class Layer(nn.Module):
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
 
+    @uncompiled
     def names(self, paths: Tensor) -> list[list[Any]]:
         """The labels of (batch, length) paths, without the positions that are skipped."""
-        return [[self.labels[label] for label in row if label != SKIP] for row in paths.tolist()]
+        return unpadded(array_of(paths, torch.int64), self.labels)
 
     def extra_repr(self) -> str:
         return f"{self.num_labels} labels"

@@ -17,7 +17,8 @@ TRAIN, TEST = EXAMPLES / "sample/train.txt", EXAMPLES / "sample/test.txt"
 RELOAD = """
 import json, sys
 from transformer import AutoTokenizer, Tagger, tag
-print(json.dumps(tag(Tagger.from_pretrained(sys.argv[1]), AutoTokenizer.from_pretrained(sys.argv[1]), json.load(sys.stdin))))
+model, tokenizer = Tagger.from_pretrained(sys.argv[1]), AutoTokenizer.from_pretrained(sys.argv[1])
+print(json.dumps(tag(model, tokenizer, json.load(sys.stdin))))
 """
 
 
