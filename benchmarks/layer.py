@@ -8,9 +8,10 @@ import warnings
 import torch
 import torch_struct
 import torchcrf
-from common import header, row
+from common import duration, header, row
 
 from gmcrf.compat.torchcrf import CRF
+from gmcrf.nn import ChainCRF, SkipChainCRF, TreeCRF
 
 SHAPES = [(1, 25, 9), (32, 40, 17), (32, 128, 9), (16, 512, 37), (32, 40, 321)]
 MOST_STRUCT_LABELS = 20  # its scan is cubic in memory
@@ -88,6 +89,23 @@ def share_of_a_step(rows=32, length=40, labels=17):
     return fastest(lambda: (-crf(emissions, gold, mask)).backward()) / fastest(step)
 
 
+def other_layers(rows=32, length=40, labels=17):
+    """Seconds for the loss and backward of what has no peer, or is meant for other devices."""
+    emissions, gold, mask = batch(rows, length, labels)
+    parents = (torch.rand(rows, length) * torch.arange(length)).long() - (torch.arange(length) == 0).long()
+    keys = torch.randint(8, (rows, length)).where(torch.rand(rows, length) < 0.2, -1)
+    layers = {
+        'ChainCRF(backend="torch")': (ChainCRF(labels, backend="torch"),),
+        "TreeCRF": (TreeCRF(labels), parents),
+        "TreeCRF(triangles=True)": (TreeCRF(labels, triangles=True), parents),
+        "SkipChainCRF, with keys on a fifth of the tokens": (SkipChainCRF(labels), keys),
+    }
+    for name, (layer, *structure) in layers.items():
+        for parameter in layer.parameters():
+            torch.nn.init.normal_(parameter)
+        yield name, fastest(lambda m=layer, s=structure: m(emissions, *s, gold, mask).backward())
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="torch_struct")
     torch.manual_seed(0)
@@ -101,3 +119,5 @@ if __name__ == "__main__":
         ratios = (theirs / ours for ours, theirs in (result[number] for result in results))
         print(f"| {work}, geometric mean | | | {statistics.geometric_mean(ratios):.1f}× |")
     print(f"\nThe layer is {share_of_a_step():.1%} of a BiLSTM's training step.")
+    for name, seconds in other_layers():
+        print(f"{name}: {duration(seconds)}")

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 Inputs: TypeAlias = Sequence[Any]  # tensors or None: the scores first, then masks and labels
 # solve(inputs, weights) gives a value for each instance and, for each of the scores, the gradient of
@@ -41,7 +42,12 @@ def solved(solve: Solve, inputs: Inputs, scale: float | None = None, twin: Solve
 
 
 def _needs_gradient(inputs: Inputs) -> bool:
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in inputs)
+    """Forward-mode tangents count too, so that torch refuses them rather than dropping them."""
+    records = torch.is_grad_enabled()
+    for tensor in inputs:
+        if tensor is not None and ((records and tensor.requires_grad) or unpack_dual(tensor).tangent is not None):
+            return True
+    return False
 
 
 def _reduced(values: Tensor, scale: float | None) -> Tensor:

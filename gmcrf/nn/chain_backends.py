@@ -39,31 +39,28 @@ def backend_for(emissions: Tensor) -> Backend:
 
 
 # The compiler sees these two as single steps, so it neither breaks its graph nor unrolls a loop for each length.
+_BATCH = "Tensor[] scores, Tensor? forbidden, Tensor? mask, Tensor? labels"
 
 
-@torch.library.custom_op("gmcrf::solve_chains", mutates_args=())
-def _solve(
-    scores: list[Tensor], forbidden: Tensor | None, mask: Tensor | None, labels: Tensor | None, weights: Tensor | None
-) -> list[Tensor]:
-    chains = Chains._make([*scores, forbidden, mask, labels])
+@torch.library.custom_op("gmcrf::solve_chains", mutates_args=(), schema=f"({_BATCH}, Tensor? weights) -> Tensor[]")
+def _solve(scores: list[Tensor], *others: Tensor | None) -> list[Tensor]:
+    chains = Chains._make([*scores, *others[:-1]])
     try:
-        values, gradients = backend_for(chains.emissions).solve(chains, weights)
+        values, gradients = backend_for(chains.emissions).solve(chains, others[-1])
     except NotFinite:
         raise fault(chains) from None
     return [result.contiguous() for result in (values, *gradients)]
 
 
 @_solve.register_fake
-def _(
-    scores: list[Tensor], forbidden: Tensor | None, mask: Tensor | None, labels: Tensor | None, weights: Tensor | None
-) -> list[Tensor]:
-    shapes = [scores[0].shape[:1], *([] if weights is None else [part.shape for part in scores])]
+def _(scores: list[Tensor], *others: Tensor | None) -> list[Tensor]:
+    shapes = [scores[0].shape[:1], *([] if others[-1] is None else [part.shape for part in scores])]
     return [scores[0].new_empty(shape, dtype=precision_of(scores)) for shape in shapes]
 
 
-@torch.library.custom_op("gmcrf::decode_chains", mutates_args=())
-def _best(scores: list[Tensor], forbidden: Tensor | None, mask: Tensor | None) -> Tensor:
-    chains = Chains._make([*scores, forbidden, mask, None])
+@torch.library.custom_op("gmcrf::decode_chains", mutates_args=(), schema=f"({_BATCH}) -> Tensor")
+def _best(scores: list[Tensor], *others: Tensor | None) -> Tensor:
+    chains = Chains._make([*scores, *others])
     try:
         return backend_for(chains.emissions).best(chains).contiguous()
     except NotFinite:
@@ -71,7 +68,7 @@ def _best(scores: list[Tensor], forbidden: Tensor | None, mask: Tensor | None) -
 
 
 @_best.register_fake
-def _(scores: list[Tensor], forbidden: Tensor | None, mask: Tensor | None) -> Tensor:
+def _(scores: list[Tensor], *others: Tensor | None) -> Tensor:
     return scores[0].new_empty(scores[0].shape[:2], dtype=torch.int64)
 
 
@@ -80,5 +77,5 @@ def traced_solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, Sequen
     return values, gradients
 
 
-def traced_best(chains: Chains) -> Tensor:
-    return _best([scores.detach() for scores in chains[:4]], chains.forbidden, chains.mask)
+def traced_best(chains: Inputs) -> Tensor:
+    return _best([scores.detach() for scores in chains[:4]], *chains[4:])

@@ -23,7 +23,7 @@ from gmcrf.threads import each
 
 Result = TypeVar("Result")
 
-WORK_PER_THREAD = 4_000_000  # in cells of a transition table; with less, waking a thread costs more than it saves
+WORK_PER_THREAD = 10_000_000  # in cells of a transition table; with less, waking a thread costs more than it saves
 TOKEN_CELLS = 256  # what a token costs beside its transitions
 
 

@@ -27,6 +27,8 @@ Scores: TypeAlias = Sequence[Tensor | Sequence[Tensor] | None]
 # run(tables, weights) gives a value for each instance, and leaves the gradient of their weighted sum in the tables.
 Run: TypeAlias = Callable[[Tables, Array | None], Array]
 
+NO_SCRIPTS = "torch.jit cannot script or trace a CRF layer; a ChainCRF's loss and `decode` go through torch.export"
+
 
 @uncompiled
 def log_partition(engine: Engine, scores: Scores, base: Tables | None = None) -> Tensor:
@@ -64,11 +66,13 @@ def precision_of(tensors: Inputs) -> torch.dtype:
 
 def array_of(tensor: Tensor, dtype: torch.dtype) -> Array:
     """A contiguous array, which shares the tensor's memory if it can."""
+    if torch.jit.is_tracing():  # the trace would keep this call's results as constants
+        raise NotImplementedError(NO_SCRIPTS)
     return np.asarray((tensor if tensor.dtype is dtype else tensor.detach().to(dtype)).numpy(force=True), order="C")
 
 
 def spread(weights: Tensor | None, instances: int) -> Array | None:
-    return None if weights is None else np.full(instances, array_of(weights, torch.float64))
+    return None if weights is None else np.full(instances, weights.numpy(force=True), np.float64)
 
 
 def seeded_by(generator: torch.Generator | None) -> np.random.Generator:

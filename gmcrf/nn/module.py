@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gmcrf._kernels.padding import unpadded
 from gmcrf.nn.autograd import uncompiled
 from gmcrf.nn.batches import kept
-from gmcrf.nn.engines import array_of
+from gmcrf.nn.engines import NO_SCRIPTS, array_of
 
 Classes: TypeAlias = int | Iterable[Any]
 REDUCTIONS = ("none", "sum", "mean", "token_mean")
@@ -51,6 +51,9 @@ class Layer(nn.Module):
     def names(self, paths: Tensor) -> list[list[Any]]:
         """The labels of (batch, length) paths, without the positions that are skipped."""
         return unpadded(array_of(paths, torch.int64), self.labels)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise NotImplementedError(NO_SCRIPTS)
 
     def extra_repr(self) -> str:
         return f"{self.num_labels} labels"

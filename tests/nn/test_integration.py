@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
@@ -87,6 +88,17 @@ def test_exported_in_torchs_own_operators():
     program = torch.export.export(model, (inputs * 0, ~mask))
     assert not any("gmcrf" in str(node.target) for node in program.graph.nodes)
     close(program.module()(inputs, mask), model(inputs, mask))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_routes_that_would_lose_the_layer_are_refused():
+    model, (inputs, mask, _) = Tagger(), example()
+    for convert in (lambda: torch.jit.script(model), lambda: torch.jit.trace(model, (inputs, mask))):
+        with pytest.raises(NotImplementedError, match=r"torch\.export"):
+            convert()
+    for ask in (model.crf.log_partition, model.crf.marginals):
+        with forward_ad.dual_level(), torch.no_grad(), pytest.raises(NotImplementedError, match="forward mode"):
+            ask(forward_ad.make_dual(inputs, inputs))
 
 
 def test_distributed_steps_reach_every_parameter(tmp_path, monkeypatch):
