@@ -17,7 +17,7 @@ from gmcrf.graph.trees import WholeTrees
 
 _CATEGORY = re.compile(r"-[^-]+-|.[^-=]*")
 _CONFIDENCE = re.compile(r"(?<=.):[01]\.\d{4}$")
-_WRAPPERS = ("TOP", "ROOT", "S1")
+WRAPPERS = ("TOP", "ROOT", "S1")
 _WRITABLE = re.compile(r"[^()\s]+", re.ASCII)
 
 
@@ -27,17 +27,18 @@ class Brackets:
     nodes    In preorder, with the columns "label", as written, and "word", which is None on phrases. A word
              and its tag are one node, and an outer bracket without a label is none.
     is_word  For each node. Traces count as words.
+    ends     For each node, the first after those below it.
     """
 
     def __init__(self, text: bytes, name: str) -> None:
         """`text` is UTF-8, and `name` is what messages call it."""
         try:
-            parents, self._ends, labels, (words, codes), self._label_starts, tree_starts = brackets.scan(text)
+            parents, self.ends, labels, (words, codes), self._label_starts, tree_starts = brackets.scan(text)
         except brackets.Fault as fault:
             position, cause = fault.args
             raise DataError(f"{name}, line {1 + token_lines.line_count(text[:position])}: {cause}") from None
         self._text, size = text, len(parents)
-        self.is_word: Array = self._ends == np.arange(1, size + 1)
+        self.is_word: Array = self.ends == np.arange(1, size + 1)
         word_codes = np.full(size, len(words), np.int32)
         word_codes[self.is_word] = codes
         self.nodes = WholeTrees(
@@ -52,7 +53,7 @@ class Brackets:
         """A row for each node: its first word and the end of its words, counted within its tree."""
         before = offsets_from(self.is_word)
         first_of_tree = before[self.nodes.offsets[self.nodes.tree_of]]
-        spans: Array = np.column_stack([before[:-1], before[self._ends]]) - first_of_tree[:, None]
+        spans: Array = np.column_stack([before[:-1], before[self.ends]]) - first_of_tree[:, None]
         return spans
 
     def relabelled(self, nodes: Array, labels: Sequence[str]) -> str:
@@ -79,11 +80,11 @@ class Brackets:
         code_of: dict[str, int] = {}
         codes = np.array([code_of.setdefault(category(label), len(code_of)) for label in labels], np.int32)[label_codes]
         words_before = offsets_from(self.is_word & (codes != code_of.get("-NONE-", -1)))
-        stays = words_before[self._ends] > words_before[:-1]
+        stays = words_before[self.ends] > words_before[:-1]
         if unwrap:
             roots = self.nodes.offsets[:-1]
-            roots = roots[np.isin(codes[roots], [code_of.get(name, -1) for name in _WRAPPERS]) & ~self.is_word[roots]]
-            stays[roots[self._ends[roots + 1] == self._ends[roots]]] = False
+            roots = roots[np.isin(codes[roots], [code_of.get(name, -1) for name in WRAPPERS]) & ~self.is_word[roots]]
+            stays[roots[self.ends[roots + 1] == self.ends[roots]]] = False
         old, new = np.flatnonzero(stays), offsets_from(stays)
         above = self.nodes.parents[old]
         parents = np.where((above >= 0) & stays[above], new[above], -1).astype(np.int32)

@@ -53,6 +53,24 @@ class Labels:
             classes[label] += states[state]
         return np.ascontiguousarray(np.moveaxis(classes, 0, axis))
 
+    def length_of(self, variables: int) -> int:
+        """The tokens of an instance with so many variables."""
+        return variables
+
+    def spelt(self, states: Array, offsets: Offsets) -> list[Any]:
+        """Each sequence's labels, from the states of all their variables. `offsets` count tokens."""
+        return packing.take_nested(self.by_state, states, offsets)
+
+    def probabilities(self, marginals: Array, offsets: Offsets, as_arrays: bool) -> list[Any]:
+        """Each sequence's marginals of classes, from the rows of a node table."""
+        rows = self.merged(marginals)
+        return np.split(rows, offsets[1:])[:-1] if as_arrays else packing.dicts_nested(self.classes, rows, offsets)
+
+    def masks(self, layers: list["Labels"], y: Iterable[Any], offsets: Offsets, place: Place) -> list[Any]:
+        """Of the first of `layers`: a mask for each, to be sliced by tokens, from labels in the form of `y`."""
+        flat = flat_labels(y, [layer.name for layer in layers], offsets)
+        return [layer.allowed(items, place) for layer, items in zip(layers, flat)]
+
     def allowed(self, labels: list[Any], place: Place) -> Array:
         """A (tokens, states) mask from a label, a set of labels or None for each token."""
         numbers = {label: number for number, label in enumerate(self.classes)}
@@ -143,5 +161,8 @@ def by_sequence(layers: list[Labels], values: list[list[Any]]) -> list[Any]:
 
 def named(layers: list[Labels], labellings: Labelling) -> list[Any]:
     """Labels for each row of (labellings, variables) arrays of states."""
-    rows = [[packing.take(layer.by_state, row) for row in states] for layer, states in zip(layers, labellings)]
+    rows = [
+        layer.spelt(states.ravel(), np.arange(len(states) + 1) * layer.length_of(states.shape[1]))
+        for layer, states in zip(layers, labellings)
+    ]
     return by_sequence(layers, rows)

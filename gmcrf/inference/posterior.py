@@ -13,11 +13,11 @@ from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import Table
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, offsets_from
-from gmcrf.graph.packed import Group
+from gmcrf.graph.packed import ChartGroup, Group
 from gmcrf.inference.choice import engine_for
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies, restrict
-from gmcrf.inference.labels import Labels, by_layer, flat_labels, layer_number, named
+from gmcrf.inference.labels import Labels, by_layer, layer_number, named
 from gmcrf.inference.solver import Inference, Progress
 
 
@@ -62,14 +62,19 @@ class Posterior:
 
     @cached_property
     def marginals(self) -> Any:
-        """(tokens, classes): the probability of each label at each token."""
-        found = [layer.merged(nodes.own()) for layer, nodes in zip(self._layers, self._solved)]
+        """(tokens, classes): the probability of each label at each token. Charts have an axis more."""
+        found = [
+            layer.probabilities(nodes.own(), offsets_from([layer.length_of(nodes.count)]), as_arrays=True)[0]
+            for layer, nodes in zip(self._layers, self._solved)
+        ]
         return by_layer(self._layers, found)
 
     @cached_property
     def pair_marginals(self) -> Any:
         """(tokens - 1, classes, classes): the probability of each pair of neighbouring labels."""
         graph = self._engine.graph
+        if isinstance(graph.groups[0], ChartGroup):
+            raise DataError("the labels of this model are on spans, which have no pair marginals")
         tables, groups = copies(self._tables), list(graph.groups)
         links = []
         for number, states in enumerate(graph.states):
@@ -139,5 +144,5 @@ class Posterior:
 
 def allowed_states(engine: Engine, layers: list[Labels], labels: Any) -> list[Array]:
     """Each layer's mask, from one instance's labels."""
-    flat = flat_labels([labels], [layer.name for layer in layers], engine.graph.groups[0].offsets)
-    return [layer.allowed(items, "token {}".format) for layer, items in zip(layers, flat)]
+    length = layers[0].length_of(int(engine.graph.groups[0].offsets[-1]))
+    return [mask[:length] for mask in layers[0].masks(layers, [labels], offsets_from([length]), "token {}".format)]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -62,28 +62,30 @@ class Gazetteer:
             node[_END] = True
         return root
 
-    def column(self, batch: Sequences) -> Column:
+    def matches(self, batch: Sequences) -> Iterator[tuple[int, int]]:
+        """The (start, end) of each run of tokens that is an entry, in order."""
         types, codes = self.field.distinct(batch)
         pieces = [self._pieces(text or "") or [" "] for text in types]
         opens = np.array([first in self._trie for first, *_ in pieces], bool)
         starts = np.flatnonzero(opens[codes])
         limits = batch.offsets[np.searchsorted(batch.offsets, starts, side="right")]
         tokens = [pieces[code] for code in codes.tolist()]
-        tags = np.zeros(batch.size, np.int32)
-        end = 0
         for start, limit in zip(starts.tolist(), limits.tolist()):
-            if start >= end and (end := self._longest(tokens, start, limit)) > start:
-                tags[start:end] = 1 if end == start + 1 else [2, *[3] * (end - start - 2), 4]
+            yield from self._entries_from(tokens, start, limit)
+
+    def column(self, batch: Sequences) -> Column:
+        tags = np.zeros(batch.size, np.int32)
+        free = 0
+        for start, end in dict(self.matches(batch)).items():  # the longest from each start
+            if start >= free:
+                tags[start:end], free = 1 if end == start + 1 else [2, *[3] * (end - start - 2), 4], end
         return Column(_TAGS, tags)
 
-    def _longest(self, tokens: list[list[str]], start: int, limit: int) -> int:
-        """Where the longest entry from `start` ends; `start` if there is none."""
+    def _entries_from(self, tokens: list[list[str]], start: int, limit: int) -> Iterator[tuple[int, int]]:
         node: Any = self._trie
-        end = start
         for t in range(start, limit):
             for piece in tokens[t]:
                 if (node := node.get(piece)) is None:
-                    return end
+                    return
             if _END in node:
-                end = t + 1
-        return end
+                yield start, t + 1

@@ -1,0 +1,100 @@
+"""Parse trees as lists of (start, end, label): read from Penn brackets, written back, and scored as evalb does."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmcrf.formats.brackets import WRAPPERS, Brackets, read_brackets
+from gmcrf.formats.files import Source
+from gmcrf.formats.scoring import measures
+from gmcrf.graph.arrays import offsets_from
+from gmcrf.graph.sequences import Row
+
+Bracket = tuple[int, int, Any]
+
+PUNCTUATION = frozenset([",", ":", ".", "``", "''"])  # the tags that evalb's COLLINS.prm deletes
+ALIKE = {"PRT": "ADVP"}
+_UNWRITABLE = re.compile(r"[()\s]", re.ASCII)
+_ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
+
+
+class Parsed(NamedTuple):
+    """`sentences` hold a (word, tag) for each word, and `trees` the phrases over them, outer ones first."""
+
+    sentences: list[list[Row]]
+    trees: list[list[Bracket]]
+
+
+def read_trees(source: Source, encoding: str = "utf-8") -> Parsed:
+    """The trees of a file of Penn brackets, without traces, function tags, or a TOP above the real root."""
+    return parsed(read_brackets(source, encoding))
+
+
+def parsed(brackets: Brackets) -> Parsed:
+    nodes, old = brackets.syntax(unwrap=True)
+    is_word = brackets.is_word[old]
+    kept = np.zeros(brackets.nodes.size, bool)
+    kept[old[is_word]] = True
+    before = offsets_from(kept)
+    tags = nodes.columns["tag"].values()
+    rows = [Row(row) for row in zip(nodes.columns["word"].values(), tags) if row[0] is not None]
+    words, phrases = offsets_from(is_word)[nodes.offsets], np.flatnonzero(~is_word)
+    shifts = words[nodes.tree_of[phrases]]
+    starts, ends = (before[at] - shifts for at in (old[phrases], brackets.ends[old[phrases]]))
+    spans = list(zip(starts.tolist(), ends.tolist(), map(tags.__getitem__, phrases.tolist())))
+    return Parsed(
+        [rows[begin:end] for begin, end in pairwise(words.tolist())],
+        [spans[begin:end] for begin, end in pairwise(phrases.searchsorted(nodes.offsets).tolist())],
+    )
+
+
+def bracketed(sentence: Sequence[Any], tree: Iterable[Bracket], wrapper: str | None = None) -> str:
+    """One line of Penn brackets, for words or (word, tag) pairs. A `wrapper` such as TOP, or "", goes around it."""
+    pairs = [(token, "X") if isinstance(token, str) else token for token in sentence]
+    items = [f"({_escaped(tag)} {_escaped(word)})" for word, tag, *_ in pairs]
+    spans = sorted(tree, key=lambda span: (span[0], -span[1]))
+    for start, end, label in reversed(spans):
+        items[start] = f"({_escaped(label)} {items[start]}"
+        items[end - 1] += ")"
+    text = " ".join(items)
+    return text if wrapper is None or (spans and spans[0] == (0, len(items), wrapper)) else f"({wrapper} {text})"
+
+
+def _escaped(text: Any) -> str:
+    return _UNWRITABLE.sub(lambda match: _ESCAPES.get(match[0], "_"), str(text)) or "_"
+
+
+def as_evalb_counts(sentence: Sequence[Any], tree: Iterable[Bracket]) -> list[Bracket]:
+    """Without punctuation, the phrases that hold nothing else, and TOP; and with PRT as ADVP."""
+    before = [0, *accumulate(token[1] not in PUNCTUATION for token in sentence)]
+    return [
+        (before[start], before[end], ALIKE.get(label, label))
+        for start, end, label in tree
+        if before[start] < before[end] and label not in WRAPPERS
+    ]
+
+
+def bracket_scores(gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]], tokens: int) -> dict[str, Any]:
+    """In the form that `scoring.evaluate` gives. The gold brackets are the items, so accuracy is recall."""
+    true, predicted, correct = tallies = Counter[str](), Counter[str](), Counter[str]()
+    wholly_right = 0
+    for ours, theirs in zip(map(Counter, gold), map(Counter, found), strict=True):
+        wholly_right += ours == theirs
+        for tally, spans in zip(tallies, (ours, theirs, ours & theirs)):
+            tally.update(str(label) for _, _, label in spans.elements())
+
+    def row(true: int, predicted: int, correct: int) -> dict[str, float]:
+        return measures(correct, true, true, predicted, correct)
+
+    return {
+        **row(true.total(), predicted.total(), correct.total()),
+        "tokens": tokens,
+        "sequences": len(gold),
+        "sequence_accuracy": wholly_right / max(len(gold), 1),
+        "scheme": "Bracketed",
+        "labels": {label: row(*(tally[label] for tally in tallies)) for label in sorted(true + predicted)},
+    }

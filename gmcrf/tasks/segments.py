@@ -1,0 +1,12 @@
+"""The built-in features of whole segments. They read the words alone, and assume no particular language."""
+
+from gmcrf.model.charts import Segments
+from gmcrf.potentials.features import word
+from gmcrf.potentials.span_features import span_length, span_text
+
+
+def segments(max_length: int | None = None) -> Segments:
+    """What `gmcrf train --structure segments` adds to the chain."""
+    lower, shape, length = word.lower(), word.shape(), span_length()
+    first, before, after = lower.of(0), lower.of(0)[-1], lower[1]
+    return Segments(length, span_text(shape, 6), before & after, before & lower, first & after, max_length=max_length)
