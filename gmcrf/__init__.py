@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gmcrf.errors import NotFittedError as NotFittedError
     from gmcrf.formats.annotations import read_spans as read_spans
     from gmcrf.formats.attributes import read_crfsuite as read_crfsuite
+    from gmcrf.formats.constituents import bracketed as bracketed
+    from gmcrf.formats.constituents import read_trees as read_trees
     from gmcrf.formats.corpus import read as read
     from gmcrf.formats.dependencies import read_dependencies as read_dependencies
     from gmcrf.formats.markup import Page as Page
@@ -25,9 +27,15 @@ if TYPE_CHECKING:
     from gmcrf.graph.tokenizers import tokenize as tokenize
     from gmcrf.graph.trees import Tree as Tree
     from gmcrf.inference.factor_graph import FactorGraph as FactorGraph
+    from gmcrf.inference.grammar import Grammar as Grammar
     from gmcrf.inference.posterior import Posterior as Posterior
     from gmcrf.inference.scores import infer_chain as infer_chain
     from gmcrf.inference.solver import Inference as Inference
+    from gmcrf.inference.span_scores import infer_segments as infer_segments
+    from gmcrf.inference.span_scores import infer_tree as infer_tree
+    from gmcrf.model.charts import Brackets as Brackets
+    from gmcrf.model.charts import Rules as Rules
+    from gmcrf.model.charts import Segments as Segments
     from gmcrf.model.cliques import Chain as Chain
     from gmcrf.model.cliques import Cliques as Cliques
     from gmcrf.model.cliques import End as End
@@ -67,6 +75,10 @@ _PUBLIC = {
     "inference.factor_graph": ["FactorGraph"],
     "inference.posterior": ["Posterior"],
     "inference.scores": ["infer_chain"],
+    "inference.span_scores": ["infer_segments", "infer_tree"],
+    "inference.grammar": ["Grammar"],
+    "formats.constituents": ["bracketed", "read_trees"],
+    "model.charts": ["Brackets", "Rules", "Segments"],
     "model.cliques": ["Chain", "Cliques", "End", "Nodes", "Start"],
     "model.crf": ["CRF", "load"],
     "model.structures": ["Between", "Edges", "ParentChild", "Siblings", "Skip", "Triangles"],

@@ -11,17 +11,22 @@ from gmcrf.cli import options
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 PAIRS = ["seen", "all", "all-states", "all-transitions"]
-OF_TAGGING = ("template", "emitter", "vectors", "inputs", "labels", "unknown", "either", "format")
+OF_TAGGING = ("template", "emitter", "vectors", "max_length", "inputs", "labels", "unknown", "either", "format")
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("--task", type=click.Choice(["tag", "nodes", "functions", "roles"]), default="tag", help="[default: tag]")
+@click.option(
+    "--task", type=click.Choice(["tag", "nodes", "functions", "roles", "parse"]), default="tag", help="[default: tag]"
+)
 @click.option("--template", metavar="FILE", help="CRF++ or Wapiti templates, instead of the built-in features.")
 @click.option(
-    "--structure", metavar="NAME", help="chain or skip; for trees: independent, parent-child, siblings or triangles."
+    "--structure",
+    metavar="NAME",
+    help="chain, skip or segments; for trees: independent, parent-child, siblings or triangles.",
 )
+@click.option("--max-length", type=COUNT, metavar="N", help="Of a segment.  [default: the longest in DATA]")
 @click.option(
     "--objective", type=click.Choice(["likelihood", "piecewise", "pseudolikelihood"]), help="[default: likelihood]"
 )

@@ -25,7 +25,7 @@ from gmcrf.model.emitting import emitter_potentials
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.base import Block
-from gmcrf.potentials.census import Census, Check, Counts, gold_cells
+from gmcrf.potentials.census import Census, Check, Counts
 from gmcrf.potentials.constraints import Constraint
 from gmcrf.potentials.extraction import Numbering, Observed
 from gmcrf.potentials.tied import ComputedWeight
@@ -134,6 +134,8 @@ def _forbidden(template: Cliques, layers: list[Labels]) -> Array:
     """Over the states of the template's members: what the user forbids, and what the span scheme does."""
     if (cells := math.prod(len(layer.label_of) for layer in layers)) > MOST_CELLS:
         raise DataError(f"{template.name}: a table of {cells:,} tuples of labels is past the limit of {MOST_CELLS:,}")
+    if not template.forbid and layers[0].recoding is None:
+        return np.zeros([len(layer.label_of) for layer in layers], bool)
     by_class = np.zeros([len(layer.classes) for layer in layers], bool)
     numbers = [{label: number for number, label in enumerate(layer.classes)} for layer in layers]
     for rule in template.forbid:
@@ -177,7 +179,7 @@ class Survey:
 
     def __init__(self, structure: Structure, steps_by_count: bool = True) -> None:
         self.structure = structure
-        members = [[structure.layers[layer] for layer in layers] for layers in structure.members]
+        members = structure.axes
         self._forbidden = list(map(_forbidden, structure.templates, members))
         self._censuses = [
             Census(template.features, members[number], number < len(structure.layers), shape, steps_by_count)
@@ -194,7 +196,7 @@ class Survey:
             _check_labels(structure, part, graph, known, self._forbidden)
             observed = [extractor.observe(part, group) for extractor, group in zip(extractors, graph.groups)]
             for census, own, group in zip(self._censuses, observed, graph.groups):
-                census.count(own, len(group.scopes), gold_cells(group, known, graph.shape(group)))
+                census.count(own, len(group.scopes), self.structure.gold_cells(graph, group, known))
             weights = gold.weights[part.first - batch.first :][: len(part)]
             yield Seen(part.first, graph, [_kept(own, keep) for own in observed], known, weights)
 
@@ -300,7 +302,7 @@ def _check_labels(
         return
     labelling = [layer.values for layer in known]
     for template, group, cells in zip(structure.templates, graph.groups, forbidden):
-        for clique in np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]):
+        for clique in np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]) if cells.any() else ():
             scope = group.scopes[clique]
             labels = [structure.layers[k].by_state[labelling[k][v]] for k, v in zip(group.layers, scope)]
             raise DataError(f"{batch.place(scope[-1])}: {template.name} forbids the gold labels {labels}")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gmcrf._kernels import packing
 from gmcrf.errors import ConvergenceWarning, DataError
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.scopes import Runs
@@ -17,7 +16,7 @@ from gmcrf.graph.sequences import Sequences, TokenLists
 from gmcrf.graph.tokenizers import Text, Tokenizer
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies, restrict
-from gmcrf.inference.labels import by_layer, by_sequence, flat_labels
+from gmcrf.inference.labels import by_layer, by_sequence
 from gmcrf.inference.posterior import Posterior, check_possible, ranked
 from gmcrf.inference.solver import Inference
 from gmcrf.model import storage
@@ -241,8 +240,7 @@ class CRF(Explainable, Estimator):
 
     def _masks(self, batch: Sequences, labels: Iterable[Any]) -> list[Array]:
         layers = self.network_.structure.layers
-        flat = flat_labels(labels, [layer.name for layer in layers], batch.offsets)
-        return [layer.allowed(items, batch.place) for layer, items in zip(layers, flat)]
+        return layers[0].masks(layers, labels, batch.offsets, batch.place)
 
     def _best(self, batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
         layers = self.network_.structure.layers
@@ -250,7 +248,7 @@ class CRF(Explainable, Estimator):
         check_possible(scores, batch.first)
         found = []
         for layer, states in zip(layers, labelling):
-            found.append(packing.take_nested(layer.by_state, states, batch.offsets))
+            found.append(layer.spelt(states, batch.offsets))
         return by_sequence(layers, found)
 
     def predict(self, X: Inputs, *, allowed: Iterable[Any] | None = None) -> list[Any]:
@@ -278,13 +276,7 @@ class CRF(Explainable, Estimator):
 
         def answer(batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
             check_possible(engine.marginals(tables), batch.first)
-            found = []
-            for layer, nodes in zip(layers, tables):
-                rows = layer.merged(nodes.own())
-                if as_arrays:
-                    found.append(np.split(rows, batch.offsets[1:])[:-1])
-                else:
-                    found.append(packing.dicts_nested(layer.classes, rows, batch.offsets))
+            found = [layer.probabilities(nodes.own(), batch.offsets, as_arrays) for layer, nodes in zip(layers, tables)]
             return by_sequence(layers, found)
 
         return self._by_block(X, allowed, answer)

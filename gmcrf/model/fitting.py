@@ -15,6 +15,7 @@ from gmcrf.graph.texts import Texts
 from gmcrf.inference.labels import DEFAULT_LAYER, Labels
 from gmcrf.inference.solver import ENGINES
 from gmcrf.model import transfer
+from gmcrf.model.charts import chart_builder
 from gmcrf.model.compiling import Gold, Survey, even_share, structure_for
 from gmcrf.model.emitting import Corpus
 from gmcrf.model.expectations import Expect, targets_for
@@ -146,7 +147,11 @@ class Training:
             "iterations": len(outcome.history) - 1,
             "weights": len(outcome.weights),
             "active": int(np.count_nonzero(outcome.weights)),
-            "engine": "+".join(name for name in ENGINES if any(name in used.name.split("+") for used in engines)),
+            "engine": "+".join(
+                name
+                for name in (*ENGINES, "cky", "semi_markov")
+                if any(name in used.name.split("+") for used in engines)
+            ),
             "exact": all(used.exact for used in engines),
             "messages_converged": all(used.converged for used in engines),
             "stop": outcome.stop,
@@ -179,7 +184,8 @@ def _structure_and_gold(settings: Settings, lesson: Lesson) -> tuple[Structure, 
     earlier = list(lesson.earlier.structure.layers) if lesson.earlier and lesson.anchored else []
     earlier += [Labels(expect.layer or DEFAULT_LAYER, expect.classes) for expect in lesson.expectations]
     inference = settings.inference_options()
-    structure, known = structure_for(templates, batch, lesson.y, settings.boundaries, scheme, inference, earlier)
+    build = chart_builder(templates) or structure_for
+    structure, known = build(templates, batch, lesson.y, settings.boundaries, scheme, inference, earlier)
     if isinstance(batch, Texts) and structure.layers[0].classes == ["O"]:
         raise DataError("no text has a span to learn from")
     weights = _instance_weights(lesson.sample_weight, len(batch))

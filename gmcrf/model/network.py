@@ -16,6 +16,7 @@ from gmcrf.graph.scopes import Listed, Runs
 from gmcrf.graph.sequences import Sequences, TokenLists
 from gmcrf.inference.choice import engine_for
 from gmcrf.inference.engine import Engine, Tables
+from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels
 from gmcrf.inference.solver import Inference
 from gmcrf.inference.spans import SpanReader
@@ -62,8 +63,13 @@ class Structure:
         return [tuple(map(names.index, template.layers)) for template in self.templates]
 
     @cached_property
+    def axes(self) -> list[list[Labels]]:
+        """Per template, the labels along each axis of its table."""
+        return [[self.layers[layer] for layer in layers] for layers in self.members]
+
+    @cached_property
     def shapes(self) -> list[Shape]:
-        return [tuple(self.states[layer] for layer in layers) for layers in self.members]
+        return [tuple(len(axis.label_of) for axis in axes) for axes in self.axes]
 
     @cached_property
     def block_tokens(self) -> int:
@@ -76,7 +82,7 @@ class Structure:
         return min(max(BLOCK_CELLS // cells, BLOCK_TOKENS[0], side_by_side(self.shapes, cells)), BLOCK_TOKENS[1])
 
     def extractor(self, template: int, numbering: Numbering, grow: bool) -> Extractor:
-        layers = [self.layers[layer] for layer in self.members[template]]
+        layers = self.axes[template]
         return Extractor(self.templates[template].features, layers, template < len(self.layers), numbering, grow)
 
     def graph(self, batch: Sequences) -> Graph:
@@ -86,6 +92,11 @@ class Structure:
             if type(template.scopes) is Listed:
                 _check_members(template, groups[-1], batch)
         return Graph(self.states, groups)
+
+    def gold_cells(self, graph: Graph, group: Group, known: list[Known]) -> tuple[Array, Array, Array]:
+        from gmcrf.potentials.census import gold_cells
+
+        return gold_cells(group, known, graph.shape(group))
 
 
 def _check_members(template: Cliques, group: Group, batch: Sequences) -> None:
@@ -173,8 +184,8 @@ class Network(Cached):
             chosen = slice(None) if strongest is None else np.argsort(-np.abs(values))[:strongest]
             by_member = () if cells is None else np.unravel_index(cells[chosen], shape)
             labels = [
-                map(structure.layers[layer].state_names.__getitem__, states.tolist())
-                for layer, states in zip(structure.members[template], by_member)
+                map(axis.state_names.__getitem__, states.tolist())
+                for axis, states in zip(structure.axes[template], by_member)
             ]
             tuples = zip(*labels) if labels else repeat(())
             for owner, members, value in zip(owners[chosen].tolist(), tuples, values[chosen].tolist()):

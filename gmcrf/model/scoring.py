@@ -1,6 +1,7 @@
 """A network's predictions, marked against gold labels."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,40 @@ from gmcrf.formats.scoring import score
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Labelling
 from gmcrf.graph.sequences import Column, Sequences
-from gmcrf.inference.labels import flat_labels, number_labels
+from gmcrf.inference.labels import Labels, flat_labels, number_labels
 from gmcrf.inference.posterior import check_possible
 from gmcrf.model.network import Network
 from gmcrf.potentials.base import Block
 from gmcrf.threads import each
 
 
-class Marker:
-    """Compiles labelled data once, to score any weights on it. `unseen` lists the labels that the model lacks."""
+class Marking:
+    """Gold labels of tokens. A structure whose labels are of another kind has a `marking` of its own."""
 
-    def __init__(self, network: Network, batch: Sequences, y: Iterable[Any], threads: int) -> None:
-        self._network, self._offsets, self._threads = network, batch.sentences, threads
+    def __init__(self, layers: list[Labels], batch: Sequences, y: Iterable[Any]) -> None:
+        self._layers, self._offsets = layers, batch.sentences
         self._gold, self.unseen = [], []
-        layers = network.structure.layers
         for layer, labels in zip(layers, flat_labels(y, [layer.name for layer in layers], batch.offsets)):
             numbers = {label: number for number, label in enumerate(layer.classes)}
             codes = number_labels(labels, numbers, batch.place, grow=True).values
             self._gold.append(Column(list(numbers), codes))
             self.unseen += list(numbers)[len(layer.classes) :]
+
+    def scores(self, labelling: Labelling, strict: bool) -> list[dict[str, Any]]:
+        scores = []
+        for layer, gold, states in zip(self._layers, self._gold, labelling):
+            predicted = Column(layer.classes, layer.label_of[states])
+            scores.append(score(gold, predicted, self._offsets, strict=strict, model_scheme=layer.scheme))
+        return scores
+
+
+class Marker:
+    """Compiles labelled data once, to score any weights on it. `unseen` lists the labels that the model lacks."""
+
+    def __init__(self, network: Network, batch: Sequences, y: Iterable[Any], threads: int) -> None:
+        self._network, self._threads = network, threads
+        self._marking = getattr(network.structure, "marking", partial(Marking, network.structure.layers))(batch, y)
+        self.unseen = self._marking.unseen
         parts = batch.blocks(network.structure.block_tokens)
         self._blocks = each(lambda part: (network.compile(part), part.first), parts, threads)
 
@@ -43,8 +59,4 @@ class Marker:
             return labelling
 
         found = zip(*each(best, self._blocks, self._threads))
-        scores = []
-        for layer, gold, states in zip(self._network.structure.layers, self._gold, found):
-            predicted = Column(layer.classes, layer.label_of[np.concatenate(states)])
-            scores.append(score(gold, predicted, self._offsets, strict=strict, model_scheme=layer.scheme))
-        return scores
+        return self._marking.scores(list(map(np.concatenate, found)), strict)

@@ -66,25 +66,23 @@ class Match(NamedTuple):
         return spelt, places
 
 
-def _states(old: Labels, new: Labels | None) -> Array:
+def _states(old: Labels, new: Labels) -> Array:
     """A state is a label and, under a scheme, its part in a span."""
 
     def keys(layer: Labels) -> Iterator[tuple[Any, ...]]:
-        roles = (layer.recoding.opens, layer.recoding.closes) if old.recoding and new and new.recoding else ()  # type: ignore[union-attr]
+        roles = (layer.recoding.opens, layer.recoding.closes) if old.recoding and new.recoding else ()  # type: ignore[union-attr]
         return zip(layer.by_state, *roles)
 
-    numbers = {} if new is None else {key: state for state, key in enumerate(keys(new))}
+    numbers = {key: state for state, key in enumerate(keys(new))}
     return np.array([numbers.get(key, -1) for key in keys(old)])
 
 
 def _matches(earlier: Structure, later: Structure) -> Iterator[tuple[int, int, Match]]:
     """The numbers of the two templates, and how they match."""
-    layers = {layer.name: layer for layer in later.layers}
-    states = [_states(layer, layers.get(layer.name)) for layer in earlier.layers]
     for new, one in enumerate(later.templates):
         for old, other in enumerate(earlier.templates):
             if (one.scopes, one.layers, one.symmetric) == (other.scopes, other.layers, other.symmetric):
-                members = [states[layer] for layer in earlier.members[old]]
+                members = list(map(_states, earlier.axes[old], later.axes[new]))
                 yield old, new, Match(other.features, one.features, members, later.shapes[new])
 
 

@@ -10,7 +10,7 @@ from gmcrf.model.cliques import Cliques
 from gmcrf.model.crf import CRF
 from gmcrf.model.structures import ParentChild, Siblings, Triangles
 
-TASKS = ("nodes", "functions", "roles")
+TASKS = ("nodes", "functions", "roles", "parse")
 Fit = Callable[..., CRF]  # of a model and its data, as `fitted` is
 
 

@@ -34,21 +34,29 @@ def tagger(
     vectors: WordVectors | str | os.PathLike[str] | None = None,
     structure: str = "chain",
     emitter: str | None = None,
+    max_length: int | None = None,
     **params: Any,
 ) -> CRF:
     """The CRF that `gmcrf train` fits. `templates` replace the built-in features and the settings for those.
 
     The `structure` "skip" also joins repeated capitalised words, and needs whole documents as its sequences.
+    The `structure` "segments" also scores whole spans, of up to `max_length` tokens.
     The `emitter` "bilstm" replaces the built-in features with a network, beside any `templates`.
     """
-    if structure not in ("chain", "skip"):
-        raise ValueError(f'structure must be "chain" or "skip", not {structure!r}')
-    skips = [Skip()] if structure == "skip" else []
+    if structure not in ("chain", "skip", "segments"):
+        raise ValueError(f'structure must be "chain", "skip" or "segments", not {structure!r}')
+    joins: list[Cliques] = [Skip()] if structure == "skip" else []
+    if structure == "segments":
+        from gmcrf.tasks.segments import segments
+
+        joins.append(segments(max_length))
+    elif max_length is not None:
+        raise ValueError("a maximum length is only for the structure segments")
     if emitter is not None:
         from gmcrf.tasks.neural import emitter_named
 
-        return CRF([emitter_named(emitter, vectors), templates or [], *skips], **{"scheme": "auto"} | params)
-    chosen: list[Any] = [BuiltIn() if templates is None else templates, *skips]
+        return CRF([emitter_named(emitter, vectors), templates or [], *joins], **{"scheme": "auto"} | params)
+    chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
     if vectors is not None:
         chosen.append(word_vectors(vectors if isinstance(vectors, WordVectors) else WordVectors.read(vectors)))
     return CRF(chosen, **(TUNED | params if templates is None else params))

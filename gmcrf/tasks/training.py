@@ -24,6 +24,7 @@ def train_tagger(
     template: str | None,
     emitter: str | None,
     vectors: str | None,
+    max_length: int | None,
     unknown: str | None,
     either: str | None,
     **how: Any,
@@ -32,7 +33,8 @@ def train_tagger(
     reading = Reading(**how, documents=structure == "skip")
     model = None
     if earlier is not None:
-        model = _continued(earlier, reading, structure=structure, template=template, emitter=emitter, vectors=vectors)
+        fixed = {"structure": structure, "template": template, "emitter": emitter, "vectors": vectors}
+        model = _continued(earlier, reading, **fixed, **{"max-length": max_length})
         if model.layout_ is not None and (layout := layout_of(model)).width:
             inputs, label = ",".join(map(str, layout.inputs)), "+".join(map(str, layout.label))
             reading = replace(reading, inputs=reading.inputs or inputs, label=reading.label or label)
@@ -47,8 +49,9 @@ def train_tagger(
         data += () if dev is None else reading.examples(dev, like=data[0])
     if model is not None:
         return fit(model.set_params(**params), *data)
-    own = reading.templates(template, data[0], vectors=vectors, structure=structure == "skip", emitter=emitter)
-    return fit(tagger(own, vectors, structure or "chain", emitter, **params), *data)
+    beyond_chain = structure in ("skip", "segments")
+    own = reading.templates(template, data[0], vectors=vectors, structure=beyond_chain, emitter=emitter)
+    return fit(tagger(own, vectors, structure or "chain", emitter, max_length, **params), *data)
 
 
 def _continued(path: str, reading: Reading, **fixed: Any) -> CRF:

@@ -6,13 +6,14 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from gmcrf._kernels.tables import aligned_zeros, pick, subtract
+from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
-from gmcrf.graph.packed import Graph, cells_of
+from gmcrf.graph.packed import ChartGroup, Graph
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import Known, copies, restrict
-from gmcrf.potentials.base import Block, Scorer, padded_shape
+from gmcrf.inference.fired import Fired
+from gmcrf.potentials.base import Block, Scorer
 from gmcrf.threads import together
 
 OBJECTIVES = ("likelihood", "piecewise", "pseudolikelihood")
@@ -35,17 +36,13 @@ class FullGold:
     """Every label is known, so the gold's log Z is a score, and its marginals are ones."""
 
     def __init__(self, graph: Graph, known: list[Known]) -> None:
-        labelling = [layer.values for layer in known]
-        self._cells = [cells_of(group, labelling, padded_shape(graph.shape(group))) for group in graph.groups]
+        self._fired = Fired(graph, [layer.values for layer in known])
 
     def residuals(self, engine: Engine, tables: Tables, weights: Array) -> Array:
         """Each instance's loss. The tables are left holding weight * (marginal - gold)."""
-        scores = np.zeros(len(weights))
-        for table, cells, group in zip(tables, self._cells, engine.graph.groups):
-            pick(table, cells, group.offsets, scores)
+        scores = self._fired.scores(tables)
         log_z = engine.marginals(tables, weights)
-        for table, cells, group in zip(tables, self._cells, engine.graph.groups):
-            subtract(table, cells, group.offsets, weights)
+        self._fired.subtract(tables, weights)
         return log_z - scores
 
 
@@ -79,6 +76,8 @@ def example(block: Block, known: list[Known], weights: Array, objective: str) ->
     is_full, graph = all(layer.mask is None for layer in known), block.engine.graph
     if objective == "likelihood":
         return Example(block, FullGold(graph, known) if is_full else PartialGold(block.engine, known), weights, known)
+    if isinstance(graph.groups[-1], ChartGroup):
+        raise DataError(f"the {objective} objective is for graphs; segments and trees are trained by likelihood")
     if not is_full:
         raise DataError(f"the {objective} objective needs every label; use likelihood for partial labels")
     from gmcrf.training.local import Piecewise, Pseudolikelihood
