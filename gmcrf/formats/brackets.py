@@ -18,6 +18,7 @@ from gmcrf.graph.trees import WholeTrees
 _CATEGORY = re.compile(r"-[^-]+-|.[^-=]*")
 _CONFIDENCE = re.compile(r"(?<=.):[01]\.\d{4}$")
 WRAPPERS = ("TOP", "ROOT", "S1")
+_BARE = re.compile(rb"\s*\(\s*\(")
 _WRITABLE = re.compile(r"[^()\s]+", re.ASCII)
 
 
@@ -55,6 +56,14 @@ class Brackets:
         first_of_tree = before[self.nodes.offsets[self.nodes.tree_of]]
         spans: Array = np.column_stack([before[:-1], before[self.ends]]) - first_of_tree[:, None]
         return spans
+
+    @cached_property
+    def wrapper(self) -> str | None:
+        """What stands around the first tree: TOP or the like, "" for a bracket without a label, or None."""
+        if not self.nodes.size:
+            return None
+        labels, codes = self.nodes.columns["label"]
+        return labels[codes[0]] if labels[codes[0]] in WRAPPERS else "" if _BARE.match(self._text) else None
 
     def relabelled(self, nodes: Array, labels: Sequence[str]) -> str:
         """The text as it was, but for the labels of these nodes."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.formats.brackets import WRAPPERS, Brackets, read_brackets
+from gmcrf.formats.brackets import WRAPPERS, Brackets, read_brackets, without_confidence
 from gmcrf.formats.files import Source
 from gmcrf.formats.scoring import measures
 from gmcrf.graph.arrays import offsets_from
@@ -45,7 +45,7 @@ def parsed(brackets: Brackets) -> Parsed:
     words, phrases = offsets_from(is_word)[nodes.offsets], np.flatnonzero(~is_word)
     shifts = words[nodes.tree_of[phrases]]
     starts, ends = (before[at] - shifts for at in (old[phrases], brackets.ends[old[phrases]]))
-    spans = list(zip(starts.tolist(), ends.tolist(), map(tags.__getitem__, phrases.tolist())))
+    spans = list(zip(starts.tolist(), ends.tolist(), (without_confidence(tags[node]) for node in phrases.tolist())))
     return Parsed(
         [rows[begin:end] for begin, end in pairwise(words.tolist())],
         [spans[begin:end] for begin, end in pairwise(phrases.searchsorted(nodes.offsets).tolist())],
@@ -55,16 +55,17 @@ def parsed(brackets: Brackets) -> Parsed:
 def bracketed(sentence: Sequence[Any], tree: Iterable[Bracket], wrapper: str | None = None) -> str:
     """One line of Penn brackets, for words or (word, tag) pairs. A `wrapper` such as TOP, or "", goes around it."""
     pairs = [(token, "X") if isinstance(token, str) else token for token in sentence]
-    items = [f"({_escaped(tag)} {_escaped(word)})" for word, tag, *_ in pairs]
+    items = [f"({escaped(tag)} {escaped(word)})" for word, tag, *_ in pairs]
     spans = sorted(tree, key=lambda span: (span[0], -span[1]))
     for start, end, label in reversed(spans):
-        items[start] = f"({_escaped(label)} {items[start]}"
+        items[start] = f"({escaped(label)} {items[start]}"
         items[end - 1] += ")"
-    text = " ".join(items)
+    text = " ".join(items) or "(-NONE- *)"
     return text if wrapper is None or (spans and spans[0] == (0, len(items), wrapper)) else f"({wrapper} {text})"
 
 
-def _escaped(text: Any) -> str:
+def escaped(text: Any) -> str:
+    """As a treebank spells it: with -LRB- and -RRB- for brackets, and no spaces."""
     return _UNWRITABLE.sub(lambda match: _ESCAPES.get(match[0], "_"), str(text)) or "_"
 
 

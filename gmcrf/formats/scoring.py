@@ -150,6 +150,10 @@ def report(scores: Mapping[str, Any], confusion: bool = False) -> str:
         f"{scores['scheme'] + ' spans' if scores['scheme'] else 'Plain tags'}; tokens: {scores['tokens']:,}; "
         f"sequences: {scores['sequences']:,} ({scores['sequence_accuracy']:.2%} wholly right)"
     )
+    if short := scores.get("short"):
+        summary += (
+            f"\nThe {short['sequences']:,} sentences of up to {short['longest']} words: F1 {100 * short['f1']:.2f}"
+        )
     if "end_to_end_f1" in scores:
         summary += (
             f"\nWith the predicates that the model finds (F1 {100 * scores['predicate_f1']:.2f}): "

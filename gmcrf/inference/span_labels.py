@@ -16,6 +16,7 @@ import numpy as np
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.spans import all_ends, ends_of, rows_by_token
+from gmcrf.inference.evidence import Known
 from gmcrf.inference.grammar import Chain
 from gmcrf.inference.labels import Labels, Place
 
@@ -68,6 +69,20 @@ class SpanLabels(Labels, ABC):
     def mask(self, given: Any, length: int, sequence: int) -> Array:
         """(spans, states) of one sequence."""
 
+    @abstractmethod
+    def states(self, given: Any, length: int, sequence: int) -> Array | None:
+        """The state of each span in a whole structure, or None if it needs a state that there is not."""
+
+    def known(self, y: list[Any], offsets: Offsets) -> Known:
+        if not any(map(is_partial, y)):
+            found = [
+                self.states(given, length, s) for s, (given, length) in enumerate(zip(y, np.diff(offsets).tolist()))
+            ]
+            if len(whole := [states for states in found if states is not None]) == len(y):
+                return Known(np.concatenate([np.empty(0, np.int32), *whole]), None)
+        mask = SpanMasks(self, y, offsets)[: offsets[-1]]
+        return Known(np.full(len(mask), -1, np.int32), mask)
+
     @cached_property
     def _numbers(self) -> dict[Any, int]:
         return {label: number for number, label in enumerate(self.classes)}
@@ -112,6 +127,12 @@ class SegmentLabels(SpanLabels):
                 f"sequence {sequence}: the segments must cover each token once; give a set to name only some"
             )
         return spans
+
+    def states(self, given: Any, length: int, sequence: int) -> Array:
+        states = np.full(length * self.longest, -1, np.int32)
+        for start, end, label in self.segments(given, length, sequence):
+            states[start * self.longest + end - start - 1] = self.number_of(label, sequence)
+        return states
 
     def mask(self, given: Any, length: int, sequence: int) -> Array:
         mask = np.ones((length, self.longest, len(self.classes)), bool)
@@ -194,7 +215,6 @@ class Constituents(SpanLabels):
         return ((start, end, chain) for (start, end), chain in chains.items())
 
     def states(self, given: Any, length: int, sequence: int) -> Array | None:
-        """The state of each span in a whole tree, or None if it has a chain that the grammar lacks."""
         states = np.full(length * (length + 1) // 2, -1, np.int32)
         for start, end, chain in self.nodes(checked_spans(given, length, sequence), length, sequence):
             if chain not in self.state_of:

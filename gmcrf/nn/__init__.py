@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from gmcrf.nn.batches import UNKNOWN as UNKNOWN
     from gmcrf.nn.bilstm import BiLSTM as BiLSTM
     from gmcrf.nn.chain import ChainCRF as ChainCRF
+    from gmcrf.nn.charts import GrammarCRF as GrammarCRF
+    from gmcrf.nn.charts import SemiMarkovCRF as SemiMarkovCRF
+    from gmcrf.nn.charts import SpanCRF as SpanCRF
     from gmcrf.nn.emitter import Emitter as Emitter
     from gmcrf.nn.emitter import trained_modules as trained_modules
     from gmcrf.nn.engines import log_partition as log_partition
@@ -26,6 +29,7 @@ _PUBLIC = {
     "batches": ["SKIP", "UNKNOWN"],
     "bilstm": ["BiLSTM"],
     "chain": ["ChainCRF"],
+    "charts": ["GrammarCRF", "SemiMarkovCRF", "SpanCRF"],
     "emitter": ["Emitter", "trained_modules"],
     "engines": ["log_partition"],
     "factors": ["FactorCRF"],

@@ -1,0 +1,164 @@
+"""Constituency parsing of tagged sentences."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from gmcrf.errors import DataError, DataWarning
+from gmcrf.formats.brackets import Brackets as BracketFile
+from gmcrf.formats.brackets import read_brackets
+from gmcrf.formats.constituents import Bracket, Parsed, as_evalb_counts, bracket_scores, bracketed, parsed
+from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.tagged import read_tagged
+from gmcrf.inference.cky import LONGEST_PARSED
+from gmcrf.model.charts import Brackets, Rules
+from gmcrf.model.cliques import Cliques
+from gmcrf.model.crf import CRF
+from gmcrf.model.parsing import Parser
+from gmcrf.potentials.features import column, word
+from gmcrf.potentials.span_features import span_count, span_length, span_text
+from gmcrf.tasks.recipes import Fit, fitted, refuse_label, task_of
+
+# Chosen on development data.
+TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.3, "min_count": 2, "tol": 1e-2}
+RATE, EPOCHS = 0.07, 6
+
+SHORT = 40  # words; evalb reports on such sentences apart
+SENTENCES_AT_ONCE = 1000
+
+
+def templates() -> list[Cliques]:
+    """They read words in column 0 and tags in column 1."""
+    tag, lower = column(1), word.lower()
+    first, last, length = tag.of(0), tag, span_length(1, 2, 3, 4, 5, 7, 10, 15, 20)
+    before, after = first[-1], last[1]
+    verbs, commas = span_count(tag.matches("^V|^MD"), 2), span_count(word.matches("^,$"), 2)
+    whole = [
+        [length, first & last, before & after, first & after, before & last, before & first & last & after],
+        [
+            length & first & last,
+            span_text(tag, 5),
+            first & verbs & commas,
+            first & after & span_count(tag.matches("CC")),
+        ],
+        [lower.of(0) & after & length, lower.of(0)[-1] & lower.of(0) & after],
+    ]
+    split = [
+        [tag.window(-1, 0), tag.window(-2, 1, n=2), tag.window(-2, 1, n=3)],
+        [lower.window(-1, 0), lower[-1] & lower, tag[-1] & lower, lower[-1] & tag],
+    ]
+    return [Brackets(_of_an_end(0, -1), _of_an_end(-1, 1), whole), Rules(split)]
+
+
+def _of_an_end(member: int, out: int) -> list[Any]:
+    """`out` is the offset of the word beyond that end of the span."""
+    tag, lower, shape = column(1).of(member), word.lower().of(member), word.shape().of(member)
+    return [
+        [tag.window(-1, 1), tag.window(-1, 1, n=2), tag.window(-1, 1, n=3), tag & tag[out] & tag[2 * out]],
+        [lower, lower[out], [lower & other for other in tag.window(-1, 1)], lower[out] & tag],
+        [lower.suffix(3) & tag, shape & shape[out]],
+    ]
+
+
+def parser(**params: Any) -> CRF:
+    """The CRF that `gmcrf train --task parse` fits. It learns from the results of `gmcrf.read_trees`."""
+    from gmcrf.training.online import AdaGrad
+
+    own = {"trainer": AdaGrad(rate=RATE), "max_iter": EPOCHS} if params.get("trainer", "adagrad") == "adagrad" else {}
+    params = {name: value for name, value in params.items() if (name, value) != ("trainer", "adagrad")}
+    return CRF(templates(), **(TUNED | own | params))
+
+
+def scores(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
+    """Labelled brackets, as evalb counts them with COLLINS.prm: of all sentences, and under "short" of those up to 40."""
+    true, predicted = (
+        [as_evalb_counts(*pair) for pair in zip(sentences, trees, strict=True)] for trees in (gold, found)
+    )
+
+    def over(chosen: Sequence[int]) -> dict[str, Any]:
+        words = sum(len(sentences[s]) for s in chosen)
+        return bracket_scores([true[s] for s in chosen], [predicted[s] for s in chosen], words)
+
+    short = over([s for s, sentence in enumerate(sentences) if len(sentence) <= SHORT])
+    del short["labels"], short["scheme"]
+    return over(range(len(sentences))) | {"short": short | {"longest": SHORT}}
+
+
+def train(
+    source: Source,
+    dev: Source | None = None,
+    *,
+    encoding: str = "utf-8",
+    structure: str | None = None,
+    label: str | None = None,
+    fit: Fit = fitted,
+    **params: Any,
+) -> CRF:
+    refuse_label(label, "a parser predicts the brackets and their labels")
+    if structure is not None:
+        raise DataError("a parser predicts the structure; leave out --structure")
+    brackets = read_brackets(source, encoding)
+    examples = _parsable(brackets, source)
+    held_out = () if dev is None else _parsable(read_brackets(dev, encoding), dev)
+    model = fit(parser(**params), *examples, *held_out)
+    tags = sorted({tag for sentence in examples.sentences for _, tag in sentence})
+    model.task_ = {"name": "parse", "tags": tags, "wrapper": brackets.wrapper}
+    return model
+
+
+def tag(
+    model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
+) -> None:
+    """One tree on each line. A sentence that is too long gets a flat one, so that the lines stay in step."""
+    task = task_of(model, "parse")
+    sentences, places, wrapper = read_tagged(source, frozenset(task["tags"]), encoding)
+    wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
+    for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
+        some = sentences[begin : begin + SENTENCES_AT_ONCE]
+        usable = _without_long(
+            model, some, lambda s, begin=begin: places(begin + s), "its words are written under one X"
+        )
+        trees = model.predict(usable)
+        if confidence:
+            trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
+        flat = [tree if own or not words else [(0, len(words), "X")] for words, own, tree in zip(some, usable, trees)]
+        write("".join(f"{bracketed(*pair, wrapper)}\n" for pair in zip(some, flat)).encode("utf-8", "surrogatepass"))
+
+
+def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
+    task_of(model, "parse")
+    brackets = read_brackets(source, encoding)
+    sentences, gold = _with_gold(brackets, source)
+    usable = _without_long(model, sentences, brackets.nodes.places, "all its brackets count as missed")
+    return scores(sentences, gold, model.predict(usable))
+
+
+def _with_confidence(tree: list[Bracket], marginals: dict[Bracket, float]) -> list[Bracket]:
+    return [(*span[:2], f"{span[2]}:{min(marginals.get(span, 0), 1):.4f}") for span in tree]
+
+
+def _with_gold(brackets: BracketFile, source: Source) -> Parsed:
+    found = parsed(brackets)
+    if not any(found.trees):
+        raise DataError(f"{name_of(source)}: the file has no trees with phrases")
+    return found
+
+
+def _fit(sentences: Sequence[Any], limit: int, places: Callable[[int], str], outcome: str) -> list[bool]:
+    for s, sentence in enumerate(sentences):
+        if len(sentence) > limit:
+            message = f"{places(s)}: the sentence has {len(sentence):,} words, past the limit of {limit}; {outcome}"
+            warnings.warn(message, DataWarning, stacklevel=4)
+    return [len(sentence) <= limit for sentence in sentences]
+
+
+def _without_long(model: CRF, sentences: Sequence[Any], places: Callable[[int], str], outcome: str) -> list[Any]:
+    """With an empty sentence in place of each that is too long."""
+    fits = _fit(sentences, cast(Parser, model.network_.structure).longest, places, outcome)
+    return [sentence if is_short else [] for sentence, is_short in zip(sentences, fits)]
+
+
+def _parsable(brackets: BracketFile, source: Source) -> Parsed:
+    sentences, trees = _with_gold(brackets, source)
+    fits = _fit(sentences, LONGEST_PARSED, brackets.nodes.places, "it is left out")
+    return Parsed(*([item for item, is_short in zip(items, fits) if is_short] for items in (sentences, trees)))
