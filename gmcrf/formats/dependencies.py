@@ -43,8 +43,8 @@ class Dependencies:
         for number, (line, row) in enumerate(zip(sentence.lines, sentence.rows), 1):
             if row[0] != str(number):
                 raise self.sheet.fault(line, f"the ID is {row[0]!r}, but this is word {number} of its sentence")
-            if not row[HEAD].isdecimal() or (head := int(row[HEAD])) > len(sentence.rows):
-                raise self.sheet.fault(line, f"the head {row[HEAD]!r} is neither 0 nor a word of its sentence")
+            if not row[HEAD].isdecimal() or len(row[HEAD]) > 9 or (head := int(row[HEAD])) > len(sentence.rows):
+                raise self.sheet.fault(line, f"the head {row[HEAD]!r:.40} is neither 0 nor a word of its sentence")
             if has_root and not head:
                 raise self.sheet.fault(line, "the sentence has several roots")
             has_root |= not head

@@ -63,7 +63,7 @@ class Prodigy(Record):
         tokens = self._fields.get("tokens")
         try:
             return [Mark(int(token["start"]), int(token["end"]), "", str(token["text"])) for token in tokens or []]
-        except (KeyError, TypeError, ValueError):  # some other tool's field of that name
+        except (KeyError, OverflowError, TypeError, ValueError):  # some other tool's field of that name
             return []
 
 
@@ -157,4 +157,6 @@ def _parsed(text: str, first_line: int, name: str) -> Iterator[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             place = f"{name}, line {first_line + error.lineno - 1}, column {error.colno}"
             raise DataError(f"{place}: this is not JSON: {error.msg.removesuffix(' at')}") from None
+        except (RecursionError, ValueError):
+            raise DataError(f"{name}, line {line}: the JSON is nested too deeply, or has too long a number") from None
         yield line, value

@@ -11,6 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.formats import files
 from gmcrf.formats.files import FilePath
 from gmcrf.formats.layout import counted
+from gmcrf.formats.npy import read_npy
 from gmcrf.graph.arrays import Array
 
 NOT_FINITE = "the vector holds NaN, infinity or a number too large for float32"
@@ -42,7 +43,7 @@ def _read_folder(folder: str) -> tuple[list[str], Array]:
     path = os.path.join(folder, arrays[0])
     try:
         with open(path, "rb") as file:
-            vectors = np.lib.format.read_array(file, allow_pickle=False)
+            vectors = read_npy(file, os.path.getsize(path))
     except ValueError as error:
         raise DataError(f"{path}: not a readable array: {error}") from None
     if vectors.ndim != 2 or vectors.dtype.kind != "f" or not vectors.size:
@@ -66,7 +67,7 @@ def _read_text(path: str) -> tuple[list[str], Array]:
         lines = [(number, line) for number, line in block if line and not line.isspace()]
         if lines and size is None:
             number, fields = lines[0][0], lines[0][1].split()
-            if len(fields) == 2 and all(map(bytes.isdigit, fields)):  # word2vec's header
+            if len(fields) == 2 and all(field.isdigit() and len(field) < 19 for field in fields):  # word2vec's header
                 promised, size = map(int, fields)
                 del lines[0]
             else:
@@ -108,7 +109,7 @@ def _parse_line(line: bytes, size: int, place: str) -> tuple[str, list[float]]:
         return word.decode(), list(map(float, numbers))
     except ValueError:
         wrong = next(field for field in numbers if not _is_number(field))
-        raise DataError(f"{place}: {wrong.decode()!r} is not a number") from None
+        raise DataError(f"{place}: {wrong.decode()!r:.40} is not a number") from None
 
 
 def _is_number(field: bytes) -> bool:
