@@ -42,7 +42,7 @@ class Dependencies:
         has_root = False
         for number, (line, row) in enumerate(zip(sentence.lines, sentence.rows), 1):
             if row[0] != str(number):
-                raise self.sheet.fault(line, f"the ID is {row[0]!r}, but this is word {number} of its sentence")
+                raise self.sheet.fault(line, f"the ID is {row[0]!r:.40}, but this is word {number} of its sentence")
             if not row[HEAD].isdecimal() or len(row[HEAD]) > 9 or (head := int(row[HEAD])) > len(sentence.rows):
                 raise self.sheet.fault(line, f"the head {row[HEAD]!r:.40} is neither 0 nor a word of its sentence")
             if has_root and not head:
