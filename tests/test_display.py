@@ -15,7 +15,7 @@ import gmcrf
 from gmcrf import plot
 from gmcrf import templates as t
 from tests.model import corpora
-from tests.model.explained import BUILDERS, model_of
+from tests.model.explained import BUILDERS, model_of, parser
 
 matplotlib.use("agg")
 
@@ -162,6 +162,16 @@ def test_every_structure_is_shown(name):
     assert len(str(model.show(x)).splitlines()) == len(x) + 1
     assert f"{len(model.weights()):,} weights" in model._repr_html_()
     assert plot.transitions(model).images[0].get_array().ndim == 2
+
+
+def test_a_parsers_tree_and_spans_are_drawn():
+    model, x = parser()
+    ax = plot.graph(model, x)
+    leaves = sorted((text for text in ax.texts if text.get_text() in x), key=lambda text: text.get_position())
+    assert [text.get_text() for text in leaves] == x and len(ax.texts) == len(x) + len(model.predict_single(x))
+    likely = model.predict_marginals_single(x)[2, 5, "NP"]
+    assert numbers(plot.marginals(model, x))["rice with forks [2:5]", "NP"] == round(100 * likely)
+    assert html.fromstring(model.show([*x, "<i>"])._repr_html_()).text_content().count("<i>") == 1
 
 
 def test_a_factor_graph_is_drawn_with_its_names():

@@ -16,7 +16,7 @@ def check_sizes(network: Network) -> None:
     if sum(potential.size for own in network.potentials for potential in own) != len(network.weights):
         raise ValueError("the weights do not fit the potentials")
     for template, shape, own in zip(structure.templates, structure.shapes, network.potentials, strict=True):
-        if template.scopes.arity != len(shape):
+        if template.scopes.arity != len(template.layers):
             raise ValueError(f"{template.name} has the wrong number of members")
         for outer in own:
             potential, wanted = (outer.inner, ONE) if hasattr(outer, "inner") else (outer, shape)

@@ -12,7 +12,7 @@ from gmcrf.model.network import Network, Weight
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
     from gmcrf.model.explaining import Explanation
-    from gmcrf.model.showing import MarkedText, MarkedTokens
+    from gmcrf.model.showing import MarkedText, MarkedTokens, MarkedTree
     from gmcrf.model.strongest import Strongest
 
 Layer = str | tuple[str, ...] | None
@@ -24,20 +24,24 @@ class Explainable:
     tokenizer_: Tokenizer
 
     def explain(
-        self, x: Any, at: int | str, *, label: Any = None, instead_of: Any = None, layer: str | None = None
+        self, x: Any, at: Any, *, label: Any = None, instead_of: Any = None, layer: str | None = None
     ) -> "Explanation":
         """Why a token of one input has `label` rather than `instead_of`, feature by feature.
 
-        `at` is its position, or its word. By default the labels are the predicted one and the runner-up.
+        `at` is its position or its word; in a parser, a span's (start, end).
+        By default the labels are the predicted one and the runner-up.
         """
         from gmcrf.model.explaining import explain
 
         return explain(self.network_, one_input(self, x), at, label, instead_of, layer)
 
     def strongest(
-        self, n: int = 10, *, label: Any = None, against: bool = False, template: str = "nodes", layer: Layer = None
+        self, n: int = 10, *, label: Any = None, against: bool = False, template: str | None = None, layer: Layer = None
     ) -> "Strongest":
-        """For each label, or for one, the n largest weights; or with `against` the most negative."""
+        """For each label, or for one, the n largest weights of the nodes or of `template`.
+
+        With `against`, they are the most negative.
+        """
         from gmcrf.model.strongest import strongest
 
         return strongest(self.network_, n, label, against, template, layer)
@@ -62,13 +66,13 @@ class Explainable:
         self.report_ = self.report_ | {"active": active, "weights": max(active, self.report_["weights"])}
         return self
 
-    def show(self, x: Any, *, layer: str | None = None) -> "MarkedText | MarkedTokens":
+    def show(self, x: Any, *, layer: str | None = None) -> "MarkedText | MarkedTokens | MarkedTree":
         """One input with its predictions and their probabilities, to print or to display in a notebook."""
-        from gmcrf.model.showing import marked_text, marked_tokens
+        from gmcrf.model.showing import marked_sequence, marked_text
 
         if isinstance(x, str):
             return marked_text(cast("CRF", self), x, layer)
-        return marked_tokens(self.network_, one_input(self, x))
+        return marked_sequence(self.network_, one_input(self, x))
 
     def _repr_html_(self) -> str:
         from gmcrf.model.showing import model_html

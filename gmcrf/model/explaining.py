@@ -6,7 +6,7 @@ and its own gradient gives that bracket when its residuals are 1 at y's cell and
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,17 +15,20 @@ import numpy as np
 
 from gmcrf._kernels.tables import aligned_zeros, pick, subtract
 from gmcrf.errors import DataError
+from gmcrf.formats.confusion import NONE
 from gmcrf.formats.display import Cell, Html, element, html_table, notebook_html, printable, signed, text_table, tint
 from gmcrf.graph.arrays import Array
-from gmcrf.graph.packed import Labelling, cells_of
+from gmcrf.graph.packed import ChartGroup, Graph, Group, Labelling, cells_of
 from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.labels import layer_number, named
 from gmcrf.inference.posterior import check_possible
+from gmcrf.inference.span_labels import Constituents
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.shelves import LINEAR, Shelf, blank_table, members_of, shelves
+from gmcrf.model.questions import OfSpan, OfToken
+from gmcrf.model.shelves import LINEAR, Shelf, blank_table, shelves, state_names
 from gmcrf.model.showing import token_names
-from gmcrf.potentials.base import Block, padded_shape
+from gmcrf.potentials.base import Block, padded_cells
 from gmcrf.potentials.dense import DenseWeights
 
 SHOWN = 15  # contributions
@@ -33,7 +36,10 @@ CONTEXT = 12  # tokens shown on each side
 
 
 class Contribution(NamedTuple):
-    """How much more one feature of one clique scores `labels` than `instead_of`."""
+    """How much more one feature of one clique scores `labels` than `instead_of`.
+
+    For a span, `positions` are its first and last token, and a labelling without the span has no labels.
+    """
 
     value: float
     feature: str
@@ -52,7 +58,7 @@ class Explanation:
     labellings come from an approximate engine; the sum holds all the same.
     """
 
-    position: int
+    position: Any  # of a token, or a parser's (start, end)
     layer: str
     label: Any
     instead_of: Any
@@ -68,9 +74,17 @@ class Explanation:
         label, other = (
             f"{printable(one)} ({p:.1%})" for one, p in zip((self.label, self.instead_of), self.probabilities)
         )
-        return f"{self.token(self.position)} is {label} rather than {other} by {self.difference:+.3f}"
+        return f"{self._subject()} is {label} rather than {other} by {self.difference:+.3f}"
 
-    def token(self, position: int) -> str:
+    def _extent(self) -> range:
+        return range(*self.position) if isinstance(self.position, tuple) else range(self.position, self.position + 1)
+
+    def _subject(self) -> str:
+        if not isinstance(self.position, tuple):
+            return self._token(self.position)
+        return "{} [{}:{}]".format(printable(" ".join(self.tokens[slice(*self.position)]), 60), *self.position)
+
+    def _token(self, position: int) -> str:
         name = printable(self.tokens[position], 24)
         return name if name == f"[{position}]" else f"{name} [{position}]"
 
@@ -86,8 +100,8 @@ class Explanation:
         """The clique and its labels, unless it is the token itself."""
         if (one.template, one.positions, one.layers) == ("nodes", (self.position,), (self.layer,)):
             return ""
-        labels = " vs ".join(" → ".join(map(str, labels)) for labels in (one.labels, one.instead_of))
-        return f"{one.template} at {', '.join(map(self.token, dict.fromkeys(one.positions)))}: {labels}"
+        labels = " vs ".join(" → ".join(map(str, labels)) or NONE for labels in (one.labels, one.instead_of))
+        return f"{one.template} at {', '.join(map(self._token, dict.fromkeys(one.positions)))}: {labels}"
 
     def _table(self) -> list[list[Any]]:
         rows = self.rows()
@@ -103,60 +117,56 @@ class Explanation:
         return "\n".join([self.heading(), *text_table(self._table())])
 
     def _context(self) -> Html:
-        first = max(self.position - CONTEXT, 0)
+        extent = self._extent()
+        first, end = max(extent.start - CONTEXT, 0), extent.stop + CONTEXT
         words = [
-            element("span", printable(word, 40), style=tint(0.7) * (position == self.position) + "padding:2px")
-            for position, word in enumerate(self.tokens[first : self.position + CONTEXT + 1], first)
+            element("span", printable(word, 40), style=tint(0.7) * (position in extent) + "padding:2px")
+            for position, word in enumerate(self.tokens[first:end], first)
         ]
-        cut = self.position + CONTEXT + 1 < len(self.tokens)
-        return element("p", "… " * bool(first), *(piece for word in words for piece in (word, " ")), "…" * cut)
+        spaced = (piece for word in words for piece in (word, " "))
+        return element("p", "… " * bool(first), *spaced, "…" * (end < len(self.tokens)))
 
     def _repr_html_(self) -> str:
         return notebook_html(self._context(), element("p", element("b", self.heading())), html_table(self._table()))
 
 
-def explain(
-    network: Network, batch: Sequences, at: int | str, label: Any, instead_of: Any, layer: str | None
-) -> Explanation:
-    structure, tokens = network.structure, token_names(batch)
-    position, number = _position(tokens, at), layer_number(structure.layers, layer)
-    labels, block = structure.layers[number], network.compile(batch)
+def explain(network: Network, batch: Sequences, at: Any, label: Any, instead_of: Any, layer: str | None) -> Explanation:
+    layers, tokens = network.structure.layers, token_names(batch)
+    number = layer_number(layers, layer)
+    own = layers[number]
+    question = OfSpan(own, tokens, at) if isinstance(own, Constituents) else OfToken(own, tokens, at)
+    block = network.compile(batch)
     tables = network.scorer.tables(block, network._prepared)
 
-    def states(label: Any) -> Array:
-        return labels.allowed([label], lambda _: f"token {position}")[0]
-
-    def best_with(allowed: Array, wanted: str) -> Labelling:
-        masks = [np.ones((table.count, table.states), bool) for table in tables[: len(structure.layers)]]
-        masks[number][position] = allowed
-        if allowed.any():
-            labelling, scores = block.engine.fresh().best(restrict(copies(tables), masks))
-            if np.isfinite(scores).all():
+    def best_within(mask: Array, wanted: str) -> Labelling:
+        scores = copies(tables)
+        restrict([scores[number]], [mask])
+        if mask.any(axis=1).all() or isinstance(question, OfSpan):
+            labelling, totals = block.engine.fresh().best(scores)
+            if np.isfinite(totals).all():
                 return labelling
         verdict = "forbid" if block.engine.exact else "seem to forbid"
-        raise DataError(f"token {position}: the model's constraints {verdict} {wanted} here")
+        raise DataError(f"{question.place}: the model's constraints {verdict} {wanted} here")
 
     marginals = copies(tables)
     check_possible(block.engine.fresh().marginals(marginals))
-    chosen = best_with(states(label), "every label" if label is None else repr(label))
-    label = labels.by_state[chosen[number][position]]
-    if instead_of is None:
-        rival = best_with(~states(label), f"every label but {label!r}")
-    elif instead_of == label:
-        raise ValueError(f"token {position} is {label!r}; instead_of must be another label")
-    else:
-        rival = best_with(states(instead_of), repr(instead_of))
+    chosen = best_within(question.having(label), "every label" if label is None else repr(label))
+    label = question.label_in(chosen[number]) if label is None else label
+    if instead_of == label:
+        raise ValueError(f"{question.place} is {label!r}; instead_of must be another label")
+    wanted = f"every label but {label!r}" if instead_of is None else repr(instead_of)
+    rival = best_within(question.lacking(label) & question.having(instead_of), wanted)
+    instead_of = question.label_in(rival[number]) if instead_of is None else instead_of
 
     found = sorted(_contributions(network, block, chosen, rival), key=lambda one: -abs(one.value))
-    probabilities = labels.merged(marginals[number].own()[position])
-    own, other = (labels.label_of[labelling[number][position]] for labelling in (chosen, rival))
-    labelling, rival_labels = named(structure.layers, [np.stack(pair) for pair in zip(chosen, rival)])
+    first, second = (question.probability(marginals[number].own(), one) for one in (label, instead_of))
+    labelling, rival_labels = named(layers, [np.stack(pair) for pair in zip(chosen, rival)])
     return Explanation(
-        position,
-        labels.name,
+        question.position,
+        own.name,
         label,
-        labels.classes[other],
-        (float(probabilities[own]), float(probabilities[other])),
+        instead_of,
+        (first, second),
         math.fsum(one.value for one in found),
         found,
         labelling,
@@ -166,53 +176,67 @@ def explain(
     )
 
 
-def _position(tokens: list[str], at: int | str) -> int:
-    if isinstance(at, str):
-        places = [position for position, token in enumerate(tokens) if token == at]
-        if len(places) != 1:
-            cause = f"tokens {places} are all {at!r}; give one position" if places else f"no token is {at!r}"
-            raise ValueError(cause)
-        return places[0]
-    if not isinstance(at, int | np.integer) or not -len(tokens) <= at < len(tokens):
-        raise ValueError(f"there is no position {at!r} among {len(tokens)} tokens")
-    return int(at) % len(tokens)
+def _changes(graph: Graph, group: Group, chosen: Labelling, rival: Labelling) -> dict[int, dict[int, int]]:
+    """Per clique where they differ: its row-major cells, and how much oftener `chosen` uses each than `rival`."""
+    size, keys = math.prod(graph.shape(group)), []
+    for labelling in (chosen, rival):
+        if isinstance(group, ChartGroup):
+            cliques, cells = group.chart.fired(group.role, labelling)
+        else:
+            cliques, cells = np.arange(len(group.scopes)), cells_of(group, labelling, graph.shape(group))
+        keys.append(Counter((cliques.astype(np.int64) * size + cells).tolist()))
+    keys[0].subtract(keys[1])  # a word may begin several spans of one label, so a cell can count more than once
+    changes: dict[int, dict[int, int]] = defaultdict(dict)
+    for key, count in keys[0].items():
+        if count:
+            changes[key // size][key % size] = count
+    return changes
 
 
 def _contributions(network: Network, block: Block, chosen: Labelling, rival: Labelling) -> Iterator[Contribution]:
-    structure = network.structure
+    structure, graph = network.structure, block.engine.graph
+    changes = [_changes(graph, group, chosen, rival) for group in graph.groups]
     for shelf, design, prepared in zip(shelves(network), block.designs, network._prepared):
-        template, group = structure.templates[shelf.template], block.engine.graph.groups[shelf.template]
-        shape, members = padded_shape(structure.shapes[shelf.template]), members_of(structure, shelf.template)
-        cells = [cells_of(group, labelling, shape) for labelling in (chosen, rival)]
-        cliques = np.flatnonzero(cells[0] != cells[1]).tolist()
-        if not cliques:
-            continue
+        template, group = structure.templates[shelf.template], graph.groups[shelf.template]
         table = blank_table(structure, shelf.template, len(group.scopes))
         shelf.potential.add_scores(design, prepared, table)
-        if isinstance(shelf.potential, LINEAR):
-            shares = (_by_feature(structure, shelf, design, table, cells, clique) for clique in cliques)
-        else:
-            name, differences = _whole_name(structure, shelf), _scores(table, cells[0]) - _scores(table, cells[1])
-            shares = ({name: float(differences[clique])} for clique in cliques)
-        for clique, values in zip(cliques, shares):
+        for clique, counts in changes[shelf.template].items():
+            padded = dict(zip(padded_cells(np.array(list(counts)), table.shape).tolist(), counts.values()))
+            share = _by_feature if isinstance(shelf.potential, LINEAR) else _as_a_whole
             scope = tuple(group.scopes[clique].tolist())
             labels, others = (
-                tuple(own.state_names[states[layer][v]] for own, layer, v in zip(members, group.layers, scope))
-                for states in (chosen, rival)
+                _names(structure, shelf.template, [c for c in counts if counts[c] * s > 0]) for s in (1, -1)
             )
-            for feature, value in values.items():
+            for feature, value in share(structure, shelf, design, table, clique, padded).items():
                 if value:
                     yield Contribution(value, feature, template.name, scope, labels, others, template.layers)
 
 
-def _scores(table: Any, cells: Array) -> Array:
-    scores = np.zeros(table.count)
-    pick(table, cells, np.arange(table.count + 1), scores)
-    return scores
+def _names(structure: Structure, template: int, cells: list[int]) -> tuple[Any, ...]:
+    """A chart's clique may use several cells, among them the last, which stands for every label."""
+    if len(cells) > 1 and (last := math.prod(structure.shapes[template]) - 1) in cells:
+        cells.remove(last)
+    return tuple(name for cell in cells for name in state_names(structure, template, cell))
+
+
+def _around(table: Any, clique: int, cell: int) -> tuple[Array, Array]:
+    """The cells and offsets with which kernels see this clique as the second of three instances."""
+    return np.full(table.count, cell, np.int32), np.array([0, clique, clique + 1, table.count])
+
+
+def _as_a_whole(
+    structure: Structure, shelf: Shelf, design: Any, table: Any, clique: int, counts: dict[int, int]
+) -> dict[str, float]:
+    total = 0.0
+    for cell, count in counts.items():
+        pick(table, *_around(table, clique, cell), scores := np.zeros(3))
+        total += count * float(scores[1])
+    number, features = getattr(shelf.potential, "number", None), structure.templates[shelf.template].features
+    return {type(shelf.potential).__name__ if number is None else repr(features[number]): total}
 
 
 def _by_feature(
-    structure: Structure, shelf: Shelf, design: Any, table: Any, cells: list[Array], clique: int
+    structure: Structure, shelf: Shelf, design: Any, table: Any, clique: int, counts: dict[int, int]
 ) -> dict[str, float]:
     """`table` has the forms that the potential scores in, and is used up."""
     for form in (table.dense, table.values):
@@ -220,9 +244,8 @@ def _by_feature(
             form.fill(0)
     if table.shared is not None:
         table.set_totals(np.zeros(table.size))
-    around = np.array([0, clique, clique + 1, table.count])
-    for own, sign in zip(cells, (-1.0, 1.0)):
-        subtract(table, own, around, np.array([0, sign, 0]))
+    for cell, count in counts.items():
+        subtract(table, *_around(table, clique, cell), np.array([0.0, -count, 0.0]))
     potential, bracket = shelf.potential, aligned_zeros(1, len(shelf.weights))[0]
     running = potential.start_gradient(bracket)
     potential.add_gradient(design, running, table)
@@ -237,9 +260,3 @@ def _by_feature(
     for name, term in zip(shelf.described(structure, places)[0], terms):
         values[name] += term
     return values
-
-
-def _whole_name(structure: Structure, shelf: Shelf) -> str:
-    number = getattr(shelf.potential, "number", None)
-    features = structure.templates[shelf.template].features
-    return type(shelf.potential).__name__ if number is None else repr(features[number])

@@ -48,13 +48,9 @@ def shelves(network: Network) -> list[Shelf]:
     return [Shelf(*member, network.weights[share]) for member, share in zip(scorer.members, scorer.slices)]
 
 
-def members_of(structure: Structure, template: int) -> list[Labels]:
-    return [structure.layers[layer] for layer in structure.members[template]]
-
-
 def state_names(structure: Structure, template: int, cell: int) -> tuple[Any, ...]:
     states = np.unravel_index(cell, structure.shapes[template])
-    return tuple(layer.state_names[state] for layer, state in zip(members_of(structure, template), states))
+    return tuple(layer.state_names[state] for layer, state in zip(structure.axes[template], states))
 
 
 def states_of(layer: Labels, label: Any) -> list[int]:
@@ -63,7 +59,7 @@ def states_of(layer: Labels, label: Any) -> list[int]:
 
 
 def cells_named(structure: Structure, template: int, labels: tuple[Any, ...]) -> list[int]:
-    members = members_of(structure, template)
+    members = structure.axes[template]
     if len(labels) != len(members):
         return []
     choices = product(*map(states_of, members, labels))

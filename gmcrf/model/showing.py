@@ -1,7 +1,7 @@
 """One input with its predicted labels, and a model, as a notebook shows them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +16,7 @@ from gmcrf.inference.engine import Engine
 from gmcrf.inference.evidence import copies
 from gmcrf.inference.labels import layer_number
 from gmcrf.inference.posterior import check_possible
+from gmcrf.inference.span_labels import Constituents
 from gmcrf.model.entities import Span
 from gmcrf.model.network import Network
 
@@ -144,12 +145,64 @@ class MarkedTokens:
         return notebook_html(element("div", *boxes, style="display:flex;flex-wrap:wrap;gap:6px 3px"))
 
 
+@dataclass(frozen=True, repr=False)
+class MarkedTree:
+    """A parser's answer. `brackets` are (start, end, label), outer ones first."""
+
+    tokens: list[str]
+    brackets: list[tuple[int, int, Any]]
+    probabilities: dict[tuple[int, int, Any], float]  # of every likely bracket
+    colours: dict[Any, int]
+
+    def folded(self, word: Callable[[str], Any], phrase: Callable[[Any, list[Any]], Any]) -> list[Any]:
+        """What `phrase(bracket, children)` makes of the whole, from the words up."""
+        pending, open_now = self.brackets[::-1], [((0, -1, None), list[Any]())]
+        for position, token in enumerate(self.tokens):
+            while pending and pending[-1][0] == position:
+                open_now.append((pending.pop(), []))
+            open_now[-1][1].append(word(token))
+            while open_now[-1][0][1] == position + 1:
+                made = phrase(*open_now.pop())
+                open_now[-1][1].append(made)
+        return open_now[0][1]
+
+    def __repr__(self) -> str:
+        return " ".join(self.folded(printable, lambda own, inside: f"({printable(own[2])} {' '.join(inside)})"))
+
+    def _repr_html_(self) -> str:
+        def phrase(own: tuple[int, int, Any], inside: list[Html]) -> Html:
+            p = self.probabilities.get(own, 0)
+            frame = f"display:inline-block;margin:2px;padding:1px 3px;{_mark(self.colours.get(own[2]), p / 3)}"
+            return element("div", _tag(own[2], p, "font-weight:bold"), *inside, style=frame)
+
+        words = self.folded(lambda word: element("span", printable(word, 40), style="margin:0 3px"), phrase)
+        return notebook_html(element("div", *words))
+
+
+def is_parser(network: Network) -> bool:
+    return isinstance(network.structure.layers[0], Constituents)
+
+
+def marked_tree(network: Network, batch: Sequences) -> MarkedTree:
+    [layer], (engine, tables) = network.structure.layers, network.scored(batch)
+    [states], scores = engine.best(copies(tables))
+    check_possible(scores)
+    engine.marginals(tables)
+    [brackets], [likely] = (
+        layer.spelt(states, batch.offsets),
+        layer.probabilities(tables[0].own(), batch.offsets, False),
+    )
+    return MarkedTree(token_names(batch), brackets, likely, colour_numbers(layer.classes))
+
+
 def marked_text(model: "CRF", text: str, layer: str | None) -> MarkedText:
     reader = model.network_.span_readers[layer_number(model.network_.structure.layers, layer)]
     return MarkedText(text, model.spans(text, layer=layer), colour_numbers(reader.kinds))
 
 
-def marked_tokens(network: Network, batch: Sequences) -> MarkedTokens:
+def marked_sequence(network: Network, batch: Sequences) -> MarkedTokens | MarkedTree:
+    if is_parser(network):
+        return marked_tree(network, batch)
     layers, (labels, confidence, *_) = network.structure.layers, prediction(network, batch)
     names = [layer.name for layer in layers]
     return MarkedTokens(token_names(batch), names, labels, confidence, colour_numbers(layers[-1].classes))

@@ -9,7 +9,7 @@ from gmcrf.formats.display import element, html_table, notebook_html, printable,
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.posterior import check_count
 from gmcrf.model.network import Network, Structure, Weight
-from gmcrf.model.shelves import LINEAR, cells_named, members_of, only_template, shelves, templates_named
+from gmcrf.model.shelves import LINEAR, cells_named, only_template, shelves, templates_named
 
 SHOWN = 40  # labels
 
@@ -49,11 +49,12 @@ def _joined(labels: tuple[Any, ...]) -> str:
     return " → ".join(map(str, labels))
 
 
-def strongest(network: Network, n: int, label: Any, against: bool, name: str, layer: Any) -> Strongest:
+def strongest(network: Network, n: int, label: Any, against: bool, name: str | None, layer: Any) -> Strongest:
     check_count(n, 1)
     structure = network.structure
+    name = name or structure.templates[0].name
     template = only_template(structure, templates_named(structure, name, layer), f"template {name!r}")
-    members = members_of(structure, template)
+    members = structure.axes[template]
     wanted = None
     if label is not None:
         wanted = cells_named(structure, template, label if len(members) > 1 and isinstance(label, tuple) else (label,))
@@ -72,8 +73,8 @@ def strongest(network: Network, n: int, label: Any, against: bool, name: str, la
                 found[group].append(weight)
 
     def key(group: int) -> Any:
-        classes = () if group < 0 else np.unravel_index(group, [len(layer.classes) for layer in members])
-        labels = tuple(layer.classes[number] for layer, number in zip(members, classes))
+        states = () if group < 0 else np.unravel_index(group, structure.shapes[template])
+        labels = tuple(layer.by_state[state] for layer, state in zip(members, states))
         return labels[0] if len(labels) == 1 else labels
 
     ranked = {key(group): sorted(found[group], key=lambda w: -sign * w.value)[:n] for group in sorted(found)}
@@ -83,10 +84,11 @@ def strongest(network: Network, n: int, label: Any, against: bool, name: str, la
 
 
 def _class_cells(structure: Structure, template: int, cells: Array) -> Array:
-    """From cells in the table of states, to cells in the table of labels."""
-    members, states = members_of(structure, template), np.unravel_index(cells, structure.shapes[template])
-    classes = tuple(layer.label_of[own] for layer, own in zip(members, states))
-    return np.asarray(np.ravel_multi_index(classes, [len(layer.classes) for layer in members]))
+    """With each member's state replaced by the first state of its label."""
+    shape = structure.shapes[template]
+    firsts = (layer.label_of.searchsorted(layer.label_of) for layer in structure.axes[template])
+    states = tuple(first[own] for first, own in zip(firsts, np.unravel_index(cells, shape)))
+    return np.asarray(np.ravel_multi_index(states, shape))
 
 
 def _top_of_each(groups: Array, strengths: Array, n: int) -> Array:

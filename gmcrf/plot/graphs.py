@@ -17,7 +17,7 @@ from gmcrf.graph.trees import Tree, Trees
 from gmcrf.inference.factor_graph import FactorGraph
 from gmcrf.model.crf import CRF
 from gmcrf.model.explainable import one_input
-from gmcrf.model.showing import BLANKS, UNMARKED, colour_numbers, prediction, token_names
+from gmcrf.model.showing import BLANKS, UNMARKED, colour_numbers, is_parser, marked_tree, prediction, token_names
 from gmcrf.plot import layouts
 from gmcrf.plot.canvas import BLUE, GREY, INK, ORANGE, POINTS, axes, inches, literal, set_title
 from gmcrf.plot.heatmaps import window_of
@@ -49,7 +49,7 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
     """Variables as boxes, and the factors that join them as squares.
 
     For a CRF it is the graph of the input `x`, with the predicted labels. From `start`, it shows 24 tokens of a
-    sequence, or 200 variables of any other graph.
+    sequence, or 200 variables of any other graph. For a parser it is the predicted tree.
     """
     if isinstance(model, FactorGraph):
         window = window_of(start, MOST_BOXES, model.n_variables)
@@ -60,6 +60,8 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
         title = f"{model.n_variables:,} variables, {model.n_factors:,} factors" + _part(window, model.n_variables)
         return _drawn(ax, boxes, places, title, factors={"": scopes})
 
+    if is_parser(model.network_):
+        return tree(*_parsed(model, x), ax=ax)
     structure, batch = model.network_.structure, one_input(model, x)
     found, layers = prediction(model.network_, batch), len(structure.layers)
     kinds = [template.scopes for template in structure.templates]
@@ -92,6 +94,22 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
     else:
         places = layouts.by_distance(sizes, [scope for scopes in factors.values() for scope in scopes])
     return _drawn(ax, boxes, places, f"Engine: {found.engine.name}{_part(window, batch.size)}", factors=factors)
+
+
+def _parsed(model: CRF, x: Any) -> tuple[Tree, list[Any]]:
+    nodes: list[list[Any]] = []  # [parent, word, label], each after its children
+
+    def add(word: str | None, label: Any, children: list[int]) -> int:
+        for child in children:
+            nodes[child][0] = len(nodes)
+        nodes.append([-1, word, label])
+        return len(nodes) - 1
+
+    parsed = marked_tree(model.network_, one_input(model, x))
+    window_of(0, 1, len(parsed.tokens))
+    parsed.folded(lambda word: add(word, None, []), lambda bracket, children: add(None, bracket[2], children))
+    parents, words, labels = zip(*nodes)
+    return Tree(parents, {"word": words}), list(labels)
 
 
 def _token_names(batch: Sequences, x: Any) -> list[str]:

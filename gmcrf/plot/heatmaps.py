@@ -16,8 +16,8 @@ from gmcrf.inference.labels import layer_number
 from gmcrf.model.cliques import Cliques
 from gmcrf.model.crf import CRF
 from gmcrf.model.explainable import one_input
-from gmcrf.model.shelves import members_of, only_template, shared_scores, states_of, templates_named
-from gmcrf.model.showing import prediction, token_names
+from gmcrf.model.shelves import only_template, shared_scores, states_of, templates_named
+from gmcrf.model.showing import is_parser, marked_tree, prediction, token_names
 from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, inches, literal, set_title, shortened
 
 MOST = 30  # rows or columns of labels
@@ -43,7 +43,7 @@ def transitions(
     structure = model.network_.structure
     joining = [t for t in templates_named(structure, template, layer) if len(structure.shapes[t]) > 1]
     number = only_template(structure, joining[: 1 if template is None else None], "template that joins labels")
-    members, scores = members_of(structure, number), shared_scores(model.network_, number)
+    members, scores = structure.axes[number], shared_scores(model.network_, number)
     for label in labels or ():
         if not any(states_of(member, label) for member in members):
             raise ValueError(f"the model has no label {label!r}")
@@ -112,11 +112,13 @@ def marginals(
     """Each token's probability of each label, in per cent, with a frame round the best labelling.
 
     It shows 60 tokens from `start`, and the `most` likely labels that reach 1% at any. For a FactorGraph, `x` is
-    the evidence, if there is any.
+    the evidence, if there is any. A parser has a row for each likely span.
     """
     if isinstance(model, FactorGraph):
         tokens, classes, table, best = _of_variables(model, x, start)
         count = model.n_variables
+    elif is_parser(model.network_):
+        tokens, classes, table, best, count = _of_spans(model, x, start)
     else:
         layers, batch = model.network_.structure.layers, one_input(model, x)
         number, found, count = layer_number(layers, layer), prediction(model.network_, batch), batch.size
@@ -124,7 +126,7 @@ def marginals(
         tokens, table = token_names(batch)[window], found.marginals[number][window]
         best = list(map(classes.index, found.labels[number][window]))
     peaks = table.max(axis=0)
-    peaks[best] += 1
+    peaks[[column for column in best if column >= 0]] += 1
     columns = _largest(peaks, min(most, int((peaks >= 0.01).sum()))).tolist()
     if len(columns) > 12:  # as the best labelling meets them, which keeps it near the diagonal
         columns.sort(key=lambda column: best.index(column) if column in best else table[:, column].argmax())
@@ -146,6 +148,17 @@ def window_of(start: int, length: int, count: int) -> slice:
     if not 0 <= start < count:
         raise ValueError(f"start is {start}, but there are {count:,} positions" if count else "the input is empty")
     return slice(start, min(start + length, count))
+
+
+def _of_spans(model: CRF, x: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int], int]:
+    """(spans, labels, marginals, each span's best column or -1, the number of likely spans)."""
+    tree, classes = marked_tree(model.network_, one_input(model, x)), model.classes_
+    best = {bracket[:2]: classes.index(bracket[2]) for bracket in reversed(tree.brackets)}
+    likely = {bracket[:2] for bracket, p in tree.probabilities.items() if p >= 0.01}.union(best)
+    spans = sorted(likely, key=lambda span: (span[0], -span[1]))[window_of(start, MOST_TOKENS, len(likely))]
+    table = np.array([[tree.probabilities.get((*span, label), 0) for label in classes] for span in spans])
+    names = [f"{printable(' '.join(tree.tokens[begin:end]), 40)} [{begin}:{end}]" for begin, end in spans]
+    return names, classes, table, [best.get(span, -1) for span in spans], len(likely)
 
 
 def _of_variables(graph: FactorGraph, evidence: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int]]:

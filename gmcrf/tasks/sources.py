@@ -3,25 +3,19 @@
 import io
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.files import Source, _arrivals, name_of
 
 BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and spaces, in UTF-8 or UTF-16
 
 
 def held(source: Source) -> tuple[bytes | None, Source]:
     """(its bytes, or None for a folder; a source that can still be read from its start)."""
-    if not isinstance(source, str | os.PathLike):
-        data = source.read()
-    elif os.path.isdir(source):
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
         return None, source
-    else:
-        data = Path(source).read_bytes()
-    if isinstance(data, str):
-        raise DataError(f"{name_of(source)}: give a path, or a file opened in binary mode")
+    data = b"".join(_arrivals(source))
     again: Any = io.BytesIO(data)
     again.name = name_of(source)
     return data, again

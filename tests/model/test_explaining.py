@@ -10,7 +10,7 @@ import pytest
 
 import gmcrf
 from tests.model import corpora
-from tests.model.explained import BUILDERS, model_of
+from tests.model.explained import BUILDERS, model_of, parser
 
 
 def labellings(model, length):
@@ -126,7 +126,9 @@ def test_the_strongest_weights_are_the_top_of_all_weights(name, sign):
         expected = {}
         for weight in sorted(model.weights(), key=lambda weight: -sign * weight.value):
             if (weight.template, weight.layers) == (template, layers) and sign * weight.value > 0:
-                labels = tuple(label.partition(" (")[0] if name == "spans" else label for label in weight.labels)
+                labels = tuple(
+                    label.partition(" (")[0] if name in ("spans", "segments") else label for label in weight.labels
+                )
                 expected.setdefault(labels[0] if len(labels) == 1 else labels, []).append(weight)
         found = model.strongest(2, against=sign < 0, template=template, layer=layers)
         assert {key: [w.value for w in own] for key, own in found.items()} == {
@@ -165,3 +167,31 @@ def test_a_neural_potential_is_one_contribution_at_each_token():
         why.difference - 7, abs=1e-4
     )
     assert model.strongest(1)[why.instead_of][0].feature == f"word={x[1]}"
+
+
+def test_a_parsers_span_is_explained_against_the_best_tree_that_differs_there():
+    model, x = parser()
+    [trees] = model.predict_n_best([x], 10_000)
+    assert sum(p for _, p in trees) == pytest.approx(1, abs=1e-3)
+
+    def has(tree, span, label):
+        return (*span, label) in tree if label != "(none)" else all(one[:2] != span for one in tree)
+
+    for span, options in [((2, 5), {}), ((2, 5), {"label": "NP"}), ((3, 5), {}), ((1, 3), {}), ((4, 5), {})]:
+        why = model.explain(x, span, **options)
+        best, rival = (max(p for tree, p in trees if has(tree, span, why.label) == wanted) for wanted in (True, False))
+        assert why.difference == pytest.approx(math.log(best / rival), abs=1e-3)
+        assert has(why.labelling, span, why.label) and has(why.rival, span, why.instead_of)
+        shares = [sum(p for tree, p in trees if has(tree, span, own)) for own in (why.label, why.instead_of)]
+        assert why.probabilities == pytest.approx(shares, abs=2e-3)
+    assert str(model.explain(x, (2, 5))).startswith("rice with forks [2:5] is (none)")
+    assert str(model.show(x)) == "(S (NP we) (VP eat (NP rice) (PP with (NP forks))))"
+    with pytest.raises(ValueError, match="a parser labels spans"):
+        model.explain(x, 2)
+
+
+def test_a_parsers_weights_are_listed_and_edited():
+    model, x = parser()
+    assert "word & word.of(0)=beans|rice" in [weight.feature for weight in model.strongest(3)["NP"]]
+    model.set_weights({("word & word.of(0)=forks|rice", "NP"): 20})
+    assert (2, 5, "NP") in model.predict_single(x)
