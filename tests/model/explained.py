@@ -9,6 +9,7 @@ import numpy as np
 
 import gmcrf
 from gmcrf import templates as t
+from gmcrf.potentials.span_features import span_length, span_text
 from tests.model import corpora
 
 
@@ -71,7 +72,7 @@ VECTORS = t.WordVectors(["the", "cat", "run", "that"], np.random.default_rng(0).
 BUILDERS = {
     "dicts": lambda: _fitted(None, *corpora.dicts(0, longest=5), boundaries=True),
     "spans": _spans,
-    "segments": lambda: _spans(t.Nodes(t.word), t.Chain(), t.Segments(t.span_text(), t.span_length(), t.word.of(0))),
+    "segments": lambda: _spans(t.Nodes(t.word), t.Chain(), gmcrf.Segments(span_text(), span_length(), t.word.of(0))),
     "edge features": lambda: _words(t.Nodes(t.word & t.word[-1], t.word.lower()), t.Chain(t.word, t.word[-1])),
     "second order": lambda: _words(t.Nodes(t.word), t.Chain(), t.Chain(t.word.suffix(1), order=2)),
     "skip": lambda: _words(t.Nodes(t.word), t.Chain(), t.Skip(t.word, key=t.word.suffix(1))),
@@ -96,8 +97,8 @@ def parser():
     """(a model, a sentence whose last phrase may attach in two ways)."""
     high = [(0, 5, "S"), (0, 1, "NP"), (1, 5, "VP"), (2, 3, "NP"), (3, 5, "PP"), (4, 5, "NP")]
     X = [text.split() for text in ("we eat rice with forks", "we eat rice with beans", "they cut fish with forks")]
-    features = t.Brackets(t.word, t.word.of(0), t.span_length(), t.word & t.word.of(0))
-    return _fitted([features, t.Rules(t.word)], X, [high, [*high[:3], (2, 5, "NP"), *high[3:]], high])
+    features = gmcrf.Brackets(t.word, t.word.of(0), span_length(), t.word & t.word.of(0))
+    return _fitted([features, gmcrf.Rules(t.word)], X, [high, [*high[:3], (2, 5, "NP"), *high[3:]], high])
 
 
 @cache

@@ -163,9 +163,9 @@ def test_a_neural_potential_is_one_contribution_at_each_token():
     assert sorted(neural) == [(t,) for t, pair in enumerate(zip(why.labelling, why.rival)) if len(set(pair)) > 1]
     old = model.weight(f"word={x[1]}", why.instead_of)
     model.set_weights({(f"word={x[1]}", why.instead_of): old + 7})
-    assert model.explain(x, 1, label=why.label, instead_of=why.instead_of).difference == pytest.approx(
-        why.difference - 7, abs=1e-4
-    )
+    uses = [list(zip(x, labels)).count((x[1], why.instead_of)) for labels in (why.labelling, why.rival)]
+    own, rival = model.log_likelihood([x, x], [why.labelling, why.rival])
+    assert own - rival == pytest.approx(why.difference + 7 * (uses[0] - uses[1]), abs=1e-4)
     assert model.strongest(1)[why.instead_of][0].feature == f"word={x[1]}"
 
 
