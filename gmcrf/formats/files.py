@@ -69,7 +69,7 @@ def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
     except LookupError:
         raise DataError(f"--encoding: {encoding!r} is not a known text encoding") from None
     at_start = True
-    for text in codecs.iterdecode(_arrivals(source), encoding, "gmcrf.mark"):
+    for text in codecs.iterdecode(arrivals(source), encoding, "gmcrf.mark"):
         if at_start:
             text, at_start = text.removeprefix("\ufeff"), False
         try:
@@ -79,7 +79,7 @@ def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
             raise
 
 
-def _arrivals(source: Source) -> Iterator[bytes]:
+def arrivals(source: Source) -> Iterator[bytes]:
     """The bytes of a file, as soon as they are there."""
     with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as stream:
         read = getattr(stream, "read1", stream.read)

@@ -19,6 +19,7 @@ import numpy as np
 
 from gmcrf._kernels.strings import Strings, unpack
 from gmcrf.errors import ModelFileError
+from gmcrf.formats.npy import read_npy
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.functions import Function
 from gmcrf.model.parts import assembled, settings_of
@@ -144,7 +145,7 @@ class Reader:
 
     def add_part(self, kind: str, version: int, settings: dict[str, Any]) -> None:
         if kind not in KINDS or version != KINDS[kind][0]:
-            raise ModelFileError(f"it has a part {kind!r} of version {version}, which needs a newer gmcrf")
+            raise ModelFileError(f"it has a part {kind!r:.60} of version {version!r:.20}, which needs a newer gmcrf")
         _, module, name = KINDS[kind]
         cls = getattr(import_module(f"gmcrf.{module}"), name)
         if settings.keys() != {field.name for field in fields(cls) if field.compare}:
@@ -202,23 +203,26 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
     if int(seal[1]) != FORMAT:
         raise ModelFileError(f"the model has format {int(seal[1])}, which needs a newer gmcrf")
     try:
-        with np.load(io.BytesIO(data), allow_pickle=False) as members:
-            if any(member.compress_type != zipfile.ZIP_STORED for member in members.zip.infolist()):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = archive.infolist()
+            is_stored = all(member.compress_type == zipfile.ZIP_STORED for member in members)
+            if not is_stored or sum(member.file_size for member in members) > len(data):
                 raise ValueError("it has a compressed member")
-            description = json.loads(members["model.json"])
+            description = json.loads(archive.read("model.json"))
             if missing := [name for name in description["functions"] if name not in functions]:
                 wanted = ", ".join(f"{name!r}: ..." for name in missing)
                 raise ModelFileError(
                     f"the model uses functions of your own; open it with gmcrf.load(path, functions={{{wanted}}})"
                 )
-            reader = Reader(members, functions)
+            arrays = (member for member in members if member.filename.endswith(".npy"))
+            reader = Reader({m.filename[:-4]: read_npy(archive.open(m), m.file_size) for m in arrays}, functions)
             for part in description["parts"]:
                 reader.add_part(**part)
             return build(reader.decode(description["model"]))
     except (ModelFileError, ModuleNotFoundError):  # the second says what to install
         raise
     except Exception as error:  # the checksum holds, so this file was written wrongly on purpose or by a fault
-        raise ModelFileError(f"the model is not valid: {error!r}") from error
+        raise ModelFileError(f"the model is not valid: {type(error).__name__}: {error!s:.200}") from error
 
 
 def read(path: str | os.PathLike[str], parse: Callable[[bytes], Any]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, _arrivals, name_of
+from gmcrf.formats.files import Source, arrivals, name_of
 
 BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and spaces, in UTF-8 or UTF-16
 
@@ -15,7 +15,7 @@ def held(source: Source) -> tuple[bytes | None, Source]:
     """(its bytes, or None for a folder; a source that can still be read from its start)."""
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
         return None, source
-    data = b"".join(_arrivals(source))
+    data = b"".join(arrivals(source))
     again: Any = io.BytesIO(data)
     again.name = name_of(source)
     return data, again
