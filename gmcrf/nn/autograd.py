@@ -17,6 +17,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 ONE = torch.ones((), device="cpu")
+_dual: Callable[[Tensor], Any] = unpack_dual
 
 
 def uncompiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -45,7 +46,7 @@ def _needs_gradient(inputs: Inputs) -> bool:
     """Forward-mode tangents count too, so that torch refuses them rather than dropping them."""
     records = torch.is_grad_enabled()
     for tensor in inputs:
-        if tensor is not None and ((records and tensor.requires_grad) or unpack_dual(tensor).tangent is not None):
+        if tensor is not None and ((records and tensor.requires_grad) or _dual(tensor).tangent is not None):
             return True
     return False
 

@@ -200,5 +200,5 @@ def path_fault(chains: Chains, names: Sequence[Any]) -> DataError | None:
 
 
 def _choice(chosen: Array, names: Sequence[Any]) -> str:
-    listed = [repr(names[label]) for label in np.flatnonzero(chosen)]
+    listed = [repr(names[label]) for label in np.flatnonzero(chosen).tolist()]
     return f"label {' or '.join(listed[:4])}{' or ...' * (len(listed) > 4)}"

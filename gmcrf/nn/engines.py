@@ -66,7 +66,8 @@ def precision_of(tensors: Inputs) -> torch.dtype:
 
 def array_of(tensor: Tensor, dtype: torch.dtype) -> Array:
     """A contiguous array, which shares the tensor's memory if it can."""
-    if torch.jit.is_tracing():  # the trace would keep this call's results as constants
+    # A trace would keep this call's results as constants.
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         raise NotImplementedError(NO_SCRIPTS)
     return np.asarray((tensor if tensor.dtype is dtype else tensor.detach().to(dtype)).numpy(force=True), order="C")
 

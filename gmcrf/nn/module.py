@@ -69,7 +69,7 @@ class _Placeholder(nn.Parameter):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         function = torch.zeros_like if function is torch.empty_like else function
-        return nn.Parameter.__torch_function__(function, types, args, kwargs or {})
+        return nn.Parameter.__torch_function__(function, types, args, kwargs or {})  # type: ignore[no-untyped-call]
 
 
 def scale_of(reduction: str, rows: int) -> float | None:
