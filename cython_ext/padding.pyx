@@ -168,6 +168,18 @@ cdef class Padded:
                 self.drain(nodes, links, <float*>scores, <float*>pairs, <float*>first, <float*>last)
         return transitions, start, end
 
+    def link_cells(self, int32_t width):
+        """Where the states of each pair of neighbours fall in the transitions."""
+        cdef Py_ssize_t i, t, count = 0
+        cdef const int32_t* state = int32s(self.states, self.count)
+        cells = new_array(cnp.NPY_INT32, self.count)
+        cdef int32_t* cell = int32s(cells, 0)
+        for i in range(self.rows):
+            for t in range(self.bound[i] + 1, self.bound[i + 1]):
+                cell[count] = state[t - 1] * width + state[t]
+                count += 1
+        return cells[:count]
+
     def paths(self, states):
         """(..., rows, length) labels from (..., tokens) states, with SKIP where there is no token."""
         cdef Py_ssize_t n, i, size = self.rows * self.length, count = 1

@@ -16,7 +16,6 @@ Solve: TypeAlias = Callable[[Inputs, Tensor | None], tuple[Tensor, Sequence[Tens
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-ONE = torch.ones((), device="cpu")
 _dual: Callable[[Tensor], Any] = unpack_dual
 
 
@@ -64,7 +63,7 @@ class _Solved(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, solve: Solve, twin: Solve | None, scale: float | None, *inputs: Any) -> Tensor:
-        values, gradients = solve(inputs, ONE)
+        values, gradients = solve(inputs, unit(inputs))
         ctx.solve, ctx.twin, ctx.scale, ctx.count = solve, twin, scale, len(inputs)
         ctx.save_for_backward(*inputs, *gradients)
         return _reduced(values, scale)
@@ -85,6 +84,11 @@ class _Solved(torch.autograd.Function):
             if is_recorded:
                 gradients = [attached(gradient.detach(), (*inputs, upstream)) for gradient in gradients]
         return None, None, None, *gradients, *[None] * (ctx.count - len(gradients))
+
+
+def unit(inputs: Inputs) -> Tensor:
+    """A weight of 1 for every instance."""
+    return inputs[0].new_ones((), dtype=torch.float32)
 
 
 def _common(weights: Tensor) -> Tensor | None:

@@ -15,7 +15,7 @@ from gmcrf.inference.labels import DEFAULT_LAYER, Labels
 from gmcrf.inference.posterior import check_count
 from gmcrf.inference.spans import SpanReader
 from gmcrf.nn import chain_torch
-from gmcrf.nn.autograd import ONE, Inputs, Solve, attached, solved, uncompiled
+from gmcrf.nn.autograd import Inputs, Solve, attached, solved, uncompiled, unit
 from gmcrf.nn.batches import SKIP, Chains, NotFinite, checked, fault
 from gmcrf.nn.chain_backends import Backend, backend_for, traced_best, traced_solve
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
@@ -181,7 +181,7 @@ class ChainCRF(Layer):
 
 
 def _marginals(solve: Solve, chains: Inputs) -> Tensor:
-    return solve(chains, ONE)[1][0]
+    return solve(chains, unit(chains))[1][0]
 
 
 def _forbidden(labels: list[Any], scheme: str | None, pairs: Iterable[tuple[Any, Any]]) -> Tensor | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from gmcrf import _kernels
 from gmcrf._kernels.packing import first_not_finite
 from gmcrf._kernels.scopes import runs
+from gmcrf._kernels.tables import pick, subtract
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.packed import Graph, Group
 from gmcrf.inference.choice import engine_for
@@ -73,6 +74,20 @@ def _finite(values: Array) -> Array:
     return values
 
 
+def _full_residuals(packed: Packed, weights: Array | None) -> Array:
+    """As `residuals`, whose way to the cells of any graph would take a tenth of a small batch's time."""
+    _, tokens, _, engine, tables = packed
+    gold = list(zip(tables, (tokens.states, tokens.link_cells(tables[0].width)), engine.graph.groups))
+    scores = np.zeros(tokens.rows)
+    for table, cells, group in gold:
+        pick(table, cells, group.offsets, scores)
+    log_z = _finite(summed(engine, tables, weights))
+    if weights is not None:
+        for table, cells, group in gold:
+            subtract(table, cells, group.offsets, weights)
+    return log_z - scores
+
+
 def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
     arrays = Arrays(chains)
     emissions = arrays.emissions
@@ -82,9 +97,13 @@ def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]
     def work(packed: Packed) -> Any:
         rows, tokens, known, engine, tables = packed
         own = None if amounts is None else amounts[rows]
-        values[rows] = _finite(
-            summed(engine, tables, own) if known is None else residuals(engine, [known], tables, own)
-        )
+        if known is None:
+            found = summed(engine, tables, own)
+        elif known.mask is None:
+            found = _full_residuals(packed, own)
+        else:
+            found = residuals(engine, [known], tables, own)
+        values[rows] = _finite(found)
         return () if marginals is None else tokens.gradients(*tables, marginals[rows])
 
     totals, *others = arrays.shared_out(work)

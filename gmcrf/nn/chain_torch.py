@@ -1,10 +1,10 @@
 """The backend for chains on any device, in torch's own operations and in log space.
 
-The forward pass keeps, with each row of `upto` shifted by shift[t] so that its exponentials sum to 1,
+The forward pass keeps, with each row of `upto` shifted by shift[t] so that its largest entry is 0,
 
     upto[t, j] = log sum_i exp(upto[t-1, i] + transitions[i, j]) + nodes[t, j] - shift[t]
 
-Then log Z is the sum of the shifts, and every other question is a walk back along
+Then log Z is the sum of the shifts and the last row's log-sum-exp. Every other question is a walk back along
 
     p(y[t-1] = i | y[t] = j) = softmax_i(upto[t-1, i] + transitions[i, j])
 
@@ -58,16 +58,19 @@ class Lattice:
         return zip(self.nodes.unbind(1), self.here[..., None].unbind(1), self.linked[..., None].unbind(1))
 
     def forward(self) -> tuple[list[Tensor], Tensor]:
-        """`upto` at each position, and the (rows, length) shifts."""
+        """`upto` at each position, and (rows, length + 1) terms that sum to log Z."""
         upto, shifts, row = [], [], torch.zeros_like(self.nodes[:, 0])
         for nodes, here, linked in self.steps():
             scores = nodes + (row[:, :, None] + self.transitions).logsumexp(dim=1).where(linked, 0)
-            shifts.append(scores.logsumexp(dim=1, keepdim=True))
+            shifts.append(scores.amax(dim=1, keepdim=True))
             row = (scores - shifts[-1]).where(here, row)
             upto.append(row)
-        return upto, self.checked(torch.cat(shifts, dim=1).where(self.here, 0))
+        rest = row.logsumexp(dim=1, keepdim=True).where(self.here.any(dim=1, keepdim=True), 0)
+        return upto, torch.cat([self.checked(shifts), rest], dim=1)
 
-    def checked(self, shifts: Tensor) -> Tensor:
+    def checked(self, columns: list[Tensor]) -> Tensor:
+        """The (rows, length) shifts, which show any fault in the input."""
+        shifts = torch.cat(columns, dim=1).where(self.here, 0)
         is_fine = self._are_numbers & (shifts > NEVER / 2).all() & (shifts < torch.inf).all()
         if torch.compiler.is_compiling():
             torch._assert_async(is_fine, "a label is out of range, a score is NaN or +inf, or no path is allowed")
@@ -114,7 +117,7 @@ class Lattice:
             slot = source.gather(1, slot).long()
         exists = scores.T > NEVER / 2
         paths = self.paths(path).where(exists[..., None], SKIP)
-        return paths, scores.T.where(exists, -torch.inf), self.checked(torch.cat(shifts, dim=1).where(self.here, 0))
+        return paths, scores.T.where(exists, -torch.inf), self.checked(shifts)
 
     def paths(self, backwards: list[Tensor]) -> Tensor:
         """(n, rows, length), from (rows, n) labels for each position from the last to the first."""
@@ -151,7 +154,8 @@ def best(chains: Chains) -> Tensor:
 def n_best(chains: Chains, n: int) -> tuple[Tensor, Tensor]:
     lattice = Lattice(chains)
     paths, scores, shifts = lattice.ranked(n)
-    return paths, (scores + (shifts - lattice.forward()[1]).sum(dim=1)).clamp(max=0)
+    _, terms = lattice.forward()
+    return paths, (scores + (shifts - terms[:, :-1]).sum(dim=1) - terms[:, -1]).clamp(max=0)
 
 
 def sample(chains: Chains, n: int, generator: torch.Generator | None) -> Tensor:

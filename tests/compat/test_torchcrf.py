@@ -9,6 +9,7 @@ import torchcrf
 
 from gmcrf.compat.torchcrf import CRF
 from gmcrf.nn import UNKNOWN
+from tests.nn.conftest import one_thread  # noqa: F401
 from tests.oracle import Recursion
 
 close = torch.testing.assert_close

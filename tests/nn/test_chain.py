@@ -152,6 +152,17 @@ def test_backward_can_be_repeated_with_other_weights(make):
     close(each, gradients(crf, crf(emissions[1:2], labels[1:2], MASK[1:2]), emissions)[3])
 
 
+def test_gradients_accumulate_over_passes(make):
+    crf, (emissions, labels) = make(), batch()
+    loss, expected = (
+        crf(emissions, labels, MASK, "sum"),
+        gradients(crf, 3 * crf(emissions, labels, MASK, "sum"), emissions),
+    )
+    for _ in range(3):
+        loss.backward(retain_graph=True)
+    close([part.grad for part in (emissions, *crf.parameters())], expected)
+
+
 def test_first_subwords_give_the_word_level_chain(crf):
     words, firsts = (
         torch.randn(2, 3, 3, dtype=torch.float64),
