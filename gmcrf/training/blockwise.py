@@ -73,7 +73,7 @@ class Blockwise:
     def variables(self) -> list[Array]:
         """Per block, how many each instance has."""
         graphs = (example.block.engine.graph for example in self._examples)
-        return [sum(np.diff(nodes.offsets) for nodes in graph.groups[: len(graph.states)]) for graph in graphs]
+        return [np.diff([nodes.offsets for nodes in graph.groups[: len(graph.states)]]).sum(0) for graph in graphs]
 
     def lines(self, block: int) -> Array:
         """The distinct lines where a block's gradient may be nonzero. For one thread."""

@@ -105,7 +105,8 @@ class Descent:
         return weights
 
     def verdict(self, history: History, tol: float) -> str | None:
-        if not self._problem.objective.exact and has_diverged(history):
+        # From a good start, the noise of the steps would look like divergence.
+        if not self._problem.objective.exact and self._problem.start is None and has_diverged(history):
             return "diverged"
         converged = has_converged(history, self._settings.period, tol, self._problem.unit, exact=True)
         return "converged" if converged else None

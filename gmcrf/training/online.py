@@ -1,5 +1,6 @@
 """The settings of the online trainers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import ClassVar
@@ -7,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from gmcrf.graph.arrays import Array
+from gmcrf.inference.evidence import Known
 from gmcrf.training.blockwise import Blockwise
 from gmcrf.training.descent import Descent
 from gmcrf.training.epochs import Epochs, Rule
@@ -15,8 +17,15 @@ from gmcrf.training.trainers import Problem
 
 BLOCK_TOKENS = 400  # enough to dwarf Python's share of a step
 FEWEST_BLOCKS = 32
+SORTED_SEQUENCES = 8  # in a block
 THREADED_CELLS = 4_000_000  # table cells in a block, from which its inference is worth waking a thread for
 MOST_SIDE_BY_SIDE = 4  # blocks; more would learn from weights that are too stale
+
+
+def _is_sorted(labels: Array, distance: int) -> bool:
+    """Whether labels this far apart agree well above chance: Cohen's kappa exceeds 0.2."""
+    chance = np.square(np.bincount(labels + 1) / len(labels)).sum()
+    return bool(np.mean(labels[distance:] == labels[:-distance]) - chance > 0.2 * (1 - chance))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +60,14 @@ class Online:
             value = getattr(self, name)
             self._check(name, isinstance(value, Real) and low < float(value) < 1e30, f"a number above {low}")
 
-    def block_size(self, tokens: int) -> int:
-        return self.block_tokens or max(1, min(BLOCK_TOKENS, tokens // FEWEST_BLOCKS))
+    def block_size(self, tokens: int, sequences: int, gold: Sequence[Known]) -> int:
+        """A block holds neighbours. In a corpus sorted by label they all pull one way, so it must hold few."""
+        if self.block_tokens:
+            return self.block_tokens
+        size = min(BLOCK_TOKENS, tokens // FEWEST_BLOCKS)
+        if size > 1 and any(_is_sorted(layer.values, size // 2) for layer in gold):
+            size = min(size, SORTED_SEQUENCES * tokens // sequences)
+        return max(size, 1)
 
     def rule(self, objective: Blockwise, problem: Problem) -> Rule:
         raise NotImplementedError

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 from gmcrf.graph.arrays import Array
+from gmcrf.inference.evidence import Known
 from gmcrf.potentials.base import Scorer
 from gmcrf.training.objective import Example, Objective
 
@@ -91,9 +92,9 @@ def trainer_named(name: str, **settings: Any) -> Trainer:
     return getattr(import_module(f"gmcrf.{module}"), kind)(**settings)
 
 
-def block_tokens(trainer: Any, tokens: int) -> int | None:
-    """A trainer that steps after each block has a `block_size` for a corpus of so many tokens."""
-    return trainer.block_size(tokens) if hasattr(trainer, "block_size") else None
+def block_tokens(trainer: Any, tokens: int, sequences: int = 1, gold: Sequence[Known] = ()) -> int | None:
+    """A trainer that steps after each block has a `block_size` for such a corpus."""
+    return trainer.block_size(tokens, sequences, gold) if hasattr(trainer, "block_size") else None
 
 
 def finished(optimiser: Any, weights: Array) -> Array:

@@ -149,6 +149,14 @@ def test_features_that_tell_nothing_apart(name, X):
         assert all(abs(value) < 10 for value in weights_of(model).values())
 
 
+def test_a_corpus_sorted_by_label_trains_like_a_shuffled_one():
+    random = np.random.default_rng(0)
+    y = np.sort(random.integers(4, size=(4000, 1)), axis=0)
+    X = [[["bias", *(f"w{k}" for k in label + random.integers(6, size=5))]] for [label] in y]
+    found = CRF(trainer="adagrad", max_iter=5).fit(X, y.tolist()).objective_
+    assert found < 1.1 * CRF().fit(X, y.tolist()).objective_
+
+
 def test_stopping(chains):
     X, y = [[["a"], ["b"]], [["b"]]], [["x", "y"], ["y"]]
     assert CRF(trainer="perceptron").fit(X, y).report_["stop"] == "finished"
