@@ -126,7 +126,10 @@ def _check_outputs(output: str, checkpoint: str | None, inputs: list[str | None]
     check_writable(output)
     if any(is_same(output, path) for path in inputs):
         raise click.ClickException(f"{output}: the model would overwrite an input")
-    if checkpoint and (os.path.realpath(checkpoint) == os.path.realpath(output) or is_same(checkpoint, earlier)):
+    if checkpoint and (
+        os.path.realpath(checkpoint) == os.path.realpath(output)
+        or any(is_same(checkpoint, path) for path in [*inputs, earlier])
+    ):
         raise click.ClickException(f"{checkpoint}: the checkpoint needs a file of its own")
 
 

@@ -130,16 +130,22 @@ def write_atomically(path: FilePath, data: bytes) -> None:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """Replace a file in one step. After a failure, the old file is whole and nothing else is left."""
+def replacing(path: FilePath, sole_writer: bool = False) -> Iterator[IO[bytes]]:
+    """Replace a file in one step. After a failure, the old file is whole and nothing else is left.
+
+    A `sole_writer` always drafts under one name, so that it clears away the draft of a process that was killed.
+    """
     check_writable(path)
     if _is_device(path):  # renaming would replace the device or pipe itself
         with open(path, "wb") as file:
             yield file
         return
     target = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(target), f".gmcrf-{os.urandom(8).hex()}.tmp")
+    folder, name = os.path.split(target)
+    temporary = os.path.join(folder, f".gmcrf-{name[-100:] if sole_writer else os.urandom(8).hex()}.tmp")
     try:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
         with open(temporary, "xb") as file:
             if os.path.exists(target):
                 os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))

@@ -1,5 +1,6 @@
 """Training on Dask. Each worker holds a shard, and an iteration sends it the weights and takes back a gradient."""
 
+import hashlib
 import os
 import pickle
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -82,14 +83,21 @@ class Keeper:
     def sizes(self, paths: list[FilePath]) -> list[int]:
         return list(map(os.path.getsize, paths))
 
-    def read(self, stretches: list[Stretch], options: dict[str, Any]) -> tuple[list[Outline], list[Any]]:
+    def read(
+        self, stretches: list[Stretch], options: dict[str, Any], digests: dict[FilePath, str]
+    ) -> tuple[list[Outline], list[Any], dict[FilePath, str]]:
+        """`digests` has those of the files that were read before. It is returned with the others'."""
         store, self._pieces, y = Store(0), [], list[Any]()
         for path, *fractions in stretches:
+            with open(path, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            if digests.setdefault(path, digest) != digest:
+                raise DataError(f"{path}: the file has changed during training, so its shard cannot be built again")
             batch, labels = read(path, **options)
             begin, end = batch.offsets.searchsorted(np.multiply(fractions, batch.size)).tolist()
             self._pieces.append(shelved(batch.part(begin, end), store))
             y += labels[begin:end]
-        return [outline for outline, _ in self._pieces], y
+        return [outline for outline, _ in self._pieces], y, digests
 
     def piece(self, number: int) -> Sequences:
         return self._pieces[number][1]()
@@ -138,24 +146,34 @@ class Remote:
 
     def ask(self, method: str, *arguments: Any, remember: bool = False) -> Any:
         for _ in range(MOST_LOSSES + 1):
+            self._cluster.check_scheduler()
             try:
                 if self._placed is None:
                     self._place()
                 result, error = self._call(method, arguments)
-            except (OSError, RuntimeError, distributed.KilledWorker, distributed.CancelledError) as lost:
+            except (
+                OSError,
+                RuntimeError,
+                AttributeError,
+                distributed.KilledWorker,
+                distributed.CancelledError,
+            ) as lost:  # a closing client gives the third
                 cause, self._placed = lost, None
                 time.sleep(0.2)  # for the scheduler to notice too
                 continue
             if error is not None:
                 raise error
-            self._script |= {method: arguments} if remember else {}
+            if remember:
+                for stale in ("count", "hold", "compile") if method in ("count", "hold") else ():
+                    self._script.pop(stale, None)
+                self._script[method] = arguments
             return result
         raise ConnectionError(f"a shard's workers were lost {MOST_LOSSES + 1} times in a row: {cause!r}")
 
     def close(self) -> None:
         """The worker lets go of the shard."""
-        if self._placed is not None:
-            self._placed.release()
+        if self._placed is not None and self._cluster.client.status == "running":
+            self._placed.cancel()
         self._placed = self._actor = None
 
     def _place(self) -> None:
@@ -180,6 +198,7 @@ class Remote:
             try:
                 return future.result(timeout=1)
             except TimeoutError:
+                self._cluster.check_scheduler()
                 if self.address not in self._cluster.client.nthreads():
                     raise ConnectionError(f"the worker {self.address} is gone") from None
 
@@ -193,9 +212,15 @@ class Cluster:
         self.client, self.worker_threads, self.digest = client, threads and max(threads, 0), 0
         self._remotes = [Remote(self) for _ in self._workers()]
         self.threads = len(self._remotes)
-        self._firsts: Array | None = None  # if the workers read files: each one's sequences
+        self._all, self._read = self._remotes[:], cast(Pieces | None, None)  # the second is what the workers have read
+        self._local: Shard | None = None
+
+    def check_scheduler(self) -> None:
+        if self.client.status != "running":
+            raise ConnectionError("the connection to the Dask scheduler is lost")
 
     def _workers(self) -> list[str]:
+        self.check_scheduler()
         try:
             self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
@@ -218,14 +243,17 @@ class Cluster:
         for begin, end in pairwise(np.linspace(0, bounds[-1], len(self._remotes) + 1)):
             fractions = np.clip((np.array([[begin], [end]]) - bounds[:-1]) / np.diff(bounds), 0, 1).T.tolist()
             shares.append([(path, *own) for path, own in zip(paths, fractions) if own[0] < own[1]])
-        found = self._each("read", [(share, files.options) for share in shares], remember=True)
-        busy = [(remote, outlines, y) for remote, (outlines, y) in zip(self._remotes, found) if y]
+        seen: dict[FilePath, str] = {}  # filled now, so that a later replay of this call is checked
+        found = self._each("read", [(share, files.options, seen) for share in shares], remember=True)
+        seen.update(item for _, _, digests in found for item in digests.items())
+        busy = [(remote, outlines, y) for remote, (outlines, y, _) in zip(self._remotes, found) if y]
         self._remotes, self._firsts = [remote for remote, _, _ in busy], offsets_from(len(y) for _, _, y in busy)
         pieces = [(o, partial(remote.ask, "piece", n)) for remote, outlines, _ in busy for n, o in enumerate(outlines)]
-        return Pieces(pieces), [labels for _, _, y in busy for labels in y]
+        self._read = Pieces(pieces)
+        return self._read, [labels for _, _, y in busy for labels in y]
 
     def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
-        if self._firsts is None:  # the client has the inputs, so it finds their features
+        if batch is not self._read:  # the client has the inputs, so it finds their features
             self._local = Shard(1)
             self._local.count(survey, batch, gold, packing)
             self.digest = self._local.digest
@@ -240,10 +268,11 @@ class Cluster:
             survey.add(counted.pop(0)[0])
 
     def compile(self, network: Network, renumbered: Renumbering, objective: str, packing: Packing) -> "Cluster":
-        if self._firsts is None:
+        if self._local is not None:
             shares = shares_of(list(map(renumbered, self._local.blocks)), len(self._remotes))
-            del self._local, self._remotes[len(shares) :]
+            shares += [[]] * (len(self._remotes) - len(shares))
             self._each("hold", [(blocks, network.numberings()) for blocks in shares], remember=True)
+            self._local = None
         found = self._each("compile", [(network, objective, packing)] * len(self._remotes), remember=True)
         masks, noises, exacts = zip(*found)
         self.size, self.noise, self.exact = network.scorer.size, sum(noises), all(exacts)
@@ -262,7 +291,7 @@ class Cluster:
         return set().union(*self._each("engines", [()] * len(self._remotes)))
 
     def close(self) -> None:
-        for remote in self._remotes:
+        for remote in self._all:
             remote.close()
 
 

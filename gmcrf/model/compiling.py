@@ -11,7 +11,7 @@ import numpy as np
 
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.recoding import Recoding
-from gmcrf.formats.schemes import detect, scheme_named, strays
+from gmcrf.formats.schemes import LETTERS, detect, scheme_named, strays
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Graph, cells_of
 from gmcrf.graph.scopes import Boundary, Runs
@@ -61,7 +61,7 @@ def structure_for(
 ) -> tuple[Structure, list[Known]]:
     """The structure that the templates and labels make, and the gold as its states.
 
-    A layer also has the labels of any `earlier` layer of its name, and keeps its scheme.
+    A layer also has the labels of any `earlier` layer of its name, and keeps its scheme if that still fits.
     """
     names = list(dict.fromkeys(name for template in templates for name in template.layers))
     coded = [
@@ -83,7 +83,6 @@ def structure_for(
 
 def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str, earlier: list[Labels]) -> tuple[Labels, Known]:
     numbers = {label: n for n, label in enumerate(dict.fromkeys(c for layer in earlier for c in layer.classes))}
-    wanted = next((layer.scheme for layer in earlier if layer.scheme), wanted)
     known = number_labels(labels, numbers, batch.place, grow=True)
     classes = list(numbers)
     if not classes:
@@ -93,6 +92,9 @@ def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str, earlier:
             f"there are {len(classes):,} different labels, past the limit of {MOST_LABELS:,}; "
             f"is the right column the label? The first are {classes[:5]}"
         )
+    for scheme in (layer.scheme for layer in earlier if layer.scheme and wanted == "auto"):
+        # The first data may have shown too few letters, as IOB1 without a B passes for IO.
+        wanted = scheme if all(str(label)[:1] in "O" + LETTERS[scheme] for label in classes) else wanted
     if wanted == "auto":
         for stray in strays(classes, known.values):
             raise DataError(

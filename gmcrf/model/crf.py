@@ -194,8 +194,8 @@ class CRF(Explainable, Estimator):
         settings = Settings(**{name: getattr(self, name) for name in CRF._defaults()})
         earlier = vars(self).get("network_") if continues or self.warm_start else None
         continues = continues and earlier is not None
-        if continues and self.templates is None:  # the built-in features of its day
-            settings = replace(settings, templates=self.network_.structure.templates)
+        if continues:
+            settings = settings.continuing(self.network_.structure)
         with lesson_of(settings, *data) as (lesson, tokenizer, layout):
             own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
 
@@ -203,7 +203,8 @@ class CRF(Explainable, Estimator):
                 return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), own))
 
             lesson = replace(lesson, earlier=earlier, anchored=continues, watch=callback and watch)
-            network, report = method(settings, lesson)
+            finished = vars(self).get("report_", {}).get("checkpoint")
+            network, report = method(settings, replace(lesson, finished=finished))
         self._holding(network, report, own)
         if "search" in report:
             self.c1, self.c2 = report["params"]["c1"], report["params"]["c2"]

@@ -38,14 +38,17 @@ def tokenised(tokenizer: Tokenizer, texts: list[Any]) -> Texts:
     return Texts(texts, tokenizer.split(texts))
 
 
-def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tuple[Texts, list[list[Any]]]:
-    """Texts and their spans as sequences and their IOB2 labels."""
+def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tuple[Texts, list[Any]]:
+    """Texts and their spans as sequences and their IOB2 labels. None stands for a text's unknown spans."""
     from gmcrf.formats.alignment import token_labels
     from gmcrf.formats.repairs import checked_spans
 
-    batch, checked = tokenised(tokenizer, texts), checked_spans(texts, spans)
+    given = list(spans) if isinstance(spans, Iterable) else None
+    batch = tokenised(tokenizer, texts)
+    checked = checked_spans(texts, spans if given is None else [[] if own is None else own for own in given])
     labels = token_labels(texts, batch.located, checked)
-    return batch, [labels[begin:end] for begin, end in pairwise(batch.offsets.tolist())]
+    bounds = pairwise(batch.offsets.tolist())
+    return batch, [None if own is None else labels[begin:end] for own, (begin, end) in zip(given or (), bounds)]
 
 
 def score_texts(

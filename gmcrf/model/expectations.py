@@ -1,21 +1,25 @@
 """Labelled features: what a user knows about the labels that go with a feature, without labelling any text."""
 
+import copy
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gmcrf._kernels.strings import Strings
 from gmcrf.errors import DataError, DataWarning
+from gmcrf.formats.schemes import is_tag
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Group
 from gmcrf.graph.scopes import Runs
 from gmcrf.graph.sequences import Sequences
-from gmcrf.inference.labels import Labels, layer_number
+from gmcrf.inference.evidence import Known
+from gmcrf.inference.labels import DEFAULT_LAYER, Labels, layer_number
 from gmcrf.potentials.extraction import Extractor, Numbering
 from gmcrf.potentials.features import Categorical, Feature, Given, readable
 from gmcrf.training.expectation import Targets
@@ -63,6 +67,17 @@ class Expect:
     def classes(self) -> list[Any]:
         return [label for shares in self.shares.values() for labels, _ in shares for label in labels]
 
+    def of_spans(self) -> Self:
+        """With each span's label, as raw texts name it, spelt out as the tags of its tokens."""
+
+        def tags(labels: tuple[Any, ...]) -> tuple[Any, ...]:
+            spelt = ([label] if is_tag(label) else [f"B-{label}", f"I-{label}"] for label in labels)
+            return tuple(chain.from_iterable(spelt))
+
+        twin = copy.copy(self)
+        twin.shares = {value: [(tags(labels), p) for labels, p in own] for value, own in self.shares.items()}
+        return twin
+
     def sites(self, batch: Sequences, layer: Labels) -> tuple[Array, Array]:
         """The tokens that have one of the values, and which."""
         numbering = Numbering(Strings())
@@ -100,6 +115,25 @@ def checked(expectations: Expect | Iterable[Expect] | None) -> list[Expect]:
     if len({one.layer for one in found}) > 1:
         raise ValueError("all expectations must be about one layer")
     return found
+
+
+def layers_of(expectations: Sequence[Expect]) -> list[Labels]:
+    """The labels that they name. Spans need an outside, named or not."""
+    classes = [label for expect in expectations for label in expect.classes]
+    has_spans = any(is_tag(label) and len(label) > 2 for label in classes)
+    return [Labels(expectations[0].layer or DEFAULT_LAYER, classes + ["O"] * has_spans)] if expectations else []
+
+
+def check_labels(expectations: Sequence[Expect], layers: list[Labels], gold: list[Known]) -> None:
+    number = layer_number(layers, expectations[0].layer)
+    layer, states = layers[number], gold[number].values
+    if len(layer.classes) < 2:
+        raise DataError(f"the only label is {layer.classes[0]!r}; name some values that have another")
+    given = {layer.by_state[state] for state in np.unique(states[states >= 0]).tolist()}
+    kinds = {str(label)[2:] for label in given if layer.scheme}
+    named = dict.fromkeys(label for expect in expectations for label in expect.classes)
+    if given and (absent := [label for label in named if label not in given and str(label)[2:] not in kinds]):
+        warnings.warn(f"expectations name labels that the labelled data lacks: {absent[:5]}", DataWarning, stacklevel=6)
 
 
 def targets_for(expectations: Sequence[Expect], layers: list[Labels], batch: Sequences) -> Targets:

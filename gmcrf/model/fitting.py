@@ -12,13 +12,12 @@ from gmcrf.errors import ConvergenceWarning, DataError, DataWarning
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.texts import Texts
-from gmcrf.inference.labels import DEFAULT_LAYER, Labels
 from gmcrf.inference.solver import ENGINES
 from gmcrf.model import transfer
 from gmcrf.model.charts import chart_builder
 from gmcrf.model.compiling import Gold, Survey, even_share, structure_for
 from gmcrf.model.emitting import Corpus
-from gmcrf.model.expectations import Expect, targets_for
+from gmcrf.model.expectations import Expect, check_labels, layers_of, targets_for
 from gmcrf.model.memory import Budget
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.scoring import Marker
@@ -48,6 +47,7 @@ class Lesson:
     earlier: Network | None = None  # whose weights to start from
     anchored: bool = False  # whether also to keep its labels and features, and to penalise only the change
     cluster: Holder | None = None  # where the corpus lies, if not in this process
+    finished: str | None = None  # the run of a checkpoint that this model has finished, and so may replace
     watch: Callable[[dict[str, Any], Callable[[bool], Fitted]], Any] | None = None  # a true result ends a run
 
 
@@ -62,6 +62,7 @@ class Training:
             raise ValueError("early stopping needs development data")
         structure, gold, unit = _structure_and_gold(settings, lesson)
         self._trainer, self._watch = settings.chosen_trainer(structure.templates), lesson.watch
+        self._finished, self._run = lesson.finished, ""
         if (lesson.cluster or lesson.expectations) and not isinstance(self._trainer, LBFGS):
             raise ValueError(f"only the trainer lbfgs works with {'a cluster' if lesson.cluster else 'expectations'}")
         threads = thread_count(settings.n_jobs)
@@ -93,8 +94,8 @@ class Training:
         )  # fmt: skip
         self._identity: list[Any] = []  # what tells this lesson from another, for a checkpoint
         if is_saved:
-            described = repr((self._trainer, settings.objective, corpus.digest))
-            self._identity = [described, repr((lesson.expectations, lesson.dev and lesson.dev[0].size)), gold.weights]
+            how = self._trainer, settings.objective, structure.inference, settings.patience is None, lesson.expectations
+            self._identity = [repr((how, corpus.digest, lesson.dev is None)), gold.weights]
             self._identity += [step_sizes, *(a for layer in gold.known for a in layer if a is not None)]
 
     def _with_expectations(self, lesson: Lesson, threads: int, unit: float) -> Objective:
@@ -118,7 +119,8 @@ class Training:
         if settings.checkpoint is not None:
             anchor = [problem.start] if problem.anchored else []
             penalties = repr([float(value) for value in (problem.c1, problem.c2, problem.unit, problem.seed)])
-            checkpoint = Checkpoint(settings.checkpoint, [penalties, *self._identity, *anchor])
+            checkpoint = Checkpoint(settings.checkpoint, [penalties, *self._identity, *anchor], self._finished)
+            self._run = checkpoint.run
         optimiser = self._trainer.optimiser(problem if start is None else replace(problem, start=start))
         dev_score = self._dev_score if watched else None
 
@@ -159,6 +161,8 @@ class Training:
             "history": outcome.history,
             "params": settings.of_the_model(),
         }
+        if self._run and outcome.stop != "interrupted":
+            report["checkpoint"] = self._run
         if not math.isfinite(report["objective"]):
             raise DataError("the objective is not finite; the values or sample weights are too large")
         network = replace(self._network, weights=outcome.weights)
@@ -182,10 +186,14 @@ def _structure_and_gold(settings: Settings, lesson: Lesson) -> tuple[Structure, 
     batch = lesson.batch
     templates, scheme = settings.templates_for(batch)
     earlier = list(lesson.earlier.structure.layers) if lesson.earlier and lesson.anchored else []
-    earlier += [Labels(expect.layer or DEFAULT_LAYER, expect.classes) for expect in lesson.expectations]
+    earlier += layers_of(lesson.expectations)
     inference = settings.inference_options()
     build = chart_builder(templates) or structure_for
     structure, known = build(templates, batch, lesson.y, settings.boundaries, scheme, inference, earlier)
+    if lesson.earlier and lesson.anchored:
+        structure.on_documents |= lesson.earlier.structure.on_documents
+    if lesson.expectations:
+        check_labels(lesson.expectations, structure.layers, known)
     if isinstance(batch, Texts) and structure.layers[0].classes == ["O"]:
         raise DataError("no text has a span to learn from")
     weights = _instance_weights(lesson.sample_weight, len(batch))
@@ -212,6 +220,8 @@ def _dev_scorer(network: Network, batch: Sequences, y: Iterable[Any], threads: i
     """Span F1, or accuracy for plain tags, averaged over layers."""
     if not batch.size:
         raise DataError("the development data has no tokens")
+    if all(own is None or (isinstance(own, list) and all(label is None for label in own)) for own in y):
+        raise DataError("the development data has no known label")
     marker = Marker(network, batch, y, threads)
     if marker.unseen:
         message = f"labels found only in the development data count as errors: {marker.unseen[:10]}"

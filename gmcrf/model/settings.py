@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 from gmcrf.graph.sequences import Row, Sequences
 from gmcrf.graph.texts import Texts
@@ -13,6 +13,7 @@ from gmcrf.model import memory
 from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.defaults import BuiltIn
 from gmcrf.model.emitting import own_trainer
+from gmcrf.model.network import Structure
 from gmcrf.potentials.features import given
 from gmcrf.training.loop import Limits
 from gmcrf.training.objective import OBJECTIVES
@@ -94,6 +95,12 @@ class Settings:
             return options
         return replace(options, **{name: value for name, value in TRAINING.items() if getattr(options, name) is None})
 
+    def continuing(self, earlier: Structure) -> Self:
+        """Built-in features were chosen to suit the first data, and must stay as they were."""
+        templates = earlier.templates if self.templates is None or _has_built_in(self.templates) else self.templates
+        has_scheme = any(layer.scheme for layer in earlier.layers)
+        return replace(self, templates=templates, scheme=self.scheme or ("auto" if has_scheme else "plain"))
+
     def templates_for(self, batch: Sequences) -> tuple[list[Cliques], str]:
         """The templates, and the span scheme. With none given, the first token decides."""
         is_text, templates = isinstance(batch, Texts), self.templates
@@ -105,6 +112,10 @@ class Settings:
         if is_text:
             return templates, "plain" if self.scheme == "plain" else "IOB2"
         return templates, self.scheme or ("auto" if is_built_in else "plain")
+
+
+def _has_built_in(templates: Any) -> bool:
+    return any(map(_has_built_in, templates)) if isinstance(templates, list | tuple) else isinstance(templates, BuiltIn)
 
 
 def _listed(templates: Any, batch: Sequences) -> list[Cliques]:

@@ -53,17 +53,23 @@ class Shard:
         self.examples: list[Example] = []
         self._waiting = Store(0)
 
+    def _note(self, *arrays: Array) -> None:
+        for array in arrays:
+            self.digest = zlib.crc32(np.ascontiguousarray(array).data, self.digest)
+
     def count(self, survey: Survey, batch: Sequences, gold: Gold, packing: Packing) -> None:
-        self._waiting = Store(packing.room)
+        self._waiting, self.blocks, self.digest = Store(packing.room), [], 0
         release_memory()
 
         def keep(array: Array) -> Array:
             if packing.digested:
-                self.digest = zlib.crc32(np.ascontiguousarray(array).data, self.digest)
+                self._note(array)
             return self._waiting.keep(array)
 
         for seen in survey.count(batch, gold, packing.tokens, keep):
             self.blocks.append(seen)
+            for group in seen.graph.groups if packing.digested else ():
+                self._note(group.scopes, group.offsets)
             self._waiting.release()
 
     def compile(self, network: Network, renumbered: Renumbering, objective: str, packing: Packing) -> Likelihood:

@@ -16,6 +16,7 @@ from gmcrf.graph.store import Store
 
 PIECE_TOKENS = 1 << 14
 LISTED_TOKENS = 1 << 18  # an iterator that ends within so many is simply listed
+_OF_ANY_LAYOUT = ("unknown", "either", "encoding")
 _ENDED = object()
 
 
@@ -32,10 +33,11 @@ class Files:
             raise DataError("there is no file to read")
 
     def like(self, batch: Sequences, files: "Files | None") -> "Files":
-        """These files, read as the training data was."""
-        if files is not None:
-            return Files(self.paths, **files.options)
-        return Files(self.paths, like=batch) if batch.layout else self
+        """These files with the columns of the training data, unless they name their own."""
+        if batch.layout is None or self.options:
+            return self
+        shared = {key: value for key, value in (files.options if files else {}).items() if key in _OF_ANY_LAYOUT}
+        return Files(self.paths, like=batch, **shared)
 
     def read(self) -> tuple[Sequences, list[Any]]:
         """X and y."""
@@ -49,16 +51,6 @@ class Files:
             pieces.append(shelved(batch, store))
             y += labels
         return Pieces(pieces), y
-
-
-def as_files(X: Any) -> Files | None:
-    """If X, given without labels, names files."""
-    if isinstance(X, Files):
-        return X
-    paths = X if isinstance(X, list | tuple) else [X]
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        return None
-    return Files(paths)
 
 
 def gathered(X: Any, y: Iterable[Any] | None) -> tuple[Any, Any]:
@@ -98,10 +90,19 @@ def _next_piece(
     return inputs, labels
 
 
+def is_pair(item: Any) -> bool:
+    """Of a sequence and its labels, rather than a sequence of two tokens."""
+    if not (isinstance(item, tuple) and len(item) == 2):
+        return False
+    return not isinstance(item[0], dict) and not isinstance(item[1], str | bytes)
+
+
 def _pairs(X: Any) -> Iterator[tuple[Any, Any]]:
     for number, pair in enumerate(X):
-        if not (isinstance(pair, tuple) and len(pair) == 2) or isinstance(pair[1], str):
-            raise DataError(f"without y, X is files or (sequence, labels) pairs, but item {number} is {pair!r:.40}")
+        if not is_pair(pair):
+            raise DataError(
+                f"without y or y_dev, inputs are files or (sequence, labels) pairs, but item {number} is {pair!r:.40}"
+            )
         yield pair
 
 

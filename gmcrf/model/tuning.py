@@ -36,21 +36,29 @@ class Search:
         training = Training(settings, lesson if lesson.dev else _split(lesson))
         rows: list[dict[str, Any]] = []
         best: tuple[tuple[float, float], Settings, Outcome] | None = None
-        outcome = None
+        outcome, is_interrupted = None, False
         for point in path:
             rough = replace(point, tol=max(point.tol, ROUGH), patience=None, checkpoint=None, verbose=False)
-            outcome = training.run(rough, outcome and outcome.weights, watched=False)
-            if outcome.stop == "interrupted":
-                raise KeyboardInterrupt
-            score, active = training.dev_score(outcome.weights), int(np.count_nonzero(outcome.weights))
+            try:
+                outcome = training.run(rough, outcome and outcome.weights, watched=False)
+                score, active = training.dev_score(outcome.weights), int(np.count_nonzero(outcome.weights))
+            except KeyboardInterrupt:
+                if best is None:
+                    raise
+                is_interrupted = True
+                break
             rows.append({"c1": point.c1, "c2": point.c2, "dev": score, "active": active, "iterations": outcome.kept})
             if settings.verbose:
                 print(f"c1 {point.c1:g}, c2 {point.c2:g}: dev {score:.4f}, {active:,} active weights", file=sys.stderr)
             if best is None or (score, point.c1 + point.c2) > best[0]:  # a tie goes to the stronger penalties
                 best = (score, point.c1 + point.c2), point, outcome
+            if is_interrupted := outcome.stop == "interrupted":
+                break
         assert best is not None
         _, chosen, outcome = best
-        if lesson.dev:
+        if is_interrupted:
+            network, report = training.finish(chosen, outcome._replace(stop="interrupted"))
+        elif lesson.dev:
             network, report = training.finish(chosen, training.run(chosen, outcome.weights))
         else:
             earlier, _ = training.finish(chosen, outcome)
@@ -63,8 +71,6 @@ def _split(lesson: Lesson) -> Lesson:
     count = len(lesson.batch)
     if count < 10:
         raise DataError(f"{count} sequences are too few to hold some out; give development data")
-    if lesson.cluster:
-        raise ValueError("a search on a cluster needs development data")
     held = np.arange(count) // max(count // (10 * STRETCHES), 1) % 10 == 9
     (batch, y), dev = [
         (lesson.batch.take(own), [lesson.y[i] for i in own]) for own in map(np.flatnonzero, (~held, held))

@@ -77,4 +77,4 @@ def _as_files(reading: Reading, sources: list[Any], dev: Any, **marks: Any) -> t
         if isinstance(source, str) and not _may_be_columns(reading, source):
             raise DataError(f"{name_of(source)}: several files, --unknown and --either are for column or CoNLL-U files")
     options = {name: getattr(reading, name) for name in ("inputs", "label", "documents", "encoding")} | marks
-    return Files(sources, **options), None, None if dev is None else Files(dev, **options)
+    return Files(sources, **options), None, dev

@@ -24,15 +24,18 @@ class Progress(NamedTuple):
 
 
 class Checkpoint:
-    """An npz file. `run` is the strings and arrays that tell this run's data and settings from any other's."""
+    """An npz file. `run` is the strings and arrays that tell this run's data and settings from any other's.
 
-    def __init__(self, path: FilePath, run: Iterable[str | Array]) -> None:
+    A checkpoint of the run `finished` has served its purpose, and is replaced.
+    """
+
+    def __init__(self, path: FilePath, run: Iterable[str | Array], finished: str | None) -> None:
         check_writable(path)
-        self._path, self._due = path, 0.0
+        self._path, self._finished, self._due = path, finished, 0.0
         digest = hashlib.sha256()
         for item in run:
             digest.update(item.encode(errors="surrogatepass") if isinstance(item, str) else item.tobytes())
-        self._run = digest.hexdigest()
+        self.run = digest.hexdigest()
 
     def is_due(self) -> bool:
         return time.perf_counter() >= self._due
@@ -40,29 +43,35 @@ class Checkpoint:
     def save(self, optimiser: Optimiser, progress: Progress) -> None:
         began = time.perf_counter()
         kept, weights = progress.best or (None, np.empty(0))
-        notes = json.dumps({"run": self._run, "history": progress.history, "kept": kept})
+        notes = json.dumps({"run": self.run, "history": progress.history, "kept": kept})
         members: dict[str, Any] = {f"state.{name}": value for name, value in optimiser.state().items()}
         try:
-            with replacing(self._path) as file:
+            with replacing(self._path, sole_writer=True) as file:
                 np.savez(file, gmcrf_checkpoint=notes.encode(), best=weights, **members)
         except OSError as error:
             cause = f"cannot write the checkpoint: {error.strerror or error}; any earlier one is unharmed"
             raise OSError(error.errno, cause, os.fspath(self._path)) from None
         self._due = began + (1 + WORK_PER_SAVE) * (time.perf_counter() - began)
 
+    def misfit(self, what: str) -> DataError:
+        advice = "remove it to start afresh, or name another file"
+        return DataError(f"{os.fspath(self._path)}: the checkpoint is from other {what}; {advice}")
+
     def resume(self, optimiser: Optimiser) -> Progress:
         """Restores the optimiser, if the file is there."""
         if not os.path.exists(self._path) or not os.path.getsize(self._path):
             return Progress([], None)
-        name, advice = os.fspath(self._path), "remove it to start afresh, or name another file"
+        name = os.fspath(self._path)
         try:
             with open(self._path, "rb") as file, np.lib.npyio.NpzFile(file) as members:
                 notes = json.loads(members["gmcrf_checkpoint"].item())
-                saved = dict(members) if notes["run"] == self._run else None
+                saved = dict(members) if notes["run"] == self.run else None
         except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError):
-            raise DataError(f"{name}: this is not a checkpoint, or it is damaged; {advice}") from None
+            raise DataError(f"{name}: this is not a checkpoint, or it is damaged; name another file") from None
         if saved is None:
-            raise DataError(f"{name}: the checkpoint is from other data or settings; {advice}")
+            if notes["run"] == self._finished:
+                return Progress([], None)
+            raise self.misfit("data or settings")
         state = {key.removeprefix("state."): value for key, value in saved.items() if key.startswith("state.")}
         optimiser.restore({key: value if value.ndim else value.item() for key, value in state.items()})
         return Progress(notes["history"], None if notes["kept"] is None else (notes["kept"], saved["best"]))

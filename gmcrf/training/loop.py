@@ -38,7 +38,8 @@ def train(
 ) -> Outcome:
     """`ends` is the user's say, and comes before the optimiser's."""
     history, best = checkpoint.resume(optimiser) if checkpoint else Progress([], None)
-    began = time.perf_counter() - (history.pop()["seconds"] if history else 0)  # that iterate comes again
+    saved = history.pop() if history else {}  # that iterate comes again
+    began = time.perf_counter() - saved.get("seconds", 0)
     try:
         with _progress(verbose) as show:
             for number, iterate in enumerate(optimiser.iterates(), len(history)):
@@ -46,6 +47,8 @@ def train(
                 history.append(entry)
                 if dev_score is not None:
                     entry["dev"] = dev_score(weights := optimiser.weights())
+                    if checkpoint and limits.patience and abs(saved.pop("dev", entry["dev"]) - entry["dev"]) > 1e-4:
+                        raise checkpoint.misfit("development data")
                     if limits.patience and number and (best is None or entry["dev"] >= history[best[0]]["dev"]):
                         best = number, weights
                 show(entry)

@@ -63,7 +63,8 @@ def test_a_checkpoint_resumes_and_is_never_the_model(run):
     assert resumed["objective"] == run.json(f"{TRAIN} train.txt --checkpoint other")["objective"]
     assert "other data" in run.error(f"{TRAIN} test.txt --checkpoint state")
     assert "a file of its own" in run.error(f"{TRAIN} train.txt --checkpoint ./m.crf")
-    assert "not a checkpoint" in run.error(f"{TRAIN} train.txt --checkpoint train.txt")
+    assert "a file of its own" in run.error(f"{TRAIN} train.txt --checkpoint train.txt")
+    assert "name another file" in run.error(f"{TRAIN} train.txt --checkpoint test.txt")
 
 
 def test_too_little_memory_is_refused(run):

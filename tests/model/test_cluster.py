@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,16 @@ def test_every_structure_trains_on_workers(client, name):
     assert model.objective_ < 0.99 * model.history_[0]["objective"]
 
 
+def test_a_search_runs_on_workers_which_then_let_go(client):
+    model = tagger().tune(TRAIN, c1=0, c2=[1, 100], client=client)
+    assert_same(model, tagger().fit(TRAIN))
+    for _ in range(100):
+        if not (held := sum(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())):
+            break
+        time.sleep(0.05)
+    assert not held
+
+
 def test_errors_on_a_worker_are_clear(client, tmp_path):
     with pytest.raises(DataError, match=r"absent\.txt: No such file or directory, on the worker"):
         tagger().fit([TRAIN, tmp_path / "absent.txt"], client=client)
@@ -87,6 +98,24 @@ def test_a_killed_worker_is_replaced(client):
             os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
 
     assert_same(tagger().fit(TRAIN, client=client, callback=kill), tagger().fit(TRAIN))
+
+
+def test_a_file_that_has_changed_is_not_read_again(client, tmp_path):
+    (path := tmp_path / "a.txt").write_text(TRAIN.read_text())
+    client.wait_for_workers(2)
+
+    def kill(entry, _):
+        path.write_text(TRAIN.read_text().upper())
+        os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+
+    with pytest.raises(DataError, match=r"a\.txt: the file has changed"):
+        tagger().fit(path, client=client, callback=kill)
+
+
+def test_a_lost_scheduler_is_named(client):
+    other = distributed.Client(client.scheduler.address, set_as_default=False)
+    with pytest.raises(ConnectionError, match="scheduler is lost"):
+        tagger().fit(TRAIN, client=other, callback=lambda *_: other.close() and False)
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):

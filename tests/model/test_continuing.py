@@ -5,7 +5,9 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, Nodes
+from gmcrf.graph.sequences import Row
 from gmcrf.model.compiling import Survey
+from gmcrf.model.fitting import Training
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, objective, words
 from tests.training.graph_problems import NAMES, problem_named
@@ -142,3 +144,42 @@ def test_a_callback_sees_each_iteration_and_can_end_training():
     model = gmcrf.CRF().fit(X, y, callback=callback)
     assert losses == pytest.approx([entry["objective"] for entry in model.history_], rel=1e-5)
     assert model.n_iter_ == 3
+
+
+def test_partial_fit_keeps_the_built_in_features_of_the_first_data():
+    X, y = words(0)
+    rows = [[Row((token, tag.lower())) for token, tag in zip(*pair)] for pair in zip(X, y)]
+    with pytest.raises(gmcrf.DataError, match="reads column 1"):
+        gmcrf.tagger().fit(rows, y).partial_fit(X, y)
+    model = gmcrf.tagger().fit(X, y)
+    features = model.network_.structure.templates[0].features
+    assert model.partial_fit(rows, y).network_.structure.templates[0].features == features
+
+
+def test_a_scheme_that_was_guessed_from_too_little_is_widened():
+    model = gmcrf.CRF(c2=0.01).fit([["Ada", "ran"]], [["I-PER", "O"]])
+    X, y = [["Ada", "Bo", "ran"]], [["I-PER", "B-PER", "O"]]
+    assert model.partial_fit(X, y).predict([*X, ["Ada", "ran"]]) == [*y, ["I-PER", "O"]]
+
+
+def test_an_interrupted_search_keeps_its_best_weights(monkeypatch):
+    runs, original = [], Training.run
+
+    def run(*given, **options):
+        if len(runs) == 2:
+            raise KeyboardInterrupt
+        runs.append(original(*given, **options))
+        return runs[-1]
+
+    monkeypatch.setattr(Training, "run", run)
+    model = gmcrf.CRF()
+    with pytest.raises(KeyboardInterrupt):
+        model.tune(*dicts(0), zip(*dicts(1)))
+    assert model.score(*dicts(1)) == max(row["dev"] for row in model.search_)
+    assert (len(model.search_), model.report_["stop"]) == (2, "interrupted")
+
+
+def test_development_data_needs_a_known_label():
+    X, y = dicts(0)
+    with pytest.raises(gmcrf.DataError, match="no known label"):
+        gmcrf.CRF().tune(X, y, X, [None] * len(X))

@@ -104,7 +104,7 @@ def halves(tmp_path):
 def test_files_make_one_corpus(halves):
     X, y = gmcrf.read(SAMPLE / "train.txt")
     wanted = gmcrf.tagger(tol=1e-6).fit(X, y)
-    for given in (halves, gmcrf.Files(halves), str(SAMPLE / "train.txt")):
+    for given in (iter(halves), gmcrf.Files(halves), str(SAMPLE / "train.txt")):
         model = gmcrf.tagger(tol=1e-6).fit(given, X_dev=SAMPLE / "test.txt")
         assert_same(model, wanted, X)
         assert model.layout_ == wanted.layout_

@@ -105,3 +105,22 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 def test_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(DataError, match="does not exist"):
         gmcrf.CRF(checkpoint=tmp_path / "no" / "run").fit(X, Y)
+
+
+def test_other_graphs_engines_and_development_data_are_refused(tmp_path):
+    def fitted(cut=1, dev=Y, **params):
+        tokens, labels = [token for x in X for token in x], [label for y in Y for label in y]
+        model = gmcrf.CRF(checkpoint=tmp_path / "run", **{"patience": 3} | params)
+        return model.fit([tokens[:cut], tokens[cut:]], [labels[:cut], labels[cut:]], X, dev)
+
+    fitted()
+    for change in ({"cut": 4}, {"inference": "loopy"}, {"patience": None}, {"dev": [["N"] * len(y) for y in Y]}):
+        with pytest.raises(DataError, match="the checkpoint is from other"):
+            fitted(**change)
+
+
+def test_a_model_replaces_the_checkpoint_that_it_finished(tmp_path):
+    (tmp_path / ".gmcrf-run.tmp").write_text("left by a killed process")
+    model = gmcrf.CRF(checkpoint=tmp_path / "run").fit(X, Y).partial_fit(*dicts(1)).partial_fit(*dicts(2))
+    assert model.converged_
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]

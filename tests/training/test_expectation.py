@@ -85,9 +85,11 @@ def test_labelled_words_teach_the_words_beside_them():
 
 def test_raw_texts_need_no_spans():
     texts = [f"we saw {name} there" for name in ("Oslo", "Rome", "Bern")] * 3
-    known = {"Oslo": "B-LOC"} | dict.fromkeys(["we", "saw", "there"], "O")
+    known = {"Oslo": "LOC"} | dict.fromkeys(["we", "saw", "there"], "O")
     model = gmcrf.CRF().fit(texts, expectations=Expect(word, known))
     assert [span.text for span in model.spans("we saw Bern there")] == ["Bern"]
+    model.fit(texts, [[(7, 11, "LOC")]] + [None] * 8, expectations=Expect(word, known))
+    assert [span.text for span in model.spans("we saw Rome there")] == ["Rome"]
 
 
 def test_conjunctions_take_tuples_and_absent_values_are_reported():
@@ -95,10 +97,26 @@ def test_conjunctions_take_tuples_and_absent_values_are_reported():
     with pytest.warns(gmcrf.DataWarning, match=r"1 of .* \['the\|zebra'\]"):
         gmcrf.CRF().fit(X, expectations=Expect(word[-1] & word, {("the", "cat"): "N", ("the", "zebra"): "V"}))
     with pytest.raises(DataError, match="none of the expectations' values"):
-        gmcrf.CRF().fit(X, expectations=Expect(word, {"zebra": "N"}))
+        gmcrf.CRF().fit(X, expectations=Expect(word, {"zebra": "N", "yak": "V"}))
 
 
 @pytest.mark.parametrize("target", [{"N": 0.8, "V": 0.8}, {"N": -1}, set(), {}, None, {"N": float("nan")}])
 def test_a_wrong_target_is_refused(target):
     with pytest.raises(ValueError, match="'cat'"):
         Expect(word, {"cat": target})
+
+
+def test_files_and_pairs_are_not_taken_for_unlabelled_text(tmp_path):
+    (path := tmp_path / "a.txt").write_text("Ada NAME\nran O\n\nBo ?\n")
+    for source in ([str(path)], zip([["Ada", "ran"], ["Bo"]], [["NAME", "O"], None])):
+        model = gmcrf.CRF().fit(source, expectations=Expect(word, {"ran": "O"}))
+        assert model.predict([["Ada", "ran"]]) == [["NAME", "O"]]
+
+
+def test_labels_are_completed_and_checked():
+    X = [["Ada", "ran"], ["Oslo"]]
+    assert "O" in gmcrf.CRF().fit(X, expectations=Expect(word, {"Ada": "B-PER", "Oslo": "B-LOC"})).classes_
+    with pytest.raises(DataError, match="the only label is 'NAME'"):
+        gmcrf.CRF().fit(X, expectations=Expect(word, {"Ada": "NAME"}))
+    with pytest.warns(gmcrf.DataWarning, match=r"labelled data lacks: \['Name'\]"):
+        gmcrf.CRF().fit(X, [["NAME", "O"], None], expectations=Expect(word, {"Oslo": "Name"}))
