@@ -76,7 +76,7 @@ class Training:
         self._corpus = corpus = lesson.cluster or Shard(threads)
         is_saved = settings.checkpoint is not None
         tokens = even_share(batch.size, structure.block_tokens, ANY_THREADS if is_saved else corpus.threads)
-        tokens = min(block_tokens(self._trainer, batch.size) or tokens, structure.block_tokens)
+        tokens = min(block_tokens(self._trainer, batch.size, len(batch), gold.known) or tokens, structure.block_tokens)
         packing = Packing(tokens, budget.for_corpus, is_saved)
         corpus.count(survey, batch, gold, packing)
         pairs = "all" if lesson.expectations else settings.pairs  # without gold, no pair would be seen
