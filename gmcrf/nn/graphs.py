@@ -13,7 +13,7 @@ from gmcrf._kernels.scopes import boundaries, runs
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Graph, Group
-from gmcrf.inference.choice import DEFAULT, engine_for
+from gmcrf.inference.choice import engine_for
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.packed_factors import cells
 from gmcrf.inference.posterior import check_count
@@ -24,6 +24,9 @@ from gmcrf.nn.batches import NotFinite, optional_array, table_fault, token_fault
 from gmcrf.nn.chain import ChainCRF
 from gmcrf.nn.engines import Scored, residuals, seeded_by, summed
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
+
+# A few documents' crossing skips can fill all of a junction tree's memory, which takes seconds at every step.
+DEFAULT = Inference(work=30_000)
 
 # Scopes over a batch's tokens, in the order of their rows, and the tensors that add up to their scores.
 Cliques = tuple[Array, list[Tensor]]

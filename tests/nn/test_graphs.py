@@ -110,6 +110,13 @@ def test_batches_with_no_cliques(case, shape):
     assert crf.decode(emissions, torch.full(shape, -1)).shape == shape == emissions.grad.shape[:2]
 
 
+def test_crossing_skips_are_approximated_unless_exactness_is_asked_for():
+    crf, keys, emissions = SkipChainCRF(9), torch.randint(40, (1, 300)), torch.zeros(1, 300, 9)
+    assert crf.log_partition(emissions, keys).item() == pytest.approx(300 * np.log(9))
+    with pytest.raises(DataError, match="an exact answer needs a junction tree"):
+        SkipChainCRF(9, inference="junction_tree").log_partition(emissions, keys)
+
+
 def test_second_derivatives_are_refused():
     (crf, parents, _), (emissions, labels) = tree(), batch(mask=MASK)
     loss = crf(emissions, parents, labels, MASK)
