@@ -70,26 +70,28 @@ cdef inline Py_ssize_t first_of(const floating* row, floating top, Py_ssize_t st
     return 0
 
 
-cdef inline void column_from(
-    Table links, const stored* dense, Py_ssize_t link, Py_ssize_t j, floating* out
+cdef inline void line_from(
+    Table links, const stored* dense, Py_ssize_t link, bint is_row, Py_ssize_t j, floating* out
 ) noexcept nogil:
     cdef const stored* shared = <const stored*>links.shared_data
-    cdef Py_ssize_t i, k, width = links.width
+    cdef int row, column, width = links.width
+    cdef Py_ssize_t i, k, first = j * width if is_row else j, step = 1 if is_row else width
     for i in range(links.states):
-        out[i] = shared[i * width + j] if shared else 0
+        out[i] = shared[first + i * step] if shared else 0
     for i in range(links.states if dense else 0):
-        out[i] += dense[link * links.size + i * width + j]
+        out[i] += dense[link * links.size + first + i * step]
     if links.values_data:
         for k in range(links.starts_data[link], links.starts_data[link + 1]):
-            if links.cells_data[k] % <int>width == j:
-                out[links.cells_data[k] // <int>width] += (<const stored*>links.values_data)[k]
+            row, column = links.cells_data[k] // width, links.cells_data[k] % width
+            if (row if is_row else column) == j:
+                out[column if is_row else row] += (<const stored*>links.values_data)[k]
     for i in range(links.states, width):
         out[i] = -INFINITY
 
 
-cdef inline void gather_column(Table links, Py_ssize_t link, Py_ssize_t j, floating* out) noexcept nogil:
-    """The scores of one link into state j, all forms summed, with -inf in the padding."""
+cdef inline void gather_line(Table links, Py_ssize_t link, bint is_row, Py_ssize_t j, floating* out) noexcept nogil:
+    """The scores of one link out of state j (a row) or into it, all forms summed, with -inf in the padding."""
     if links.is_double:
-        column_from(links, <const double*>links.dense_data, link, j, out)
+        line_from(links, <const double*>links.dense_data, link, is_row, j, out)
     else:
-        column_from(links, <const float*>links.dense_data, link, j, out)
+        line_from(links, <const float*>links.dense_data, link, is_row, j, out)

@@ -10,7 +10,8 @@ Read backwards, the posterior is then a Markov chain, and every question is a wa
 
     log p(y[t-1] = i | y[t] = j) = upto[t-1, i] + link[i, j] - peak[t, j] - rest[t, j]
 
-A huge peak would absorb the rest, so the two are kept apart.
+A huge peak would absorb the rest, so the two are kept apart. Scores that need log space leave most states so far
+behind that their terms would all round to 0, and those rows of the table are passed over.
 """
 
 cimport cython
@@ -19,11 +20,11 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
+from libcpp.algorithm cimport count as count_of
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport bools, doubles, int32s, int64s, offsets_of
-from gmcrf._kernels.chains cimport Chain, gather_column, list_chains
-from gmcrf._kernels.products cimport MAX, multiply
+from gmcrf._kernels.chains cimport Chain, first_of, gather_line, list_chains
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, largest, load, maximum, scratch, splat, store, sum_of,
 )
@@ -50,7 +51,10 @@ cdef class Lattice:
     cdef Py_ssize_t states, width, loaded
     cdef vector[double] fixed, growing
     cdef double* link  # (states, width): the scores of link number `loaded`
-    cdef double* pair  # (states, width): what step_back leaves
+    cdef double* pair  # (states, width): what step_back leaves, in the `live` rows
+    cdef vector[double] lows, highs  # of each row of `link`
+    cdef vector[int32_t] live  # the first `lives` of them
+    cdef Py_ssize_t lives
     cdef double* peak  # (length, width), at least LOWEST
     cdef double* rest  # (length, width), at least 0
     cdef double* upto  # (length, width)
@@ -60,17 +64,30 @@ cdef class Lattice:
         list_chains(self.chains, nodes, links, offsets)
         self.nodes, self.links, self.states, self.width = nodes, links, nodes.states, nodes.width
         self.loaded = -1
+        self.lows.assign(self.states, -INFINITY)
+        self.highs.assign(self.states, 0)
+        self.live.resize(self.states)
 
     cdef void load_link(self, Py_ssize_t t) noexcept nogil:
-        """The scores between t - 1 and t."""
-        cdef Py_ssize_t wanted = 0 if is_shared(self.links) else self.chain.link + t - 1
+        """The scores between t - 1 and t, and the states at t - 1 that matter."""
+        cdef Py_ssize_t i, j, wanted = 0 if is_shared(self.links) else self.chain.link + t - 1
         if self.loaded != wanted:
             gather(self.links, wanted, self.link)
             self.loaded = wanted
+            for i in range(self.states if is_shared(self.links) else 0):
+                self.highs[i] = self.lows[i] = largest(self.link + i * self.width, self.width)
+                for j in range(self.states):
+                    self.lows[i] = min(self.lows[i], self.link[i * self.width + j])
+        cdef const double* upto = self.upto + (t - 1) * self.width
+        cdef double least = self.lows[first_of(upto, <double>0, self.states)] - (750 if self.links.is_double else 110)
+        self.lives = 0
+        for i in range(self.states):
+            self.live[self.lives] = i
+            self.lives += not upto[i] + self.highs[i] < least
 
     cdef double forward(self, Chain chain) except? -1 nogil:
         """Returns log Z. If that is not finite, the buffers hold nothing of use."""
-        cdef Py_ssize_t t, i, j, v, width = self.width
+        cdef Py_ssize_t t, i, j, k, v, width = self.width
         cdef double top, total = 0, log_z = 0
         cdef double* peak
         cdef double* rest
@@ -88,11 +105,16 @@ cdef class Lattice:
             gather(self.nodes, chain.node + t, upto)
             if t:
                 self.load_link(t)
-                multiply(MAX, peak, 1, upto - width, 0, 1, self.link, self.states, width)
                 for v in range(width // LANES):
                     j = v * LANES
-                    tops, terms = maximum(load(peak + j), splat(LOWEST)), splat(<double>0)
-                    for i in range(self.states):
+                    tops = splat(<double>-INFINITY)
+                    for k in range(self.lives):
+                        i = self.live[k]
+                        tops = maximum(tops, splat(upto[i - width]) + load(self.link + i * width + j))
+                    store(peak + j, tops)
+                    tops, terms = maximum(tops, splat(LOWEST)), splat(<double>0)
+                    for k in range(self.lives):
+                        i = self.live[k]
                         terms = terms + exponential(
                             splat(upto[i - width]) + load(self.link + i * width + j) - tops
                         )
@@ -119,12 +141,12 @@ cdef class Lattice:
 
     cdef double step_back(self, Py_ssize_t t, const double* later, double* earlier) noexcept nogil:
         """Carry mass over y[t] to y[t-1], leaving the joint in `pair`. Returns H(y[t-1] | y[t])."""
-        cdef Py_ssize_t i, j, v, width = self.width
+        cdef Py_ssize_t i, j, k, v, width = self.width
         cdef Vec[double] log_p, joint, terms, lowest = splat(LOWEST), surprise = splat(<double>0)
         self.load_link(t)
         memset(earlier, 0, width * sizeof(double))
-        for i in range(self.states):
-            terms = splat(<double>0)
+        for k in range(self.lives):
+            i, terms = self.live[k], splat(<double>0)
             for v in range(width // LANES):
                 j = v * LANES
                 log_p = splat(self.upto[(t - 1) * width + i]) + load(self.link + i * width + j)
@@ -135,6 +157,17 @@ cdef class Lattice:
                 surprise = surprise - joint * maximum(log_p, lowest)
             earlier[i] = sum_of(terms)
         return sum_of(surprise)
+
+    cdef void scatter_pair(self, Py_ssize_t t, double weight) noexcept nogil:
+        """To the link between t - 1 and t. Unless the links are all alike, every row is live."""
+        cdef Py_ssize_t j, k
+        cdef double* totals = self.links.totals_data
+        if not is_shared(self.links):
+            scatter(self.links, self.chain.link + t - 1, self.pair, weight)
+            return
+        for k in range(self.lives if totals else 0):
+            for j in range(self.live[k] * self.width, (self.live[k] + 1) * self.width):
+                totals[j] += weight * self.pair[j]
 
     cdef double smooth(self) noexcept nogil:
         """Fill `marginal`. Returns the entropy."""
@@ -174,14 +207,15 @@ def marginals(Table nodes, Table links, offsets, weights, bint overwrite, log_z)
             possible = -INFINITY < out[chain.number] < INFINITY
             if not possible:
                 memset(lattice.marginal, 0, chain.length * width * sizeof(double))
-                memset(lattice.pair, 0, links.size * sizeof(double))
+                memset(lattice.pair, 0, 0 if is_shared(links) else links.size * sizeof(double))
+                lattice.lives = 0
             for t in range(chain.length - 1, -1, -1):
                 marginal = lattice.marginal + t * width
                 scatter(nodes, chain.node + t, marginal, weight)
                 if t:
                     if possible:
                         lattice.step_back(t, marginal, marginal - width)
-                    scatter(links, chain.link + t - 1, lattice.pair, weight)
+                    lattice.scatter_pair(t, weight)
 
 
 def entropy(Table nodes, Table links, offsets):
@@ -252,7 +286,7 @@ cdef void carry_back(
     memset(earlier, 0, width * sizeof(double))
     for j in range(links.states):
         if later[j] > 0:
-            gather_column(links, link, j, column)
+            gather_line(links, link, False, j, column)
             exponentiate(column, width)
             total = 0
             for i in range(links.states):
@@ -260,6 +294,46 @@ cdef void carry_back(
                 total += column[i]
             for i in range(links.states if total > 0 else 0):
                 earlier[i] += column[i] / total * later[j]
+
+
+cdef void carry_on(
+    Table nodes, Table links, Table filtered, Table smoothed, Py_ssize_t token, Py_ssize_t link,
+    const uint8_t* mask, double* earlier, double* room,
+) noexcept nogil:
+    """The same for a window's last step, at a cost for each state that `mask` allows the earlier token.
+
+    Read forwards, p(j | i) is in proportion to exp(link[i, j] + node[j]) times the marginal of j over its alpha.
+    """
+    cdef Py_ssize_t i, j, states = nodes.states, width = nodes.width
+    cdef double* row = room
+    cdef double* scores = room + width
+    cdef double* ratios = scores + width
+    cdef double total, allowed
+    gather(smoothed, token, earlier)
+    gather(smoothed, token + 1, ratios)
+    gather(filtered, token + 1, row)
+    gather(nodes, token + 1, scores)
+    for j in range(states):
+        if ratios[j] > 0:
+            ratios[j] /= row[j]
+        else:
+            scores[j] = -INFINITY
+    for i in range(states):
+        if mask[i] and earlier[i] > 0:
+            gather_line(links, link, True, i, row)
+            for j in range(states):
+                row[j] += scores[j]
+            exponentiate(row, width)
+            total = allowed = 0
+            for j in range(states):
+                total += row[j] * ratios[j]
+                allowed += row[j] * ratios[j] * mask[states + j]
+            earlier[i] *= allowed / total if total > 0 else 0
+
+
+cdef inline bint widens(const uint8_t* mask, Py_ssize_t states) noexcept nogil:
+    """Whether the next row of the mask allows far more states than this one."""
+    return count_of(mask + states, mask + 2 * states, <uint8_t>1) > 2 * count_of(mask, mask + states, <uint8_t>1)
 
 
 def windows(
@@ -280,9 +354,10 @@ def windows(
     probabilities = np.zeros(count)
     cdef double* out = doubles(probabilities, 0)
     cdef vector[double] memory
-    cdef double* mass = scratch(memory, 4 * width)
+    cdef double* mass = scratch(memory, 5 * width)
     cdef double* row = mass + width
     cdef double* alpha = row + width
+    cdef const uint8_t* own
     cdef bint is_sure
     cdef Chain chain
     if len(bounds) != count + 1:
@@ -305,9 +380,15 @@ def windows(
                 else:
                     memcpy(row, lattice.marginal + (first + length - 1) * width, width * sizeof(double))
                 for t in range(length - 1, -1, -1):
+                    own = mask + (rows[w] + t) * states
                     for j in range(states):
-                        mass[j] = row[j] * mask[(rows[w] + t) * states + j]
-                    if t and is_sure:
+                        mass[j] = row[j] * own[j]
+                    if 0 < t == length - 1 and is_sure and widens(own - states, states):
+                        carry_on(
+                            nodes, links, filtered, smoothed, start[w] + t - 1, chain.link + first + t - 1,
+                            own - states, row, alpha,
+                        )
+                    elif t and is_sure:
                         gather(filtered, start[w] + t - 1, alpha)
                         carry_back(links, chain.link + first + t - 1, alpha, mass, row, alpha + width)
                     elif t:

@@ -21,7 +21,7 @@ from gmcrf._kernels.simd cimport (
     Vec, exponential, flush_denormals, if_less, lanes_of, load, restore_mode, splat, store, sum_of,
 )
 from gmcrf._kernels.sweeps cimport (
-    Live, Sweep, advance, begin, check_transitions, fill, room_for_sweep, set_up, to_lanes, write_link_line,
+    Live, Sweep, advance, begin, check_transitions, fill, line_of, link_line, room_for_sweep, set_up, to_lanes,
 )
 from gmcrf._kernels.tables cimport Table
 from gmcrf._kernels.transitions cimport Lines, Transitions, numbers_of
@@ -94,7 +94,7 @@ cdef inline double emit_row(const Sweep* sweep, Py_ssize_t t, floating* out, con
 cdef inline double absorb(
     const Sweep* sweep, Py_ssize_t t, floating* out, const floating* a, const floating* b
 ) noexcept nogil:
-    """out = a * b + FLOOR, made to sum to 1; returns what it summed to. States that are not live get 0."""
+    """out = a * b + FLOOR, made to sum to 1; returns what it summed to."""
     cdef const int32_t* states = sweep.live_states.data() + sweep.live[t].first
     cdef floating* terms = <floating*>sweep.line
     cdef Py_ssize_t k, count = sweep.live[t].count
@@ -104,9 +104,19 @@ cdef inline double absorb(
     for k in range(count):
         terms[k] = a[states[k]] * b[states[k]] + floor_of(out)
         total += terms[k]
-    fill(out, <floating>0, sweep.width)
+    if not sweep.is_thin:
+        fill(out, <floating>0, sweep.width)
     for k in range(count):
         out[states[k]] = terms[k] / total
+    return total
+
+
+cdef inline double overlap(const Sweep* sweep, Py_ssize_t t, const floating* a, const floating* b) noexcept nogil:
+    cdef const int32_t* states = sweep.live_states.data() + sweep.live[t].first
+    cdef Py_ssize_t k
+    cdef double total = dot(a, b, sweep.width) if sweep.live[t].count < 0 else 0
+    for k in range(sweep.live[t].count):
+        total += a[states[k]] * b[states[k]]
     return total
 
 
@@ -129,7 +139,7 @@ cdef inline int passes(Lattice lattice, const floating* padding) except -1 nogil
             at = t * width
             if backward:
                 absorb(sweep, t, ahead + at, ahead + at, beta + at)
-                lattice.overlaps[t] = dot(alpha + at, beta + at, width)
+                lattice.overlaps[t] = overlap(sweep, t, alpha + at, beta + at)
             else:
                 lattice.log_z[sweep.step.chain.number] += emit_row(sweep, t, ahead + at, padding)
                 lattice.sums[t] = absorb(sweep, t, alpha + at, alpha + at, ahead + at)
@@ -146,13 +156,21 @@ cdef inline int passes(Lattice lattice, const floating* padding) except -1 nogil
 
 cdef inline void write_node(Lattice lattice, Py_ssize_t t, floating weight, floating noise) noexcept nogil:
     """Marginals below the error bound become zero, so that impossible states have exactly none."""
-    cdef Py_ssize_t v, at = t * lattice.nodes.width
+    cdef Py_ssize_t v, j, at = t * lattice.nodes.width
     cdef floating* out = <floating*>lattice.nodes.dense_data + at
     cdef const floating* alpha = <const floating*>lattice.alpha + at
     cdef const floating* beta = <const floating*>lattice.beta + at
     cdef Py_ssize_t lanes = lanes_of(out)
     cdef Vec[floating] marginal, share = splat(<floating>(1 / lattice.overlaps[t]))
-    for v in range(lattice.nodes.width // lanes):
+    cdef Live live = lattice.sweep.live[t]
+    cdef floating own
+    if live.count >= 0:
+        fill(out, <floating>0, lattice.nodes.width)
+    for v in range(live.count):
+        j = lattice.sweep.live_states[live.first + v]
+        own = alpha[j] * beta[j] / lattice.overlaps[t]
+        out[j] = 0 if own < noise else own * weight
+    for v in range(lattice.nodes.width // lanes if live.count < 0 else 0):
         marginal = load(alpha + v * lanes) * load(beta + v * lanes) * share
         store(out + v * lanes, if_less(marginal, splat(noise), splat(<floating>0), marginal * splat(weight)))
 
@@ -172,7 +190,7 @@ cdef inline void write_corrections(
     cdef Py_ssize_t k, n, i, j, width = lattice.nodes.width
     cdef floating* alpha = <floating*>lattice.alpha + t * width
     cdef const floating* ahead = <const floating*>lattice.ahead + (t + 1) * width
-    cdef floating* line = <floating*>lattice.sweep.line
+    cdef const floating* line
     cdef double* totals = lattice.links.totals_data
     cdef floating marginal, share = 1 / lattice.overlaps[t]
     for n in range(lattice.links.starts_data[link], lattice.links.starts_data[link + 1]):
@@ -184,7 +202,7 @@ cdef inline void write_corrections(
     for k in range(own.starts[link], own.starts[link + 1] if own.lows[link] < -2 else 0):
         i = pairs[k].previous
         if alpha[i] * share * shared[k] * ahead[pairs[k].current] > 8:
-            write_link_line(SUM, &lattice.sweep, link, True, i, line)
+            line = link_line(SUM, &lattice.sweep, link, True, i, <floating*>lattice.sweep.line)
             for n in range(listed.starts[i], listed.starts[i + 1]):
                 j = listed.others[n]
                 totals[i * width + j] += weight * (alpha[i] * share * line[j] * ahead[j])
@@ -192,6 +210,20 @@ cdef inline void write_corrections(
     for k in range(own.starts[link], own.starts[link + 1]):
         i, j = pairs[k].previous, pairs[k].current
         totals[i * width + j] += weight * (alpha[i] * share * (whole[k] - shared[k]) * ahead[j])
+
+
+cdef inline void few_pairs(
+    const Sweep* sweep, Py_ssize_t t, const floating* alpha, const floating* ahead, double factor, double* totals
+) noexcept nogil:
+    """For the link after t, with few live states at both ends."""
+    cdef const floating* row
+    cdef Py_ssize_t n, k, i, j
+    for n in range(sweep.live[t].count):
+        i = sweep.live_states[sweep.live[t].first + n]
+        row = line_of(SUM, sweep, sweep.rows, i, <floating*>sweep.line)
+        for k in range(sweep.live[t + 1].count):
+            j = sweep.live_states[sweep.live[t + 1].first + k]
+            totals[i * sweep.width + j] += factor * alpha[i] * row[j] * ahead[j]
 
 
 cdef inline void pairs_alone(
@@ -271,7 +303,9 @@ cdef inline int write_marginals(Lattice lattice, floating* lane_sums, bint of_li
             if not totals:
                 continue
             alpha, ahead = <const floating*>lattice.alpha + t * width, <const floating*>lattice.ahead + (t + 1) * width
-            if sweep.live[t].count >= 0:
+            if sweep.live[t].count >= 0 and sweep.live[t + 1].count >= 0:
+                few_pairs(sweep, t, alpha, ahead, factor, totals)
+            elif sweep.live[t].count >= 0:
                 pairs_alone(sweep, sweep.live[t], rows, alpha, ahead, factor, lattice.by_row.data())
             elif sweep.live[t + 1].count >= 0:
                 pairs_alone(sweep, sweep.live[t + 1], columns, ahead, alpha, factor, lattice.by_column.data())
@@ -301,7 +335,8 @@ cdef int run(Lattice lattice, floating* room, Py_ssize_t entries, bint overwrite
     cdef floating* shared = padding + width
     cdef floating* whole = shared + entries
     lattice.alpha, lattice.beta, lattice.ahead = room, room + cells, room + 2 * cells
-    set_up(&lattice.sweep, lattice.transitions, lattice.nodes, lattice.links, room + 3 * cells, width // 4 + 32)
+    set_up(&lattice.sweep, lattice.transitions, lattice.nodes, room + 3 * cells, width // 8 + 32)
+    lattice.sweep.is_thin = not (filtered or lattice.links.values_data)
     fill_padding(padding, lattice.nodes)
     if lattice.links.values_data:
         merge_entries(&lattice.sweep.corrections, lattice.links, shared, whole)

@@ -15,7 +15,7 @@ from gmcrf._kernels.corrections cimport merge_entries
 from gmcrf._kernels.products cimport MAX
 from gmcrf._kernels.simd cimport lanes_of, largest, load, splat, store
 from gmcrf._kernels.sweeps cimport (
-    Sweep, advance, begin, check_transitions, list_live, room_for_sweep, set_up, write_link_line,
+    Sweep, advance, begin, check_transitions, link_line, list_live, room_for_sweep, set_up,
 )
 from gmcrf._kernels.tables cimport Table
 from gmcrf._kernels.transitions cimport Transitions
@@ -42,7 +42,7 @@ cdef int decode(
     cdef floating top
     cdef double least
     cdef Chain chain
-    set_up(sweep, transitions, nodes, links, room, 2 * width // lanes + 16)
+    set_up(sweep, transitions, nodes, room, 2 * width // lanes + 16)
     if links.values_data:
         merge_entries(&sweep.corrections, links, highs + width, highs + width + entries)
     for v in range(width):
@@ -69,8 +69,7 @@ cdef int decode(
         for t in range(chain.node + chain.length - 1, chain.node - 1, -1):
             row = best + t * width
             if t + 1 < chain.node + chain.length:
-                write_link_line(MAX, sweep, chain.link + t - chain.node, False, path[t + 1], line)
-                add(line, line, row, width)
+                add(line, link_line(MAX, sweep, chain.link + t - chain.node, False, path[t + 1], line), row, width)
                 row = line
             path[t] = first_of(row, largest(row, width), nodes.states)
     return 0

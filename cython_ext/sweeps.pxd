@@ -9,7 +9,6 @@ from cython cimport floating
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
 from libcpp.algorithm cimport stable_sort
 from libcpp.vector cimport vector
 
@@ -20,7 +19,7 @@ from gmcrf._kernels.simd cimport (
     Vec, lanes_less, lanes_of, load, lowest_bit, max_of, maximum, splat, store, sum_of, transpose,
 )
 from gmcrf._kernels.tables cimport Table
-from gmcrf._kernels.transitions cimport BRANCHES, Lines, Side, Transitions, length_of, numbers_of
+from gmcrf._kernels.transitions cimport BRANCHES, Side, Transitions, length_of, numbers_of, put_cells
 
 cdef struct Step:  # into a token
     const Chain* chain
@@ -38,7 +37,7 @@ cdef cppclass Sweep:
     const Side* columns
     const Side* rows
     const void* scores  # (tokens, width), of the nodes
-    const void* shared  # (states, width), or NULL
+    bint is_thin  # whether a row is left undefined outside its live states, if those are listed
     vector[Chain] chains  # longest first
     vector[Live] live  # per token
     vector[int32_t] live_states
@@ -70,7 +69,7 @@ cdef inline Py_ssize_t room_for_sweep(Py_ssize_t width) noexcept nogil:
 
 
 cdef inline int set_up(
-    Sweep* sweep, Transitions transitions, Table nodes, Table links, floating* room, Py_ssize_t line_cost
+    Sweep* sweep, Transitions transitions, Table nodes, floating* room, Py_ssize_t line_cost
 ) except -1 nogil:
     """`sweep.chains` are listed already. `line_cost` is that of one live state, in terms of the table."""
     cdef Py_ssize_t t, lanes = lanes_of(room), width = nodes.width
@@ -78,7 +77,7 @@ cdef inline int set_up(
     stable_sort(sweep.chains.begin(), sweep.chains.end(), is_longer)
     sweep.states, sweep.width, sweep.background = nodes.states, width, transitions.background
     sweep.columns, sweep.rows = &transitions.columns, &transitions.rows
-    sweep.scores, sweep.shared = nodes.dense_data, links.shared_data
+    sweep.scores, sweep.is_thin = nodes.dense_data, False
     sweep.line, sweep.lanes = room, room + width
     cdef Py_ssize_t side_by_side = min(lanes, nodes.count // sweep.chains[0].length)
     sweep.few = min((transitions.columns.terms.starts[width] + 10 * width) // (side_by_side * line_cost), width // 2)
@@ -136,38 +135,33 @@ cdef inline void fill_states(Product product, const Sweep* sweep, floating* row,
         row[j] = nothing(product, row)
 
 
-cdef inline void write_line(
+cdef inline const floating* line_of(
     Product product, const Sweep* sweep, const Side* side, Py_ssize_t j, floating* line
 ) noexcept nogil:
-    """A row or column of the shared table."""
-    cdef const floating* numbers = numbers_of(&side.listed, line)
-    cdef const int32_t* others = side.listed.others.data()
-    cdef Py_ssize_t k
+    """A row or column of the shared table. A short one is written to `line`."""
+    if length_of(&side.spelt, j):
+        return numbers_of(&side.spelt, line) + side.spelt.starts[j]
     fill_states(product, sweep, line, <floating>sweep.background)
-    if length_of(&side.listed, j) == sweep.states:
-        memcpy(line, numbers + side.listed.starts[j], sweep.states * sizeof(floating))
-        return
-    for k in range(side.listed.starts[j], side.listed.starts[j + 1]):
-        line[others[k]] = numbers[k]
-    others = side.barred.others.data()
-    for k in range(side.barred.starts[j], side.barred.starts[j + 1]):
-        line[others[k]] = nothing(product, line)
+    put_cells(side, j, numbers_of(&side.listed, line), nothing(product, line), line)
+    return line
 
 
-cdef inline void write_link_line(
+cdef inline const floating* link_line(
     Product product, const Sweep* sweep, Py_ssize_t link, bint is_row, Py_ssize_t j, floating* line
 ) noexcept nogil:
-    """A row or column of one link's own table."""
+    """A row or column of one link's own table, which may be written to `line`."""
     cdef const Pair* pairs = sweep.corrections.pairs.data()
-    cdef Py_ssize_t k
-    write_line(product, sweep, sweep.rows if is_row else sweep.columns, j, line)
+    cdef const floating* shared = line_of(product, sweep, sweep.rows if is_row else sweep.columns, j, line)
+    cdef Py_ssize_t k, lanes = lanes_of(line)
     if sweep.corrections.starts.empty():
-        return
-    for k in range(0 if product == MAX else sweep.width):
-        line[k] *= <floating>sweep.scales[link]
+        return shared
+    cdef floating scale = 1 if product == MAX else sweep.scales[link]
+    for k in range(sweep.width // lanes):
+        store(line + k * lanes, load(shared + k * lanes) * splat(scale))
     for k in range(sweep.corrections.starts[link], sweep.corrections.starts[link + 1]):
         if (pairs[k].previous if is_row else pairs[k].current) == j:
             line[pairs[k].current if is_row else pairs[k].previous] = (<const floating*>sweep.corrections.whole)[k]
+    return line
 
 
 cdef inline floating reduced(Product product, const floating* a, const floating* b, Py_ssize_t width) noexcept nogil:
@@ -245,33 +239,31 @@ cdef inline void step_together(Product product, Sweep* sweep, floating* x) noexc
 
 cdef inline bint step_alone(Product product, Sweep* sweep, Py_ssize_t token, floating* line) noexcept nogil:
     """Takes the step if either end has few live states."""
-    cdef Py_ssize_t k, v, i, lanes = lanes_of(line), width = sweep.width
+    cdef Py_ssize_t k, v, i, j, lanes = lanes_of(line), width = sweep.width
     cdef Py_ssize_t before = token + 1 if sweep.backward else token - 1
     cdef Live origins = sweep.live[before], ends = sweep.live[token]
     cdef const floating* x = <const floating*>sweep.sources + before * width
     cdef floating* y = <floating*>sweep.targets + token * width
-    cdef const floating* row = line
+    cdef const int32_t* live = sweep.live_states.data()
+    cdef const floating* row
     cdef Vec[floating] amount
     if origins.count < 0 and ends.count < 0:
         return False
-    fill(y, nothing(product, y), width)
-    if origins.count < 0 or 0 <= ends.count < origins.count:
-        for k in range(ends.count):
-            i = sweep.live_states[ends.first + k]
-            write_line(product, sweep, sweep.rows if sweep.backward else sweep.columns, i, line)
-            y[i] = reduced(product, x, line, width)
-        return True
-    for k in range(origins.count):
-        i = sweep.live_states[origins.first + k]
-        if product == MAX and sweep.shared:
-            row = <const floating*>sweep.shared + i * width
-        else:
-            write_line(product, sweep, sweep.columns if sweep.backward else sweep.rows, i, line)
+    if ends.count < 0 or not sweep.is_thin:
+        fill(y, nothing(product, y), width)
+    for k in range(ends.count):
+        j = live[ends.first + k]
+        row = line_of(product, sweep, sweep.rows if sweep.backward else sweep.columns, j, line)
+        y[j] = reduced(product, x, row, width) if origins.count < 0 else nothing(product, y)
+        for v in range(origins.count):
+            i = live[origins.first + v]
+            y[j] = max(y[j], x[i] + row[i]) if product == MAX else y[j] + x[i] * row[i]
+    for k in range(origins.count if ends.count < 0 else 0):
+        i = live[origins.first + k]
+        row = line_of(product, sweep, sweep.columns if sweep.backward else sweep.rows, i, line)
         amount = splat(x[i])
         for v in range(width // lanes):
             store(y + v * lanes, join(product, load(y + v * lanes), amount, load(row + v * lanes)))
-    for i in range(sweep.states, width):
-        y[i] = nothing(product, y)
     return True
 
 
@@ -302,8 +294,8 @@ cdef inline int correct(Product product, Sweep* sweep, Step step, floating* line
         else:
             is_lost = x[i] * shared[k] > 8 * y[j]
         if is_lost and scores[j] > -INFINITY and not sweep.redone[j]:
-            write_link_line(product, sweep, step.link, backward, j, line)
-            y[j], sweep.redone[j] = reduced(product, x, line, width), True
+            y[j] = reduced(product, x, link_line(product, sweep, step.link, backward, j, line), width)
+            sweep.redone[j] = True
     return 0
 
 

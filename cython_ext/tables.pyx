@@ -2,8 +2,10 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
+from libcpp.algorithm cimport fill
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport data_of, doubles, indices_of, new_array, offsets_of
@@ -258,3 +260,29 @@ def subtract(Table table not None, cells, offsets, weights):
             subtract_from(table, <double*>table.dense_data, chosen, bounds, amounts, instances)
         else:
             subtract_from(table, <float*>table.dense_data, chosen, bounds, amounts, instances)
+
+
+cdef void keep_in(Table table, stored* dense, const int64_t* starts, const int32_t* states) noexcept nogil:
+    cdef Py_ssize_t c, j, k
+    cdef stored* row
+    for c in range(table.count):
+        if starts[c] < starts[c + 1]:
+            row, j = dense + c * table.size, 0
+            for k in range(starts[c], starts[c + 1]):
+                fill(row + j, row + max(j, states[k]), <stored>-INFINITY)
+                j = max(j, states[k] + 1)
+            fill(row + j, row + table.states, <stored>-INFINITY)
+
+
+def keep_only(Table table not None, starts, states):
+    """Forbid all but the rising states[starts[c]:starts[c + 1]] at each node c that lists any."""
+    if table.rows != 1 or len(starts) != table.count + 1:
+        raise ValueError("each node needs its list of states")
+    cdef const int64_t* bounds = offsets_of(starts, len(states))
+    cdef const int32_t* listed = indices_of(states, len(states), 0, table.states)
+    table.own()
+    with nogil:
+        if table.is_double:
+            keep_in(table, <double*>table.dense_data, bounds, listed)
+        else:
+            keep_in(table, <float*>table.dense_data, bounds, listed)

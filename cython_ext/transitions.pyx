@@ -28,6 +28,7 @@ from gmcrf._kernels.tables cimport Table
 cnp.import_array()
 
 cdef double DEEP = -2  # a subtraction above this loses at most four bits
+cdef Py_ssize_t LONG_LINE = 24  # a line that lists one state in so many is quicker to read whole
 
 cdef struct Cell:
     int32_t line
@@ -152,10 +153,30 @@ cdef class Transitions:
             self.add_terms(&self.columns, &self.rows)
             if not for_max:
                 self.add_terms(&self.rows, &self.columns)
-            for k in range(0 if self.is_double else 2):
+            for k in range(2):
                 side = &self.columns if k else &self.rows
-                to_singles(&side.listed)
-                to_singles(&side.terms)
+                self.spell_out(side)
+                if not self.is_double:
+                    to_singles(&side.listed)
+                    to_singles(&side.terms)
+                    to_singles(&side.spelt)
+
+    cdef int spell_out(self, Side* side) except -1 nogil:
+        cdef Py_ssize_t j, k, width = self.width
+        cdef double nothing = -INFINITY if self.for_max else 0
+        cdef double* line
+        side.spelt.starts.assign(width + 1, 0)
+        for j in range(width):
+            k = length_of(&side.listed, j) + length_of(&side.barred, j)
+            side.spelt.starts[j + 1] = side.spelt.starts[j] + (width if LONG_LINE * k >= width else 0)
+        side.spelt.doubles.assign(side.spelt.starts[width], self.background)
+        for j in range(width):
+            if length_of(&side.spelt, j):
+                line = &side.spelt.doubles[side.spelt.starts[j]]
+                for k in range(self.states, width):
+                    line[k] = nothing
+                put_cells(side, j, side.listed.doubles.data(), nothing, line)
+        return 0
 
     cdef int add_terms(self, Side* side, const Side* across) except -1 nogil:
         cdef vector[pair[Py_ssize_t, int32_t]] leaves

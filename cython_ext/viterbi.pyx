@@ -20,7 +20,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport copied, doubles, int32s, new_array
-from gmcrf._kernels.chains cimport Chain, fill_padding, first_of, gather_column, list_chains
+from gmcrf._kernels.chains cimport Chain, fill_padding, first_of, gather_line, list_chains
 from gmcrf._kernels.products cimport MAX, multiply
 from gmcrf._kernels.simd cimport lanes_of, largest, load, maximum, scratch, splat, store
 from gmcrf._kernels.tables cimport Table, gather, is_shared
@@ -111,7 +111,7 @@ cdef inline const floating* ways_into(
         for i in range(links.states):
             ways[i] = best[t * width + i] + (<const floating*>links.shared_data)[i * width + path[t + 1]]
         return ways
-    gather_column(links, chain.link + t, path[t + 1], ways)
+    gather_line(links, chain.link + t, False, path[t + 1], ways)
     for i in range(links.states):
         ways[i] += best[t * width + i]
     return ways

@@ -15,3 +15,9 @@ def offsets_from(lengths: Iterable[int] | Array) -> Offsets:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """So many numbers from each start, end to end."""
+    bounds = offsets_from(lengths)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)

@@ -7,11 +7,11 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.scopes import is_chain
 from gmcrf._kernels.tables import Table, fold, unfold
-from gmcrf.graph.arrays import Array, Offsets
+from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.graph.packed import Graph, Labelling
 from gmcrf.inference.engine import Tables
 from gmcrf.inference.solver import Progress
-from gmcrf.inference.transitions import sparse_transitions
+from gmcrf.inference.transitions import MANY_STATES, in_float64, sparse_transitions
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -84,10 +84,7 @@ class ChainEngine:
     def _sum(self, chains: list[Chains], weights: Array | None, overwrite: bool) -> Array:
         total: Any = 0.0
         for chain in chains:
-            log_z, unsure = _scaled_sums(chain, weights, overwrite)
-            if unsure:
-                _kernels.log_chain.marginals(*chain, weights, overwrite, log_z)
-            total = total + log_z
+            total = total + _sums(chain, weights, overwrite)
         return total
 
     def log_partition(self, tables: Tables) -> Array:
@@ -136,6 +133,39 @@ class ChainEngine:
         smoothed, filtered = nodes.copy(), Table(nodes.count, nodes.shape, nodes.width, nodes.is_double)
         log_z, _ = _scaled_sums((smoothed, links, offsets), None, True, filtered)
         return _kernels.log_chain.windows(nodes, links, offsets, starts, bounds, allowed, filtered, smoothed, log_z)
+
+
+def _sums(chain: Chains, weights: Array | None, overwrite: bool) -> Array:
+    """Chains whose scores are too far apart are redone in log space. That costs an exponential for every pair of
+    states, so with many states float64 is tried first.
+    """
+    nodes, links, offsets = chain
+    log_z, is_unsure = _scaled_sums(chain, weights, overwrite)
+    if not is_unsure:
+        return log_z
+    if nodes.is_double or nodes.states < MANY_STATES or links.dense is not None:
+        _kernels.log_chain.marginals(*chain, weights, overwrite, log_z)
+        return log_z
+    unsure, lengths = np.isnan(log_z), np.diff(offsets)
+    tokens, pairs = unsure.repeat(lengths), unsure.repeat(np.maximum(lengths - 1, 0))
+    wide_nodes = Table(np.count_nonzero(tokens), nodes.shape, nodes.width, True)
+    wide_links = Table(np.count_nonzero(pairs), links.shape, links.width, True)
+    wide_nodes.own()[:] = nodes.dense[tokens]
+    if links.shared is not None:
+        wide_links.set_shared(in_float64(links.shared))
+    if overwrite and links.totals is not None:
+        wide_links.set_totals(links.totals)
+    if links.values is not None:
+        counts = np.diff(links.starts)[pairs]
+        entries = ranges(links.starts[:-1][pairs], counts)
+        wide_links.set_sparse(offsets_from(counts), links.cells[entries], links.values[entries].astype(np.float64))
+    wide = wide_nodes, wide_links, offsets_from(lengths[unsure])
+    log_z[unsure] = _sums(wide, None if weights is None else weights[unsure], overwrite)
+    if overwrite:
+        nodes.dense[tokens] = wide_nodes.dense
+        if links.values is not None:
+            links.values[entries] = wide_links.values
+    return log_z
 
 
 def _scaled_sums(chain: Chains, weights: Array | None, overwrite: bool, filtered: Any = None) -> tuple[Array, bool]:

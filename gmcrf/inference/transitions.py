@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf.graph.arrays import Offsets
+from gmcrf.graph.arrays import Array, Offsets
 
 MANY_STATES = 48  # below this, a whole shared table is always the cheaper; below half of it, one for each link too
 FULL_BLOCK = 1536  # tokens that hold enough sentences to fill every lane of a vector
@@ -47,6 +47,17 @@ def sparse_transitions(
             places = np.empty(0) if shared is None else np.flatnonzero((shared != 0) | with_totals)
         known[name] = Transitions(links, places.astype(np.int32, copy=False), for_max)
     return known[name]
+
+
+def in_float64(shared: Array) -> Array:
+    """The same shared table, which keeps any `places` and is then made only once."""
+    if (places := getattr(shared, "places", None)) is None:
+        return shared.astype(np.float64)
+    if "float64" not in vars(shared):
+        wide = np.zeros(len(shared)).view(type(shared))
+        wide[places], vars(wide)["places"] = shared[places], places
+        vars(shared)["float64"] = wide
+    return vars(shared)["float64"]
 
 
 def _is_cheaper(nodes: Any, links: Any, offsets: Offsets, listed: int, is_ready: bool, for_max: bool) -> bool:

@@ -1,5 +1,6 @@
 """The kernels for sparse transitions, against the textbook recursions and the dense kernels."""
 
+import copy
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from gmcrf import _kernels
 from gmcrf.formats.recoding import Recoding
 from gmcrf.graph.arrays import offsets_from
-from gmcrf.inference import transitions
+from gmcrf.inference import chain, transitions
 from gmcrf.inference.engine import SparseScores
 from tests.inference.chains import Batch, Scores, assert_close, batch_of, random_scores, unpadded
 from tests.oracle import Recursion
@@ -66,7 +67,7 @@ def problem(table, entries, narrow):
         return Scores(TABLES[table](random), None, listed, ENTRIES[entries](random, len(listed)))
 
     batch.add(0, 2, links)
-    return batch, [Recursion(*chain) for chain in batch.chains(0)]
+    return batch, [Recursion(*own) for own in batch.chains(0)]
 
 
 def listing(batch, dtype):
@@ -129,7 +130,21 @@ def test_a_transition_that_cancels_all_the_mass(monkeypatch, dtype, weight, is_s
     batch = batch_of([nodes] * 20, table)
     if not is_shared:
         batch.scores[1] = Scores(table, None, np.array([[c, 4, 9] for c in range(20)]), np.full(20, weight))
-    check(batch, [Recursion(*chain) for chain in batch.chains(0)], dtype)
+    check(batch, [Recursion(*own) for own in batch.chains(0)], dtype)
+
+
+@pytest.mark.parametrize("entries", ["none", "harsh"])
+@pytest.mark.parametrize("gap", [150, 2000])
+def test_float64_is_tried_before_log_space(level, monkeypatch, entries, gap):
+    choose(monkeypatch, sparse=True)
+    monkeypatch.setattr(chain, "MANY_STATES", 1)
+    if gap < 500:
+        monkeypatch.setattr(_kernels.log_chain, "marginals", None)
+    batch = copy.deepcopy(problem("deep", entries, 0)[0])
+    batch.scores[0].dense[::7, 5] = batch.scores[0].dense[1::7, 6] = gap
+    batch.scores[1].shared[5, 6] = -np.inf
+    assert 0 < np.isnan(scaled_log_z(batch, np.float32)).mean() < 0.8
+    check(batch, [Recursion(*own) for own in batch.chains(0)], np.float32)
 
 
 @pytest.mark.parametrize("states", [1, 2, 4, 5, 16, 17, 65])
@@ -138,24 +153,38 @@ def test_each_width(monkeypatch, dtype, states):
     random = np.random.default_rng(states)
     table = few(random, random_scores(random, (states, states), 3), 0.3, states)
     batch = batch_of([random_scores(random, (length, states)) for length in LENGTHS], table)
-    check(batch, [Recursion(*chain) for chain in batch.chains(0)], dtype)
+    check(batch, [Recursion(*own) for own in batch.chains(0)], dtype)
 
 
 @pytest.mark.parametrize("entries", ["none", "harsh"])
-def test_ties_ranks_and_windows_are_those_of_the_dense_kernels(monkeypatch, dtype, entries):
+def test_ties_and_ranks_are_those_of_the_dense_kernels(monkeypatch, dtype, entries):
     batch, _ = problem("deep", entries, 0.6)
     tied = batch_of([np.zeros((4, STATES))] * 3, few(np.random.default_rng(0), -1.0, 0.5))
-    starts = batch.offsets[:-1][np.array(LENGTHS) > 3] + 1
-    allowed = np.random.default_rng(0).random((3 * len(starts), STATES)) < 0.8
-    window = starts, offsets_from([3] * len(starts)), allowed
     found = []
     for sparse in (True, False):
         choose(monkeypatch, sparse)
         ranked = batch.engine().n_best(listing(batch, dtype), 4)
-        paths = [states.tolist() for [states], _ in ranked], tied.engine().best(listing(tied, dtype))[0][0].tolist()
-        found.append((paths, batch.engine().windows(listing(batch, dtype), 0, *window)))
-    assert found[0][0] == found[1][0]
-    assert_close(found[0][1], found[1][1], dtype)
+        [ties], _ = tied.engine().best(listing(tied, dtype))
+        found.append([[(states.tolist(), scores.tolist()) for [states], scores in ranked], ties.tolist()])
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("entries", ["none", "harsh"])
+@pytest.mark.parametrize("shares", [(1, 0.1, 0.9), (0.9, 0.9, 0.1)])
+def test_windows_are_ratios_of_partition_functions(monkeypatch, dtype, entries, shares):
+    choose(monkeypatch, sparse=True)
+    batch, oracles = problem("deep", entries, 0.6)
+    chosen = [n for n, length in enumerate(LENGTHS) if length > 3]
+    allowed = np.random.default_rng(0).random((len(chosen), 3, STATES)) < np.array(shares)[:, None]
+    allowed[:, :, :2] = True
+    expected = []
+    for n, mask in zip(chosen, allowed):
+        nodes = oracles[n].nodes.copy()
+        nodes[1:4][~mask] = -np.inf
+        expected.append(np.exp(Recursion(nodes, oracles[n].links).log_partition - oracles[n].log_partition))
+    window = batch.offsets[chosen] + 1, offsets_from([3] * len(chosen)), allowed.reshape(-1, STATES)
+    assert max(expected) > 0.1
+    assert_close(batch.engine().windows(listing(batch, dtype), 0, *window), expected, dtype)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
