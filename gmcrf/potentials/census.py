@@ -13,11 +13,12 @@ from gmcrf._kernels.census import Tally
 from gmcrf._kernels.cpu import release_memory
 from gmcrf._kernels.strings import Strings
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.graph.arrays import Array, offsets_from
+from gmcrf.graph.arrays import Array, offsets_from, ranges
 from gmcrf.graph.packed import Group, cells_of
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels
 from gmcrf.potentials.base import Potential, Shape
+from gmcrf.potentials.candidates import Candidates, Shortlists
 from gmcrf.potentials.constraints import Constraint
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.extraction import Name, Numbering, Observed
@@ -69,10 +70,12 @@ class Census:
         self._cells = math.prod(shape)
         self._constants = Counter(repr(features[n]) for n in ([] if on_nodes else constants(features)))
         self._inner = {
-            n: Census(f.times, layers, on_nodes, ONE, by_count)
+            n: Census(f.times, layers, on_nodes, shape if isinstance(f, Candidates) else ONE, by_count)
             for n, f in enumerate(features)
-            if isinstance(f, OfLabels)
+            if isinstance(f, OfLabels | Candidates)
         }
+        if not on_nodes and any(isinstance(feature, Candidates) for feature in features):
+            raise ValueError("candidates is a feature of Nodes")
         self.numbering: Numbering = Numbering(Strings(), {}, {n: inner.numbering for n, inner in self._inner.items()})
         self._tally = Tally()
         self._has_attributes = False
@@ -98,7 +101,8 @@ class Census:
             sums = np.append(uses.sum(), np.einsum("i,ij,ij->j", uses, rows, rows, dtype=np.float64))
             self._squares[name] = self._squares.get(name, 0) + sums
         for number, inner in self._inner.items():
-            inner.count(observed.nested[number], size, (np.arange(size), np.zeros(size, np.int32), NO_CELLS))
+            own = (np.arange(size), np.zeros(size, np.int32), NO_CELLS) if inner._shape == ONE else gold
+            inner.count(observed.nested[number], size, own)
         for number in self._holds:
             self._holds[number] += len(observed.nested[number])
         for number, so_far in self._largest.items():
@@ -153,7 +157,12 @@ class Census:
         if self._constants or forbidden.any():
             found.append(self._shared(all_pairs, forbidden, symmetric, check, least))
         for number, inner in self._inner.items():
-            table = cast(OfLabels, self._features[number]).table(self._layers)
+            if isinstance(feature := self._features[number], Candidates):
+                lists = Shortlists.of(number, feature, self._layers[0], inner.counts())
+                found.append((lists, np.empty(0, np.float32)))
+                inner._renumbered = np.append(np.arange(len(inner.numbering.vocabulary), dtype=np.int32), np.int32(-1))
+                continue
+            table = cast(OfLabels, feature).table(self._layers)
             own = inner.potentials(True, min_count, np.zeros(ONE, bool), False, check)
             found += [(TiedWeights(number, table, p), steps / max(np.abs(table).max(), 1)) for p, steps in own]
         for number, largest in self._largest.items():
@@ -247,6 +256,15 @@ class Census:
         return potential, self._step_sizes(self._cell_counts[cells], repeats[owners])
 
 
+def shortlist_counts(lists: Shortlists, states: Array) -> Counts:
+    """Counts that give these lists again. `states` renumbers theirs, with -1 for one that is gone."""
+    owners, cells = np.repeat(np.arange(len(lists.lengths), dtype=np.int32), lists.lengths), states[lists.states]
+    owners, cells = owners[cells >= 0], cells[cells >= 0].astype(np.int32)
+    pair_counts = lists.counts[owners] * (np.diff(owners, prepend=-1) > 0)  # only each word's total matters
+    pairs = owners, cells, pair_counts
+    return Counts(lists.vocabulary, lists.counts, lists.counts, *pairs, NO_CELLS, NO_CELLS, {}, {}, {}, {})
+
+
 def _magnitudes(squares: Array, counts: Array) -> Array:
     """Root mean square values."""
     return np.sqrt(squares / np.maximum(counts, 1)).astype(np.float32)
@@ -286,7 +304,6 @@ def gold_cells(group: Group, gold: list[Known], shape: Shape) -> GoldCells:
     for mask, counts, states in zip(masks, choices, shape):
         # Each pair so far branches into the states that its clique allows this member.
         branches = counts[cliques]
-        shifts = np.repeat(offsets_from(counts * ~unknown)[cliques] - offsets_from(branches)[:-1], branches)
-        chosen = np.nonzero(mask[~unknown])[1][np.arange(len(shifts)) + shifts]
+        chosen = np.nonzero(mask[~unknown])[1][ranges(offsets_from(counts * ~unknown)[cliques], branches)]
         cliques, cells = np.repeat(cliques, branches), np.repeat(cells, branches) * states + chosen
     return cliques, cells.astype(np.int32), unseen

@@ -18,7 +18,7 @@ from gmcrf.graph.sequences import Column, Sequences
 from gmcrf.inference.labels import Labels
 from gmcrf.potentials.emitters import Emitting
 from gmcrf.potentials.features import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
-from gmcrf.potentials.label_features import Computed, Forbidden, OfLabels
+from gmcrf.potentials.label_features import Computed, Forbidden
 from gmcrf.potentials.transforms import view
 from gmcrf.potentials.tree_features import Each
 
@@ -83,9 +83,9 @@ class Extractor:
         self._each = {n: f for n, f in numbered if isinstance(f, Each)}
         self._emitting = [n for n, f in numbered if isinstance(f, Emitting)]
         self._inner = {
-            n: Extractor(f.times, layers, on_nodes, numbering.nested[n], grow)
+            n: Extractor(times, layers, on_nodes, numbering.nested[n], grow)
             for n, f in numbered
-            if isinstance(f, OfLabels)
+            if (times := getattr(f, "times", None)) is not None
         }
         self._readers: dict[Any, tuple[Field, str]] = {}  # per source: a field that reads it, and its origin
         for feature in self._categorical.values():
@@ -97,10 +97,12 @@ class Extractor:
         self._counts_firsts = grow and is_wapiti and len(layers) == 2 and len(self._categorical) == len(numbered)
         self._idle: list[Any] = []  # expanders that no thread is using
 
-    def observe(self, batch: Sequences, group: Group) -> Observed:
+    def observe(self, batch: Sequences, group: Group, read: dict[Any, Column] | None = None) -> Observed:
+        """`read` has the columns that an outer extractor has read already, by source."""
         if self._is_blind:
             return NOTHING
-        attributes = self._expand(batch, group) if self._categorical else None
+        read = {} if read is None else read
+        attributes = self._expand(batch, group, read) if self._categorical else None
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
@@ -111,19 +113,21 @@ class Extractor:
             attributes = more if attributes is None else _joined(attributes, more)
         if self._inner or self._computed or self._forbidden:
             nested |= {n: feature.cliques(batch, group) for n, feature in self._forbidden.items()}
-            nested |= {n: inner.observe(batch, group) for n, inner in self._inner.items()}
+            nested |= {n: inner.observe(batch, group, read) for n, inner in self._inner.items()}
             nested |= {n: feature.tables(batch, group, self._layers) for n, feature in self._computed.items()}
         return Observed(attributes, vectors, nested)
 
-    def _expand(self, batch: Sequences, group: Group) -> Attributes:
-        columns = [_read(field, origin, batch) for field, origin in self._readers.values()]
+    def _expand(self, batch: Sequences, group: Group, read: dict[Any, Column]) -> Attributes:
+        columns = []
+        for source, (field, origin) in self._readers.items():
+            columns.append(read.get(source) or read.setdefault(source, _read(field, origin, batch)))
         try:
             expander = self._idle.pop()
         except IndexError:
             expander = self._new_expander()
         scopes = group.scopes
         if self._has_mentions:  # as two more members
-            near = word_forms.mentions(*batch.column(0), batch.offsets)
+            near = word_forms.mentions(*read.get(0) or batch.column(0), batch.offsets)
             scopes = np.concatenate([scopes, near if self._on_nodes else near[scopes[:, -1]]], axis=1)
         ids = expander.expand(columns, batch.sentences, scopes)
         starts = np.arange(0, ids.size + 1, ids.shape[1], dtype=np.int64)

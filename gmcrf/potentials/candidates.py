@@ -1,0 +1,142 @@
+"""Limits each frequent word to the labels that it has had."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gmcrf._kernels import feature_dicts
+from gmcrf._kernels.tables import keep_only
+from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
+from gmcrf.inference.labels import Labels
+from gmcrf.potentials.base import Cached
+from gmcrf.potentials.extraction import Observed
+from gmcrf.potentials.features import NUMBERED, Feature, Field, positive, word
+
+
+@dataclass(frozen=True, repr=False)
+class Candidates(Feature):
+    key: Field
+    min_count: int | None
+    lexicon: tuple[tuple[str, tuple[Any, ...]], ...]
+
+    @property
+    def times(self) -> tuple[Field]:
+        """The keys are numbered apart from the template's attributes, as a feature of labels' are."""
+        return (self.key,)
+
+    def __repr__(self) -> str:
+        return f"candidates({self.key!r}, min_count={self.min_count})"
+
+
+def candidates(
+    key: Field = word, min_count: int | None = 10, lexicon: Mapping[str, Iterable[Any]] | None = None
+) -> Candidates:
+    """Among the features of Nodes: a word with `min_count` labelled occurrences may have only the labels of those.
+
+    A word in the `lexicon` may have the labels there and any from training, however rare it is. With a
+    `min_count` of None, no other word is limited.
+    """
+    if not isinstance(key, Field):
+        raise TypeError(f"the key must be one field, such as word.lower() or column('word'), not {key!r:.40}")
+    if not isinstance(lexicon, Mapping | None) or not all(isinstance(text, str) for text in lexicon or ()):
+        raise TypeError("the lexicon must be a dict from words to their labels")
+    entries = ((text, [labels] if isinstance(labels, str) else labels) for text, labels in (lexicon or {}).items())
+    listed = tuple((text, tuple(sorted(labels, key=repr))) for text, labels in entries)
+    return Candidates(key, None if min_count is None else positive(min_count, "min_count"), listed)
+
+
+@dataclass(eq=False)
+class Shortlists(Cached):
+    """A potential without weights. Word a has had `lengths[a]` states, and if `limited[a]` may have no others.
+
+    Rare words are kept too, with their `counts` of labelled occurrences, for more training to add to.
+    """
+
+    number: int
+    vocabulary: Any  # Strings
+    lengths: Array
+    states: Array
+    counts: Array
+    limited: Array
+    size = 0
+
+    @classmethod
+    def of(cls, number: int, feature: Candidates, layer: Labels, counts: Any) -> Self:
+        """From a census's Counts of the keys, whose vocabulary gains the lexicon's words."""
+        vocabulary = counts.vocabulary
+        names = [NUMBERED + b"0=" + text.encode("utf-8", "surrogatepass") for text, _ in feature.lexicon]
+        given = feature_dicts.read([names], vocabulary, True, str)[1].tolist()
+        states_of: dict[Any, list[int]] = {}
+        for state, label in enumerate(layer.by_state):
+            states_of.setdefault(label, []).append(state)
+        entries = zip(given, feature.lexicon)
+        more = [(a, state) for a, (_, labels) in entries for label in labels for state in states_of.get(label, ())]
+        owners, states = np.concatenate([[counts.owners, counts.cells], np.array(more, int).reshape(-1, 2).T], axis=1)
+
+        labelled = np.bincount(counts.owners, counts.pair_counts, len(vocabulary))  # a set of labels counts for each
+        labelled[: len(counts.occurrences)] = np.minimum(labelled[: len(counts.occurrences)], counts.occurrences)
+        limited = labelled >= (feature.min_count or np.inf)
+        limited[owners[len(counts.owners) :]] = True
+        owners, states = _distinct(*_whole_kinds(layer, owners, states))
+        lengths = np.bincount(owners, minlength=len(vocabulary))
+        return cls(number, vocabulary, *(array.astype(np.int32) for array in (lengths, states, labelled)), limited)
+
+    @cached_property
+    def _lists(self) -> tuple[Offsets, Array]:
+        """Each word's start in `states`, and its length or 0 if it is free. The last entries serve unknown words."""
+        return offsets_from(self.lengths), np.append(self.lengths * self.limited, 0)
+
+    def _lengths(self, observed: Observed) -> Array:
+        return self._lists[1].take(observed.nested[self.number].attributes.ids)
+
+    def needed(self, observed: Observed) -> Observed:
+        """Without the attributes of tokens that have one candidate: their scores would change no probability."""
+        if observed.attributes is None:
+            return observed
+        starts, ids, _ = observed.attributes
+        ids = ids[: starts[-1]] | -(self._lengths(observed) == 1).view(np.int8).repeat(np.diff(starts))
+        return observed._replace(attributes=observed.attributes._replace(ids=ids))
+
+    def compile(self, observed: Observed) -> Any:
+        starts, lengths = self._lists[0].take(observed.nested[self.number].attributes.ids), self._lengths(observed)
+        return offsets_from(lengths), self.states[ranges(starts, lengths)]
+
+    def prepare(self, weights: Array) -> None: ...
+
+    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+        keep_only(table, *design)
+
+    def start_gradient(self, gradient: Array) -> None: ...
+
+    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None: ...
+
+    def finish_gradient(self, running: Any, gradient: Array) -> None: ...
+
+    def kept(self, chosen: Array) -> Self:
+        return self
+
+    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
+        return [], np.empty(0, int), None
+
+
+def _distinct(owners: Array, states: Array) -> tuple[Array, Array]:
+    """In order."""
+    return np.divmod(np.unique(owners.astype(np.int64) << 31 | states), 1 << 31)
+
+
+def _whole_kinds(layer: Labels, owners: Array, states: Array) -> tuple[Array, Array]:
+    """Under a span scheme a word may take any part in a span of a type that it has had, so that every sentence has a
+    labelling. A type that no lone token can have brings one along that a lone token can.
+    """
+    if (recoding := layer.recoding) is None:
+        return owners, states
+    kind_of = recoding.kind_of + 1  # O is 0
+    lone = kind_of[recoding.allowed_start & recoding.allowed_end]
+    needy = owners[~np.isin(kind_of[states], lone)]
+    owners, kinds = _distinct(np.append(owners, needy), np.append(kind_of[states], np.full(len(needy), lone.min())))
+    sizes = np.bincount(kind_of)
+    members = ranges(offsets_from(sizes)[kinds], sizes[kinds])
+    return owners.repeat(sizes[kinds]), np.argsort(kind_of, kind="stable")[members]
