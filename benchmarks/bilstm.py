@@ -46,7 +46,9 @@ def accuracy(name, **params):
     began = time.process_time()
     model.fit(*train)
     seconds = time.process_time() - began
-    scores = [f"{100 * gmcrf.evaluate(part[1], model.predict(part[0]))['f1']:.2f}" if part else "" for part in (dev, test)]
+    scores = [
+        f"{100 * gmcrf.evaluate(part[1], model.predict(part[0]))['f1']:.2f}" if part else "" for part in (dev, test)
+    ]
     print(f"| {name} | {' | '.join(scores)} | {seconds:.0f} s |", flush=True)
 
 
