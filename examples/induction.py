@@ -41,14 +41,14 @@ def best_conjunctions(model, X, y):
     unsure = np.flatnonzero(p[is_gold] < SURE)
     gains = is_gold[unsure, :, None] * WEIGHTS - np.log1p(p[unsure, :, None] * np.expm1(WEIGHTS))
 
-    places, present = defaultdict(list), defaultdict(list)
+    places, present = defaultdict(list), defaultdict(list)  # of candidates, and of the model's features
     for place, token in enumerate(tokens[t] for t in unsure):
         for i, feature in enumerate(token):
             present[feature].append(place)
             for atom in token[: min(i, ATOMS)]:
                 places[feature, atom].append(place)
 
-    def gain(own):  # each label takes its best weight, or none
+    def gain(own):  # each label takes its best weight after the penalty, or none
         return (gains[own, ...].sum(axis=0) - C2 * WEIGHTS**2).max(axis=1, initial=0).sum()
 
     # Of those that hold at the same tokens, only the first counts, and only if no feature does so already.

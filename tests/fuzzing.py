@@ -127,6 +127,7 @@ KINDS = {
         f"roles-{name}": lambda text=text, name=name: corpus(text, f".{name}", "--task roles")
         for name, text in samples.ROLES.items()
     },
+    "parse": lambda: corpus(samples.BRACKETS, ".parse", "--task parse"),
     "xml": lambda: corpus(samples.XML, ".xml", "--task nodes --label slot"),
     "html": lambda: corpus(samples.HTML, ".html", "--task nodes --label slot"),
     "inline": lambda: corpus(samples.INLINE, ".text"),
@@ -145,6 +146,7 @@ KINDS = {
     "model": lambda: model(samples.COLUMNS, ".txt"),
     "resealed-chain": lambda: model(samples.COLUMNS, ".txt"),
     "resealed-skip": lambda: model(samples.COLUMNS, ".doc", "--structure skip"),
+    "resealed-parser": lambda: model(samples.BRACKETS, ".parse", "--task parse"),
     "resealed-tree": lambda: model(samples.BRACKETS, ".trees", "--task nodes --structure triangles"),
 }
 

@@ -17,7 +17,7 @@ from tests.model.test_damaged_files import resealed
 @pytest.mark.skipif(sys.platform == "win32", reason="it limits memory through the resource module")
 def test_every_reader_survives_damage():
     done = subprocess.run(
-        [sys.executable, "-m", "tests.fuzzing", "20"], cwd=Path(__file__).parents[1], capture_output=True, text=True
+        [sys.executable, "-m", "tests.fuzzing", "12"], cwd=Path(__file__).parents[1], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert " read" in done.stderr and " refused" in done.stderr

@@ -27,13 +27,13 @@ class Confusion(dict[str, Counter[str]]):
 
     @classmethod
     def of_spans(cls, gold: Iterable[tuple[Any, ...]], predicted: Iterable[tuple[Any, ...]]) -> Self:
-        """Each span is its place, and then its label. One place may hold several."""
-        true, found = set(gold), set(predicted)
-        pairs = Counter((str(span[-1]),) * 2 for span in true & found)
+        """Each span is its place, and then its label. One place may hold several, even of one label."""
+        true, found = Counter(gold), Counter(predicted)
+        pairs = Counter((str(span[-1]),) * 2 for span in (true & found).elements())
         guesses: dict[Any, list[str]] = {}
-        for span in sorted(found - true, key=repr):
+        for span in sorted((found - true).elements(), key=repr):
             guesses.setdefault(span[:-1], []).append(str(span[-1]))
-        for span in sorted(true - found, key=repr):
+        for span in sorted((true - found).elements(), key=repr):
             pairs[str(span[-1]), (guesses.get(span[:-1]) or [NONE]).pop()] += 1
         pairs.update((NONE, label) for left in guesses.values() for label in left)
         return cls.of(pairs.items())

@@ -140,6 +140,8 @@ def _table(
 
 def report(scores: Mapping[str, Any], confusion: bool = False) -> str:
     """The result of `evaluate` as a table, in per cent."""
+    if confusion and "confusion" not in scores:
+        raise DataError("--confusion: this task has no such table")
     rows: list[list[Any]] = [["type" if scores["scheme"] else "label", *_FRACTIONS, *_COUNTS]]
     for name, row in [*scores["labels"].items(), ("overall", scores)]:
         percentages = [f"{100 * row[key]:.2f}" for key in _FRACTIONS]

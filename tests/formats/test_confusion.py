@@ -40,8 +40,8 @@ def test_spans_are_matched_by_extent(seed):
 
 
 def test_a_place_may_hold_several_spans():
-    table = Confusion.of_spans([(0, "a"), (0, "b"), (0, "c")], [(0, "a"), (0, "d")])
-    assert cells(table) == {("a", "a"): 1, ("b", "d"): 1, ("c", NONE): 1}
+    table = Confusion.of_spans([(0, "a"), (0, "b"), (0, "c")], [(0, "a"), (0, "d"), (1, "e"), (1, "e")])
+    assert cells(table) == {("a", "a"): 1, ("b", "d"): 1, ("c", NONE): 1, (NONE, "e"): 2}
     assert table["a"]["b"] == table["z"]["a"] == 0
 
 
