@@ -11,7 +11,8 @@ from gmcrf.cli import options
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 PAIRS = ["seen", "all", "all-states", "all-transitions"]
-OF_TAGGING = ("template", "emitter", "vectors", "max_length", "inputs", "labels", "unknown", "either", "format")
+OF_MODEL = ("template", "emitter", "vectors", "max_length", "candidates")
+OF_TAGGING = (*OF_MODEL, "inputs", "labels", "unknown", "either", "format")
 
 
 @click.command()
@@ -41,6 +42,7 @@ OF_TAGGING = ("template", "emitter", "vectors", "max_length", "inputs", "labels"
 @click.option("--tune", is_flag=True, help="Search for the best c1 and c2, or for the one that is not given.")
 @click.option("--pairs", type=click.Choice(PAIRS), help="Which (feature, label) pairs get weights.")
 @click.option("--min-count", type=COUNT, metavar="N", help="Drop features that occur less often.")
+@click.option("--candidates", type=COUNT, metavar="N", help="Limit words seen N times to the labels that they had.")
 @click.option("--scheme", metavar="NAME", help="auto, plain, IOB2, ...  [default: auto; plain with --template]")
 @click.option("--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive or arow.")
 @click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="[default: 0]")

@@ -23,6 +23,7 @@ from gmcrf.inference.spans import SpanReader
 from gmcrf.inference.transitions import side_by_side
 from gmcrf.model.cliques import Cliques
 from gmcrf.potentials.base import Block, Cached, Potential, Scorer, Shape
+from gmcrf.potentials.candidates import Shortlists
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.extraction import Extractor, Numbering, Observed
 from gmcrf.potentials.features import constants
@@ -114,6 +115,7 @@ def _numbering(potentials: list[Potential], features: Sequence[Any]) -> Numberin
         for n, feature in enumerate(features)
         if hasattr(feature, "times")
     }
+    nested |= {p.number: Numbering(p.vocabulary) for p in potentials if isinstance(p, Shortlists)}
     return Numbering(vocabulary, sizes, nested)
 
 

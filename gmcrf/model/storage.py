@@ -65,6 +65,8 @@ KINDS = {
     "xpath": (1, "potentials.xpath", "Expression"),
     "forbidden": (1, "potentials.label_features", "Forbidden"),
     "constraint": (1, "potentials.constraints", "Constraint"),
+    "candidates": (1, "potentials.candidates", "Candidates"),
+    "shortlists": (1, "potentials.candidates", "Shortlists"),
     "field": (1, "potentials.features", "Field"),
     "conjunction": (1, "potentials.features", "Conjunction"),
     "pattern": (1, "potentials.features", "Pattern"),

@@ -12,7 +12,8 @@ from gmcrf.graph.arrays import Array
 from gmcrf.inference.labels import Labels
 from gmcrf.model.network import Network, Structure
 from gmcrf.potentials.base import Potential
-from gmcrf.potentials.census import HOT_COUNT, Counts
+from gmcrf.potentials.candidates import Shortlists
+from gmcrf.potentials.census import HOT_COUNT, Counts, shortlist_counts
 from gmcrf.potentials.constraints import Constraint
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.features import NUMBERED
@@ -118,6 +119,9 @@ def _counts(potentials: Sequence[Potential], match: Match, least: int) -> Counts
         elif isinstance(potential, Constraint):
             if (number := match.number(potential.number)) is not None:
                 counts.holds[number] = 1
+        elif isinstance(potential, Shortlists):
+            if (number := match.number(potential.number)) is not None:
+                counts.inner[number] = shortlist_counts(potential, match.states[0])
         elif not isinstance(potential, ComputedWeight) and not hasattr(potential, "carried"):
             raise DataError(f"partial_fit cannot extend a {type(potential).__name__}; use fit")
     for old, inner in tied.items():

@@ -88,6 +88,7 @@ class Scorer:
         self.shapes = shapes
         self._layouts = [(shape, _kernels.padded(shape[-1])) for shape in shapes]
         self.members = [(group, potential) for group, own in enumerate(potentials) for potential in own]
+        self._sieves = [(group, own.needed) for group, own in self.members if hasattr(own, "needed")]  # of candidates
         bounds = [0, *accumulate(potential.size for _, potential in self.members)]
         self.slices = [slice(*pair) for pair in pairwise(bounds)]
         self.size = bounds[-1]
@@ -96,6 +97,9 @@ class Scorer:
         return [(potential, vector[share]) for (_, potential), share in zip(self.members, self.slices)]
 
     def compile(self, observed: Sequence[Observed]) -> list[Any]:
+        observed = list(observed)
+        for group, needed in self._sieves:
+            observed[group] = needed(observed[group])
         return [potential.compile(observed[group]) for group, potential in self.members]
 
     def prepare(self, weights: Array) -> list[Any]:

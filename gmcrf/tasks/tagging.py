@@ -17,11 +17,12 @@ from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Column, Sequences
 from gmcrf.inference.evidence import copies
 from gmcrf.inference.posterior import check_possible
-from gmcrf.model.cliques import Cliques
+from gmcrf.model.cliques import Cliques, Nodes
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
 from gmcrf.model.parts import parts_of
 from gmcrf.model.structures import Skip
+from gmcrf.potentials.candidates import candidates as word_candidates
 from gmcrf.potentials.features import Field, Given
 from gmcrf.potentials.vectors import WordVectors
 from gmcrf.threads import each, streamed, thread_count
@@ -35,6 +36,7 @@ def tagger(
     structure: str = "chain",
     emitter: str | None = None,
     max_length: int | None = None,
+    candidates: int | None = None,
     **params: Any,
 ) -> CRF:
     """The CRF that `gmcrf train` fits. `templates` replace the built-in features and the settings for those.
@@ -42,6 +44,7 @@ def tagger(
     The `structure` "skip" also joins repeated capitalised words, and needs whole documents as its sequences.
     The `structure` "segments" also scores whole spans, of up to `max_length` tokens.
     The `emitter` "bilstm" replaces the built-in features with a network, beside any `templates`.
+    A word that occurs `candidates` times may have only the labels that it had.
     """
     if structure not in ("chain", "skip", "segments"):
         raise ValueError(f'structure must be "chain", "skip" or "segments", not {structure!r}')
@@ -52,6 +55,8 @@ def tagger(
         joins.append(segments(max_length))
     elif max_length is not None:
         raise ValueError("a maximum length is only for the structure segments")
+    if candidates is not None:
+        joins.append(Nodes(word_candidates(min_count=candidates)))
     if emitter is not None:
         from gmcrf.tasks.neural import emitter_named
 

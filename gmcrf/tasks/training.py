@@ -25,6 +25,7 @@ def train_tagger(
     emitter: str | None,
     vectors: str | None,
     max_length: int | None,
+    candidates: int | None,
     unknown: str | None,
     either: str | None,
     **how: Any,
@@ -34,7 +35,7 @@ def train_tagger(
     model = None
     if earlier is not None:
         fixed = {"structure": structure, "template": template, "emitter": emitter, "vectors": vectors}
-        model = _continued(earlier, reading, **fixed, **{"max-length": max_length})
+        model = _continued(earlier, reading, **fixed, candidates=candidates, **{"max-length": max_length})
         if model.layout_ is not None and (layout := layout_of(model)).width:
             inputs, label = ",".join(map(str, layout.inputs)), "+".join(map(str, layout.label))
             reading = replace(reading, inputs=reading.inputs or inputs, label=reading.label or label)
@@ -50,8 +51,9 @@ def train_tagger(
     if model is not None:
         return fit(model.set_params(**params), *data)
     beyond_chain = structure in ("skip", "segments")
-    own = reading.templates(template, data[0], vectors=vectors, structure=beyond_chain, emitter=emitter)
-    return fit(tagger(own, vectors, structure or "chain", emitter, max_length, **params), *data)
+    of_words = {"vectors": vectors, "structure": beyond_chain, "emitter": emitter, "candidates": candidates}
+    own = reading.templates(template, data[0], **of_words)
+    return fit(tagger(own, vectors, structure or "chain", emitter, max_length, candidates, **params), *data)
 
 
 def _continued(path: str, reading: Reading, **fixed: Any) -> CRF:
