@@ -2,6 +2,7 @@
 
 import math
 
+from gmcrf.graph.spans import ChartScopes
 from gmcrf.model.network import Network
 from gmcrf.model.parts import parts_of
 from gmcrf.potentials.features import Field
@@ -18,6 +19,10 @@ def check_sizes(network: Network) -> None:
     for template, shape, own in zip(structure.templates, structure.shapes, network.potentials, strict=True):
         if template.scopes.arity != len(template.layers):
             raise ValueError(f"{template.name} has the wrong number of members")
+        if isinstance(template.scopes, ChartScopes):
+            from gmcrf.potentials.span_features import parts_read
+
+            list(map(parts_read, template.features))  # refuses any that cannot read a span
         for outer in own:
             potential, wanted = (outer.inner, ONE) if hasattr(outer, "inner") else (outer, shape)
             numbers = math.prod(wanted) * getattr(potential, "dimensions", 1)

@@ -60,7 +60,7 @@ class OfSpan:
     def _states(self, label: Any) -> Array:
         """Those that have it; for NONE, those that have any label."""
         table = self._layer.has_class
-        return table.any(axis=1) if label == NONE else table[:, self._layer.number_of(label, 0)]
+        return np.asarray(table.any(axis=1) if label == NONE else table[:, self._layer.number_of(label, 0)])
 
     def _without(self, label: Any) -> Array:
         mask = self.having(None)
