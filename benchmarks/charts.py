@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import deque
 
 import torch
 import torch_struct
@@ -23,8 +24,17 @@ def with_gradient(log_partition, scores):
     return work
 
 
+def steady(work, seconds=0.1):
+    """(the least seconds a call in three runs of calls, a result). Slow work gets one run."""
+    once, result = timed(work)
+    if once > 5 * seconds:
+        return timed(work)
+    calls = max(1, int(seconds / once))
+    return timed(lambda: deque((work() for _ in range(calls)), 1), 3)[0] / calls, result
+
+
 def compare(name, ours, theirs, pooled=lambda marginals: marginals):
-    (our_time, found), (their_time, expected) = timed(ours, 7), timed(theirs, 3)
+    (our_time, found), (their_time, expected) = steady(ours), steady(theirs)
     torch.testing.assert_close(found[0], expected[0], rtol=1e-5, atol=1e-4)
     torch.testing.assert_close(found[1], pooled(expected[1]), rtol=0, atol=1e-3)
     row(name, our_time, their_time)

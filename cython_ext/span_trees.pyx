@@ -5,25 +5,28 @@ With e[w, i] the sum of exp(score) over the labels of the span of w words from w
     inside[w, i] = (FLOOR + e[w, i] sum over k of f[w, k] inside[k, i] inside[w - k, i + k]) / norm[w]
 
 All spans of one width share a scale, so the cubic loop has no exponential and runs along i in whole vectors of
-float64. f[w, k] <= 1 brings the splits to one scale. The outside pass is the derivative of log Z.
+float64. f[w, k] <= 1 brings the splits to one scale. Scales are powers of two, which take no logarithm. The outside
+pass is the derivative of log Z. It leaves a note of two numbers for each span, from which the marginals of its labels
+are made later: share * exp(score - top).
 
-FLOOR exceeds whatever underflows, so its derivative bounds the error. A sentence whose bound is not negligible is
-left untouched and gets NaN for log Z, to be redone in log space.
+FLOOR exceeds whatever underflows, so its derivative bounds the error. A sentence whose bound is not negligible, or
+which has a score that is NaN or +inf, gets NaN for log Z, to be redone in log space.
+
+Scores are either a table of spans, as in charts.pxd, or an array of (sentences, first word, last word, labels).
 """
 
 cimport numpy as cnp
 from cython cimport floating
-from libc.math cimport INFINITY, NAN, log
-from libc.string cimport memset
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, ceil, log
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport doubles, new_array
-from gmcrf._kernels.charts cimport Sentence, list_sentences
+from gmcrf._kernels.arrays cimport data_of, doubles, offsets_of
 from gmcrf._kernels.simd cimport (
-    VECTOR_BYTES, Vec, check_width, exponential, exponentiate, flush_denormals, lanes_of, load, max_of, maximum,
-    restore_mode, scratch, splat, store, sum_of,
+    VECTOR_BYTES, Vec, exponential, flush_denormals, if_less, lanes_of, largest, load, max_of, maximum, restore_mode,
+    scratch, splat, store, sum_of,
 )
-from gmcrf._kernels.tables cimport Table
 
 cnp.import_array()
 
@@ -32,172 +35,285 @@ cdef enum:
 
 cdef double FLOOR = 1e-280
 
+cdef struct Layout:
+    const int64_t* words
+    Py_ssize_t sentences, labels
+    Py_ssize_t step  # from a span's scores to the next's
+    Py_ssize_t side  # of an array; 0 for a table
+    Py_ssize_t size  # of all the scores
+
 cdef struct Chart:  # each buffer is (width, start), with zeros on both sides of a row
     Py_ssize_t length, stride
-    double* tops  # the largest score of a span's labels
-    double* sums  # of exp(score - top) over them
-    double* emit  # e / norm
+    double* sums  # of exp(score - top) over a span's labels; in the end, its share
+    double* emit  # at first top, and then e / norm
     double* inside
     double* outside  # the derivative by the sum over splits
-    double* shares  # the span's marginal / sums
     double* factors  # (width, split)
-    double* scales  # per width
-    double* norms
+    double* scales  # per width, as a power of two
+    double* inverses  # 1 / norm
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept nogil:
     return (size + LANES - 1) // LANES * LANES
 
 
-cdef inline void sum_labels(Chart chart, const floating* row, const floating* padding, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t i, w, v, lanes = lanes_of(row)
-    cdef Vec[floating] terms
-    cdef floating top
-    for i in range(chart.length):
-        for w in range(1, chart.length - i + 1):
-            terms = load(row) + load(padding)
-            for v in range(1, width // lanes):
-                terms = maximum(terms, load(row + v * lanes) + load(padding + v * lanes))
-            chart.tops[w * chart.stride + i] = max_of(terms)
-            row += width
-    row -= chart.length * (chart.length + 1) // 2 * width
-    for i in range(chart.length):
-        for w in range(1, chart.length - i + 1):
-            top, terms = chart.tops[w * chart.stride + i], splat(<floating>0)
-            for v in range(width // lanes if top > -INFINITY else 0):
-                terms = terms + exponential(load(row + v * lanes) + load(padding + v * lanes) - splat(top))
-            chart.sums[w * chart.stride + i] = sum_of(terms)
-            row += width
+cdef inline double power_of_two(double exponent) noexcept nogil:
+    cdef int64_t bits = (<int64_t>exponent + 1023) << 52 if exponent > -1023 else 0
+    memcpy(&exponent, &bits, 8)
+    return exponent
 
 
-cdef inline void share_labels(
-    Chart chart, floating* row, const floating* padding, Py_ssize_t width, double weight
+cdef inline double exponent_of(double value) noexcept nogil:
+    """Of a power of two above the value."""
+    cdef int64_t bits
+    memcpy(&bits, &value, 8)
+    return (bits >> 52 & 2047) - 1022
+
+
+cdef inline Py_ssize_t line_of(Layout at, Py_ssize_t sentence, Py_ssize_t i, Py_ssize_t span) noexcept nogil:
+    """Where the scores of the spans from word i begin."""
+    return ((sentence * at.side + i) * at.side + i if at.side else span) * at.step
+
+
+cdef inline const floating* readable(
+    Layout at, const floating* scores, Py_ssize_t place, floating* spare
 ) noexcept nogil:
-    cdef Py_ssize_t i, w, v, lanes = lanes_of(row)
-    cdef floating top, share
-    for i in range(chart.length):
-        for w in range(1, chart.length - i + 1):
-            top, share = chart.tops[w * chart.stride + i], chart.shares[w * chart.stride + i] * weight
-            top = top if top > -INFINITY else 0
-            for v in range(width // lanes):
-                store(
-                    row + v * lanes,
-                    splat(share) * exponential(load(row + v * lanes) + load(padding + v * lanes) - splat(top)),
-                )
-            row += width
+    """A row is read in whole vectors, so one near the end is copied first."""
+    if place + at.labels + lanes_of(scores) <= at.size:
+        return scores + place
+    return <floating*>memcpy(spare, scores + place, at.labels * sizeof(floating))
 
 
-cdef double inside(Chart chart) noexcept nogil:
+cdef inline Vec[floating] tail_of(const floating* last, const floating* is_label) noexcept nogil:
+    """A row's last vector, with -inf past its labels."""
+    return if_less(splat(<floating>0), load(is_label), load(last), splat(<floating>-INFINITY))
+
+
+cdef inline void sum_labels(
+    Layout at, Chart chart, const floating* scores, Py_ssize_t place, Py_ssize_t i, floating* notes, floating* spare
+) noexcept nogil:
+    """For the spans from word i. `spare` starts with one vector that is positive at the last labels of a row."""
+    cdef Py_ssize_t w, v, lanes = lanes_of(scores), whole = (at.labels - 1) // lanes
+    cdef const floating* row
+    cdef Vec[floating] terms, top
+    for w in range(chart.length - i):
+        row = readable(at, scores, place + w * at.step, spare + lanes)
+        terms = tail_of(row + whole * lanes, spare)
+        for v in range(whole):
+            terms = maximum(terms, load(row + v * lanes))
+        chart.emit[(w + 1) * chart.stride + i] = notes[2 * w] = max_of(terms)
+    for w in range(chart.length - i):
+        row = readable(at, scores, place + w * at.step, spare + lanes)
+        notes[2 * w] = notes[2 * w] if notes[2 * w] > -INFINITY else 0
+        top = splat(notes[2 * w])
+        terms = exponential(tail_of(row + whole * lanes, spare) - top)
+        for v in range(whole):
+            terms = terms + exponential(load(row + v * lanes) - top)
+        chart.sums[(w + 1) * chart.stride + i] = sum_of(terms)
+
+
+cdef inline Vec[double] products(
+    Py_ssize_t count, const double* f, Py_ssize_t f_step, const double* a, Py_ssize_t a_step,
+    const double* b, Py_ssize_t b_step,
+) noexcept nogil:
+    """The sum of f * a * b, in two halves to hide the latency of adding."""
+    cdef Vec[double] even = splat(0.0), odd = splat(0.0)
+    for _ in range(count // 2):
+        even = even + splat(f[0]) * load(a) * load(b)
+        odd = odd + splat(f[f_step]) * load(a + a_step) * load(b + b_step)
+        f, a, b = f + 2 * f_step, a + 2 * a_step, b + 2 * b_step
+    return even + odd + splat(f[0]) * load(a) * load(b) if count % 2 else even + odd
+
+
+cdef inline double inside(Chart chart) noexcept nogil:
     cdef Py_ssize_t w, v, i, k, count, n = chart.length, stride = chart.stride
     cdef double* emit
     cdef double* factors
     cdef double* row
-    cdef double scale, inverse
+    cdef double scale
     cdef Vec[double] total, most
     for w in range(1, n + 1):
-        count = n - w + 1
+        count, emit = n - w + 1, chart.emit + w * stride
+        store(emit + count, splat(<double>-INFINITY))
+        scale = largest(emit, padded(count)) * M_LOG2E
+        if not -1e9 < scale < 1e9:  # rounding would spoil the subtraction
+            if scale != -INFINITY:
+                return NAN
+            scale = -1e12
+        chart.scales[w] = ceil(scale)
+        for v in range(padded(count) // LANES):
+            total = exponential(load(emit + v * LANES) - splat(chart.scales[w] * M_LN2))
+            store(emit + v * LANES, total * load(chart.sums + w * stride + v * LANES))
+    for w in range(1, n + 1):
+        count, scale, most = n - w + 1, 0 if w == 1 else -INFINITY, splat(FLOOR)
         emit, factors, row = chart.emit + w * stride, chart.factors + w * stride, chart.inside + w * stride
-        for i in range(padded(count)):
-            emit[i] = chart.tops[w * stride + i] if i < count else -INFINITY
-        scale = exponentiate(emit, padded(count))
-        if w > 1:
-            for k in range(padded(w)):
-                factors[k] = chart.scales[k] + chart.scales[w - k] if 0 < k < w else -INFINITY
-            scale += exponentiate(factors, padded(w))
-        most = splat(FLOOR)
+        for k in range(1, w // 2 + 1):
+            scale = max(scale, chart.scales[k] + chart.scales[w - k])
+        for k in range(1, w // 2 + 1):
+            factors[k] = factors[w - k] = power_of_two(chart.scales[k] + chart.scales[w - k] - scale)
         for v in range(padded(count) // LANES):
             i = v * LANES
-            total = splat(<double>(w == 1))
-            for k in range(1, w):
-                total = total + splat(factors[k]) * load(chart.inside + k * stride + i) * load(
-                    chart.inside + (w - k) * stride + i + k
-                )
-            store(emit + i, load(emit + i) * load(chart.sums + w * stride + i))
+            total = splat(<double>(w == 1)) + products(
+                w - 1, factors + 1, 1, chart.inside + stride + i, stride, row - stride + i + 1, 1 - stride
+            )
             store(row + i, total * load(emit + i) + splat(FLOOR))
             most = maximum(most, load(row + i))
-        chart.norms[w] = max_of(most)
-        chart.scales[w], inverse = scale + log(chart.norms[w]), 1 / chart.norms[w]
+        chart.scales[w] += scale + exponent_of(max_of(most))
+        chart.inverses[w] = power_of_two(-exponent_of(max_of(most)))
         for v in range(padded(count) // LANES):
-            i = v * LANES
-            store(row + i, load(row + i) * splat(inverse))
-            store(emit + i, load(emit + i) * splat(inverse))
-    return chart.scales[n]
+            store(row + v * LANES, load(row + v * LANES) * splat(chart.inverses[w]))
+            store(emit + v * LANES, load(emit + v * LANES) * splat(chart.inverses[w]))
+    return chart.scales[n] * M_LN2 + log(chart.inside[n * stride])
 
 
-cdef double outside(Chart chart) noexcept nogil:
+cdef inline double outside(Chart chart) noexcept nogil:
     """Returns the bound on the relative error."""
-    cdef Py_ssize_t w, v, i, k, at, n = chart.length, stride = chart.stride
-    cdef Vec[double] as_left, as_right, by_floor
-    cdef double bound = 0
-    cdef double[LANES] first
-    for k in range(LANES):
-        first[k] = k == 0
+    cdef Py_ssize_t w, v, i, at, n = chart.length, stride = chart.stride
+    cdef const double* factors
+    cdef Vec[double] total, by_floor = splat(0.0)
+    cdef double[LANES] root
+    for v in range(LANES):
+        root[v] = 0 if v else 1 / chart.inside[n * stride]
     for w in range(n, 0, -1):
-        by_floor = splat(0.0)
+        factors = chart.factors + (w + 1) * stride + w
         for v in range(padded(n - w + 1) // LANES):
             i = v * LANES
-            as_left, as_right, at = load(first) * splat(<double>(w == n)), splat(0.0), w * stride + i
-            for k in range(1, n - w - i + 1):  # the sibling's width
-                as_left = as_left + splat(chart.factors[(w + k) * stride + w]) * load(
-                    chart.outside + at + k * stride
-                ) * load(chart.inside + k * stride + i + w)
-            for k in range(1, min(i + LANES, n - w + 1)):
-                as_right = as_right + splat(chart.factors[(w + k) * stride + w]) * load(
-                    chart.outside + at + k * stride - k
-                ) * load(chart.inside + k * stride + i - k)
-            as_left = as_left + as_right
-            by_floor = by_floor + as_left
-            store(chart.outside + at, as_left * load(chart.emit + at))
-            store(chart.shares + at, as_left * load(chart.inside + at) / maximum(load(chart.sums + at), splat(1.0)))
-        bound += sum_of(by_floor) * (FLOOR / chart.norms[w])
-    return bound
+            at = w * stride + i
+            # As a left child and as a right one, over the sibling's width.
+            total = load(root) if w == n else products(
+                n - w - i, factors, stride, chart.outside + at + stride, stride, chart.inside + stride + i + w, stride
+            ) + products(
+                min(i + LANES - 1, n - w), factors, stride, chart.outside + at + stride - 1, stride - 1,
+                chart.inside + stride + i - 1, stride - 1,
+            )
+            by_floor = by_floor + total * splat(FLOOR * chart.inverses[w])
+            store(chart.outside + at, total * load(chart.emit + at))
+            store(chart.sums + at, total * load(chart.inside + at) / maximum(load(chart.sums + at), splat(0.5)))
+    return sum_of(by_floor)
 
 
-cdef int solve(
-    Table spans, floating* scores, vector[Sentence]& sentences, const double* weights, bint overwrite, double* log_z
-) except -1 nogil:
+cdef floating* spare_for(Layout at, vector[floating]& memory) except NULL nogil:
+    cdef floating* spare = scratch(memory, at.labels + 32)
+    cdef Py_ssize_t v, lanes = lanes_of(spare)
+    for v in range(lanes):
+        spare[v] = v <= (at.labels - 1) % lanes
+    return spare
+
+
+cdef int solve(Layout at, const floating* scores, floating* notes, double* log_z) except -1 nogil:
     cdef Chart chart
-    cdef Py_ssize_t s, n, size, width = spans.width
+    cdef Py_ssize_t s, i, w, n, size, span = 0
     cdef vector[double] memory
-    cdef vector[floating] padding = vector[floating](width)
+    cdef vector[floating] small
+    cdef floating* spare = spare_for(at, small)
     cdef double* start
-    cdef floating* rows
     cdef unsigned mode
-    for s in range(spans.states, width):
-        padding[s] = -INFINITY
-    for s in range(<Py_ssize_t>sentences.size()):
-        n, rows, log_z[s] = sentences[s].length, scores + sentences[s].span * width, 0
+    for s in range(at.sentences):
+        n, log_z[s] = at.words[s + 1] - at.words[s], 0
         if not n:
             continue
         chart.length, chart.stride = n, padded(n) + LANES
         size = (n + 1) * chart.stride
-        start = scratch(memory, 7 * size + 2 * chart.stride)
-        chart.inside, chart.outside, chart.sums, chart.tops = start, start + size, start + 2 * size, start + 3 * size
-        chart.emit, chart.shares, chart.factors = start + 4 * size, start + 5 * size, start + 6 * size
-        chart.scales, chart.norms = start + 7 * size, start + 7 * size + chart.stride
+        start = scratch(memory, 5 * size + 2 * chart.stride)
+        chart.inside, chart.outside, chart.sums, chart.emit = start, start + size, start + 2 * size, start + 3 * size
+        chart.factors, chart.scales, chart.inverses = start + 4 * size, start + 5 * size, start + 5 * size + n + 1
         memset(start, 0, 3 * size * sizeof(double))
         mode = flush_denormals()
-        sum_labels(chart, rows, padding.data(), width)
+        for i in range(n):
+            sum_labels(at, chart, scores, line_of(at, s, i, span), i, notes + 2 * span, spare)
+            span += n - i
         log_z[s] = inside(chart)
         if not (-INFINITY < log_z[s] < INFINITY and outside(chart) < 1e-15):
             log_z[s] = NAN
-        elif overwrite:
-            share_labels(chart, rows, padding.data(), width, weights[s] if weights else 1)
+        span -= n * (n + 1) // 2
+        for i in range(n):
+            for w in range(1, n - i + 1):
+                notes[2 * span + 1] = chart.sums[w * chart.stride + i]
+                span += 1
         restore_mode(mode)
     return 0
 
 
-def marginals(Table spans not None, words, weights, bint overwrite):
-    """Each sentence's log Z, or NaN. With `overwrite`, the table gets the marginals, times `weights`."""
-    cdef vector[Sentence] sentences
-    list_sentences(sentences, spans, words)
-    check_width(spans.width)
-    cdef const double* weight = <const double*>NULL if weights is None else doubles(weights, sentences.size())
-    log_z = new_array(cnp.NPY_FLOAT64, sentences.size())
-    cdef double* out = doubles(log_z, 0)
+cdef int write(
+    Layout at, const floating* scores, const floating* notes, const double* log_z, const double* weights, floating* out
+) except -1 nogil:
+    """A row's last vector may spill into what follows it, so all is written in order."""
+    cdef Py_ssize_t s, i, w, v, n, place, done = 0, span = 0, lanes = lanes_of(out), whole = (at.labels - 1) // lanes
+    cdef vector[floating] small
+    cdef floating* spare = spare_for(at, small)
+    cdef const floating* row
+    cdef floating* target
+    cdef Vec[floating] top, share
+    cdef unsigned mode = flush_denormals()
+    for s in range(at.sentences):
+        n = at.words[s + 1] - at.words[s]
+        for i in range(n):
+            place = line_of(at, s, i, span)
+            if at.side:
+                memset(out + done, 0, (place - done) * sizeof(floating))
+            for w in range(n - i if log_z[s] == log_z[s] else 0):
+                row = readable(at, scores, place, spare + lanes)
+                target = out + place if row == scores + place else spare + lanes
+                top = splat(notes[2 * (span + w)])
+                share = splat(notes[2 * (span + w) + 1] * <floating>(weights[s] if weights else 1))
+                for v in range(whole):
+                    store(target + v * lanes, share * exponential(load(row + v * lanes) - top))
+                store(target + whole * lanes, share * exponential(tail_of(row + whole * lanes, spare) - top))
+                if target != out + place:
+                    memcpy(out + place, target, at.labels * sizeof(floating))
+                place += at.step
+            done, span = place, span + n - i
+    if at.side:
+        memset(out + done, 0, (at.size - done) * sizeof(floating))
+    restore_mode(mode)
+    return 0
+
+
+cdef Py_ssize_t lay_out(Layout* at, scores, Py_ssize_t labels, words) except -1:
+    """Returns the number of spans."""
+    cdef Py_ssize_t s, n, spans = 0, axes = scores.ndim
+    at.words, at.sentences, at.labels = offsets_of(words, 1 << 31), len(words) - 1, labels
+    at.step, at.side, at.size = scores.shape[axes - 1], scores.shape[1] if axes == 4 else 0, scores.size
+    for s in range(at.sentences):
+        n = at.words[s + 1] - at.words[s]
+        spans += n * (n + 1) // 2
+        if axes == 4 and n > at.side:
+            raise ValueError("a sentence is longer than the scores")
+    is_table = scores.shape == (spans, at.step) and not at.step * scores.itemsize % VECTOR_BYTES
+    if not (is_table or scores.shape == (at.sentences, at.side, at.side, labels)) or not 0 < labels <= at.step:
+        raise ValueError("the scores do not describe these spans")
+    return spans
+
+
+def sums(scores, Py_ssize_t labels, words, log_z):
+    """Fill `log_z`, with NaN where a sentence is to be redone. Returns the notes that `marginals` needs."""
+    cdef Layout at
+    cdef cnp.npy_intp size = 2 * lay_out(&at, scores, labels, words)
+    cdef int kind = cnp.NPY_FLOAT64 if scores.itemsize == 8 else cnp.NPY_FLOAT32
+    notes = cnp.PyArray_EMPTY(1, &size, kind, 0)
+    cdef void* source = data_of(scores, kind, 0)
+    cdef void* noted = data_of(notes, kind, 0)
+    cdef double* totals = doubles(log_z, at.sentences)
     with nogil:
-        if spans.is_double:
-            solve(spans, <double*>spans.dense_data, sentences, weight, overwrite, out)
+        if kind == cnp.NPY_FLOAT64:
+            solve(at, <double*>source, <double*>noted, totals)
         else:
-            solve(spans, <float*>spans.dense_data, sentences, weight, overwrite, out)
-    return log_z
+            solve(at, <float*>source, <float*>noted, totals)
+    return notes
+
+
+def marginals(scores, Py_ssize_t labels, words, log_z, notes, weights, out):
+    """Write the marginals, times `weights`, of the sentences whose log Z is not NaN. A table may be its own `out`."""
+    cdef Layout at
+    cdef Py_ssize_t spans = lay_out(&at, scores, labels, words)
+    cdef int kind = cnp.NPY_FLOAT64 if scores.itemsize == 8 else cnp.NPY_FLOAT32
+    cdef void* source = data_of(scores, kind, 0)
+    cdef void* noted = data_of(notes, kind, 2 * spans)
+    cdef void* target = data_of(out, kind, at.size)
+    cdef const double* totals = doubles(log_z, at.sentences)
+    cdef const double* weight = <const double*>NULL if weights is None else doubles(weights, at.sentences)
+    with nogil:
+        if kind == cnp.NPY_FLOAT64:
+            write(at, <double*>source, <double*>noted, totals, weight, <double*>target)
+        else:
+            write(at, <float*>source, <float*>noted, totals, weight, <float*>target)

@@ -27,9 +27,9 @@ def longest_sentence(states: int, grammar: Productions | None) -> int:
 
 
 def check_lengths(words: Offsets, states: int, grammar: Productions | None, first: int = 0) -> None:
-    lengths, limit = words[1:] - words[:-1], longest_sentence(states, grammar)
-    for i in np.flatnonzero(lengths > limit):
-        raise DataError(f"sequence {first + i} has {lengths[i]:,} words, past the chart's limit of {limit:,}")
+    if words[-1] > (limit := longest_sentence(states, grammar)):
+        for i in np.flatnonzero((lengths := words[1:] - words[:-1]) > limit):
+            raise DataError(f"sequence {first + i} has {lengths[i]:,} words, past the chart's limit of {limit:,}")
 
 
 class TreeChart:
@@ -79,9 +79,12 @@ class TreeChart:
         return np.tile(cliques, 2), np.concatenate([states, np.full_like(states, self.states)])
 
 
-def span_sums(spans: Any, words: Offsets, weights: Array | None, overwrite: bool) -> Array:
-    """Log Z of trees whose spans are labelled independently. With `overwrite`, the table gets the marginals."""
-    log_z = _kernels.span_trees.marginals(spans, words, weights, overwrite)
+def _span_sums(spans: Any, words: Offsets, weights: Array | None, overwrite: bool) -> Array:
+    """For trees whose spans are labelled independently."""
+    arguments = spans.own(), spans.states, words, (log_z := np.empty(len(words) - 1))
+    notes = _kernels.span_trees.sums(*arguments)
+    if overwrite:
+        _kernels.span_trees.marginals(*arguments, notes, weights, spans.dense)
     if np.isnan(log_z).any():
         log_charts.marginals(*_with_free_grammar(spans, words), weights, overwrite, log_z)
     return log_z
@@ -103,19 +106,19 @@ class CKY(ChartEngine):
         if chart.grammar is None:
             return _with_free_grammar(tables[0], chart.words)
         if chart.with_ends:
-            _kernels.span_tables.ends(tables[0], *tables[2:], chart.words, False)
+            _kernels.span_ends.ends(tables[0], *tables[2:], chart.words, False)
         return tables[0], tables[1], chart.words, chart.grammar
 
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array:
         chart = self._chart
         if chart.grammar is None:
-            return span_sums(tables[0], chart.words, weights, overwrite)
+            return _span_sums(tables[0], chart.words, weights, overwrite)
         arguments = *self._arguments(tables), weights, overwrite
         log_z = _kernels.inside_outside.marginals(*arguments)
         if np.isnan(log_z).any():
             log_charts.marginals(*arguments, log_z)
         if overwrite and chart.with_ends:
-            _kernels.span_tables.ends(tables[0], *tables[2:], chart.words, True)
+            _kernels.span_ends.ends(tables[0], *tables[2:], chart.words, True)
         return log_z
 
     def _walk(self, tables: Tables, chooser: Any) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.scopes import is_chain, runs
 from gmcrf._kernels.segment_states import Folding
-from gmcrf._kernels.tables import Table
+from gmcrf._kernels.tables import Table, aligned_zeros
 from gmcrf.errors import DataError
 from gmcrf.formats.recoding import Recoding
 from gmcrf.graph.arrays import Array, Offsets, offsets_from
@@ -21,16 +21,11 @@ from gmcrf.inference.evidence import copies
 MOST_CELLS = 1 << 28  # of one sequence's table of segments
 
 
-def longest_sequence(longest: int, labels: int) -> int:
-    return MOST_CELLS // (longest * (labels + -labels % 16))
-
-
 def check_lengths(offsets: Offsets, longest: int, labels: int, first: int = 0) -> None:
-    lengths, limit = offsets[1:] - offsets[:-1], longest_sequence(longest, labels)
-    for i in np.flatnonzero(lengths > limit):
-        raise DataError(
-            f"sequence {first + i} has {lengths[i]:,} tokens, past the limit of {limit:,} for segments of up to {longest}"
-        )
+    if offsets[-1] > (limit := MOST_CELLS // (longest * (labels + -labels % 16))):
+        for i in np.flatnonzero((lengths := np.diff(offsets)) > limit):
+            size = f"sequence {first + i} has {lengths[i]:,} tokens"
+            raise DataError(f"{size}, past the limit of {limit:,} for {labels} kinds of segment of up to {longest}")
 
 
 class SegmentChart:
@@ -45,6 +40,32 @@ class SegmentChart:
         segments = ChartGroup.of(self, "segments", (self.labels,), unread, self.offsets * self.longest)
         links = ChartGroup.of(self, "links", (self.labels, self.labels), *runs(self.offsets, 2))
         return Graph((self.labels,), [segments, links])
+
+    @cached_property
+    def edges(self) -> tuple[Array, Array]:
+        """The rows of the segments that begin a sequence, and of those that end one."""
+        offsets, longest = self.offsets, self.longest
+        sequences, extra = (np.arange(longest) < (offsets[1:] - offsets[:-1])[:, None]).nonzero()
+        return offsets[sequences] * longest + extra, (offsets[sequences + 1] - 1 - extra) * longest + extra
+
+    def tables(self, scores: Array, transitions: Array, start: Array, end: Array) -> Tables:
+        """From (tokens, longest, labels) in float32 or float64, and one table of transitions or one for each link."""
+        labels, width, is_double = self.labels, _kernels.padded(self.labels), scores.itemsize == 8
+        segments = Table(len(scores) * self.longest, (labels,), width, is_double)
+        links = Table(
+            len(scores) - np.count_nonzero(self.offsets[1:] > self.offsets[:-1]), (labels, labels), width, is_double
+        )
+        rows = segments.own()[:, :labels]
+        rows[:] = scores.reshape(-1, labels)
+        rows[self.edges[0]] += start
+        rows[self.edges[1]] += end
+        if transitions.ndim == 3:
+            links.own().reshape(-1, labels, width)[..., :labels] = transitions
+        else:
+            shared = aligned_zeros(labels, width, is_double)
+            shared[:, :labels] = transitions
+            links.set_shared(shared.ravel())
+        return [segments, links]
 
     def engine(self, graph: Graph) -> "SemiMarkov":
         return SemiMarkov(graph, self)

@@ -4,36 +4,32 @@ A tree or a segmentation is a list of (start, end, label), with `end` past the l
 some spans, which may lack their labels, and None leaves the row open.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gmcrf import _kernels
-from gmcrf._kernels.tables import Table
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, Offsets, offsets_from
-from gmcrf.graph.spans import all_ends
 from gmcrf.inference.choice import engine_for
-from gmcrf.inference.cky import TreeChart, check_lengths, span_sums
-from gmcrf.inference.evidence import Known
+from gmcrf.inference.cky import TreeChart
+from gmcrf.inference.engine import Engine, Tables
+from gmcrf.inference.evidence import Known, copies, restrict
 from gmcrf.inference.grammar import Grammar
 from gmcrf.inference.labels import DEFAULT_LAYER
 from gmcrf.inference.posterior import check_count, check_possible, ranked
 from gmcrf.inference.semi_markov import SegmentChart
 from gmcrf.inference.span_labels import Bracket, Constituents, SegmentLabels, SpanLabels, SpanMasks, one_each
-from gmcrf.nn.autograd import ONE, Inputs, attached, solved, uncompiled
+from gmcrf.nn.autograd import Inputs, attached, solved, uncompiled
 from gmcrf.nn.batches import table_fault
-from gmcrf.nn.engines import Scored, array_of, precision_of, residuals, seeded_by, spread, summed
+from gmcrf.nn.engines import Run, Scored, array_of, precision_of, residuals, seeded_by, spread, summed
 from gmcrf.nn.module import Classes, Layer, scale_of
-from gmcrf.threads import each
+from gmcrf.nn.span_sums import SpanSums, places_of
 
 Lengths: TypeAlias = Tensor | Iterable[int] | None
-BLOCK_CELLS = 1 << 17  # scores that one thread takes at a time
 
 
 class _Batch(NamedTuple):
@@ -54,7 +50,11 @@ class _ChartLayer(Layer):
         """A mask of the spans that count, over the first three axes of the scores."""
         raise NotImplementedError
 
-    def _scored(self, batch: _Batch) -> Scored:
+    def _posed(self, batch: _Batch) -> tuple[Engine, Tables]:
+        raise NotImplementedError
+
+    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+        """Each row's loss or, without gold, its log Z."""
         raise NotImplementedError
 
     def _batch(self, scores: Tensor, lengths: Lengths) -> _Batch:
@@ -76,32 +76,26 @@ class _ChartLayer(Layer):
         return tokens == second
 
     def _check_scores(self, batch: _Batch) -> None:
-        if batch.scores.numel() and not batch.scores.detach().max() < torch.inf:
-            used = torch.from_numpy(self._used(batch)).to(batch.scores.device)
-            if fault := table_fault(scores=torch.where(used[..., None], batch.scores.detach(), 0)):
+        scores = batch.scores.detach()
+        if scores.numel() and not scores.max() < torch.inf:
+            scores = torch.where(torch.from_numpy(self._used(batch)).to(scores.device)[..., None], scores, 0)
+            if fault := table_fault(scores=scores):
                 raise fault
-
-    def _checked(self, batch: _Batch) -> Scored:
-        self._check_scores(batch)
         if fault := table_fault(**dict(self.named_parameters())):
             raise fault
-        return self._scored(batch)
 
     def _known(self, batch: _Batch, gold: Iterable[Any]) -> Known:
         return batch.layer.known(one_each(gold, batch.offsets), batch.offsets)
 
-    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
-        """Each row's loss or, without gold, its log Z."""
-        scored = self._checked(batch)
-        run = partial(summed, scored.engine) if known is None else partial(residuals, scored.engine, [known])
-        return scored.differentiable(run)
+    def _log_partition(self, batch: _Batch) -> Tensor:
+        log_z = self._values(batch, None)
+        check_possible(log_z.numpy(force=True).astype(np.float64))
+        return log_z
 
     def _marginals(self, batch: _Batch) -> Tensor:
         with torch.inference_mode(False), torch.enable_grad():
             scores = batch.scores.detach().clone().requires_grad_()
-            log_z = self._values(batch._replace(scores=scores), None)
-            check_possible(array_of(log_z, torch.float64))
-            return torch.autograd.grad(log_z.sum(), scores)[0]
+            return torch.autograd.grad(self._log_partition(batch._replace(scores=scores)).sum(), scores)[0]
 
     @uncompiled
     def forward(self, scores: Tensor, gold: Iterable[Any], lengths: Lengths = None, reduction: str = "mean") -> Tensor:
@@ -117,44 +111,27 @@ class _ChartLayer(Layer):
     @uncompiled
     def log_partition(self, scores: Tensor, lengths: Lengths = None) -> Tensor:
         """Each row's log Z."""
-        log_z = self._values(self._batch(scores, lengths), None)
-        check_possible(array_of(log_z, torch.float64))
-        return log_z
+        return self._log_partition(self._batch(scores, lengths))
 
     @uncompiled
     def marginals(self, scores: Tensor, lengths: Lengths = None) -> Tensor:
         """The expected count of each labelled span, in the shape of `scores`; zeros where they are unused."""
         return attached(self._marginals(self._batch(scores, lengths)), [scores, *self.parameters()])
 
-    def _answer(self, scores: Tensor, lengths: Lengths, ask: Callable[[_Batch, Scored], Any]) -> Any:
-        batch = self._batch(scores, lengths)
-        with torch.no_grad():
-            return ask(batch, self._checked(batch))
-
     @uncompiled
     def decode(self, scores: Tensor, lengths: Lengths = None, allowed: Iterable[Any] | None = None) -> list[Any]:
         """Each row's most probable structure. `allowed` has the form of the gold."""
-
-        def best(batch: _Batch, scored: Scored) -> list[Any]:
-            tables = scored.tables()
-            if allowed is not None:
-                mask = SpanMasks(batch.layer, one_each(allowed, batch.offsets), batch.offsets)[: batch.offsets[-1]]
-                tables[0].own()[:, : mask.shape[1]][~mask] = -np.inf
-            [states], totals = scored.engine.best(tables)
-            check_possible(totals)
-            return batch.layer.spelt(states, batch.offsets)
-
-        return self._answer(scores, lengths, best)
+        engine, tables = self._posed(batch := self._batch(scores, lengths))
+        [states], totals = engine.best(tables if allowed is None else restrict(tables, [_mask(batch, allowed)]))
+        check_possible(totals)
+        return batch.layer.spelt(states, batch.offsets)
 
     @uncompiled
     def n_best(self, scores: Tensor, n: int, lengths: Lengths = None) -> list[list[tuple[list[Bracket], float]]]:
         """For each row its n most probable (structure, probability), or all that are possible."""
-
-        def listed(batch: _Batch, scored: Scored) -> list[Any]:
-            check_possible(log_z := scored.engine.log_partition(scored.tables()))
-            return ranked(scored.engine, scored.tables(), [batch.layer], n, log_z)
-
-        return self._answer(scores, lengths, listed)
+        engine, tables = self._posed(batch := self._batch(scores, lengths))
+        check_possible(log_z := engine.log_partition(copies(tables)))
+        return ranked(engine, tables, [batch.layer], n, log_z)
 
     @uncompiled
     def sample(
@@ -162,22 +139,17 @@ class _ChartLayer(Layer):
     ) -> list[list[Any]]:
         """n independent draws, each with a structure for every row."""
         check_count(n, 0)
-
-        def drawn(batch: _Batch, scored: Scored) -> list[Any]:
-            [rows] = scored.engine.sample(scored.tables(), n, seeded_by(generator))
-            return [batch.layer.spelt(states, batch.offsets) for states in rows]
-
-        return self._answer(scores, lengths, drawn)
+        engine, tables = self._posed(batch := self._batch(scores, lengths))
+        [draws] = engine.sample(tables, n, seeded_by(generator))
+        return [batch.layer.spelt(states, batch.offsets) for states in draws]
 
     @uncompiled
     def entropy(self, scores: Tensor, lengths: Lengths = None) -> Tensor:
         """Of each row, in nats."""
-
-        def measured(batch: _Batch, scored: Scored) -> Tensor:
-            check_possible(entropy := scored.engine.entropy(scored.tables()))
-            return scored.tensor(np.maximum(entropy, 0))
-
-        return attached(self._answer(scores, lengths, measured), [scores, *self.parameters()])
+        engine, tables = self._posed(self._batch(scores, lengths))
+        check_possible(entropy := engine.entropy(tables))
+        found = torch.from_numpy(np.maximum(entropy, 0)).to(scores.device, precision_of([scores]))
+        return attached(found, [scores, *self.parameters()])
 
 
 class _TreeLayer(_ChartLayer):
@@ -187,11 +159,23 @@ class _TreeLayer(_ChartLayer):
         words = np.arange(batch.scores.shape[1])
         return (words[:, None] <= words) & (words < np.diff(batch.offsets)[:, None, None])
 
+    def _scored(self, batch: _Batch) -> Scored:
+        raise NotImplementedError
+
+    def _posed(self, batch: _Batch) -> tuple[Engine, Tables]:
+        self._check_scores(batch)
+        with torch.no_grad():
+            scored = self._scored(batch)
+        return scored.engine, scored.tables()
+
+    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+        self._check_scores(batch)
+        scored = self._scored(batch)
+        return scored.differentiable(_run(scored.engine, known))
+
     def _rows(self, batch: _Batch, chart: TreeChart) -> Tensor:
         """The scores of the chart's spans."""
-        side, (first, last) = batch.scores.shape[1], all_ends(chart.by_token).T
-        rows = batch.offsets.searchsorted(first, side="right") - 1
-        places = (rows * side + first - batch.offsets[rows]) * side + last - batch.offsets[rows]
+        places, _ = places_of(np.arange(chart.by_token[-1]), batch.offsets, batch.scores.shape[1])
         return batch.scores.flatten(0, 2).index_select(0, torch.from_numpy(places).to(batch.scores.device))
 
 
@@ -212,42 +196,16 @@ class SpanCRF(_TreeLayer):
         chart = TreeChart(batch.offsets, self.num_labels, None)
         return Scored(engine_for(chart.graph()), [self._rows(batch, chart)])
 
-    def _solve(self, batch: _Batch, known: Known | None, inputs: Inputs, weights: Tensor | None) -> tuple[Tensor, Any]:
-        """Block by block, straight from the scores to their gradient."""
-        [scores], labels, offsets = inputs, self.num_labels, batch.offsets
-        check_lengths(offsets, labels, None)
-        dtype, lengths = precision_of(inputs), offsets[1:] - offsets[:-1]
-        squares, amounts = array_of(scores, dtype), spread(weights, len(scores))
-        gradient = None if weights is None else torch.empty(scores.shape, dtype=dtype, device="cpu")
-        values, spans = np.empty(len(scores)), offsets_from(lengths * (lengths + 1) // 2)
-        out, move = None if gradient is None else gradient.numpy(), _kernels.span_tables.squares
-
-        def work(rows: tuple[int, int]) -> None:
-            own, words = slice(*rows), offsets[rows[0] : rows[1] + 1] - offsets[rows[0]]
-            table = Table(spans[rows[1]] - spans[rows[0]], (labels,), _kernels.padded(labels), dtype is torch.float64)
-            if not move(table, squares[own], words, False):
-                self._check_scores(batch)
-            share = None if amounts is None else amounts[own]
-            if known is None:
-                values[own] = span_sums(table, words, share, out is not None)
-            else:
-                engine = engine_for(TreeChart(words, labels, None).graph())
-                values[own] = residuals(engine, [known.part(slice(spans[rows[0]], spans[rows[1]]))], [table], share)
-            if out is not None:
-                move(table, out[own], words, True)
-
-        cuts = np.flatnonzero(np.diff(spans * _kernels.padded(labels) // BLOCK_CELLS)) + 1
-        each(work, pairwise(sorted({0, *cuts.tolist(), len(scores)})), torch.get_num_threads())
-        found = torch.from_numpy(values).to(scores.device, dtype)
-        return found, [] if gradient is None else [gradient.to(scores.device)]
-
     def _values(self, batch: _Batch, known: Known | None) -> Tensor:
-        return solved(partial(self._solve, batch, known), [batch.scores])
+        if known is None or known.mask is None:
+            sums = SpanSums(batch.scores, batch.offsets)
+            if sums.is_sound:
+                return sums.values(None if known is None else known.values)
+        return super()._values(batch, known)
 
     def _marginals(self, batch: _Batch) -> Tensor:
-        log_z, [marginals] = self._solve(batch, None, [batch.scores], ONE)
-        check_possible(array_of(log_z, torch.float64))
-        return marginals
+        sums = SpanSums(batch.scores, batch.offsets)
+        return sums.marginals(None) if sums.is_sound else super()._marginals(batch)
 
 
 class GrammarCRF(_TreeLayer):
@@ -270,7 +228,7 @@ class GrammarCRF(_TreeLayer):
 
     def _known(self, batch: _Batch, gold: Iterable[Any]) -> Known:
         """Always a mask, so that the engine finds out a tree that the grammar lacks."""
-        mask = SpanMasks(batch.layer, one_each(gold, batch.offsets), batch.offsets)[: batch.offsets[-1]]
+        mask = _mask(batch, gold)
         return Known(np.full(len(mask), -1, np.int32), mask)
 
     def _scored(self, batch: _Batch) -> Scored:
@@ -307,24 +265,56 @@ class SemiMarkovCRF(_ChartLayer):
     def _used(self, batch: _Batch) -> Array:
         return np.add.outer(*map(np.arange, batch.scores.shape[1:3])) < np.diff(batch.offsets)[:, None, None]
 
-    def _scored(self, batch: _Batch) -> Scored:
-        scores, lengths = batch.scores, np.diff(batch.offsets)
-        _, side, longest, _ = scores.shape
-        chart = SegmentChart(batch.offsets, longest, self.num_labels)
-        rows, tokens = np.nonzero(np.arange(side) < lengths[:, None])
-        left = ((lengths[rows] - tokens)[:, None] - np.arange(1, longest + 1)).ravel()  # tokens after each segment
-        places = np.add.outer((rows * side + tokens) * longest, np.arange(longest)).ravel()
+    def _inputs(self, batch: _Batch) -> list[Tensor]:
+        return [batch.scores, self.transitions, self.start_transitions, self.end_transitions]
 
-        def tensor(array: Array) -> Tensor:
-            return torch.from_numpy(array).to(scores.device)
+    def _tables(self, batch: _Batch, chart: SegmentChart, inputs: Inputs) -> Tables:
+        dtype = precision_of(inputs)
+        scores, *weights = (array_of(tensor, dtype) for tensor in inputs)
+        if not np.concatenate([scores.max(keepdims=True, initial=0), *weights], axis=None).max() < np.inf:
+            self._check_scores(batch)
+            scores = np.where(self._used(batch)[..., None], scores, 0)
+        return chart.tables(scores.reshape(-1, *scores.shape[2:])[_tokens_of(batch)], *weights)
 
-        dtype = precision_of([scores, self.transitions])
-        table = scores.flatten(0, 2).index_select(0, tensor(places)).to(dtype)
-        table.index_fill_(0, tensor(np.flatnonzero(left < 0)), 0)
-        for chosen, weights in (
-            ((tokens == 0).repeat(longest), self.start_transitions),
-            (left == 0, self.end_transitions),
-        ):
-            ends = tensor(np.flatnonzero(chosen))
-            table.index_add_(0, ends, weights.to(scores.device, dtype).expand(len(ends), -1))
-        return Scored(engine_for(chart.graph()), [table, self.transitions])
+    def _posed(self, batch: _Batch) -> tuple[Engine, Tables]:
+        chart = SegmentChart(batch.offsets, batch.scores.shape[2], self.num_labels)
+        return engine_for(chart.graph()), self._tables(batch, chart, self._inputs(batch))
+
+    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+        shape, labels = batch.scores.shape, self.num_labels
+        chart = SegmentChart(batch.offsets, shape[2], labels)
+        run = _run(engine_for(chart.graph()), known)
+
+        def solve(inputs: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+            segments, links = tables = self._tables(batch, chart, inputs)
+            found = [run(tables, spread(weights, shape[0]))]
+            if weights is not None:
+                rows = segments.dense[:, :labels]
+                padded = np.zeros((shape[0] * shape[1], *shape[2:]), rows.dtype)
+                padded[_tokens_of(batch)] = rows.reshape(-1, *shape[2:])
+                found += [padded.reshape(shape), links.totals.reshape(labels, -1)[:, :labels]]
+                found += [rows[edge].sum(axis=0, dtype=np.float64) for edge in chart.edges]
+            homes = [inputs[0], *inputs]
+            values, *gradients = (
+                torch.from_numpy(array.astype(segments.dense.dtype, copy=False)).to(home.device)
+                for array, home in zip(found, homes)
+            )
+            return values, gradients
+
+        return solved(solve, self._inputs(batch))
+
+
+def _tokens_of(batch: _Batch) -> slice | Array:
+    """Which of the positions of all rows are not padding."""
+    rows, side = batch.scores.shape[:2]
+    return (
+        slice(None) if batch.offsets[-1] == rows * side else (np.arange(side) < np.diff(batch.offsets)[:, None]).ravel()
+    )
+
+
+def _mask(batch: _Batch, given: Iterable[Any]) -> Array:
+    return SpanMasks(batch.layer, one_each(given, batch.offsets), batch.offsets)[: batch.offsets[-1]]
+
+
+def _run(engine: Engine, known: Known | None) -> Run:
+    return partial(summed, engine) if known is None else partial(residuals, engine, [known])

@@ -7,6 +7,11 @@ from gmcrf.potentials.span_features import span_length, span_text
 
 def segments(max_length: int | None = None) -> Segments:
     """What `gmcrf train --structure segments` adds to the chain."""
-    lower, shape, length = word.lower(), word.shape(), span_length()
+    lower, shapes, length = word.lower(), span_text(word.shape(), 6), span_length()
     first, before, after = lower.of(0), lower.of(0)[-1], lower[1]
-    return Segments(length, span_text(shape, 6), before & after, before & lower, first & after, max_length=max_length)
+    return Segments(
+        [length, first & length, lower & length, span_text(lower, 4)],
+        [shapes, before & shapes, shapes & after],
+        [before & after, before & lower, first & after],
+        max_length=max_length,
+    )

@@ -1,16 +1,10 @@
-"""Moves scores into and marginals out of a table of spans, laid out as charts.pxd says."""
+"""Scores of the first and last words of spans, which are summed once per word and then shared out (see charts.pxd)."""
 
-cimport numpy as cnp
-from libc.math cimport INFINITY
-from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport data_of
 from gmcrf._kernels.charts cimport Sentence, list_sentences
 from gmcrf._kernels.simd cimport Vec, check_width, lanes_of, load, splat, store, sum_of
 from gmcrf._kernels.tables cimport Table, stored
-
-cnp.import_array()
 
 
 cdef void move_ends(
@@ -74,52 +68,3 @@ def ends(Table spans not None, Table opens not None, Table closes not None, word
                 backward, <float*>spans.dense_data, <float*>opens.dense_data, <float*>closes.dense_data, sentences,
                 spans.width, spans.states - 1,
             )
-
-
-cdef bint move_squares(
-    bint backward, stored* row, stored* squares, vector[Sentence]& sentences, Py_ssize_t side, Table spans
-) noexcept nogil:
-    cdef Py_ssize_t s, i, j, c, n, labels = spans.states
-    cdef stored* line
-    cdef int is_wrong = 0
-    for s in range(<Py_ssize_t>sentences.size()):
-        n = sentences[s].length
-        for i in range(side if backward else n):
-            line = squares + (s * side + i) * side * labels
-            if backward:
-                memset(line, 0, (i if i < n else side) * labels * sizeof(stored))
-                memset(line + n * labels, 0, (side - n) * labels * sizeof(stored))
-            else:
-                for c in range(i * labels, n * labels):
-                    is_wrong |= not line[c] < <stored>INFINITY
-            for j in range(i, n):
-                if backward:
-                    memcpy(line + j * labels, row, labels * sizeof(stored))
-                else:
-                    memcpy(row, line + j * labels, labels * sizeof(stored))
-                row += spans.width
-    return not is_wrong
-
-
-def squares(Table spans not None, array, words, bint backward):
-    """Copy from an array of (sentences, first word, last word, states); or, backward, fill it, with zeros elsewhere.
-
-    Returns whether all that it read were numbers or -inf.
-    """
-    cdef vector[Sentence] sentences
-    cdef Sentence sentence
-    cdef Py_ssize_t side = array.shape[1]
-    list_sentences(sentences, spans, words)
-    for sentence in sentences:
-        if sentence.length > side:
-            raise ValueError("a sentence is longer than the array")
-    cdef void* data = data_of(
-        array, cnp.NPY_FLOAT64 if spans.is_double else cnp.NPY_FLOAT32, sentences.size() * side * side * spans.states
-    )
-    cdef bint is_sound
-    with nogil:
-        if spans.is_double:
-            is_sound = move_squares(backward, <double*>spans.dense_data, <double*>data, sentences, side, spans)
-        else:
-            is_sound = move_squares(backward, <float*>spans.dense_data, <float*>data, sentences, side, spans)
-    return is_sound
