@@ -14,7 +14,7 @@ LONGEST = 160  # characters of a text that is searched
 LANGUAGES = ("de", "fr", "es", "pt", "it", "nl", "ru", "pl", "tr", "sv", "da", "cs", "uk", "id", "fi", "hu", "ro", "el")
 
 _DAY, _MONTH, _YEAR = r"(?P<day>[0-3]?\d)", r"(?P<month>[01]?\d)", r"(?P<year>(?:19|20)\d\d)"
-_NAME, _ORDINAL = r"(?P<name>[^\s\d!-@\[-`|·•–—]{3,12})\.?", r"(?:st|nd|rd|th|er|º|\.)?"
+_NAME, _ORDINAL = r"(?P<name>[^\s\d!-@\[-`|·•–—]{2,12})\.?", r"(?:st|nd|rd|th|er|º|\.)?"
 _FORMS = [
     re.compile(rf"(?<!\d){form}(?!\d)", re.I)
     for form in (

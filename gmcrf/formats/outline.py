@@ -153,6 +153,8 @@ def joined(leaves: Iterable[Node]) -> str:
 
 
 def _within_limit(page: bytes | str | Source, name: str) -> bytes | str:
+    if isinstance(page, str) and re.fullmatch(r"[^<>\n]*\.x?html?|https?://\S*", page):
+        raise DataError(f"{page!r:.80} is not HTML; give the page itself, or a pathlib.Path")
     if not isinstance(page, bytes | str):
         with open(page, "rb") if isinstance(page, os.PathLike) else nullcontext(page) as stream:
             page = stream.read(LARGEST_PAGE + 1)

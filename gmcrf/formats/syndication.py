@@ -19,6 +19,7 @@ from gmcrf.formats.outline import Outline, joined, plain
 
 _WEB = re.compile(r"https?://[^/?#\s]", re.I)
 _UNSAFE = re.compile(r"""[\s"<>\\^`{|}\x00-\x1f\x7f]""")
+_INDIRECT = re.compile(r"/[/.]|\s|[?#]$|\?#")
 _MARKUP = re.compile(r"</\w+>|<(?:br|p|img|hr)\b[^<>]*>", re.I)
 _EXTENSIONS = ("media", "itunes")  # prefixes whose `title` and `description` are not the item's
 
@@ -69,7 +70,7 @@ class Feed:
 def web_address(base: str, reference: str) -> str:
     """The absolute http or https address that a reference stands for, or "" if it is of another kind."""
     try:
-        if reference[:1] == "/" and "//" not in reference and "/." not in reference:  # urljoin is slow
+        if reference[:1] == "/" and not _INDIRECT.search(reference):  # urljoin is slow
             address = "{}://{}".format(*urlsplit(base)) + reference
         else:
             address = urljoin(base, reference)
@@ -105,11 +106,17 @@ def _text(element: Any) -> str:
         return ""
     text = "".join(element.itertext())
     name = element.tag.rpartition("}")[2]
+    if element.get("type") == "xhtml" or (len(element) and name != "title"):
+        from lxml import etree
+
+        return _shown(etree.tostring(element, encoding=str, with_tail=False).partition(">")[2])
     if element.get("type", "html" if name in ("description", "encoded") else "text") != "html":
         return plain(text)
-    if not _MARKUP.search(text):
-        return plain(html.unescape(text))
-    outline = Outline(f"<body>{text}")
+    return _shown(text) if _MARKUP.search(text) else plain(html.unescape(text))
+
+
+def _shown(markup: str) -> str:
+    outline = Outline(f"<body>{markup}")
     return joined(outline.texts(outline.nodes[0]))
 
 

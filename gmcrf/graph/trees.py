@@ -108,6 +108,10 @@ class Tree(Sequence[dict[str, Any]]):
         return f"<Tree of {len(self.parents):,} nodes: {', '.join(self.columns)}>"
 
 
+class Listed(Column):
+    """A column whose values are lists or dicts of features."""
+
+
 class WholeTrees:
     """Whole trees, end to end. Links hold packed node numbers, or -1.
 
@@ -154,6 +158,8 @@ class WholeTrees:
             raise DataError(
                 f"{self.places(0)}: a feature reads {name!r}, but the columns are {', '.join(self.columns)}"
             )
+        if isinstance(self.columns[name], Listed):
+            raise DataError(f"{self.places(0)}: the column {name!r} holds lists or dicts, which only `given` reads")
         return self.columns[name]
 
     def checked(self) -> Self:
@@ -180,7 +186,7 @@ class WholeTrees:
         return type(self)(
             offsets,
             moved(self.parents[old], shifts),
-            {name: Column(types, codes[old]) for name, (types, codes) in self.columns.items()},
+            {name: column._replace(codes=column.codes[old]) for name, column in self.columns.items()},
             None if self.heads is None else moved(self.heads[old], shifts),
             None if focus is None else moved(focus, by_tree),
             None if self.objects is None else packing.take(self.objects, old.astype(np.int32)),
@@ -220,12 +226,7 @@ class Trees(Sequences):
             return list(chain.from_iterable(filled))
 
         names = dict.fromkeys(name for tree in trees for name in tree.columns)
-        columns = {
-            name: Column(
-                *packing.field(joined(tree.columns.get(name) for tree in trees), 0, f"column {name}, node {{}}".format)
-            )
-            for name in names
-        }
+        columns = {name: _packed(joined(tree.columns.get(name) for tree in trees), name) for name in names}
         nodes = WholeTrees(
             offsets,
             links("parent", [tree.parents for tree in trees]),
@@ -254,7 +255,9 @@ class Trees(Sequences):
     @cached_property
     def tokens(self) -> list[Any]:  # type: ignore[override]
         names = list(self.nodes.columns)
-        values = zip(*(self.column(name).values() for name in names)) if names else [()] * self.size
+        values = (
+            zip(*(self.at_tokens(self.nodes.columns[name]).values() for name in names)) if names else [()] * self.size
+        )
         return [dict(zip(names, row)) for row in values]
 
     def column(self, key: int | str) -> Column:
@@ -293,6 +296,12 @@ class Trees(Sequences):
             objects=nodes.objects,
             place=nodes.places(0),
         )
+
+
+def _packed(values: list[Any], name: str) -> Column:
+    if any(issubclass(kind, list | tuple | set | frozenset | dict) for kind in set(map(type, values))):
+        return Listed(values, np.arange(len(values), dtype=np.int32))
+    return Column(*packing.field(values, 0, f"column {name}, node {{}}".format))
 
 
 def as_trees(batch: Sequences, needed_by: str) -> Trees:

@@ -154,3 +154,17 @@ def test_unsigned_heads_and_a_missing_column():
     assert Tree.from_words("abc", "abc", np.array([0, 1, 1], np.uint32), "abc").parents.tolist() == [-1, 0, 0]
     with pytest.raises(DataError, match="the column 'tag' must be a list"):
         Tree([None], {"word": ["a"], "tag": None})
+
+
+def test_a_column_of_lists_is_read_whole_by_given_and_by_nothing_else():
+    from gmcrf import CRF
+    from gmcrf.templates import Nodes, column, given
+
+    tree = Tree([None, 0], {"f": [["a", "b"], {"c": 1}]})
+    assert {weight.feature for weight in CRF([Nodes(given)]).fit([tree], [["X", "Y"]]).weights()} == {
+        "f:a",
+        "f:b",
+        "f:c",
+    }
+    with pytest.raises(DataError, match="only `given` reads"):
+        CRF([Nodes(column("f"))]).fit([tree], [["X", "Y"]])

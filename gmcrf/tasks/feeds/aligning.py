@@ -12,7 +12,8 @@ from gmcrf.tasks.feeds.cues import MARGINS
 from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.labels import CHANNEL, DATE, DESCRIPTION, ITEM, JOIN, LINK, POSSIBLE, TITLE, WITHIN
 from gmcrf.tasks.feeds.matching import Finder, Spot, described, same_day
-from gmcrf.tasks.feeds.records import runs
+from gmcrf.tasks.feeds.records import Record, runs
+from gmcrf.tasks.feeds.survey import link_shape
 
 
 class Fields(NamedTuple):
@@ -42,7 +43,11 @@ class Alignment:
         self._complete = complete
         self._has_dates = any(item.date for item in feed.items)
         self._has_descriptions = any(item.description for item in feed.items)
-        self.labels = [{DROP}] * len(self._nodes)
+        # What holds records is always unwrapped, so that it costs a list nothing to lie deep.
+        drop, unwrap = {DROP}, {CHANNEL}
+        self.labels = [
+            unwrap if kind == "element" and not host else drop for kind, host in zip(features.kinds, features.hosts)
+        ]
         self.unknown = set[int]()
         self.aligned: list[Item] = []
         self.problems: list[tuple[str, Item]] = []
@@ -115,15 +120,21 @@ class Alignment:
         survey, hosts = self._survey, self._features.hosts
         paths = {survey.paths[self._holder(spot).number] for _, spot in chosen.values()}
         seeds, taken = sorted(chosen), {hosts[seed] for seed in chosen}
-        leads = [record.lead for record in taken if record]
-        groups, columns = {lead.group for lead in leads}, {(lead.group, lead.column) for lead in leads}
+        records = [record for record in taken if record]
+        groups, columns = {r.lead.group for r in records}, {(r.lead.group, r.lead.column) for r in records}
+        lists, shapes = {r.run[0].parent for r in records}, {link_shape(r.lead.url) for r in records}
+
+        def is_like(record: Record) -> bool:
+            lead = record.lead
+            if lead.group in groups and (lead.group, lead.column) not in columns:
+                return False
+            return not records or record.run[0].parent in lists or lead.is_slug or link_shape(lead.url) in shapes
+
         found, after = [], 0
         for node, path, record in zip(self._nodes, survey.paths, hosts):
             if node.number >= after and path in paths and node.size:
                 after = node.end
-                if record and record.lead.group in groups and (record.lead.group, record.lead.column) not in columns:
-                    continue
-                if _count(seeds, node) == 0 and (record is None or record not in taken):
+                if _count(seeds, node) == 0 and (record is None or (record not in taken and is_like(record))):
                     taken.add(record)
                     found.append(node.number)
         return found
@@ -188,6 +199,7 @@ class Alignment:
             return
         self.aligned.append(item)
         nodes = self._within(run)
+        self.labels[run[0].number : run[-1].end] = [{DROP}] * len(nodes)
         self._label_leaves(item, spot, fields, nodes)
         for node in reversed(nodes):
             if node.children:
@@ -246,9 +258,10 @@ class Alignment:
 
     def _open_above(self, node: Node, labels: set[str]) -> None:
         for above in self._outline.ancestors(node):
-            if self.labels[above.number] in ({CHANNEL}, labels):
+            if self._features.hosts[above.number] is None:
                 break
-            self.labels[above.number] = labels
+            if self.labels[above.number] != {CHANNEL}:
+                self.labels[above.number] = labels
 
 
 def _count(numbers: list[int], node: Node) -> int:

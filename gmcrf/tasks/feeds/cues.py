@@ -35,6 +35,7 @@ _SOURCES = {
     "bold": ("b strong", "bold"),
     "small": ("small sub sup", "small muted"),
     "anchor": ("a", ""),
+    "announced": ("", ""),  # it begins with a heading such as "Most popular"
 }
 BITS = {name: 1 << number for number, name in enumerate(_SOURCES)}
 _OF_TAG, _OF_WORD = dict[str, int](), dict[str, int]()
@@ -58,6 +59,7 @@ def bits(*names: str) -> int:
 
 
 HEADING, TITLE, ANCHOR, ROW, ENTRY = (BITS[name] for name in ("heading", "title", "anchor", "row", "entry"))
+ANNOUNCED, MAIN = BITS["announced"], BITS["main"]
 MARGINS = bits("menu", "aside", "related", "footer", "pager", "social", "comment", "advert", "hidden")
 
 

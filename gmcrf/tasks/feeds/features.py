@@ -6,26 +6,23 @@ from collections.abc import Iterator
 from functools import cache
 
 from gmcrf.formats.outline import CAPTION, HREF, TEXT, Node
-from gmcrf.tasks.feeds.cues import ANCHOR, HEADING, MARGINS, TITLE, bits, named
+from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, HEADING, MAIN, MARGINS, bits, named
 from gmcrf.tasks.feeds.records import Family, Record, Records
-from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
+from gmcrf.tasks.feeds.survey import PERIOD, PROSE, Link, Survey, width
 
 VERSION = 1  # of what these features mean; a model that was trained on another is refused
 
+TRUSTED = 3  # a feature that is given so many times is penalised less, by the square of that
+
 Row = tuple[str, ...]
 
-_REGIONS = MARGINS | bits("main", "header", "topic", "entry")
+_REGIONS = MARGINS | ANNOUNCED | bits("header", "topic")
 WIDTHS = (3, 8, 14, 22, 32, 50, PROSE, 120, 200)
 _OF_TITLES = bits("heading", "title", "anchor", "summary", "byline", "topic", "more", "date", "hidden", "small")
-_STRENGTHS = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4)
+_STRENGTHS = (1, 1.5, 2, 3, 4)
 _INDEX = re.compile(r"/(?:tags?|categor\w+|authors?|topics?|users?|page|archives?|search|login)(?:[/.?]|$)|[?&]page=")
-_PERIOD = re.compile(r"/(?:19|20)\d\d(?:/\d\d?)?/?$")
-_ASIDE = re.compile(
-    r"popul|related|rela[ct]ion|recent|récent|recien|featured|trending|most |recomm|also |comment|archiv|beliebt|meist"
-    r"|ähnlich|plus lus|más le|mais li|più let|популяр|похож|热门|推荐|相关|排行|人気|関連|ランキング|인기",
-    re.I,
-)
-_COUNTED = re.compile(r"\d\)?$|^\d+ \w+$")
+_ARROW = re.compile(r"^[«‹←<]|[»›→>]$")
+_COUNTED = re.compile(r"\(\d+\)$|^\d+(?: \w+)?$")
 
 
 def steps(name: str, value: float, bounds: tuple[float, ...]) -> Row:
@@ -48,10 +45,9 @@ class Features:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.nodes = survey, survey.nodes
         self.records = records = Records(survey)
-        best = max(
-            records.all, key=lambda one: one.family.appeal - 2.5 * bool(self._region(one) & MARGINS), default=None
-        )
+        best = max(records.all, key=self._standing, default=None)
         self._best = best.family if best else None
+        self._has_main = best is not None and bool(survey.cues[best.run[0].number] & MAIN)
         self._of_family: dict[Family, Row] = {}
         self.kinds = [self._kind(node) for node in self.nodes]
         self.hosts = [record and self._host(record) for record in records.at]
@@ -59,6 +55,10 @@ class Features:
 
     def _region(self, record: Record) -> int:
         return self.survey.cues[record.run[0].number] & _REGIONS
+
+    def _standing(self, record: Record) -> float:
+        region = self._region(record)
+        return record.family.appeal - 2.5 * bool(region & MARGINS) - 1.5 * bool(region & ANNOUNCED)
 
     def _kind(self, node: Node) -> str:
         if node.children or not node.number:
@@ -94,7 +94,7 @@ class Features:
         """Their vocabulary is closed: no text, address or class name of the page is in it."""
         survey = self.survey
         for node, kind, role, record in zip(self.nodes, self.kinds, self.roles, self.hosts):
-            found = [f"{kind}:{role}"]
+            found = [f"{kind}:{role}"] * TRUSTED
             own = self.records.at[node.number]
             if own is not None and node is own.run[0]:
                 found += self._of_record(own)
@@ -103,7 +103,7 @@ class Features:
             if kind == HREF:
                 found += self._of_link(survey.link_at[node.number], role)
             elif kind == TEXT and (role == "caption" or survey.cues[node.number] & (HEADING | ANCHOR)):
-                found += named("text", survey.near(node) & _OF_TITLES)
+                found += named("text", survey.near(node) & _OF_TITLES) if role != "caption" else ()
                 found += flags(text_date=survey.is_date(node), text_repeated=survey.repeats[node.text] > 2)
                 found += steps("text_width", width(node.text), (3, 14, 150)) if role == "caption" else ()
             elif role == "list" and (lead := self.records.leads[node.number]):
@@ -118,9 +118,12 @@ class Features:
         return [
             *self._of_family[family],
             *named("region", self._region(record)),
-            *named("lead", lead.cues & ~ANCHOR),
+            *named("lead", lead.cues & _OF_TITLES & ~ANCHOR),
             *steps("lead_width", width(lead.text), (1, 3, 8, 22, 200)),
             *flags(
+                beside_main=self._has_main and not survey.cues[record.run[0].number] & MAIN,
+                in_margin=self._region(record) & MARGINS,
+                arrow=_ARROW.search(lead.text) and not lead.cues & HEADING,
                 alone=record.is_alone,
                 adopted=survey.is_adopted(lead),
                 lead_mute=lead.is_mute and not survey.is_adopted(lead),
@@ -129,45 +132,35 @@ class Features:
                 to_this_page=address == survey.url,
                 to_home=not address.split("/", 3)[-1] or address.count("/") < 3,
                 to_index=_INDEX.search(address),
-                to_period=_PERIOD.search(address),
+                to_period=PERIOD.search(address),
                 counted=len(lead.text) < 24 and _COUNTED.search(lead.text),
-                announced=self._is_announced(record) and family is not self._best,
                 has_date=survey.has_date(*record.span),
                 also_in_best=self._best and family is not self._best and lead.url in self._best.urls,
             ),
         ]
 
-    def _is_announced(self, record: Record) -> bool:
-        """Whether a heading such as "Popular" stands over the list that this record is in."""
-        parent = self.nodes[record.run[0].parent]
-        before = self.nodes[max(parent.number - 3, 0) : parent.number + 4]
-        return any(
-            node.name == TEXT and node.size < 32 and _ASIDE.search(node.text)
-            for node in before
-            if not self.hosts[node.number]
-        )
-
     def _family(self, family: Family) -> Row:
         best, prose = self._best or family, self.records.prose
-        traits = [name for name, share in family.traits.items() if share > 0.6]
+        traits = [name for name, share in family.traits.items() if share > 0.6 and name != "pictured"]
         loose = (prose - family.prose - (best.prose if best is not family else 0)) / (prose + 300)
         rank = "best" if family is best else "other"
         return (
             rank,
+            *flags(amid_best=family is not best and best.span[0] < family.span[1] and family.span[0] < best.span[1]),
             *traits,
-            *(f"{rank}:{name}" for name in traits),
             *(f"unlike_best:{name}" for name, share in best.traits.items() if share > family.traits[name] + 0.5),
-            *steps("count", family.count, (2, 3, 5, 9)),
+            *steps("count", family.count, (2,)),
             *steps("strength", family.strength, _STRENGTHS),
             *steps("mean_width", family.width, WIDTHS[:-2]),
-            *steps("behind", best.appeal - family.appeal, (0.5, 1, 1.5, 2, 3, 4)),
-            *steps("share", family.size / (self.nodes[0].size + 1), (0.03, 0.1, 0.2, 0.35, 0.5)),
+            *steps("behind", best.appeal - family.appeal, (1, 2.5)),
+            *steps("appeal", family.appeal, (3, 3.5, 4, 4.5, 5)),
+            *steps("share", family.size / (self.nodes[0].size + 1), (0.05, 0.15, 0.3)),
             *steps("prose_elsewhere", loose, (0.3, 0.6, 0.8)),
+            *(steps("few_amid_prose", loose, (0.3, 0.6)) if family.count < 3 else ()),
         )
 
     def _of_link(self, link: Link, role: str) -> list[str]:
         return [
-            *steps("link_strength", link.strength, (0, 1, 2, 3)),
-            *named("link", link.cues & (HEADING | TITLE)),
+            *(steps("link_strength", link.strength, (0, 1, 2, 3)) if role != "lead" else ()),
             *flags(link_mute=link.is_mute, link_in_prose=link.in_prose, link_slug=link.is_slug),
         ]

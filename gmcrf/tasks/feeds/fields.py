@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from gmcrf.formats.outline import BROKEN, HOLDER, STAMP, TEXT, Node
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.cues import BITS, named
+from gmcrf.tasks.feeds.cues import BITS, bits, named
 from gmcrf.tasks.feeds.features import WIDTHS, Features, Row, flags, steps
-from gmcrf.tasks.feeds.labels import CHANNEL, ITEM, JOIN, LINK, TITLE
+from gmcrf.tasks.feeds.labels import CHANNEL, INLINE, ITEM, JOIN, TITLE
 from gmcrf.tasks.feeds.survey import PROSE, width
+
+_TELLING = ~bits("entry", "main", "row", "cell", "anchor", "header")  # the rest vary with the layout, and not the field
 
 
 @dataclass(slots=True)
@@ -30,54 +32,50 @@ def _names(text: str) -> bool:
 class Remainder:
     """What is left to label, given the `labels` that place items, titles and links.
 
-    `kinds` has that label where it is settled, and otherwise the kind of node. Only `kept` nodes are looked at again.
+    Only the root and the items' texts and stamps are `kept`, so they are siblings in reading order, however deep each
+    lies. `kinds` says what each node may become.
     """
 
     def __init__(self, page: Features, labels: Sequence[str]) -> None:
         self._page, self._survey, self._labels = page, page.survey, labels
-        settled = [label in (ITEM, JOIN, CHANNEL, TITLE, LINK) for label in labels]
-        for node in reversed(page.nodes[1:]):
-            settled[node.parent] |= settled[node.number]
-        self.kept = [True] * len(labels)
-        for node in page.nodes[1:]:
-            above = labels[node.parent]
-            self.kept[node.number] = self.kept[node.parent] and (above != CHANNEL or labels[node.number] != DROP)
-        self.kinds = [
-            label if is_settled else "free " + kind if kind in ("element", TEXT, STAMP) and keep else DROP
-            for label, kind, is_settled, keep in zip(labels, page.kinds, settled, self.kept)
-        ]
-        if labels[0] == DROP:
-            self.kinds, self.kept = [DROP] * len(labels), [True] + [False] * (len(labels) - 1)
+        in_item = [False] * len(labels)
+        self.kinds, self.kept = [DROP] * len(labels), [True] + [False] * (len(labels) - 1)
+        for node, label in zip(page.nodes[1:], labels[1:]):
+            in_item[node.number] = label in (ITEM, JOIN) or in_item[node.parent]
+            if in_item[node.number] and node.name in (TEXT, STAMP):
+                self.kept[node.number] = True
+                if label == TITLE:
+                    self.kinds[node.number] = TITLE
+                elif labels[node.parent] != TITLE:
+                    self.kinds[node.number] = INLINE if node.name == TEXT and node.gap != BROKEN else node.name
 
     def rows(self) -> Iterator[Row]:
         passed, cues = _Passed(), [0] * len(self.kinds)  # those from below the item's root
         for node, kind, label in zip(self._page.nodes, self.kinds, self._labels):
             if label == ITEM:
                 passed = _Passed()
-            elif label == TITLE and node.name == TEXT:
+            elif kind == TITLE:
                 passed.title = passed.title or node.text
             if label != CHANNEL and (label != ITEM or node.name == HOLDER):
                 cues[node.number] = cues[node.parent] | self._survey.own[node.number]
-            if not kind.startswith("free"):
+            if kind in (DROP, TITLE):
                 yield ()
                 continue
             side = "after" if passed.title else "before"
-            found = [f"{kind}:{side}", *named("within" if node.children else "in", cues[node.number])]
-            found += self._of_date(node, side, passed)
-            if node.children:
-                found += steps("plain_size", node.size - node.linked, (1, 30, PROSE, 150, 400))
-                has_date = self._survey.has_date(node.number, node.end)
-                found += flags(mostly_links=2 * node.linked > node.size, holds_date=has_date)
-            elif node.name == TEXT:
-                found += self._of_text(node, passed)
+            found = [f"{node.name}:{side}", *self._of_date(node, side, passed)]
+            if "date:whole" in found:
+                found += named("date_in", cues[node.number] & bits("comment", "summary"))
+            else:
+                found += named("in", cues[node.number] & _TELLING)
+                found += self._of_text(node, passed) if node.name == TEXT else ()
             yield tuple(found)
 
     def _of_date(self, node: Node, side: str, passed: _Passed) -> list[str]:
         dates = self._survey.dates
-        if (date := dates.get(node.number)) is None:
-            return flags(piece_of_date=node.parent in dates)
+        if (date := dates.get(node.number) or dates.get(node.parent)) is None:
+            return []
         is_later, is_whole = passed.dates > 0, node.name != TEXT or 2 * date.length > node.size
-        passed.dates += node.name != STAMP
+        passed.dates += node.name != STAMP and (node.number in dates or node.end == self._page.nodes[node.parent].end)
         found = ["date", f"date:{side}", "date:whole" if is_whole else "date:part"]
         return found + flags(
             called_date=self._survey.near(node) & BITS["date"],
@@ -111,7 +109,7 @@ class Remainder:
             node.end < line.end and nodes[node.end].name == TEXT and nodes[node.end].gap != BROKEN
         ):
             found += ["in_line", *steps("line_width", line.size - line.linked, (30, PROSE, 150))]
-        if (link := survey.link_at.get(node.number - 1)) and node in link.anchor:
+        if (link := survey.link_at.get(node.number - 1)) and node in link.anchor and link.anchor.size == node.size:
             found.append("echo_text" if survey.mentions[link.url] > 1 else "link_text")
             found += flags(link_in_prose=link.in_prose, mute_text=link.is_mute)
         return found

@@ -62,12 +62,14 @@ def invented(seed: int) -> tuple[str, Feed]:
 class _Site:
     def __init__(self, random: Random) -> None:
         self.random, self.items = random, list[Item]()
+        self.style = Random(random.random())
         self.naming = random.choice(["telling", "telling", "meaningless", "none"])
         self.is_semantic = random.random() < 0.55
         self.address, self.date_form = random.choice(_ADDRESSES), random.choice(_DATES)
         self.folder, self.onward = self.word(), random.choice(["Read more", self.words(1, 3), "»"])
         self.title_words = random.choice([(1, 4), (2, 7), (3, 9), (5, 12), (6, 14)])
         self.people = [self.words(2, 2).title() for _ in range(random.choice([1, 3, 20]))]
+        self.stop = random.choice([".", ".", "", "…"])
         self._names: dict[str, str] = {}
 
     def chance(self, share: float) -> bool:
@@ -110,7 +112,7 @@ class _Site:
 
     def records(self, least: int, most: int, boxed: bool, wanted: bool = True) -> str:
         """A list in one style. Its items go into the feed if they are `wanted`."""
-        random = self.random
+        random = self.style
         around, form = ("div", random.choice(_BOXED)) if boxed else random.choice(_LISTS)
         shares = {
             "date": 0.7,
@@ -121,8 +123,8 @@ class _Site:
             "more": 0.3,
             "author": 0.5,
         }
-        shares |= {"plain": 0.5, "phrase": 0.3, "rich": 0.3, "minutes": 0.2, "thread": 0.1 * wanted, "echo": 0.05}
-        has = {name for name, share in shares.items() if self.chance(share)}
+        shares |= {"plain": 0.5, "phrase": 0.3, "rich": 0.3, "minutes": 0.2, "thread": 0.1 * wanted, "echo": 0.1}
+        has = {name for name, share in shares.items() if random.random() < share}
         if "<dt>{plain_date}" in form:
             has.add("date")
         tags = {
@@ -134,7 +136,7 @@ class _Site:
         if "{heading}" in form and "{a}{" not in form and "{a}<i" not in form and tags["title"][0] != "h":
             tags["title"] = "h3"
         length = random.choice([(5, 12), (10, 25), (20, 50)])
-        rows = [self._record(form, has, tags, length, wanted) for _ in range(random.randint(least, most))]
+        rows = [self._record(form, has, tags, length, wanted) for _ in range(self.random.randint(least, most))]
         if boxed:
             rows = [self.box(tags["entry"], "post", row) for row in rows]
             if self.chance(0.15):
@@ -149,7 +151,12 @@ class _Site:
         return self.box(around, "list", "".join(rows))
 
     def _record(self, form: str, has: set[str], tags: dict[str, str], length: tuple[int, int], wanted: bool) -> str:
-        title, link, day, summary = self.words(*self.title_words), self.target(), self.day(), self.words(*length) + "."
+        title, link, day, summary = (
+            self.words(*self.title_words),
+            self.target(),
+            self.day(),
+            self.words(*length) + self.stop,
+        )
         a, written, person = f"<a href='{link}'>", day.strftime(self.date_form), self.random.choice(self.people)
         paragraphs = [summary]
         if "rich" in has and "{summary}" in form and not form.startswith("{a}<"):
@@ -214,9 +221,9 @@ class _Site:
             return f"<li>{self.words(1, 2)}: <a href='{self.target()}#c'>{self.words(*self.title_words)}</a></li>"
 
         choices: list[tuple[str, Callable[[], str]]] = [
-            ("categories", lambda: self.menu(3, 10)),
+            ("categories", lambda: self.menu(3, 6)),
             ("links", lambda: self.menu(3, 7, 5)),
-            ("tagcloud", lambda: self.some(lambda: self.link("/tag", self.word()), 6, 16, " ")),
+            ("tagcloud", lambda: self.some(lambda: self.link("/tag", self.word()), 4, 9, " ")),
             ("archive", lambda: f"<ul>{self.some(month, 3, 8)}</ul>"),
             ("about", lambda: f"<p>{self.words(10, 30)} {self.link('', self.words(1, 4))}.</p>"),
             ("comments", lambda: f"<ul>{self.some(remark, 3, 5)}</ul>"),
@@ -240,6 +247,17 @@ class _Site:
             lambda: f"<h2>{self.words(2, 5)}</h2>" * self.chance(0.2) + f"<p>{self.paragraph()}</p>", least, most
         )
 
+    def stray(self) -> str:
+        """A link or two that look like titles, on a page that is no list."""
+        a, b, words = f"<a href='{self.target()}'>", f"<a href='{self.target()}'>", self.words(2, 8)
+        forms = [
+            f"<h3>{self.words(2, 3)} <a href='/list/#reply'>{self.words(2, 2)}</a></h3><p>{self.words(5, 12)}</p>",
+            f"<h3>{a}{words}</a></h3><p>{self.words(5, 14)}</p>",
+            f"<p>{a}{words}</a></p>",
+            f"<div>{a}← {words}</a></div><div>{b}{self.words(2, 8)} →</a></div>",
+        ]
+        return f"<div>{self.random.choice(forms)}</div>"
+
     def comments(self) -> str:
         def comment() -> str:
             author = self.link(self.random.choice(["/u", f"https://{self.word()}.example"]), self.words(1, 2))
@@ -251,10 +269,13 @@ class _Site:
     def content(self, kind: str) -> str:
         title = f"<h1>{self.words(1, 6)}</h1>" * self.chance(0.7)
         if kind == "article":
+            if self.chance(0.3):
+                title = f"<h1><a href='{SITE}/list/'>{self.words(3, 9)}</a></h1>"
             tags = self.box("div", "tags", self.menu(1, 4)) * self.chance(0.5)
             return (
-                self.box("article", "post", f"{title}<p>{self.day():{self.date_form}}</p>{self.prose(3, 9)}{tags}")
+                self.box("article", "post", f"{title}<p>{self.day():{self.date_form}}</p>{self.prose(3, 7)}{tags}")
                 + self.comments()
+                + self.some(self.stray, 0, 2)
             )
         if kind == "menus":
             return (
@@ -264,36 +285,44 @@ class _Site:
 
             def section() -> str:
                 name = self.words(1, 2)
-                lists = self.records(1, 4, True) + (self.records(3, 5, False) if self.chance(0.4) else "")
+                self.style.seed(styles[self.chance(0.3)])  # sections tend to look alike
+                lists = self.records(1, 3, True) + (self.records(2, 4, False) if has_lists else "")
                 return self.box("section", "block", f"<h2>{self.link('', name) if linked else name}</h2>{lists}")
 
+            styles, has_lists = (self.random.random(), self.random.random()), self.chance(0.5)
             linked, self.title_words = self.chance(0.6), (4, 12)
             return self.records(1, 1, True) + self.some(section, 2, 4)
         lead = self.records(1, 1, True) if self.chance(0.12) else ""
         pages = "".join(f"<a href='/list/{number}/'>{number}</a> " for number in range(2, self.random.randrange(3, 8)))
+        if self.chance(0.4):
+            pages = f"<a href='/list/'>« {self.words(1, 2)}</a> " + "<a href='/list/'>1</a> " * self.chance(0.5)
         pager = self.box("nav", "pagination", f"{pages}<a href='/list/2/'>{self.words(1, 2)} »</a>") * self.chance(0.6)
-        records = self.records(1 if self.chance(0.2) else 3, 7, True) if kind == "boxed" else self.records(3, 12, False)
+        records = (
+            self.records(*self.random.choice([(1, 1), (2, 3), (3, 4), (3, 4)]), True)
+            if kind == "boxed"
+            else self.records(3, 8, False)
+        )
         return title + self.prose(0, 1) + lead + records + pager
 
     def page(self) -> str:
-        kind = self.random.choices(["boxed", "list", "portal", "article", "menus"], [6, 8, 2, 2, 3])[0]
-        main = self.box("main", "main", self.content(kind))
+        kind = self.random.choices(["boxed", "list", "portal", "article", "menus"], [6, 7, 3, 3, 3])[0]
+        main = self.box(*self.random.choice([("main", "main"), ("div", "content")]), self.content(kind))
         if kind in ("boxed", "portal") and self.chance(0.15):  # class names can mislead
             main = f"<div class='{self.random.choice(['widget', 'recent', 'category', 'header'])}'>{main}</div>"
-        widgets = self.some(self.widget, 0, 3)
-        is_marked = self.is_semantic or self.naming == "telling"
-        if kind != "menus" and self.chance(0.35) and (is_marked or kind == "boxed"):
-            recent = self.records(3, 5, is_marked and self.chance(0.4), wanted=False)
-            widgets += self.box("section", "widget recent", f"<h3>{self.words(1, 2)}</h3>{recent}")
-        elif kind != "menus" and self.chance(0.3):
-            widgets += f"<div><h4>Popular</h4>{self.records(3, 8, self.chance(0.5), wanted=False)}</div>"
+        widgets = self.some(self.widget, 0, 2)
+        if kind != "menus" and self.chance(0.45):
+            is_marked = (self.is_semantic or self.naming == "telling") and self.chance(0.5)
+            heading = self.words(1, 2) if is_marked else "Popular"
+            recent = f"<h3>{heading}</h3>{self.records(2, 4, self.chance(0.4), wanted=False)}"
+            if len(_TAG.sub("", recent + widgets)) < len(_TAG.sub("", main)):
+                widgets += self.box("section", "widget", recent) if is_marked else f"<div>{recent}</div>"
         aside = self.box("aside", "sidebar", widgets)
-        menu = self.menu(3, 8)
-        if self.chance(0.3):
-            menu = f"<ul>{self.some(lambda: f'<li>{self.link(SITE, self.words(1, 2))}{self.menu(2, 5, 4)}</li>', 2, 4)}</ul>"
+        menu = self.menu(3, 6)
+        if self.chance(0.15):
+            menu = f"<ul>{self.some(lambda: f'<li>{self.link(SITE, self.words(1, 2))}{self.menu(2, 4, 4)}</li>', 2, 4)}</ul>"
         name = f"<h1><a href='/'>{self.words(1, 4)}</a></h1><p>{self.words(3, 12)}</p>" * self.chance(0.6)
         header = self.box("header", "header", name + self.box("nav", "menu", menu))
-        columns = self.some(lambda: f"<div><h4>{self.words(1, 2)}</h4>{self.menu(2, 5, 4)}</div>", 0, 3)
+        columns = self.some(lambda: f"<div><h4>{self.words(1, 2)}</h4>{self.menu(2, 4, 4)}</div>", 0, 3)
         footer = self.box(
             "footer", "footer", f"{columns}<p>© 2024 {self.link(SITE, self.words(1, 4))} {self.words(2, 12)}</p>"
         )

@@ -18,9 +18,9 @@ POSSIBLE = {
     CAPTION: {DROP, TITLE},
     "dead": {DROP},
 }
-# In the second pass, a node keeps its label or is free to become a date or description.
-REMAINING = {label: {label} for label in FIRST_PASS} | {
-    "free element": {DROP, WITHIN, DESCRIPTION, DATE},
-    f"free {TEXT}": {DROP, DESCRIPTION, DATE},
-    f"free {STAMP}": {DROP, DATE},
+# The same for the second pass. An INLINE text goes on from the one before it.
+INLINE = "inline"
+SECOND_PASS = [DROP, TITLE, DESCRIPTION, DATE]
+REMAINING = {DROP: {DROP}, TITLE: {TITLE}, STAMP: {DROP, DATE}} | {
+    kind: {DROP, DESCRIPTION, DATE} for kind in (TEXT, INLINE)
 }

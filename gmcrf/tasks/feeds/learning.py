@@ -21,15 +21,16 @@ from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.aligning import Alignment
 from gmcrf.tasks.feeds.features import VERSION, Features
 from gmcrf.tasks.feeds.fields import Remainder
-from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS
+from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS, SECOND_PASS
 from gmcrf.tasks.feeds.model import Model, batch_of, labelled, opened, settings_of
 from gmcrf.tasks.feeds.pairs import Examples, Pair, read_pairs
 from gmcrf.tasks.feeds.places import place_rows
 
 SITE: dict[str, Any] = {"c2": 0.01, "max_iter": 60, "tol": 1e-2}
-GENERAL: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 0.3, "max_iter": 120, "tol": 1e-2}
+ITEMS: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 2.0, "max_iter": 120, "tol": 1e-2}
+FIELDS = ITEMS | {"c2": 1.5}
 TRUSTS = (1.0, 2.0, 4.0, 8.0)  # what a site's scores may be multiplied by
-INVENTED = 240  # pages
+INVENTED = 480  # pages
 MOST_NODES = 1500  # a larger page is not also shown in disguise
 
 _SEMANTIC = ("article", "aside", "footer", "header", "main", "nav", "section", "time")
@@ -52,8 +53,8 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
     lessons = [Lesson.of(pair, complete) for pair in pairs]
     report = _report(pairs, lessons)
     pages = [lesson.page for lesson in lessons]
-    batch = batch_of(pages, chain(*(page.kinds for page in pages)), chain(*map(place_rows, pages)))
-    model = CRF([_nodes(POSSIBLE, RSS.labels)], pairs="all", n_jobs=1, **SITE)
+    batch = batch_of(pages, None, chain(*map(place_rows, pages)))
+    model = CRF([Nodes(given)], pairs="all", n_jobs=1, **SITE)
     _fit(model, batch, [list(lesson.alignment.labels) for lesson in lessons], RSS.labels)
     orders = sum((lesson.alignment.day_first for lesson in lessons), Counter[bool]())
     model.task_ = settings = {
@@ -97,10 +98,10 @@ def learn_general(examples: Examples, *, encoding: str | None = None, **params: 
 
 def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
     """The first pass's CRF, which holds the network of the second."""
-    pages, params = [lesson.page for lesson in lessons], GENERAL | params
+    pages = [lesson.page for lesson in lessons]
     firsts = [lesson.alignment.first_pass() for lesson in lessons]
     batch = batch_of(pages, chain(*(page.kinds for page in pages)), chain(*(page.rows() for page in pages)))
-    items = CRF([_nodes(POSSIBLE, FIRST_PASS), Siblings(), *RSS.constraints(FIRST_PASS)], **params)
+    items = CRF([_nodes(POSSIBLE, FIRST_PASS), Siblings(), *RSS.constraints(FIRST_PASS)], **ITEMS | params)
     _fit(items, batch, [list(labels) for labels in firsts], FIRST_PASS)
 
     rests = [Remainder(page, [label or DROP for label in labels]) for page, labels in zip(pages, firsts)]
@@ -112,8 +113,8 @@ def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
         ]
         for rest, lesson in zip(rests, lessons)
     ]
-    fields = CRF([_nodes(REMAINING, RSS.labels), Siblings(), *RSS.constraints()], **params)
-    _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, RSS.labels)
+    fields = CRF([_nodes(REMAINING, SECOND_PASS), Siblings(column("kind"))], **FIELDS | params)
+    _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, SECOND_PASS)
     items.task_ = {"name": "feeds", "version": VERSION, "fields": fields.network_}
     return items
 

@@ -19,16 +19,18 @@ from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees, WholeTrees
-from gmcrf.inference.posterior import Posterior
+from gmcrf.inference.evidence import copies
+from gmcrf.inference.posterior import check_possible
 from gmcrf.model.crf import CRF, load
 from gmcrf.model.network import Network
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features import VERSION, Features, Row
 from gmcrf.tasks.feeds.fields import Remainder
-from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, RSS
+from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, RSS, TITLE, WITHIN
 from gmcrf.tasks.feeds.places import place_rows
 
 GENERAL = Path(__file__).with_name("general.crf")
+DECISIVE = 100  # marginals times this outweigh the scores of edges, so that only their constraints count
 
 Model: TypeAlias = CRF | str | os.PathLike[str] | None
 
@@ -54,14 +56,15 @@ def settings_of(model: CRF) -> dict[str, Any]:
 
 
 def batch_of(
-    pages: Sequence[Features], kinds: Iterable[str], rows: Iterable[Row], kept: Iterable[bool] | None = None
+    pages: Sequence[Features], kinds: Iterable[str] | None, rows: Iterable[Row], kept: Iterable[bool] | None = None
 ) -> Trees:
-    """The pages as trees, with each node's kind in the column "kind" and its features in "f"."""
+    """The pages as trees, with each node's features in the column "f", and its kind, which is one too, in "kind"."""
     offsets = offsets_from(len(page.nodes) for page in pages)
     starts = zip(pages, offsets.tolist())
     parents = np.array([n.parent + start if n.number else -1 for page, start in starts for n in page.nodes], np.int32)
     places = [page.survey.outline.name for page in pages]
-    nodes = WholeTrees(offsets, parents, {"kind": _column(kinds), "f": _column(rows)}, places=places.__getitem__)
+    columns = {"f": _column(rows)} | ({} if kinds is None else {"kind": _column(kinds)})
+    nodes = WholeTrees(offsets, parents, columns, places=places.__getitem__)
     return Trees(nodes, None if kept is None else np.fromiter(kept, bool))
 
 
@@ -84,7 +87,7 @@ def labelled(model: CRF, page: Features) -> Labelling:
     batch = batch_of([page], page.kinds, page.rows())
     scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
     if "items" in settings:
-        _, (nodes,) = model.network_.scored(batch_of([page], page.kinds, place_rows(page)))
+        _, (nodes,) = model.network_.scored(batch_of([page], None, place_rows(page)))
         scores[:, _columns(model.network_)] = settings["trust"] * nodes.own()[:, : len(RSS.labels)]
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
@@ -93,10 +96,12 @@ def labelled(model: CRF, page: Features) -> Labelling:
     rest = Remainder(page, labels)
     batch = batch_of([page], rest.kinds, rest.rows(), rest.kept)
     later, chances = _inferred(settings["fields"], batch, scores[batch.kept])
-    is_free = np.array([rest.kinds[node].startswith("free") for node in batch.kept.tolist()])
-    marginals[batch.kept[is_free]] = chances[is_free]
-    for node, label in zip(batch.kept.tolist(), later):
-        labels[node] = label
+    for node, label, own in zip(batch.kept.tolist(), later, chances):
+        if rest.kinds[node] not in (DROP, TITLE):
+            labels[node], marginals[node] = label, own
+            while label != DROP and labels[node := page.nodes[node].parent] == DROP:
+                labels[node] = WITHIN
+                marginals[node, RSS.labels.index(WITHIN)] = own.max()
     return Labelling(labels, marginals)
 
 
@@ -105,11 +110,18 @@ def _columns(network: Network) -> list[int]:
 
 
 def _inferred(network: Network, batch: Trees, more: Array) -> Labelling:
-    """With `more` added to the scores of the nodes."""
+    """The well-formed labelling with the most right labels to expect, once `more` is added to the nodes' scores.
+
+    The most probable one would often drop a likely list whole, since there is only one way to drop it.
+    """
     engine, tables = network.scored(batch)
     columns = _columns(network)
-    tables[0].own()[:, : len(columns)] += more[:, columns]
-    posterior = Posterior(engine, tables, network.structure.layers)
+    scores = tables[0].own()[:, : len(columns)]
+    scores += more[:, columns]
+    solved = copies(tables)
+    check_possible(engine.marginals(solved))
     marginals = np.zeros_like(more)
-    marginals[:, columns] = posterior.marginals
-    return Labelling(posterior.best(), marginals)
+    marginals[:, columns] = solved[0].own()[:, : len(columns)]
+    np.copyto(scores, DECISIVE * marginals[:, columns], where=scores > -np.inf)
+    (states,), _ = engine.best(tables)
+    return Labelling([RSS.labels[columns[state]] for state in states.tolist()], marginals)

@@ -4,14 +4,14 @@ Each subtree is led by its strongest link. It is plural if it also has a peer of
 subtree that is not plural, with the siblings that run on from it. Menus and tag lists are records too.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise, takewhile
 from os.path import commonprefix
 
 from gmcrf.formats.outline import TEXT, Node
-from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE
+from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE, bits
 from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
 
 STRONG = 2.0  # the strength from which a link may be a record without any peer
@@ -41,6 +41,7 @@ class Family:
         self.prose = sum(prose[end] - prose[begin] for begin, end in spans)
         self.strength = sum(lead.strength for lead in leads) / count
         self.width = sum(width(lead.text) for lead in leads) / count
+        self.span = min(begin for begin, _ in spans), max(end for _, end in spans)
         self.urls = {lead.url for lead in leads}
         self.traits = {
             "dated": sum(survey.has_date(*span) for span in spans) / count,
@@ -96,11 +97,21 @@ class Records:
         if len(led) == 1:
             return
         peers = {child.number: lead for child, lead in led if _are_peers(lead, best, self.is_plural[child.number])}
+        if node.size - node.linked < 6 * PROSE:  # a portal's section has a lead story, and then a list of more
+            lists = ((child, lead) for child, lead in led if self.is_plural[child.number] and child is not strongest)
+            peers |= {c.number: lead for c, lead in lists if lead.strength > STRONG and self._is_story(lead)}
         if peers:
             self.is_plural[node.number] = True
             peers[strongest.number] = best
         if not self.is_plural[node.number]:
             return
+        urls = {lead.url for lead in peers.values()}
+        if peers:  # or a run would swallow them
+            peers |= {
+                c.number: lead
+                for c, lead in led
+                if lead.strength > STRONG and lead.url not in urls and self._is_story(lead)
+            }
         places = [k for k, child in enumerate(node.children) if child.number in peers]
         covered = set[int]()
         for k, run in zip(places, runs(self._survey, node.children, places)):
@@ -112,13 +123,21 @@ class Records:
             if child.number not in covered and not self.is_plural[child.number]:
                 self._add_alone(lead, child)
 
+    def _is_story(self, link: Link) -> bool:
+        return width(link.text) > 20 and self._survey.is_internal(link) and not link.cues & bits("byline", "topic")
+
     def _add_alone(self, lead: Link, top: Node) -> None:
         """With nothing to compare it to, a record is the nearest element that is called an entry or has a body."""
         if lead.strength < STRONG or lead.caption is None:
             return
         survey = self._survey
+
+        def is_own(node: Node) -> bool:
+            lists = (self.leads[child.number] for child in node.children if self.is_plural[child.number])
+            return node in top and not any(other and other.strength > 1 for other in lists)
+
         lowest = survey.outline.around(lead.href, lead.caption)
-        above = [lowest, *islice(takewhile(lambda node: node in top, survey.outline.ancestors(lowest)), 4)]
+        above = [lowest, *islice(takewhile(is_own, survey.outline.ancestors(lowest)), 4)]
         fuller = [node for node in above if node.size > lead.caption.size + PROSE and node.number]
         named = [node for node in fuller[:2] if survey.own[node.number] & ENTRY]
         root = (named or fuller or [node for node in above if node.number][-1:])[0]
@@ -135,7 +154,7 @@ def _are_peers(link: Link, best: Link, is_list: bool) -> bool:
     if link.group[0] == best.group[0] and gap < 0.7 and link.strength > STRONG:
         return True
     marked = link.cues & best.cues & (HEADING | TITLE)
-    return gap < (1.2 if is_list else 0.6 if marked else 0) and link.strength > STRONG
+    return (gap < 1.2 and link.strength > 1.2) if is_list else (bool(marked) and gap < 0.6 and link.strength > STRONG)
 
 
 def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: int | None = None) -> list[list[Node]]:
@@ -147,6 +166,7 @@ def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: in
         return [[siblings[place]] for place in places]
     kinds = [f"{survey.paths[node.number]} {survey.is_date(node)}" for node in siblings]
     gaps = [kinds[first + 1 : second] for first, second in pairwise(places)]
+    is_guess = before is None
     if before is None:
         if 3 * sum(map(bool, gaps)) < len(gaps):  # what stands between is an advertisement, or a year's heading
             return [[siblings[place]] for place in places]
@@ -155,4 +175,9 @@ def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: in
     starts = [max(place - before, earlier + 1) for place, earlier in zip(places, [-1, *places])]
     usual = {kind for place, end in zip(places, starts[1:]) for kind in kinds[place + 1 : end]}
     end = places[-1] + 1 + len(list(takewhile(usual.__contains__, kinds[places[-1] + 1 :])))
-    return [siblings[first:last] for first, last in pairwise([*starts, end])]
+    found, counts = [], Counter(kinds)
+    for place, (first, last) in zip(places, pairwise([*starts, end])):
+        while last > place + 1 and counts[kinds[last - 1]] == 1 and is_guess:
+            last -= 1
+        found.append(siblings[first:last])
+    return found

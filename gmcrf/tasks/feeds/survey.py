@@ -12,17 +12,23 @@ from gmcrf.errors import DataError
 from gmcrf.formats.dates import Date, find_date
 from gmcrf.formats.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, joined
 from gmcrf.formats.syndication import web_address
-from gmcrf.tasks.feeds.cues import ANCHOR, ENTRY, HEADING, MARGINS, ROW, TITLE, Style, bits, style_of
+from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, ENTRY, HEADING, MAIN, MARGINS, ROW, TITLE, Style, bits, style_of
 
 LONGEST_PATH = 300  # characters, counted from the node
 PROSE = 70  # a text this wide is running text
 
 _WIDE = re.compile("[\u2e80-\ud7ff]")
 _MORE = re.compile(
-    r"\W*(?:read|continue|learn more|more|details|view|full story|weiter|mehr|lire|en savoir|leer|leia|ver m|saiba"
-    r"|leggi|lees|läs|czytaj|devam|читать|далее|подробнее|阅读|更多|查看|続き|もっと|더보기|$)",
+    r"\W*(?:(?:read|continue|learn more|more|details|view|full story|weiter(?:lesen)?|mehr|lire|en savoir|leer|leia"
+    r"|ver m[aá]i?s|saiba|leggi|lees|läs|czytaj|devamı?n?ı?|читать|далее|подробнее)(?: \w+){0,2}\W*$|阅读|更多|查看|続き|もっと|더보기|$)",
     re.I,
 )
+_ASIDE = re.compile(
+    r"popul|related|rela[ct]ion|recent|récent|recien|featured|trending|most |recomm|comments|beliebt|meist"
+    r"|ähnlich|plus lus|más le|mais li|più let|популяр|похож|热门|推荐|相关|排行|人気|関連|ランキング|인기",
+    re.I,
+)
+PERIOD = re.compile(r"/(?:19|20)\d\d(?:/\d\d?)?/?$")
 _SEPARATORS, _DIGITS = re.compile(r"[-_+]|%20"), re.compile(r"\d+")
 _LANGUAGE = re.compile(r"[a-zA-Z]{2,3}(-[a-zA-Z]{2,4})?\b")
 _SLIGHT = bits("byline", "topic", "social", "pager", "comment", "more")
@@ -79,7 +85,7 @@ class Survey:
         self.styles: list[tuple[Style, ...]] = [()]
         self.own, self.cues, self.tags, self.paths = [0], [0], [""], [""]
         known: dict[Any, Any] = {}  # templates repeat, and so their strings are shared
-        most = 0.6 * self.nodes[0].size
+        most = 0.5 * self.nodes[0].size
         for node in islice(self.nodes, 1, None):
             key = (self.tags[node.parent], self.paths[node.parent], *map(style_of, node.elements))
             if key not in known:
@@ -90,12 +96,24 @@ class Survey:
                 known[key] = tuple(styles), tags[-LONGEST_PATH:], path[-LONGEST_PATH:], own
             styles, tags, path, own = known[key]
             if node.size > most:  # "content-and-sidebar" is no sidebar, but a page may be little but its menu
-                own &= ~MARGINS | (bits("menu", "footer", "aside") if 4 * node.linked > 3 * node.size else 0)
+                own &= ~MARGINS | (bits("menu", "footer") if 4 * node.linked > 3 * node.size else 0)
+                own |= sum({style.cues & MARGINS for style in styles[-1:] if style.tag in ("aside", "nav", "footer")})
+            elif node.leads and node.children and self._is_announced(node):
+                own |= ANNOUNCED
+            above = self.cues[node.parent]
+            if own & MAIN and any(style.tag == "main" for style in styles):
+                own, above = own & ~MARGINS, above & ~MARGINS
             self.styles.append(styles)
             self.tags.append(tags)
             self.paths.append(path)
             self.own.append(own)
-            self.cues.append(self.cues[node.parent] | own)
+            self.cues.append(above | own)
+
+    def _is_announced(self, node: Node) -> bool:
+        first = node.children[0]
+        if not 0 < first.size < 32 or first.linked or 4 * first.size > node.size:
+            return False
+        return any(_ASIDE.search(leaf.text) for leaf in self.nodes[first.number : first.end])
 
     def _find_dates(self) -> None:
         self.dates: dict[int, Date] = {}
@@ -177,7 +195,7 @@ class Survey:
         ]
         taken = set()
         for link in sorted(self.links, key=lambda link: (not self.is_internal(link), not link.anchor.size)):
-            if link.url in spoken:
+            if link.url in spoken or PERIOD.search(link.url) or not (link.anchor.size or self.is_internal(link)):
                 continue
             for above in islice(self.outline.ancestors(link.anchor), 3):
                 first, last = bisect_left(headings, above.number), bisect_left(headings, above.end)
@@ -202,7 +220,7 @@ class Survey:
         for link in self.links:
             anchor, adopted = link.anchor, self.is_adopted(link)
             around = self.nodes[anchor.parent]
-            link.cues = self.near(link.caption or anchor) & _LOCAL | self.cues[anchor.number] & HEADING
+            link.cues = self.near(link.caption or anchor) & _LOCAL
             link.in_prose = not adopted and not link.cues & (HEADING | TITLE) and self._in_prose(anchor)
             address = link.url.split("/", 3)[-1]
             link.is_slug = len(_SEPARATORS.findall(address)) > 1 or any(len(n) > 3 for n in _DIGITS.findall(address))
