@@ -51,7 +51,12 @@ cdef inline int write(Keys keys, const char* piece, Py_ssize_t size) except -1 n
 
 cdef inline int write_key(Keys keys, Keys source, Py_ssize_t i) except -1 nogil:
     """Extend it by key i of another list."""
-    return write(keys, source.text + source.bounds[i], source.bounds[i + 1] - source.bounds[i])
+    cdef Py_ssize_t size = source.bounds[i + 1] - source.bounds[i]
+    if size > SLACK or keys.used + 2 * SLACK > keys.room:
+        return write(keys, source.text + source.bounds[i], size)
+    memcpy(keys.text + keys.used, source.text + source.bounds[i], SLACK)  # a fixed size needs no call and no branch
+    keys.used += size
+    return 0
 
 
 cdef inline int write_text(Keys keys, object text) except -1:

@@ -19,7 +19,7 @@ from gmcrf.inference.labels import Labels
 from gmcrf.potentials.emitters import Emitting
 from gmcrf.potentials.features import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
 from gmcrf.potentials.label_features import Computed, Forbidden
-from gmcrf.potentials.transforms import view
+from gmcrf.potentials.transforms import Transform, view
 from gmcrf.potentials.tree_features import Each
 
 Name = str | int  # of a vector: its key in a token's dict, or its feature's number in the template
@@ -141,7 +141,7 @@ class Extractor:
     def _new_expander(self) -> Any:
         parts = [(feature.text(number), feature.reads) for number, feature in self._categorical.items()]
         fields = list(dict.fromkeys(field for _, fields in parts for field in fields))
-        views = [list(dict.fromkeys(f.transforms for f in fields if f.source == s)) for s in self._readers]
+        views = [sorted(dict.fromkeys(f.transforms for f in fields if f.source == s), key=len) for s in self._readers]
         order = [(source, transforms) for source, own in zip(self._readers, views) for transforms in own]
         view_of = {key: number for number, key in enumerate(order)}
         atom_of = {field: number for number, field in enumerate(fields)}
@@ -151,7 +151,7 @@ class Extractor:
             return arity + (field.mention > 0) if field.mention else field.member % arity
 
         return Expander(
-            [[view(transforms) for transforms in own] for own in views],
+            list(map(_derivations, views)),
             [
                 (view_of[f.source, f.transforms], member(f), f.offset, f.absolute, f.padding("-"), f.padding("+"))
                 for f in fields
@@ -207,6 +207,12 @@ class Extractor:
                 index[cliques] = np.arange(len(cliques))
                 vectors[name] = Vectors(_stacked(name, rows, size, cliques, place), index)
         return Attributes(starts, ids, values)
+
+
+def _derivations(views: list[tuple[Transform, ...]]) -> list[tuple[int, Any]]:
+    """Each view goes on from the one that lacks only its last transform, so that a word is lowered once."""
+    numbers = {transforms: number for number, transforms in enumerate(views)}
+    return [(numbers[own[:-1]], view(own[-1:])) if own and own[:-1] in numbers else (-1, view(own)) for own in views]
 
 
 def _read(field: Field, origin: str, batch: Sequences) -> Column:
