@@ -5,6 +5,7 @@ import os
 from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
 from gmcrf.model.defaults import BuiltIn, spacing, word_vectors
 from gmcrf.model.structures import Between, Edges, ParentChild, Siblings, Skip, Triangles, capitalised, factorial, grid
+from gmcrf.potentials.candidates import candidates
 from gmcrf.potentials.features import bias, column, edge_attributes, given, word
 from gmcrf.potentials.gazetteers import gazetteer
 from gmcrf.potentials.label_features import computed, equal, forbid_if, of_labels, same_type
@@ -45,6 +46,7 @@ __all__ = [
     "XPath",
     "ancestors",
     "bias",
+    "candidates",
     "capitalised",
     "child_count",
     "children",
