@@ -37,6 +37,8 @@ class Task(Protocol):
 
 
 def task_named(name: str) -> Task:
+    if name == "feeds":
+        raise DataError("this model makes feeds; use it with `gmcrf feed make` or `gmcrf feed eval`")
     if name not in TASKS:
         raise DataError(f"the task {name!r} needs a newer gmcrf")
     return cast(Task, import_module(f"gmcrf.tasks.{name}"))
