@@ -126,6 +126,11 @@ def test_marginals_are_those_of_the_model():
     assert ticks(plot.marginals(model, x * 30, start=88).yaxis) == x[1:]
 
 
+def test_a_models_picture_needs_an_input():
+    with pytest.raises(TypeError, match="give one input"):
+        plot.graph(model_of("spans")[0])
+
+
 def test_history_has_both_curves():
     model = gmcrf.CRF(patience=3).fit(*corpora.dicts(0), *corpora.dicts(1))
     for ax, key in zip(plot.history(model).figure.axes, ("objective", "dev"), strict=True):

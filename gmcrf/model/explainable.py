@@ -82,6 +82,8 @@ class Explainable:
 
 def one_input(model: Explainable, x: Any) -> Sequences:
     """A sequence, a tree, a graph or a raw text, packed as prediction packs it."""
+    if x is None:
+        raise TypeError("give one input x: a sequence, a tree, a graph or a raw text")
     if not isinstance(x, str):
         return packed([x])
     return tokenised(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.network_.structure.on_documents)
