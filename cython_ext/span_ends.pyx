@@ -1,10 +1,13 @@
 """Scores of the first and last words of spans, which are summed once per word and then shared out (see charts.pxd)."""
 
+cimport numpy as cnp
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.charts cimport Sentence, list_sentences
 from gmcrf._kernels.simd cimport Vec, check_width, lanes_of, load, splat, store, sum_of
 from gmcrf._kernels.tables cimport Table, stored
+
+cnp.import_array()
 
 
 cdef void move_ends(
