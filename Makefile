@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN = .venv/bin
 KERNELS = $(wildcard cython_ext/*) setup.py
+PACKAGE = $(shell find gmcrf -name '*.py' -o -name '*.pyi' -o -name '*.crf')
+SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
+ENGINE_TESTS = tests/kernels tests/inference tests/potentials tests/training tests/model tests/formats tests/graph
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench wheel check-wheel check-installs sanitize clean
 
 demo: .venv/installed
 	$(BIN)/gmcrf train examples/sample/train.txt -o build/demo.crf
@@ -11,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/gmcrf eval build/demo.crf examples/sample/test.txt
 
 test: .venv/tools .venv/installed
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/tools .venv/installed
 	$(BIN)/ruff check .
@@ -23,8 +26,26 @@ lint: .venv/tools .venv/installed
 bench: .venv/tools .venv/installed
 	$(BIN)/python benchmarks/chains.py
 
+wheel: build/wheel
+
+check-wheel: build/wheel
+	PYTHON=$(PYTHON) .ci/check-install dist/*.whl
+
+# Each of these compiles the kernels again, with the Python that PYTHON names.
+check-installs: build/wheel
+	PYTHON=$(PYTHON) .ci/check-install dist/*.tar.gz
+	PYTHON=$(PYTHON) .ci/check-install git+file://$(CURDIR)
+
+# The C++ library is preloaded too, or AddressSanitizer cannot find the function that throws.
+sanitize: .venv/tools .venv/installed
+	GMCRF_CHECKED=1 $(BIN)/python setup.py -q build --build-base build/checked --build-lib build/checked/lib
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc PYTHONPATH=build/checked/lib \
+	$(BIN)/python -P -m pytest -q -o pythonpath="build/checked/lib ." --capture sys \
+		--numprocesses auto --maxprocesses 4 --dist loadfile $(ENGINE_TESTS)
+
 clean:
-	rm -rf .venv build *.egg-info gmcrf/_kernels/*.so
+	rm -rf .venv build dist *.egg-info gmcrf/_kernels/*.so
 
 .venv/builder: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -37,8 +58,20 @@ clean:
 	$(BIN)/pip install -q --group dev
 	touch $@
 
-.venv/installed: .venv/builder $(KERNELS)
+# The sdist, and from that the wheel.
+build/wheel: .venv/builder $(KERNELS) $(PACKAGE)
 	@echo "Compiling the kernels; this takes a few minutes."
-	$(BIN)/pip install -q --no-build-isolation -e .
+	rm -rf dist && mkdir -p build
+	$(BIN)/python -m build --no-isolation > build/log.txt 2>&1 || (tail -n 40 build/log.txt; false)
+	touch $@
+
+# The wheel's kernels and command, with this folder's Python. So one compilation serves both.
+.venv/installed: .venv/builder $(KERNELS)
+	@$(MAKE) --no-print-directory build/wheel
+	rm -f gmcrf/_kernels/*.so
+	$(BIN)/pip install -q dist/*.whl
+	$(BIN)/pip install -q --force-reinstall --no-deps --no-compile dist/*.whl
+	cp "$(SITE)"/gmcrf/_kernels/*.so gmcrf/_kernels/
+	rm -r "$(SITE)/gmcrf" && echo "$(CURDIR)" > "$(SITE)/gmcrf.pth"
 	$(BIN)/python -m compileall -q gmcrf
 	touch $@

@@ -11,13 +11,16 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 SOURCES = Path("cython_ext")
-STAGE = Path("build/cython")
+CHECKED = bool(os.environ.get("GMCRF_CHECKED"))  # with sanitizers and bounds checks
+STAGE = Path("build/checked/cython" if CHECKED else "build/cython")
 CORES = os.cpu_count() or 1
 
 GNU = sys.platform != "win32"
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"] if GNU else ["/std:c++17"]
 # Kernels pass constants to inline functions so that their loops unroll into registers.
 INLINE = [("CYTHON_INLINE", "inline __attribute__((always_inline))")] if GNU else []
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
+FLAGS += ["-O1", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS] if CHECKED else []
 LEVELS = {"baseline": []}
 if GNU and platform.machine() == "x86_64":
     LEVELS["avx2"] = ["-mavx2", "-mfma"]
@@ -45,6 +48,7 @@ def extensions() -> list[Extension]:
                     depends=[str(SOURCES / "simd.h")] if vectorised else [],
                     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *INLINE],
                     extra_compile_args=FLAGS + flags,
+                    extra_link_args=SANITIZERS,
                 )
             )
     return found
@@ -58,7 +62,7 @@ if __name__ == "__main__":
             nthreads=CORES,
             compiler_directives={
                 "language_level": 3,
-                "boundscheck": False,
+                "boundscheck": CHECKED,
                 "wraparound": False,
                 "cdivision": True,
                 "auto_pickle": False,
