@@ -17,7 +17,7 @@ class Known(NamedTuple):
     def allowed(self, count: int) -> Array:
         return self.values[:, None] == np.arange(count) if self.mask is None else self.mask
 
-    def part(self, variables: slice) -> "Known":
+    def part(self, variables: slice | Array) -> "Known":
         values = self.values[variables]
         return Known(values, self.mask[variables] if self.mask is not None and (values < 0).any() else None)
 

@@ -273,5 +273,5 @@ class AdamRun:
 
 def _has_bfloat16() -> bool:
     """Whether the processor has instructions for it. Without them it is slower than float32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -92,8 +92,9 @@ class BiLSTM(Encoder):
 
 
 def _embedding(count: int, length: int) -> nn.Module:
-    weights = torch.empty(count, length).normal_(std=EMBEDDING_SCALE)
-    return nn.Embedding.from_pretrained(weights, freeze=False, sparse=True)
+    embedding = nn.Embedding(count, length, sparse=True)
+    embedding.weight.data *= EMBEDDING_SCALE
+    return embedding
 
 
 class Scaled(nn.Module):

@@ -142,7 +142,7 @@ class Scoring(torch.nn.Module):
     def views(self, flat: torch.Tensor) -> list[torch.Tensor]:
         """Each tensor's share of a vector in the order of `flattened`."""
         tensors = self.tensors().values()
-        return [share.view(t.shape) for t, share in zip(tensors, flat.split([t.numel() for t in tensors]))]
+        return [share.view(t.shape) for t, share in zip(tensors, torch.split(flat, [t.numel() for t in tensors]))]
 
     def adopt(self, flat: torch.Tensor) -> None:
         """Take these values. Floats go on sharing the vector's memory."""

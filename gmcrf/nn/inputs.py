@@ -188,6 +188,6 @@ def _stacked(batch: Sequences, size: int) -> Array:
                 matrix[number] = np.asarray(token, np.float32).reshape(size)
             except (TypeError, ValueError):
                 raise DataError(f"{batch.place(number)}: the token must be a vector of {size} numbers") from None
-    for number in np.flatnonzero(~np.isfinite(matrix).all(axis=1)):
+    for number in np.flatnonzero(~np.isfinite(matrix).all(axis=1)).tolist():
         raise DataError(f"{batch.place(number)}: the token's numbers must be finite")
     return matrix

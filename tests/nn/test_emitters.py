@@ -183,7 +183,7 @@ def test_a_module_of_the_users_own_trains_and_comes_back_by_name(is_instance, tm
     model.save(path := tmp_path / "m")
     loaded = gmcrf.load(path, functions={"Normed": Normed(6) if is_instance else Normed})
     np.testing.assert_array_equal(marginals(loaded, X), marginals(model, X))
-    with pytest.raises(gmcrf.ModelFileError, match="functions={'Normed'"):
+    with pytest.raises(gmcrf.ModelFileError, match=r"functions=\{'Normed'"):
         gmcrf.load(path)
     with pytest.raises(gmcrf.ModelFileError, match=r"embedding.weight', \[6, 4\].*\[9, 4\]"):
         gmcrf.load(path, functions={"Normed": Normed(9)})
