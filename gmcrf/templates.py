@@ -2,6 +2,7 @@
 
 import os
 
+from gmcrf.model.charts import Brackets, Rules, Segments
 from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
 from gmcrf.model.defaults import BuiltIn, spacing, word_vectors
 from gmcrf.model.structures import Between, Edges, ParentChild, Siblings, Skip, Triangles, capitalised, factorial, grid
@@ -10,6 +11,7 @@ from gmcrf.potentials.features import bias, column, edge_attributes, given, word
 from gmcrf.potentials.gazetteers import gazetteer
 from gmcrf.potentials.label_features import computed, equal, forbid_if, of_labels, same_type
 from gmcrf.potentials.pattern_files import read_patterns
+from gmcrf.potentials.span_features import span_count, span_in, span_length, span_text
 from gmcrf.potentials.tree_features import (
     ancestors,
     child_count,
@@ -31,6 +33,7 @@ from gmcrf.potentials.xpath import XPath
 
 __all__ = [
     "Between",
+    "Brackets",
     "BuiltIn",
     "Chain",
     "Cliques",
@@ -38,6 +41,8 @@ __all__ = [
     "End",
     "Nodes",
     "ParentChild",
+    "Rules",
+    "Segments",
     "Siblings",
     "Skip",
     "Start",
@@ -74,6 +79,10 @@ __all__ = [
     "right",
     "same_type",
     "spacing",
+    "span_count",
+    "span_in",
+    "span_length",
+    "span_text",
     "word",
     "word_vectors",
 ]  # fmt: skip

@@ -16,6 +16,7 @@ from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Graph, cells_of
 from gmcrf.graph.scopes import Boundary, Runs
 from gmcrf.graph.sequences import Sequences
+from gmcrf.graph.spans import ChartScopes
 from gmcrf.inference.choice import DEFAULT, engine_for
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels, flat_labels, number_labels
@@ -244,6 +245,7 @@ def example_maker(network: Network, objective: str, keep: Keep) -> Callable[[See
     blank = scorer.prepare(network.weights)
     computed = any(isinstance(one, ComputedWeight | Constraint) for own in network.potentials for one in own)
     constrained = any(template.forbid for template in structure.templates) or any(k.scheme for k in structure.layers)
+    constrained |= any(isinstance(template.scopes, ChartScopes) for template in structure.templates)
 
     def make(seen: Seen) -> Example:
         block = Block(engine_for(seen.graph, structure.inference).fresh(warm=True), scorer.compile(seen.observed))
