@@ -171,26 +171,29 @@ class Plain(their_pycrfsuite.Trainer):
 
 SUBSTITUTED = """
 import pickle, sys
-from gmcrf.compat import pycrfsuite, sklearn_crfsuite
-sys.modules.update(pycrfsuite=pycrfsuite, sklearn_crfsuite=sklearn_crfsuite)
+import gmcrf.compat
+gmcrf.compat.substitute()
 
 from pycrfsuite import ItemSequence, Tagger, Trainer
 from sklearn_crfsuite import CRF, metrics
 from sklearn_crfsuite.metrics import sequence_accuracy_score
 from sklearn_crfsuite.utils import flatten
 
-old, X = pickle.load(sys.stdin.buffer)
+old, X, info = pickle.load(sys.stdin.buffer)
+assert type(old) is CRF is gmcrf.compat.sklearn_crfsuite.CRF and old.trainer_cls is Trainer
+assert info.transitions.keys() == old.transition_features_.keys()
 y = pickle.loads(pickle.dumps(old)).predict(X).tolist()
 assert sequence_accuracy_score(y, old.predict(X)) == 1
 assert old.training_log_.last_iteration["scores"] and old.get_params()["c2"] == 0.5
 assert CRF().fit(X, y).score(X, y) > 0.5
-assert not [name for name in sys.modules if name.split(".")[0] in ("sklearn", "scipy") or "._pycrfsuite" in name]
+assert not [name for name in sys.modules if name.split(".")[0] in ("sklearn", "scipy")]
 pickle.dump(y, sys.stdout.buffer)
 """
 
 
 def test_substitution_runs_old_code_and_opens_old_pickles():
     X, y = corpus(0)
-    peer = theirs.CRF(c2=0.5).fit(X, y, X, y)
-    output = subprocess.check_output([sys.executable, "-c", SUBSTITUTED], input=pickle.dumps((peer, X)))
+    peer = theirs.CRF(c2=0.5, trainer_cls=their_pycrfsuite.Trainer).fit(X, y, X, y)
+    pickled = pickle.dumps((peer, X, peer.tagger_.info()))
+    output = subprocess.check_output([sys.executable, "-c", SUBSTITUTED], input=pickled)
     assert pickle.load(io.BytesIO(output)) == peer.predict(X).tolist()

@@ -472,3 +472,33 @@ def test_a_trainer_that_takes_the_log():
     events = "start featgen_progress featgen_end prepared iteration optimization_end end"
     assert [event for _, event in heard if event] == events.split()
     assert (f"Loss: {trainer.logparser.last_iteration['loss']:f}\n", None) in heard
+
+
+def test_a_trainer_that_skips_its_constructor(tmp_path):
+    class Bare(Trainer):
+        def __init__(self):
+            self.set("max_iterations", 2)
+
+    trainer = Bare()
+    trainer.append(X[0], Y[0])
+    trainer.train(tmp_path / "model")
+    assert len(trainer.logparser.iterations) == 2
+
+
+def test_batches_go_through_overridden_methods(model):
+    class Reversing(CRF):
+        def predict_single(self, xseq):
+            return super().predict_single(xseq)[::-1]
+
+        def predict_marginals_single(self, xseq):
+            return len(super().predict_marginals_single(xseq))
+
+    reversing = Reversing().fit(X, Y)
+    assert reversing.predict(X).tolist() == [labels[::-1] for labels in model.predict(X)]
+    assert reversing.predict([X[0], X[0]]).shape == (2,)
+    assert reversing.predict_marginals(X).tolist() == list(map(len, X))
+
+
+def test_display_in_a_notebook(model):
+    assert CRF()._repr_html_() is None
+    assert model._repr_html_() == model.model_._repr_html_()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 from gmcrf._kernels import feature_dicts, packing
 from gmcrf.compat.pycrfsuite._logparser import TrainLogParser
@@ -21,6 +21,17 @@ from gmcrf.model.crf import CRF
 class BaseTrainer:
     """`algorithm` is "lbfgs", "l2sgd", "ap", "pa" or "arow". `random_state` and `n_jobs` are as in `gmcrf.CRF`."""
 
+    verbose, random_state = False, 0
+    n_jobs: int | None = None
+    _sequences: list[tuple[list[Any], list[Any], int]]
+    _parameters: Parameters
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """As in python-crfsuite, a subclass need not call `__init__`."""
+        trainer = super().__new__(cls)
+        trainer._sequences, trainer._parameters = [], Parameters("lbfgs")
+        return trainer
+
     def __init__(
         self,
         algorithm: str | None = None,
@@ -30,9 +41,9 @@ class BaseTrainer:
         random_state: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self._sequences: list[tuple[list[Any], list[Any], int]] = []
         self.verbose, self.random_state, self.n_jobs = verbose, random_state, n_jobs
-        self.select("lbfgs" if algorithm is None else algorithm)
+        if algorithm is not None:
+            self.select(algorithm)
         self.set_params(params or {})
 
     def append(self, xseq: Any, yseq: Iterable[Any], group: int = 0) -> None:

@@ -213,6 +213,8 @@ class CRF(Estimator):
 
     def predict(self, X: Iterable[Any]) -> Array:
         """A one-dimensional array with a list of labels for each sequence."""
+        if type(self).predict_single is not CRF.predict_single:  # a subclass has a say in each sequence
+            return np.fromiter(map(self.predict_single, X), object)
         return np.asarray(self.model_.predict(self._batch(X)))
 
     def predict_single(self, xseq: Any) -> list[Any]:
@@ -220,6 +222,8 @@ class CRF(Estimator):
 
     def predict_marginals(self, X: Iterable[Any]) -> Array:
         """A one-dimensional array with, for each sequence, a dict of the labels' probabilities at each token."""
+        if type(self).predict_marginals_single is not CRF.predict_marginals_single:
+            return np.fromiter(map(self.predict_marginals_single, X), object)
         return np.asarray(self.model_.predict_marginals(self._batch(X)))
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
@@ -228,6 +232,9 @@ class CRF(Estimator):
     def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
         """The share of tokens that are labelled rightly."""
         return evaluate(y, self.predict(X), scheme=None)["accuracy"]
+
+    def _repr_html_(self) -> str | None:
+        return None if self._fitted is None else self.model_._repr_html_()
 
     @property
     def modelfile(self) -> FileResource:

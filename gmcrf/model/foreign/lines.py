@@ -15,7 +15,7 @@ class Lines:
 
     def __init__(self, data: bytes) -> None:
         self.text = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-        require(self.text.endswith(b"\n"), "its last line has no end")
+        require(self.text.endswith(b"\n"), "it does not end in a line feed, so its last weight may be cut short")
         self.codes = np.frombuffer(self.text, np.uint8)
         self.ends = np.flatnonzero(self.codes == ord("\n"))
         self.begins = np.append(0, self.ends[:-1] + 1)
