@@ -1,6 +1,7 @@
 """Runs kernels side by side on Python threads. OpenMP would hang after a fork and clash with torch's."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -19,8 +20,16 @@ def thread_count(n_jobs: int | None) -> int:
     """None is every core that the process may use; negative counts go down from that, as in joblib."""
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, MOST_THREADS)
+    return max(1, min(_cores() + 1 + (n_jobs or -1), MOST_THREADS))
+
+
+def _cores() -> int:
+    """joblib gives each worker of a search its share of the cores in OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores + 1 + (n_jobs or -1), MOST_THREADS))
+    processes = sys.modules.get("multiprocessing")  # any worker has imported it
+    if processes and processes.current_process().name.startswith("LokyProcess"):
+        return min(cores, int(os.environ.get("OMP_NUM_THREADS") or cores))
+    return cores
 
 
 @cache

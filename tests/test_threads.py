@@ -15,6 +15,14 @@ def test_thread_count(monkeypatch):
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -99, 1, 9, 10**6)] == [4, 4, 3, 1, 1, 9, MOST_THREADS]
 
 
+def test_workers_of_a_search_share_the_cores(monkeypatch):
+    from joblib import Parallel, cpu_count, delayed
+
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    counts = Parallel(2)(delayed(thread_count)(n_jobs) for n_jobs in (None, 3))
+    assert counts == [max(cpu_count() // 2, 1), 3]
+
+
 def test_together_runs_all_at_once_and_answers_in_order():
     barrier = threading.Barrier(4, timeout=PATIENCE)
     assert together(lambda i: (barrier.wait(), i)[1], 4) == [0, 1, 2, 3]
