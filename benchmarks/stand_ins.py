@@ -1,4 +1,4 @@
-"""The stand-ins beside sklearn-crfsuite and python-crfsuite. Arguments choose among fit, predict, parse and load."""
+"""The stand-ins beside the originals. Arguments choose among fit, tutorial, predict, parse and load."""
 
 import importlib.util
 import sys
@@ -26,12 +26,37 @@ def dicts(name):
     return [features(sentence) for sentence in rows], [[token[-1] for token in sentence] for sentence in rows]
 
 
-def fit():
-    X, y = dicts("train.txt")
-    ours, model = timed(lambda: sklearn_crfsuite.CRF(n_jobs=2).fit(X, y), 2)
-    seconds, peer = timed(lambda: theirs.CRF().fit(X, y))
+def compare_fits(name, X, y, params, repeats):
+    ours, model = timed(lambda: sklearn_crfsuite.CRF(n_jobs=2, **params).fit(X, y), repeats)
+    seconds, peer = timed(lambda: theirs.CRF(**params).fit(X, y))
     losses = (crf.training_log_.last_iteration["loss"] for crf in (model, peer))
-    row("`fit` with the defaults, two threads (objectives {:.2f} and {:.2f})".format(*losses), ours, seconds)
+    row("{}, two threads (objectives {:.2f} and {:.2f})".format(name, *losses), ours, seconds)
+
+
+def fit():
+    compare_fits("`fit` with the defaults", *dicts("train.txt"), {}, 2)
+
+
+def tutorial():
+    """The commonest script: named entities, with many features that are False, and a fixed number of iterations."""
+    rows = [s for s in sentences(data() / "sequences/conll2003/eng.train") if s[0][0] != "-DOCSTART-"][:6000]
+    X, y = [[tutorial_features(s, t) for t in range(len(s))] for s in rows], [[row[-1] for row in s] for s in rows]
+    params = {"c1": 0.1, "c2": 0.1, "max_iterations": 100, "all_possible_transitions": True}
+    compare_fits("`fit` as in the tutorial", X, y, params, 5)
+
+
+def tutorial_features(sentence, t):
+    own = sentence[t][0]
+    found = {"bias": 1.0, "end2": own[-2:], "end3": own[-3:], "digits": own.isdigit()}
+    for step in (-1, 0, 1):
+        if 0 <= t + step < len(sentence):
+            word, tag = sentence[t + step][:2]
+            values = {"word": word.lower(), "upper": word.isupper(), "title": word.istitle()}
+            values |= {"tag": tag, "kind": tag[:2]}
+        else:
+            values = {"outside": True}
+        found |= {f"{step}:{key}": value for key, value in values.items()}
+    return found
 
 
 def predict():
@@ -71,6 +96,6 @@ def load():
 
 if __name__ == "__main__":
     header("CRFsuite", "Stand-in")
-    for part in (fit, predict, parse, load):
+    for part in (fit, tutorial, predict, parse, load):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()
