@@ -32,6 +32,10 @@ cnp.import_array()
 
 cdef enum:
     GROUPS_AT_ONCE = 256  # pair marginals that a lane sums in the working precision before they move to float64
+    MOST_KEPT = 1 << 23  # numbers of work space that outlive a call
+
+# A thread's heap gives freed megabytes back to the system, and faulting them in again takes a fifth of the time.
+cdef list spares = []
 
 
 @cython.final
@@ -367,11 +371,11 @@ def marginals(
     if lattice.sweep.chains.empty():
         return log_z, False
     cdef Py_ssize_t entries = 0 if links.values is None else (len(links.cells) + 31) // 16 * 16
-    memory = room_for(
-        (3 * nodes.count + 1) * nodes.width + room_for_sweep(nodes.width) + 2 * entries
-        + 16 * transitions.rows.listed.others.size(),
-        nodes.is_double,
-    )
+    cdef Py_ssize_t size = (3 * nodes.count + 1) * nodes.width + room_for_sweep(nodes.width) + 2 * entries
+    size = (size + 16 * transitions.rows.listed.others.size()) * (2 if nodes.is_double else 1)
+    memory = spares.pop() if spares else None
+    if memory is None or len(memory) < size:
+        memory = room_for(size + size // 8, False)
     cdef void* room = cnp.PyArray_DATA(memory)
     cdef unsigned mode = flush_denormals()
     try:
@@ -382,4 +386,6 @@ def marginals(
                 run(lattice, <float*>room, entries, overwrite, copy)
     finally:
         restore_mode(mode)
+    if len(memory) <= MOST_KEPT:
+        spares.append(memory)
     return log_z, bool(np.isnan(log_z).any())

@@ -74,4 +74,4 @@ def _is_cheaper(nodes: Any, links: Any, offsets: Offsets, listed: int, is_ready:
     # Steps to or from a token with few allowed states are nearly free.
     sample = nodes.own()[:: max(1, nodes.count // SAMPLED_TOKENS), : nodes.states]
     wide = np.mean(np.count_nonzero(sample > -np.inf, axis=1) > nodes.states // lanes)
-    return not for_max and bool(fixed + wide**2 * sparse < dense)
+    return not for_max and bool(2 * fixed + 3 * wide**2 * sparse < dense)

@@ -18,6 +18,7 @@ from gmcrf.model import storage
 from gmcrf.templates import word
 from tests.model.corpora import dicts, words
 from tests.model.fixtures.make_format_1 import FUNCTIONS, GRAPHS, INPUTS, trained, trained_on_graphs
+from tests.model.fixtures.make_format_1_candidates import WORDS
 from tests.model.fixtures.make_format_1_trees import TREES
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -35,7 +36,8 @@ def reloaded(model, path, functions=None):
 
 
 @pytest.mark.parametrize(
-    ("name", "inputs"), [("format_1", INPUTS), ("format_1_graphs", GRAPHS), ("format_1_trees", TREES)]
+    ("name", "inputs"),
+    [("format_1", INPUTS), ("format_1_graphs", GRAPHS), ("format_1_trees", TREES), ("format_1_candidates", WORDS)],
 )
 def test_format_1_keeps_its_answers(level, name, inputs):
     expected = json.loads((FIXTURES / f"{name}.json").read_text())
