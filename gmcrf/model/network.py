@@ -32,7 +32,7 @@ from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import TiedWeights
 
 BLOCK_CELLS = 1 << 17  # scores of one block, which stay in a core's cache
-BLOCK_TOKENS = (256, 4096)  # at least enough to dwarf Python's share of the work
+BLOCK_TOKENS = (256, 8192)  # at least enough to dwarf Python's share of the work
 
 
 class Weight(NamedTuple):

@@ -190,7 +190,11 @@ class Census:
         """With the attribute numbers of the potentials' vocabulary."""
         attributes, vectors, nested = observed
         if attributes is not None:
-            attributes = attributes._replace(ids=self._renumbered.take(attributes.ids))
+            ids, values = self._renumbered.take(attributes.ids), attributes.values
+            if values is not None:  # a 0, such as False, has been counted, and scores nothing
+                np.putmask(ids, values == 0, -1)
+                values = None if np.array_equal(values, values != 0) else values
+            attributes = attributes._replace(ids=ids, values=values)
         return Observed(
             attributes, vectors, nested | {n: inner.renumbered(nested[n]) for n, inner in self._inner.items()}
         )

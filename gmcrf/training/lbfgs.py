@@ -22,7 +22,7 @@ from gmcrf.training.trainers import History, Iterate, Problem, State
 SUFFICIENT_DECREASE = 1e-4
 MOST_TRIALS = 30
 HISTORY_FLOATS = 10_000_000  # up to twenty pairs are kept within this room, but never fewer than five
-CHUNKS_PER_THREAD = 64  # less is not worth waking a thread for
+CHUNKS_PER_THREAD = 320  # of remembered steps; less is not worth waking a thread for
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class QuasiNewton:
         c1, c2 = problem.c1 / problem.unit, problem.c2 / problem.unit
         self._vectors = _kernels.quasi_newton.Vectors(problem.step_sizes, memory, c1, c2)
         self._curvature = Curvature(memory)
-        threads = max(1, min(problem.threads, self._vectors.chunks // CHUNKS_PER_THREAD))
+        threads = max(1, min(problem.threads, memory * self._vectors.chunks // CHUNKS_PER_THREAD))
         self._ranges = list(pairwise(self._vectors.chunks * i // threads for i in range(threads + 1)))
         self._anchor = problem.start if problem.anchored else None  # then the vectors hold the way from it
         if problem.start is not None and not problem.anchored:
