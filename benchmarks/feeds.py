@@ -1,7 +1,9 @@
 """Accuracy and speed of HTML to RSS: python benchmarks/feeds.py [dev | accuracy | speed].
 
+F1 is averaged over sites.
+
 accuracy  Each site is left out of the general model in turn. That model is scored on the site's test pages, and a site
-          model built on it from the two training pages is scored on the test and shifted pages. F1 is averaged over sites.
+          model built on it from the two training pages is scored on the test and shifted pages.
 dev       The same on training pages alone, in four folds: a site model learns from one page and is scored on the other.
 """
 

@@ -80,23 +80,19 @@ class Sections:
         side = "in" if node in core else "over" if core in node else "before" if node.number < core.number else "after"
         cues = survey.cues[node.number] & ~survey.cues[core.number]
         if not text:
-            own = survey.own[node.number]
-            share, links = self.prose[node.number] / total, node.linked / (node.size + 1)
-            return [
-                f"box {side}",
-                *named("box", own),
-                *steps("box prose", share, 0.01, 0.1, 0.4, 0.8),
-                *steps("box links", links, 0.2, 0.5, 0.8),
-            ]
+            return ["box"]
         line = self.lines[node.number]
         block, path = self.block(line), self.path(line)
         links = sum(leaf.size for leaf in line if self.is_linked(leaf)) / len(text)
         tags = {style.tag for style in survey.styles[block.number]} | {survey.nodes[block.parent].name}
+        box = next((above for above in survey.outline.ancestors(node) if self.counts[above.number] > 1), node)
         likeness = self.paths[path] / (max(self.paths.values()) + 1)
         progress = (node.number - core.number) / (core.end - core.number)
         return [
             side,
             *named("in", cues),
+            *steps("box prose", self.prose[box.number] / total, 0.01, 0.1, 0.4, 0.8),
+            *steps("box links", box.linked / box.size, 0.2, 0.5, 0.8),
             *(f"tag {tag}" for tag in tags),
             *steps("width", width(text), 10, 25, 50, 100, 200),
             *steps("links", links, 0.1, 0.5, 0.9),
@@ -125,13 +121,11 @@ class Sections:
                 grams = shingles(text)
                 found[n] = 2 * sum(gram in known for gram in grams) > len(grams)
         sure = [n for n, holds in found.items() if holds] or [0]
-        labels = [DROP] * len(self.kept)
+        labels = [DROP if text else "article" for text in self.texts]
         for n, text in enumerate(self.texts):
             is_near = sure[0] - 2 <= n <= sure[-1] + 2
             if found.get(n, text and is_near and f" {' '.join(words(text))} " in spelt):
                 labels[n] = "body"
-                while (n := self.parents[n]) >= 0 and labels[n] == DROP:
-                    labels[n] = "article"
         return labels
 
 

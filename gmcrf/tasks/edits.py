@@ -71,7 +71,7 @@ class Schema:
         return right in self._joins and left not in (right, self._joins[right])
 
     def constraints(self, labels: Collection[str] | None = None) -> list[Cliques]:
-        """Templates without weights that allow only well-formed labellings. Give the `labels` if the data lacks some."""
+        """Templates without weights that allow only well-formed labellings. Give the `labels` if not all occur."""
         used = [label for label in self.labels if labels is None or label in labels]
         at_root = [label for label in used if label not in (self.root, DROP)]
         joins = [label for label in used if label in self._joins]

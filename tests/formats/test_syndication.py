@@ -24,12 +24,14 @@ def test_what_is_written_is_read_back_here_and_by_feedparser():
     "text",
     [
         """<feed xmlns="http://www.w3.org/2005/Atom" xml:base="https://example.org/"><link rel="self" href="atom.xml"/>
-        <link href="/"/><entry><title type="html">A &amp;amp; &lt;i>B&lt;/i></title><link rel="edit" href="e"/><link href="a"/>
+        <link href="/"/><entry><title type="html">A &amp;amp; &lt;i>B&lt;/i></title>
+        <link rel="edit" href="e"/><link href="a"/>
         <updated>2025-01-01T00:00:00Z</updated><published>2024-03-05T00:00:00Z</published>
         <content type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml"><p>One.</p><p>Two.</p></div></content></entry></feed>""",
         """\n<?xml version="1.0"?><rss xmlns:atom="http://www.w3.org/2005/Atom" xmlns:media="m"><channel>
         <atom:link rel="self" href="https://example.org/rss"/><link>https://example.org/</link><item>
-        <media:title>No</media:title><title> A &amp; B </title><guid>https://example.org/a</guid><pubDate>5 March 2024</pubDate>
+        <media:title>No</media:title><title> A &amp; B </title><guid>https://example.org/a</guid>
+        <pubDate>5 March 2024</pubDate>
         <description><![CDATA[<p>One.</p><script>no</script><p>Two.</p>]]></description></item></channel></rss>""",
         """<rdf:RDF xmlns:rdf="r" xmlns="http://purl.org/rss/1.0/" xmlns:dc="d"><channel><link>https://example.org/</link>
         </channel><item><title>A &amp; B</title><link>/a</link><description>One. Two.</description>

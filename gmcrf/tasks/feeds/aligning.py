@@ -1,4 +1,4 @@
-"""From a page and the feed that it should give, to labels for the page's nodes. What is in doubt gets a set of labels."""
+"""From a page and the feed that it should give, to labels for its nodes. What is in doubt gets a set of labels."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -147,7 +147,7 @@ class Alignment:
             while top.parent > 0 and _count(self._seeds, self._nodes[top.parent]) == 1:
                 top = self._nodes[top.parent]
             tops[top.parent][top.number] = seed
-        extents = {}
+        extents: dict[int, list[Node]] = {}
         for parent, seed_of in tops.items():
             siblings = self._nodes[parent].children
             places = [k for k, child in enumerate(siblings) if _count(self._seeds, child)]

@@ -8,7 +8,7 @@ from html import escape
 from gmcrf.formats.outline import BROKEN, HOLDER, HREF, TEXT, Node
 from gmcrf.formats.syndication import Item
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.labels import CHANNEL, DATE, DESCRIPTION, ITEM, JOIN, LINK, TITLE
+from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, ITEM, JOIN, LINK, TITLE
 from gmcrf.tasks.feeds.making import THRESHOLD, Extraction
 
 SURE = 0.9  # below this, a node's probability is written beside it
@@ -23,7 +23,7 @@ main { display: grid; grid-template-columns: minmax(0, 3fr) minmax(0, 2fr); gap:
 @media (max-width: 800px) { main { display: block } }
 section div { margin: 2px 0; padding-left: 6px; border-left: 1px solid #e4e4e4 }
 .drop { color: #767676 }
-.field { background: hsl(var(--h) 90% 62% / calc(.08 + .5 * var(--p) * var(--p))); border-radius: 3px; padding: 1px 2px }
+.field { background: hsl(var(--h) 90% 62% / calc(.08 + .5 * var(--p) * var(--p))); border-radius: 3px; padding: 0 2px }
 section .item { border-left: 5px solid hsl(var(--h) 60% 55% / calc(.15 + .85 * var(--p))); margin: 10px 0 0;
   background: hsl(var(--h) 60% 55% / .06); padding: 4px 8px }
 section .join { margin: 0 }
@@ -94,7 +94,7 @@ def _nodes(extraction: Extraction) -> str:
             breaks = node.name == TEXT and node.gap == BROKEN and nodes[node.number - 1].name == TEXT
             start = "<br>" if breaks and pieces[-1].endswith(("</span>", "</sup>")) else " " * bool(node.gap)
             pieces.append(start + _span(markup, label, chance, hint))
-        elif len(ends) < DEEPEST and label != CHANNEL and _is_block(node, nodes):
+        elif len(ends) < DEEPEST and _is_block(node, nodes):
             pieces.append(f'<div title="{hint}">')
             ends.append(node.end)
     return "".join(pieces) + "</div>" * len(ends)

@@ -129,7 +129,7 @@ class Features:
                 lead_mute=lead.is_mute and not survey.is_adopted(lead),
                 lead_in_prose=lead.in_prose,
                 lead_unseen=lead.caption is None or lead.caption.name == CAPTION,
-                to_this_page=address == survey.url,
+                to_nowhere=survey.leads_nowhere(lead),
                 to_home=not address.split("/", 3)[-1] or address.count("/") < 3,
                 to_index=_INDEX.search(address),
                 to_period=PERIOD.search(address),
@@ -162,5 +162,7 @@ class Features:
     def _of_link(self, link: Link, role: str) -> list[str]:
         return [
             *(steps("link_strength", link.strength, (0, 1, 2, 3)) if role != "lead" else ()),
+            *flags(link_to_nowhere=self.survey.leads_nowhere(link)) * TRUSTED,
+            *flags(link_card=self.survey.is_card(link) and role == "lead") * TRUSTED,
             *flags(link_mute=link.is_mute, link_in_prose=link.in_prose, link_slug=link.is_slug),
         ]

@@ -16,8 +16,8 @@ SITE = "https://invented.example"
 _TAG = re.compile("<[^>]*>")
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in ("a", "e", "i", "o", "u", "an", "ul")]
 _DATES = ("%B %d, %Y", "%d %b %Y", "%Y-%m-%d", "%d.%m.%Y", "%a, %d %b %Y %H:%M", "%Y/%m/%d", "%b %d")
-_ADDRESSES = ("/{year}/{month}/{slug}/", "/{word}/{slug}", "/{word}/{number}.html", "/view?id={number}", "/{slug}.html")
-_ADDRESSES += ("/p/{short}", "/{word}/{slug}-{number}", "https://{short}.example/{slug}")
+_ADDRESSES = ["/{year}/{month}/{slug}/", "/{word}/{slug}", "/{word}/{number}.html", "/view?id={number}", "/{slug}.html"]
+_ADDRESSES += ["/p/{short}", "/{word}/{slug}-{number}", "https://{short}.example/{slug}"]
 
 # Markup of one record. {a} opens its link, {title} is bare, {head} is the linked title in its element, and the other
 # fields, which may be empty, come in their own elements unless they are named `plain`.
@@ -30,6 +30,7 @@ _BOXED = (
     "<div>{meta}</div><div>{topic}{head}{summary}</div>{image}",
     "{a}<img src=x>{label}{heading}{summary}{date}</a>",
     "{a}<div><img src=x></div><div>{date}{heading}</div></a>{summary}{topic}",
+    "{a}<img src=x><div>{date}{label}</div>{heading}{summary}</a>",
     "{a}{heading}</a>{meta}{summary}",
     "{image}{heading}{meta}{summary}{onward}",
     "{label}{heading}{summary}{date}{a}</a>",
@@ -268,9 +269,9 @@ class _Site:
 
     def content(self, kind: str) -> str:
         title = f"<h1>{self.words(1, 6)}</h1>" * self.chance(0.7)
+        if self.chance(0.2):
+            title = self.box("h1", "title", f"<a href='/list/'>{self.words(1, 8)}</a>")
         if kind == "article":
-            if self.chance(0.3):
-                title = f"<h1><a href='{SITE}/list/'>{self.words(3, 9)}</a></h1>"
             tags = self.box("div", "tags", self.menu(1, 4)) * self.chance(0.5)
             return (
                 self.box("article", "post", f"{title}<p>{self.day():{self.date_form}}</p>{self.prose(3, 7)}{tags}")
@@ -319,7 +320,7 @@ class _Site:
         aside = self.box("aside", "sidebar", widgets)
         menu = self.menu(3, 6)
         if self.chance(0.15):
-            menu = f"<ul>{self.some(lambda: f'<li>{self.link(SITE, self.words(1, 2))}{self.menu(2, 4, 4)}</li>', 2, 4)}</ul>"
+            menu = self.some(lambda: f"<li>{self.link(SITE, self.words(1, 2))}{self.menu(2, 4, 4)}</li>", 2, 4)
         name = f"<h1><a href='/'>{self.words(1, 4)}</a></h1><p>{self.words(3, 12)}</p>" * self.chance(0.6)
         header = self.box("header", "header", name + self.box("nav", "menu", menu))
         columns = self.some(lambda: f"<div><h4>{self.words(1, 2)}</h4>{self.menu(2, 4, 4)}</div>", 0, 3)

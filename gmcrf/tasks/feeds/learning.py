@@ -28,7 +28,7 @@ from gmcrf.tasks.feeds.places import place_rows
 
 SITE: dict[str, Any] = {"c2": 0.01, "max_iter": 60, "tol": 1e-2}
 ITEMS: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 2.0, "max_iter": 120, "tol": 1e-2}
-FIELDS = ITEMS | {"c2": 1.5}
+FIELDS: dict[str, Any] = ITEMS | {"c2": 1.5}
 TRUSTS = (1.0, 2.0, 4.0, 8.0)  # what a site's scores may be multiplied by
 INVENTED = 480  # pages
 MOST_NODES = 1500  # a larger page is not also shown in disguise
@@ -66,12 +66,12 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
         "linkless": any(not item.link for lesson in lessons for item in lesson.alignment.aligned),
         "alignment": report,
     }
-    errors = {}
+    costs = {}
     for settings["trust"] in TRUSTS:  # the least that overrules the general model where the examples do
-        errors[settings["trust"]] = wrong = sum(_errors(model, lesson) for lesson in lessons)
-        if not wrong:
+        costs[settings["trust"]] = settings["trust"] * sum(_errors(model, lesson) for lesson in lessons)
+        if not costs[settings["trust"]]:
             break
-    settings["trust"] = min(errors, key=errors.__getitem__)
+    settings["trust"] = min(costs, key=costs.__getitem__)
     return model
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from gmcrf.formats.outline import HREF, TEXT
 from gmcrf.tasks.feeds.cues import Style
-from gmcrf.tasks.feeds.features import Features, Row
+from gmcrf.tasks.feeds.features import TRUSTED, Features, Row
 from gmcrf.tasks.feeds.survey import PROSE, link_shape, width
 
 
@@ -26,7 +26,7 @@ def place_rows(page: Features) -> Iterator[Row]:
         found = [f"path={path}", f"role={role} {tags}", f"place={place} {path}", f"after={lefts[number]} {path}"]
         found += _surroundings(kind, tags, lines[number])
         if kind == HREF:
-            found.append("to=" + link_shape(survey.link_at[number].url))
+            found += [f"to={link_shape(survey.link_at[number].url)}"] * TRUSTED * (role == "lead")
         elif kind == TEXT:
             shape = "date" if number in survey.dates else bisect_right((8, 32, PROSE), width(node.text))
             found.append(f"shape={shape} {path}")

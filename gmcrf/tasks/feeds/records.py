@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise, takewhile
-from os.path import commonprefix
 
 from gmcrf.formats.outline import TEXT, Node
 from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE, bits
@@ -171,7 +170,7 @@ def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: in
         if 3 * sum(map(bool, gaps)) < len(gaps):  # what stands between is an advertisement, or a year's heading
             return [[siblings[place]] for place in places]
         gap, head, tail = next(filter(None, gaps)), kinds[: places[0]], kinds[places[-1] + 1 :]
-        before = min(len(commonprefix([head[::-1], gap[::-1]])), len(gap) - len(commonprefix([gap, tail])))
+        before = min(_shared(head[::-1], gap[::-1]), len(gap) - _shared(gap, tail))
     starts = [max(place - before, earlier + 1) for place, earlier in zip(places, [-1, *places])]
     usual = {kind for place, end in zip(places, starts[1:]) for kind in kinds[place + 1 : end]}
     end = places[-1] + 1 + len(list(takewhile(usual.__contains__, kinds[places[-1] + 1 :])))
@@ -181,3 +180,8 @@ def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: in
             last -= 1
         found.append(siblings[first:last])
     return found
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    """The length of their common start."""
+    return next((n for n, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other)))

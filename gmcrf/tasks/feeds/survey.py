@@ -20,7 +20,8 @@ PROSE = 70  # a text this wide is running text
 _WIDE = re.compile("[\u2e80-\ud7ff]")
 _MORE = re.compile(
     r"\W*(?:(?:read|continue|learn more|more|details|view|full story|weiter(?:lesen)?|mehr|lire|en savoir|leer|leia"
-    r"|ver m[aá]i?s|saiba|leggi|lees|läs|czytaj|devamı?n?ı?|читать|далее|подробнее)(?: \w+){0,2}\W*$|阅读|更多|查看|続き|もっと|더보기|$)",
+    r"|ver m[aá]i?s|saiba|leggi|lees|läs|czytaj|devamı?n?ı?|читать|далее|подробнее)"
+    r"(?: \w+){0,2}\W*$|阅读|更多|查看|続き|もっと|더보기|$)",
     re.I,
 )
 _ASIDE = re.compile(
@@ -87,13 +88,13 @@ class Survey:
         known: dict[Any, Any] = {}  # templates repeat, and so their strings are shared
         most = 0.5 * self.nodes[0].size
         for node in islice(self.nodes, 1, None):
-            key = (self.tags[node.parent], self.paths[node.parent], *map(style_of, node.elements))
+            key = self.tags[node.parent], self.paths[node.parent], tuple(map(style_of, node.elements))
             if key not in known:
-                tags, path, *styles = key
+                tags, path, styles = key
                 own = 0
                 for style in styles:
                     tags, path, own = f"{tags}/{style.tag}", f"{path}/{style.step}", own | style.cues
-                known[key] = tuple(styles), tags[-LONGEST_PATH:], path[-LONGEST_PATH:], own
+                known[key] = styles, tags[-LONGEST_PATH:], path[-LONGEST_PATH:], own
             styles, tags, path, own = known[key]
             if node.size > most:  # "content-and-sidebar" is no sidebar, but a page may be little but its menu
                 own &= ~MARGINS | (bits("menu", "footer") if 4 * node.linked > 3 * node.size else 0)
@@ -128,11 +129,10 @@ class Survey:
                     date = find_date(" ".join(leaf.text for leaf in self.outline.texts(node)), self.language)
                     if date and (date.year or not within):
                         self.dates[node.number] = date
-        for number, date in list(self.dates.items()):  # a template may hold a stale date beside the one that it shows
-            shown = self.dates.get(number + 1) if self.nodes[number].name == STAMP else None
-            if shown and shown.year and date.year and number + 1 < self.nodes[self.nodes[number].parent].end:
-                if not self.nodes[number].elements and abs(shown.year - date.year) > 1:
-                    del self.dates[number]
+        for stamp in [self.nodes[number] for number in self.dates if self.nodes[number].name == STAMP]:
+            shown = None if stamp.elements else self.dates.get(stamp.number + 1)
+            if shown and shown.year and abs(shown.year - (self.dates[stamp.number].year or 0)) > 1:
+                del self.dates[stamp.number]  # a template may hold a stale date beside the one that it shows
         self._dated = sorted(self.dates)
 
     def has_date(self, begin: int, end: int) -> bool:
@@ -210,6 +210,15 @@ class Survey:
     def is_internal(self, link: Link) -> bool:
         return link.url.split("/", 3)[2].removeprefix("www.") == self.base.split("/", 3)[2].removeprefix("www.")
 
+    def leads_nowhere(self, link: Link) -> bool:
+        """Whether it is to this page or a folder above it, or to a part of a page that another link is to."""
+        address, _, fragment = link.url.partition("#")
+        return (self.url + "/").startswith(address.rstrip("/") + "/") or bool(fragment and address in self.mentions)
+
+    def is_card(self, link: Link) -> bool:
+        """Whether the anchor wraps more text than its caption."""
+        return link.caption is not None and link.caption in link.anchor and 0 < link.caption.size < link.anchor.size
+
     def is_adopted(self, link: Link) -> bool:
         return link.caption is not None and link.caption not in link.anchor
 
@@ -228,11 +237,12 @@ class Survey:
                 (2 if link.cues & HEADING else 1.5 if link.cues & TITLE else -1 if link.cues & _SLIGHT else 0)
                 + min(width(link.text), 40) / 20
                 + 0.7 * link.is_slug
+                + 0.7 * (self.is_card(link) and not link.cues & (HEADING | TITLE))
                 + 0.4 * (self.mentions[link.url] > same[link.url, link.text])
                 - 2 * link.in_prose
                 - (0.4 if adopted else 2.5 if link.is_mute else 0.5 * (not anchor.size))
                 - 0.7 * (same[link.url, link.text] > 2)
-                - 1.5 * (link.url.partition("#")[0] == self.url or not address)
+                - 1.5 * self.leads_nowhere(link)
             )
             link.group = (self.tags[anchor.number], *self.paths[anchor.number].rsplit("/", 2)[1:])
             for above in (anchor, around, self.nodes[around.parent]):
@@ -241,10 +251,11 @@ class Survey:
                     rows[link.group][above.number] += 1
                     break
         alike = defaultdict(list)
+        tabular = {group for group, own in rows.items() if len(own) > 1 and own.total() <= 4 * len(own)}
         sizes = Counter(link.group for link in self.links)
         scripts = Counter((link.group, link.url.partition("?")[0]) for link in self.links)
         for link in self.links:
-            link.column *= len(rows[link.group]) > 1
+            link.column *= link.group in tabular
             if 2 < scripts[link.group, link.url.partition("?")[0]] < sizes[link.group] and "?" in link.url:
                 link.column += 4  # such as the links to each item's comments
             alike[link.group, link.column].append(link)

@@ -32,7 +32,7 @@ FOOTER = (
 CLOUD = "<div>{}</div>".format(
     " ".join(f"<a href='/tag/{name}'>{name}</a>" for name in ["boats", "money", "music", "parks", "roads", "sport"])
 )
-PAGER = "<div><a href='/news/'>« Newer</a> <a href='/news/2'>2</a> <a href='/news/3'>3</a> <a href='/news/2'>Older »</a></div>"
+PAGER = "<p><a href=/news/>« Newer</a> <a href=/news/2>2</a> <a href=/news/3>3</a> <a href=/news/2>Older »</a></p>"
 MONTHS = "<ul>{}</ul>".format(
     "".join(
         f"<li><a href='/2023/0{n}/'>{name} 2023</a></li>" for n, name in enumerate(["January", "February", "March"], 1)
@@ -56,7 +56,7 @@ def rows(form, numbers=range(5)):
 
 
 def framed(content, head=""):
-    return f"<!doctype html><html><head><title>The Town Crier</title>{head}</head><body>{MENU}{content}{FOOTER}</body></html>"
+    return f"<!doctype html><html><head><title>The Town Crier</title>{head}</head><body>{MENU}{content}{FOOTER}"
 
 
 def feed_of(numbers):
@@ -86,7 +86,8 @@ SHAPES = {
     "wrapped cards": (
         "<div class='grid gap-4'>{}</div>",
         "<a class='block overflow-hidden' href='{u}'><img src='{n}.jpg'><span class='text-xs'>Town</span>"
-        "<div class='text-lg font-bold'>{t}</div><div class='text-sm'>{s}</div><time datetime='{d:%Y-%m-%d}'>today</time></a>",
+        "<div class='text-lg font-bold'>{t}</div><div class='text-sm'>{s}</div>"
+        "<time datetime='{d:%Y-%m-%d}'>today</time></a>",
     ),
     "overlay link": (
         "<section>{}</section>",
@@ -99,7 +100,8 @@ SHAPES = {
     "ranked": (
         "<table>{}</table>",
         "<tr><td>{n}.</td><td><a href='{u}'>{t}</a> <a href='/from?site={n}'>example.org</a></td></tr>"
-        "<tr><td></td><td>by <a href='/user?id=u{n}'>user{n}</a> <a href='/item?id=9000{n}'>1{n} comments</a></td></tr>",
+        "<tr><td></td><td>by <a href='/user?id=u{n}'>user{n}</a> "
+        "<a href='/item?id=9000{n}'>1{n} comments</a></td></tr>",
     ),
     "chinese": (
         "<ul class='list'>{}</ul>",
