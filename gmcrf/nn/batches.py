@@ -50,10 +50,7 @@ def checked(
     if mask is not None:
         mask = _as_mask(per_position("mask", mask, emissions))
     if labels is not None:
-        if not (isinstance(labels, Tensor) and labels.dtype is torch.bool and labels.shape == shape):
-            labels = integers("labels", per_position("labels", labels, emissions))
-        elif labels.device != emissions.device:
-            labels = labels.to(emissions.device)
+        labels = _as_labels(labels, emissions)
     if batch_first:
         return emissions, mask, labels
     return (
@@ -76,18 +73,32 @@ def per_position(name: str, values: Tensor, emissions: Tensor) -> Tensor:
 
 
 def integers(name: str, values: Tensor) -> Tensor:
-    if not isinstance(values, Tensor) or values.is_floating_point():
+    """Booleans are refused, being most likely a mask in the wrong place."""
+    if not isinstance(values, Tensor) or values.is_floating_point() or values.dtype is torch.bool:
         raise DataError(f"{name} must be a tensor of integers, not {_kind(values)}")
     return values if values.dtype is torch.int64 else values.long()
 
 
+def _as_labels(labels: Tensor, emissions: Tensor) -> Tensor:
+    if isinstance(labels, Tensor) and labels.shape == emissions.shape:
+        if labels.dtype is not torch.bool:
+            raise DataError(f"labels in the shape of the emissions must be booleans, not {labels.dtype}")
+        return labels.to(emissions.device)
+    labels = per_position("labels", labels, emissions)
+    return labels.long() if labels.dtype is torch.bool and emissions.shape[2] == 2 else integers("labels", labels)
+
+
 def _as_mask(mask: Tensor) -> Tensor:
+    """Other values are refused: an additive mask, of floats or of integers, would mean the opposite."""
     if mask.dtype is torch.bool:
         return mask
-    if mask.is_floating_point() and not torch.compiler.is_compiling():  # an additive mask would mean the opposite
-        for row, position in ((mask != 0) & (mask != 1)).nonzero()[:1].tolist():
-            raise DataError(f"mask[{row}, {position}] is {mask[row, position]:g}; a mask holds only 0 and 1")
-    return mask != 0
+    is_set = mask.bool()
+    if torch.compiler.is_compiling():
+        torch._assert_async((mask == is_set).all(), "a mask holds only 0 and 1")
+    elif not (mask.is_meta or mask.equal(is_set)):
+        row, position = (mask != is_set).nonzero()[0].tolist()
+        raise DataError(f"mask[{row}, {position}] is {mask[row, position]:g}; a mask holds only 0 and 1")
+    return is_set
 
 
 def _kind(values: Any) -> str:
@@ -105,6 +116,13 @@ def allowed(labels: Tensor, classes: int) -> Tensor:
     if labels.dim() == 3:
         return labels
     return (labels[..., None] == torch.arange(classes, device=labels.device)) | (labels[..., None] == UNKNOWN)
+
+
+def constrained(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
+    """The transitions, start and end, with -inf where they are forbidden."""
+    forbidden = forbidden.to(tables[0].device, non_blocking=True)
+    parts = forbidden[:-1, :-1], forbidden[-1, :-1], forbidden[:-1, -1]
+    return [table.masked_fill(part, -torch.inf) for table, part in zip(tables, parts)]
 
 
 def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) -> tuple[Any, Known | None]:

@@ -16,7 +16,7 @@ from gmcrf.inference.posterior import check_count
 from gmcrf.inference.spans import SpanReader
 from gmcrf.nn import chain_torch
 from gmcrf.nn.autograd import Inputs, Solve, attached, solved, uncompiled, unit
-from gmcrf.nn.batches import SKIP, Chains, NotFinite, checked, fault
+from gmcrf.nn.batches import SKIP, Chains, NotFinite, checked, fault, integers
 from gmcrf.nn.chain_backends import Backend, backend_for, traced_best, traced_solve
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
 
@@ -93,7 +93,7 @@ class ChainCRF(Layer):
         """The probability of each label at each token, in the shape of `emissions`; zeros at masked positions."""
         chains = self.chains(emissions, mask)
         found = self._explained(partial(_marginals, self._solve(chains)), chains)
-        return self._laid_out(attached(found, chains, partial(_marginals, chain_torch.solve)), axis=0)
+        return self._laid_out(attached(found, chains, partial(_marginals, chain_torch.solve_in_logs)), axis=0)
 
     @uncompiled
     def n_best(self, emissions: Tensor, n: int, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -135,9 +135,9 @@ class ChainCRF(Layer):
             spans[row].append(Span(first, last, reader.kinds[kind], probability))
         return spans
 
-    def names(self, paths: Tensor) -> list[list[Any]]:
-        """The labels of each row of `decode`'s result, without the masked positions."""
-        return super().names(self._laid_out(paths))
+    def names(self, paths: Tensor) -> list[Any]:
+        """The labels of the paths from `decode`, `n_best` or `sample`, or of one, without the masked positions."""
+        return super().names(paths if self.batch_first or integers("paths", paths).dim() < 2 else paths.mT)
 
     def chains(self, emissions: Tensor, mask: Tensor | None = None, labels: Tensor | None = None) -> Chains:
         """The checked batch, with this layer's scores."""
@@ -161,7 +161,7 @@ class ChainCRF(Layer):
 
     def _solved(self, chains: Chains, scale: float | None) -> Tensor:
         try:
-            return solved(self._solve(chains), chains, scale, chain_torch.solve)
+            return solved(self._solve(chains), chains, scale, chain_torch.solve_in_logs)
         except NotFinite:
             raise fault(chains, self.labels) from None
 

@@ -173,7 +173,7 @@ class GraphCRF(_CliqueLayer):
     """Any cliques. `arities` names each kind and gives its size; those of a kind share the parameter `tables[name]`.
 
     The structure is a dict with, for each kind, an integer tensor with a line (row, position, position, ...) for
-    each clique. It may be paired, as a tuple, with (cliques, labels, labels, ...) scores that add to the shared
+    each clique. It may be paired with (cliques, labels, labels, ...) scores that add to the shared
     table. A clique that touches a masked position is left out.
     """
 
@@ -192,8 +192,10 @@ class GraphCRF(_CliqueLayer):
 
 
 def _listed(name: str, table: Tensor, given: Any, numbers: Array) -> Cliques:
-    listed, scores = given if isinstance(given, tuple) else (given, None)
-    listed, arity = torch.as_tensor(listed), table.dim()
+    # A DataLoader turns tuples into lists, so a pair is told by its scores.
+    is_pair = isinstance(given, tuple | list) and len(given) == 2 and getattr(given[1], "ndim", 0) > 1
+    listed, scores = given if is_pair else (given, None)
+    listed, arity = torch.as_tensor(listed, device="cpu"), table.dim()
     lines = batches.integers(name, listed).numpy(force=True) if listed.numel() else np.empty((0, 1 + arity), int)
     if lines.ndim != 2 or lines.shape[1] != 1 + arity:
         raise DataError(
@@ -210,6 +212,8 @@ def _listed(name: str, table: Tensor, given: Any, numbers: Array) -> Cliques:
     chosen = chosen[np.argsort(scopes[chosen, -1], kind="stable")]
     if scores is None:
         return scopes[chosen], [table]
+    if not isinstance(scores, Tensor):
+        raise DataError(f"the scores of {name} must be a tensor, not {type(scores).__name__}")
     if scores.shape != (len(lines), *table.shape):
         raise DataError(
             f"the scores of {name} must have the shape {(len(lines), *table.shape)}, not {(*scores.shape,)}"
@@ -251,10 +255,13 @@ class SkipChainCRF(_CliqueLayer):
         skips = np.stack([keyed[:-1][joined], keyed[1:][joined]], axis=1)
         tables: list[Tensor] = [chain.transitions, chain.start_transitions, chain.end_transitions]
         if chain.forbidden is not None:
-            parts = chain.forbidden[:-1, :-1], chain.forbidden[-1, :-1], chain.forbidden[:-1, -1]
-            tables = [table.masked_fill(part.to(table.device), -torch.inf) for table, part in zip(tables, parts)]
+            tables = batches.constrained(tables, chain.forbidden)
         scopes = [runs(offsets, 2)[0], boundaries(offsets, False)[0], boundaries(offsets, True)[0]]
         return [*zip(scopes, ([table] for table in tables)), (skips[np.argsort(skips[:, 1])], [self.skips])]
+
+    def _clique_fault(self, batch: Batch, scored: Scored) -> DataError | None:
+        chains = self.chain.chains(batch.emissions, batch.mask, batch.labels)
+        return batches.path_fault(chains, self.labels) or super()._clique_fault(batch, scored)
 
 
 class TreeCRF(_CliqueLayer):

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gmcrf._kernels.padding import unpadded
+from gmcrf.graph.arrays import Array
 from gmcrf.nn.autograd import uncompiled
-from gmcrf.nn.batches import kept
+from gmcrf.nn.batches import integers, kept
 from gmcrf.nn.engines import NO_SCRIPTS, array_of
 
 Classes: TypeAlias = int | Iterable[Any]
@@ -21,6 +23,8 @@ class Layer(nn.Module):
 
     def __init__(self, labels: Classes) -> None:
         super().__init__()
+        if isinstance(labels, Tensor | np.ndarray):  # such as tags.max() + 1
+            labels = labels.tolist()
         if isinstance(labels, Mapping):
             if set(labels) != set(range(len(labels))):
                 raise ValueError(f"a dict of labels must have the keys 0 to {len(labels) - 1}, not {labels!r:.60}")
@@ -48,9 +52,14 @@ class Layer(nn.Module):
             nn.init.zeros_(parameter)
 
     @uncompiled
-    def names(self, paths: Tensor) -> list[list[Any]]:
-        """The labels of (batch, length) paths, without the positions that are skipped."""
-        return unpadded(array_of(paths, torch.int64), self.labels)
+    def names(self, paths: Tensor) -> list[Any]:
+        """The labels of (..., length) paths as nested lists, without the positions that are skipped."""
+        return self._named(array_of(integers("paths", paths), torch.int64))
+
+    def _named(self, paths: Array) -> list[Any]:
+        if paths.ndim > 2:
+            return list(map(self._named, paths))
+        return unpadded(paths, self.labels) if paths.ndim == 2 else unpadded(paths.reshape(1, -1), self.labels)[0]
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise NotImplementedError(NO_SCRIPTS)

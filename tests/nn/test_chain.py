@@ -10,7 +10,7 @@ import torch
 
 from gmcrf import DataError
 from gmcrf.formats import schemes
-from gmcrf.nn import SKIP, UNKNOWN, ChainCRF, chain_kernels
+from gmcrf.nn import SKIP, UNKNOWN, ChainCRF, chain_kernels, chain_torch
 from tests.nn.padded import MASK, array, batch, chain_twins, gradcheck, randomised
 
 BIO = ["O", "B-X", "I-X"]
@@ -215,6 +215,54 @@ def test_scores_far_apart(make, scale):
     assert all(part.isfinite().all() for part in gradients(crf, crf(emissions * scale, labels, MASK), emissions))
 
 
+@pytest.mark.parametrize("low", [-1e9, torch.finfo(torch.float32).min])
+def test_a_token_whose_scores_are_all_very_low(make, low):
+    crf, (emissions, _) = make(BIO, "BIO", torch.float32), batch(dtype=torch.float32)
+    lowered, level = (with_value(emissions, (0, 1), value) for value in (low, 0))
+    close(crf.marginals(lowered), crf.marginals(level))
+
+
+@pytest.mark.parametrize(("scale", "is_in_logs"), [(1, False), (10, False), (1000, True)])
+def test_long_rows_with_holes_agree_across_backends(monkeypatch, scale, is_in_logs):
+    """They cross several rescalings. Only scores that float64 cannot span are worth the time of log space."""
+    torch.manual_seed(0)
+    mask, logs, used = torch.rand(12, 40) < torch.linspace(0, 1, 12)[:, None], chain_torch.Logs, []
+    monkeypatch.setattr(chain_torch, "Logs", lambda lattice: used.append(True) or logs(lattice))
+    crf, (emissions, labels) = randomised(ChainCRF(BIO, "BIO")), batch(mask=mask)
+    crf.transitions.data *= scale
+
+    def answers(backend):
+        crf.backend = backend
+        losses = crf(emissions * scale, labels.masked_fill(labels == 2, UNKNOWN), mask, "none")
+        slopes = gradients(crf, losses @ torch.arange(12.0).double(), emissions)
+        return losses, slopes, crf.log_partition(emissions * scale, mask), crf.decode(emissions, mask)
+
+    close(answers("torch"), answers("auto"))
+    assert any(used) == is_in_logs
+
+
+def test_results_can_be_changed_in_place(make):
+    crf, (emissions, labels) = make(), batch()
+    for result in (crf.marginals(emissions, MASK), crf(emissions, labels, MASK, "none")):
+        [once] = torch.autograd.grad(result.square().sum(), emissions, retain_graph=True)
+        close(torch.autograd.grad(result.mul_(2).square().sum(), emissions)[0], 4 * once)
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_names_of_one_path_or_of_several_for_each_row(batch_first):
+    crf, emissions = ChainCRF(np.array(BIO), batch_first=batch_first), torch.randn(2, 3, 3)
+    best = crf.decode(emissions)
+    assert crf.names(crf.n_best(emissions, 2)[0])[0] == crf.names(best)
+    assert crf.names(best[0] if batch_first else best[:, 0]) == crf.names(best)[0]
+    assert type(crf.names(best)[0][0]) is str
+
+
+def test_a_count_may_be_a_tensor_and_two_labels_may_be_booleans():
+    emissions, labels = batch(2)
+    crf = ChainCRF(labels.max() + 1)
+    assert crf.labels == [0, 1] and crf(emissions, labels.bool()) == crf(emissions, labels)
+
+
 def test_ties_go_to_the_lowest_label(make):
     crf = make()
     crf.reset_parameters()
@@ -365,6 +413,10 @@ def test_wrong_arguments():
         "labels must be a tensor, not list": lambda: crf(emissions, labels.tolist()),
         "emissions must be a floating-point tensor, not ndarray": lambda: crf.decode(array(emissions)),
         r"mask\[1, 3\] is -10000": lambda: crf.decode(emissions, ~MASK * -1e4),
+        r"mask\[1, 3\] is -99": lambda: crf.decode(emissions, ~MASK * -99),
+        "labels must be a tensor of integers, not torch.bool": lambda: crf(emissions, MASK, labels.clamp(max=1)),
+        "must be booleans, not torch.float32": lambda: crf(emissions, torch.eye(3)[labels]),
+        "paths must be a tensor of integers": lambda: crf.names(emissions),
         "are on meta, but the layer is on cpu": lambda: crf.decode(emissions.to("meta")),
         "a loss needs labels": lambda: crf(emissions, None),
         "reduction must be one of": lambda: crf(emissions, labels, reduction="average"),

@@ -96,6 +96,15 @@ def test_each_clique_has_a_gradient_of_its_own():
     assert gradcheck(crf, lambda own: crf(emissions, {**structure, "pairs": (PAIRS, own)}, labels, MASK), own)
 
 
+def test_cliques_and_their_scores_may_come_in_tuples_or_lists():
+    layer, emissions, scores = randomised(GraphCRF(3, {"pairs": 2})), batch()[0], torch.randn(2, 3, 3)
+    lines = (0, 0, 1), (1, 0, 2)
+    for given, expected in ((lines, torch.tensor(lines)), ([torch.tensor(lines), scores], (lines, scores))):
+        assert layer.log_partition(emissions, {"pairs": given}).equal(
+            layer.log_partition(emissions, {"pairs": expected})
+        )
+
+
 def test_a_skip_chain_without_skips_is_its_chain():
     crf, (emissions, _) = randomised(SkipChainCRF(BIO, "BIO")), batch(mask=MASK)
     labels = crf.chain.decode(emissions, MASK)
@@ -129,7 +138,8 @@ def test_second_derivatives_are_refused():
 def test_bad_input_is_placed():
     emissions, labels = torch.zeros(2, 3, 3), torch.zeros(2, 3, dtype=torch.int64)
     trees, skips, pairs, roots = TreeCRF(3), SkipChainCRF(BIO, "BIO"), GraphCRF(3, {"pairs": 2}), labels - 1
-    second = torch.tensor([[0, 0, 0], [0, 1, 0]])
+    second, line = torch.tensor([[0, 0, 0], [0, 1, 0]]), torch.arange(-1, 2).expand(2, 3)
+    sets, trees.edges.data[0, 2] = torch.eye(3).bool()[2 * second], -torch.inf
     calls = {
         "row 1, position 1: the emission of label 0 is inf": lambda: trees.decode(
             1 / (1 - second[..., None] - emissions), roots
@@ -141,7 +151,10 @@ def test_bad_input_is_placed():
         "row 1, position 1: the parent 3 is neither": lambda: trees.decode(emissions, 4 * second - 1),
         "row 1, position 1: its ancestors form a cycle": lambda: trees.decode(emissions, 2 * second - 1),
         r"parents must have the shape \(2, 3\)": lambda: trees.decode(emissions, roots.T),
-        r"row 1, position 1: the gold is forbidden: .*\['O', 'I-X'\]": lambda: skips(emissions, roots, 2 * second),
+        r"row 1, position 1: the gold is forbidden: the labels \[0, 2\]": lambda: trees(emissions, line, 2 * second),
+        "row 1, position 1: the gold is forbidden: label 'I-X' cannot": lambda: skips(emissions, roots, sets),
+        "row 1, position 1: no labelling obeys": lambda: skips.decode(sets.float().log(), roots),
+        "keys must be a tensor of integers, not torch.bool": lambda: skips.decode(emissions, second > 0),
         r"a dict with the keys \['pairs'\]": lambda: pairs.decode(emissions, {}),
         r"shape \(cliques, 3\)": lambda: pairs.decode(emissions, {"pairs": [[0, 1]]}),
         r"row 1, positions \[0, 3\] are not in": lambda: pairs.decode(emissions, {"pairs": [[1, 0, 3]]}),

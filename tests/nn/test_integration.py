@@ -83,6 +83,13 @@ def test_exported_for_any_batch_and_length():
     close(torch.export.load(file).module()(inputs, mask), model(inputs, mask))
 
 
+def test_an_exported_program_refuses_an_additive_mask():
+    inputs, mask, _ = example()
+    program = torch.export.export(Tagger(), (inputs, mask.long())).module()
+    with pytest.raises(RuntimeError, match="a mask holds only 0 and 1"):
+        program(inputs, ~mask * -10000)
+
+
 def test_exported_in_torchs_own_operators():
     model, (inputs, mask, _) = randomised(Tagger("torch"), torch.float32), example(6, 3)
     program = torch.export.export(model, (inputs * 0, ~mask))
