@@ -47,11 +47,12 @@ def struct_loss(layer, emissions, labels, mask):
     return chain.partition.sum() - (gold * mask[:, 1:]).sum()
 
 
-def compare(shape):
+def compare(shape, backend="auto"):
     """For the loss and for decoding: (our seconds, the faster peer's)."""
     emissions, labels, mask = batch(*shape)
     ours, theirs = CRF(shape[2], batch_first=True), torchcrf.CRF(shape[2], batch_first=True)
     ours.load_state_dict(theirs.state_dict())
+    ours.backend = backend
 
     def step(layer, loss):
         emissions.grad = None
@@ -90,12 +91,11 @@ def share_of_a_step(rows=32, length=40, labels=17):
 
 
 def other_layers(rows=32, length=40, labels=17):
-    """Seconds for the loss and backward of what has no peer, or is meant for other devices."""
+    """Seconds for the loss and backward of what has no peer."""
     emissions, gold, mask = batch(rows, length, labels)
     parents = (torch.rand(rows, length) * torch.arange(length)).long() - (torch.arange(length) == 0).long()
     keys = torch.randint(8, (rows, length)).where(torch.rand(rows, length) < 0.2, -1)
     layers = {
-        'ChainCRF(backend="torch")': (ChainCRF(labels, backend="torch"),),
         "TreeCRF": (TreeCRF(labels), parents),
         "TreeCRF(triangles=True)": (TreeCRF(labels, triangles=True), parents),
         "SkipChainCRF, with keys on a fifth of the tokens": (SkipChainCRF(labels), keys),
@@ -118,6 +118,8 @@ if __name__ == "__main__":
             row(f"{work}, {'×'.join(map(str, shape))}", *result[number])
         ratios = (theirs / ours for ours, theirs in (result[number] for result in results))
         print(f"| {work}, geometric mean | | | {statistics.geometric_mean(ratios):.1f}× |")
+    for work, result in zip(["Loss and backward", "Decode"], compare(SHAPES[1], "torch")):
+        row(f'{work}, {"×".join(map(str, SHAPES[1]))}, backend="torch"', *result)
     print(f"\nThe layer is {share_of_a_step():.1%} of a BiLSTM's training step.")
     for name, seconds in other_layers():
         print(f"{name}: {duration(seconds)}")

@@ -47,6 +47,16 @@ def collate(tokenizer, names, examples):
     return batch
 
 
+def well_formed(crf, sentences, golds):
+    """Most corpora have a few slips, such as I-PER after O, to which the scheme gives no probability."""
+    for number, (words, labels) in enumerate(zip(sentences, golds), 1):
+        try:
+            crf(torch.zeros(1, len(labels), crf.num_labels), torch.tensor([list(map(crf.labels.index, labels))]))
+            yield words, labels
+        except gmcrf.DataError as error:
+            print(f"Left out sentence {number}: {error}", file=sys.stderr)
+
+
 def tag(model, tokenizer, sentences):
     """The labels of lists of words."""
     batches = (encode(tokenizer, sentences[i : i + 32]).to(model.device) for i in range(0, len(sentences), 32))
@@ -69,7 +79,7 @@ def main(train, test, output, encoder="distilbert/distilbert-base-uncased"):
         model,
         TrainingArguments(output, num_train_epochs=3, save_strategy="no", dataloader_pin_memory=False),
         data_collator=partial(collate, tokenizer, names),
-        train_dataset=list(zip(X, y)),
+        train_dataset=list(well_formed(model.crf, X, y)),
         optimizers=(torch.optim.AdamW(groups), None),
     )
     trainer.train()

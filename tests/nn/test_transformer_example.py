@@ -53,6 +53,13 @@ def test_a_trained_model_gives_the_same_paths_in_a_new_process(example, encoder,
     assert json.loads(run.stdout) == found
 
 
+def test_ill_formed_gold_does_not_stop_training(example, encoder, tmp_path, capsys):
+    train = tmp_path / "train.txt"
+    train.write_text("ada B-X\nlee I-X\n\n" * 3 + "see O\nbo I-X\n")
+    assert len(example["main"](train, train, tmp_path, encoder)) == 4
+    assert "Left out sentence 4: row 0, position 1: the gold is forbidden" in capsys.readouterr().err
+
+
 def test_a_layer_that_the_checkpoint_lacks_starts_at_zero_with_its_constraints(example, encoder):
     config = DistilBertConfig.from_pretrained(encoder, id2label={0: "I-X", 1: "B-X", 2: "O"})
     config.scheme = "BIO"
