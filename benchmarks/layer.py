@@ -11,7 +11,7 @@ import torchcrf
 from common import duration, header, row
 
 from gmcrf.compat.torchcrf import CRF
-from gmcrf.nn import ChainCRF, SkipChainCRF, TreeCRF
+from gmcrf.nn import SkipChainCRF, TreeCRF
 
 SHAPES = [(1, 25, 9), (32, 40, 17), (32, 128, 9), (16, 512, 37), (32, 40, 321)]
 MOST_STRUCT_LABELS = 20  # its scan is cubic in memory
