@@ -502,3 +502,15 @@ def test_batches_go_through_overridden_methods(model):
 def test_display_in_a_notebook(model):
     assert CRF()._repr_html_() is None
     assert model._repr_html_() == model.model_._repr_html_()
+
+
+@pytest.mark.parametrize("kind", [CRF, gmcrf.CRF])
+def test_a_subclass_that_passes_its_arguments_on(kind):
+    class Windowed(kind):
+        def __init__(self, window=1, **others):
+            super().__init__(**others)
+            self.window = window
+
+    model = Windowed(2, c1=0.5).fit(X, Y)
+    assert (repr(model), clone(model).window) == ("Windowed(window=2)", 2)
+    assert model.state_features_ == kind(c1=0.5).fit(X, Y).state_features_
