@@ -1,6 +1,6 @@
 """Limits each frequent word to the labels that it has had."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,7 @@ from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.tables import keep_only
 from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.inference.labels import Labels
-from gmcrf.potentials.base import Cached
+from gmcrf.potentials.constraints import Weightless
 from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.features import NUMBERED, Feature, Field, positive, word
 
@@ -49,8 +49,8 @@ def candidates(
 
 
 @dataclass(eq=False)
-class Shortlists(Cached):
-    """A potential without weights. Word a has had `lengths[a]` states, and if `limited[a]` may have no others.
+class Shortlists(Weightless):
+    """Word a has had `lengths[a]` states, and if `limited[a]` may have no others.
 
     Rare words are kept too, with their `counts` of labelled occurrences, for more training to add to.
     """
@@ -61,7 +61,6 @@ class Shortlists(Cached):
     states: Array
     counts: Array
     limited: Array
-    size = 0
 
     @classmethod
     def of(cls, number: int, feature: Candidates, layer: Labels, counts: Any) -> Self:
@@ -82,7 +81,8 @@ class Shortlists(Cached):
         limited[owners[len(counts.owners) :]] = True
         owners, states = _distinct(*_whole_kinds(layer, owners, states))
         lengths = np.bincount(owners, minlength=len(vocabulary))
-        return cls(number, vocabulary, *(array.astype(np.int32) for array in (lengths, states, labelled)), limited)
+        lengths, states, labelled = (array.astype(np.int32) for array in (lengths, states, labelled))
+        return cls(number, vocabulary, lengths, states, labelled, limited)
 
     @cached_property
     def _lists(self) -> tuple[Offsets, Array]:
@@ -104,22 +104,8 @@ class Shortlists(Cached):
         starts, lengths = self._lists[0].take(observed.nested[self.number].attributes.ids), self._lengths(observed)
         return offsets_from(lengths), self.states[ranges(starts, lengths)]
 
-    def prepare(self, weights: Array) -> None: ...
-
     def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
         keep_only(table, *design)
-
-    def start_gradient(self, gradient: Array) -> None: ...
-
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None: ...
-
-    def finish_gradient(self, running: Any, gradient: Array) -> None: ...
-
-    def kept(self, chosen: Array) -> Self:
-        return self
-
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
-        return [], np.empty(0, int), None
 
 
 def _distinct(owners: Array, states: Array) -> tuple[Array, Array]:

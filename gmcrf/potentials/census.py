@@ -295,7 +295,7 @@ def gold_cells(group: Group, gold: list[Known], shape: Shape) -> GoldCells:
     masks = [gold[k].allowed(states)[members] for k, states, members in zip(group.layers, shape, group.scopes.T)]
     choices = np.array([np.count_nonzero(mask, axis=1) for mask in masks])
     unknown = (choices == np.maximum(shape, 2)[:, None]).any(axis=0)
-    unseen = NO_CELLS
+    unseen: Array = NO_CELLS
     if len(shape) > 1 and max(shape) > MANY_STATES:
         unknown |= choices.prod(axis=0) > MOST_ALLOWED
     else:

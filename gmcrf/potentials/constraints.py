@@ -13,26 +13,12 @@ from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.tied import padded_tables
 
 
-@dataclass(eq=False)
-class Constraint(Cached):
-    """A potential without weights: -inf at the `forbidden` cells of the cliques that feature `number` picks."""
+class Weightless(Cached):
+    """What a potential without weights has of the protocol."""
 
-    number: int
-    forbidden: Array
     size = 0
 
-    @cached_property
-    def _penalties(self) -> Array:
-        return padded_tables(np.where(self.forbidden, -np.inf, 0), self.forbidden.shape)
-
-    def compile(self, observed: Observed) -> Any:
-        return observed.nested[self.number]
-
     def prepare(self, weights: Array) -> None: ...
-
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
-        if len(design):
-            table.own()[design] += self._penalties
 
     def start_gradient(self, gradient: Array) -> None: ...
 
@@ -45,3 +31,22 @@ class Constraint(Cached):
 
     def described(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
         return [], np.empty(0, int), None
+
+
+@dataclass(eq=False)
+class Constraint(Weightless):
+    """-inf at the `forbidden` cells of the cliques that feature `number` picks."""
+
+    number: int
+    forbidden: Array
+
+    @cached_property
+    def _penalties(self) -> Array:
+        return padded_tables(np.where(self.forbidden, -np.inf, 0), self.forbidden.shape)
+
+    def compile(self, observed: Observed) -> Any:
+        return observed.nested[self.number]
+
+    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+        if len(design):
+            table.own()[design] += self._penalties

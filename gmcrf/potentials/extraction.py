@@ -97,11 +97,11 @@ class Extractor:
         self._counts_firsts = grow and is_wapiti and len(layers) == 2 and len(self._categorical) == len(numbered)
         self._idle: list[Any] = []  # expanders that no thread is using
 
-    def observe(self, batch: Sequences, group: Group, read: dict[Any, Column] | None = None) -> Observed:
+    def observe(self, batch: Sequences, group: Group) -> Observed:
+        return NOTHING if self._is_blind else self._observe(batch, group, {})
+
+    def _observe(self, batch: Sequences, group: Group, read: dict[Any, Column]) -> Observed:
         """`read` has the columns that an outer extractor has read already, by source."""
-        if self._is_blind:
-            return NOTHING
-        read = {} if read is None else read
         attributes = self._expand(batch, group, read) if self._categorical else None
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
         for feature in self._given:
@@ -113,7 +113,7 @@ class Extractor:
             attributes = more if attributes is None else _joined(attributes, more)
         if self._inner or self._computed or self._forbidden:
             nested |= {n: feature.cliques(batch, group) for n, feature in self._forbidden.items()}
-            nested |= {n: inner.observe(batch, group, read) for n, inner in self._inner.items()}
+            nested |= {n: inner._observe(batch, group, read) for n, inner in self._inner.items()}
             nested |= {n: feature.tables(batch, group, self._layers) for n, feature in self._computed.items()}
         return Observed(attributes, vectors, nested)
 
