@@ -80,7 +80,7 @@ class Shortlists(Weightless):
         limited = labelled >= (feature.min_count or np.inf)
         limited[owners[len(counts.owners) :]] = True
         owners, states = _distinct(*_whole_kinds(layer, owners, states))
-        lengths = np.bincount(owners, minlength=len(vocabulary))
+        lengths: Array = np.bincount(owners, minlength=len(vocabulary))
         lengths, states, labelled = (array.astype(np.int32) for array in (lengths, states, labelled))
         return cls(number, vocabulary, lengths, states, labelled, limited)
 
