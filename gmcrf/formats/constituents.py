@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf.formats.brackets import WRAPPERS, Brackets, read_brackets, without_confidence
+from gmcrf.formats.confusion import Confusion
 from gmcrf.formats.files import Source
 from gmcrf.formats.scoring import measures
 from gmcrf.graph.arrays import offsets_from
@@ -81,21 +82,23 @@ def as_evalb_counts(sentence: Sequence[Any], tree: Iterable[Bracket]) -> list[Br
 
 def bracket_scores(gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]], tokens: int) -> dict[str, Any]:
     """In the form that `scoring.evaluate` gives. The gold brackets are the items, so accuracy is recall."""
-    true, predicted, correct = tallies = Counter[str](), Counter[str](), Counter[str]()
-    wholly_right = 0
-    for ours, theirs in zip(map(Counter, gold), map(Counter, found), strict=True):
-        wholly_right += ours == theirs
-        for tally, spans in zip(tallies, (ours, theirs, ours & theirs)):
-            tally.update(str(label) for _, _, label in spans.elements())
+    confusion = Confusion.of_spans(
+        *(((s, *span) for s, tree in enumerate(trees) for span in tree) for trees in (gold, found))
+    )
+    tallies = confusion.tallies()
+    wholly_right = sum(Counter(ours) == Counter(theirs) for ours, theirs in zip(gold, found, strict=True))
 
     def row(true: int, predicted: int, correct: int) -> dict[str, float]:
         return measures(correct, true, true, predicted, correct)
 
     return {
-        **row(true.total(), predicted.total(), correct.total()),
+        **row(*(sum(tally.values()) for tally in tallies)),
         "tokens": tokens,
         "sequences": len(gold),
         "sequence_accuracy": wholly_right / max(len(gold), 1),
         "scheme": "Bracketed",
-        "labels": {label: row(*(tally[label] for tally in tallies)) for label in sorted(true + predicted)},
+        "labels": {
+            label: row(*(tally.get(label, 0) for tally in tallies)) for label in sorted({*tallies[0], *tallies[1]})
+        },
+        "confusion": confusion,
     }

@@ -16,13 +16,14 @@ from gmcrf.graph.sequences import Row
 
 _BRACKETS = re.compile(r"\s*\(\s*(?:[^\s()]*\s*\(|[^\s()]+[ \t]+[^\s()]+\s*\))", re.ASCII)
 _TOKEN = re.compile(r"\S+", re.ASCII)
+# Columns whose first word is a bracket.
 _BRACKET_ROW = re.compile(r"\s*\([ \t]+(?:\(|[^\s()]+)(?:[ \t]+[^\s()]+)*[ \t]*\n(?:[^\s(]|\(\s)", re.ASCII)
 
 
 class Tagged(NamedTuple):
     sentences: list[list[Row]]  # of (word, tag), spelt as in a treebank
     places: Callable[[int], str]
-    wrapper: str | None | bool  # of the trees, as `Brackets.wrapper`; False if the text had none
+    wrapper: str | bool | None  # of the trees, as `Brackets.wrapper`; False if the text had none
 
 
 def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") -> Tagged:
@@ -31,10 +32,11 @@ def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") 
     first = _TOKEN.findall(next((line for line in text.split("\n") if _TOKEN.search(line)), ""))
     if not first:
         return Tagged([], lambda _: name, False)
-    if _BRACKETS.match(text) and not _BRACKET_ROW.match(text):
-        found = _from_brackets(text, name)
-    elif joiner := next((j for j in "/_" if all(j in token[1:-1] for token in first) and not _is_row(first, tags)), ""):
+    joiner = next((joiner for joiner in "/_" if all(joiner in token[1:-1] for token in first)), None)
+    if joiner and first[-1] not in tags and not first[-1].endswith(")"):
         found = _from_lines(text, name, joiner)
+    elif _BRACKETS.match(text) and not _BRACKET_ROW.match(text):
+        found = _from_brackets(text, name)
     else:
         found = _from_columns(text, name, tags)
     unknown = [tag for sentence in found.sentences for _, tag in sentence if tag not in tags]
@@ -44,10 +46,6 @@ def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") 
             f"own, such as {', '.join(sorted(tags)[-3:])}"
         )
     return found
-
-
-def _is_row(fields: list[str], tags: Collection[str]) -> bool:
-    return len(fields) > 1 and fields[1] in tags
 
 
 def _from_brackets(text: str, name: str) -> Tagged:

@@ -97,7 +97,9 @@ class SemiMarkov(ChartEngine):
 def segment_types(recoding: Recoding) -> Array:
     """The ways in which a scheme's states spell a segment, as cython_ext/segment_states.pyx reads them."""
     kind, opens, closes = recoding.kind_of, recoding.opens, recoding.closes
-    types = [(state, -1, -1, kind[state]) for state in np.flatnonzero((opens & closes) | (kind < 0))]
+    types: list[tuple[Any, ...]] = [
+        (state, -1, -1, kind[state]) for state in np.flatnonzero((opens & closes) | (kind < 0))
+    ]
     for first in np.flatnonzero(opens & ~closes):
         own = kind == kind[first]
         inner = next(iter(np.flatnonzero(own & ~opens & ~closes)), -1)
@@ -190,7 +192,7 @@ class SegmentedChain(ChartEngine):
         log_z = _kernels.semi_markov.marginals(*arguments, None, True)
         is_whole = ~(allowed[bounds[:-1]] & ~chart.recoding.opens).any(axis=1) & (lengths <= chart.longest)
         is_whole &= ~(allowed[bounds[1:] - 1] & ~chart.recoding.closes).any(axis=1)
-        may_close = offsets_from((allowed & chart.recoding.closes).any(axis=1))
+        may_close = offsets_from((allowed & chart.recoding.closes).sum(axis=1))
         is_whole &= may_close[bounds[1:] - 1] == may_close[bounds[:-1]]
         first, inner, last, _ = chart.types
         barred = np.pad(np.cumsum(~allowed[:, inner], axis=0), ((1, 0), (0, 0)))

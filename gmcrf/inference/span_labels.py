@@ -21,6 +21,7 @@ from gmcrf.inference.grammar import Chain
 from gmcrf.inference.labels import Labels, Place
 
 Bracket = tuple[int, int, Any]
+ANY = "*"  # the label of weights that count for every label
 LEAST_LISTED = 1e-6  # a dict of marginals leaves out spans that are less probable
 
 

@@ -41,7 +41,7 @@ def infer_tree(scores: Any, grammar: Grammar | None = None, *, allowed: Any = No
     if scores.ndim != 3 or scores.shape[0] != scores.shape[1] or not scores.shape[2]:
         raise DataError(f"scores must have the shape (words, words, labels), not {scores.shape}")
     length, layer = len(scores), constituents(scores.shape[2], grammar)
-    graph = TreeChart(offsets_from([length]), len(layer.chains), grammar and grammar.productions).graph()
+    graph = TreeChart(offsets_from([length]), len(layer.chains), grammar.productions if grammar else None).graph()
     shapes = [(len(group.scopes), graph.shape(group)) for group in graph.groups]
     tables = [Table(count, shape, _kernels.padded(*shape), scores.itemsize == 8) for count, shape in shapes]
     _check("scores", scores, np.tri(length, dtype=bool).T[:, :, None])

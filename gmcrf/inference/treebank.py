@@ -18,9 +18,8 @@ from gmcrf.graph.arrays import Array, Offsets, offsets_from
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.grammar import Chain, Productions
 from gmcrf.inference.labels import DEFAULT_LAYER
-from gmcrf.inference.span_labels import Bracket, Constituents, chains_by_span, checked_spans, is_partial, row_of
+from gmcrf.inference.span_labels import ANY, Bracket, Constituents, chains_by_span, checked_spans, is_partial, row_of
 
-ANY = "*"  # the name of weights that count for every state
 MOST_CLASSES = 1000
 Node = tuple[int, int, Chain]
 
@@ -141,7 +140,9 @@ class KnownTrees(Known):
         known._rows = offsets_from(np.diff(words) * (np.diff(words) + 1) // 2)
         return known
 
-    def part(self, variables: slice) -> "KnownTrees":
+    def part(self, variables: slice | Array) -> "KnownTrees":
+        if not isinstance(variables, slice):
+            raise DataError("a parser cannot be trained in shuffled minibatches; use adagrad, sgd or lbfgs")
         begin, end = self._words.searchsorted([variables.start, variables.stop]).tolist()
         partial = {s - begin: self._partial[s] for s in range(begin, end) if s in self._partial}
         values, words = self.values[self._rows[begin] : self._rows[end]], self._words[begin : end + 1] - variables.start

@@ -13,8 +13,10 @@ from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import ChartGroup, Graph, Group, Labelling
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.spans import ChartScopes
+from gmcrf.graph.texts import Texts
 from gmcrf.inference.cky import TreeChart, check_lengths, longest_sentence
 from gmcrf.inference.evidence import Known
+from gmcrf.inference.grammar import Productions
 from gmcrf.inference.labels import Labels
 from gmcrf.inference.solver import Inference
 from gmcrf.inference.span_labels import checked_spans, is_partial, one_each
@@ -57,6 +59,7 @@ class Parser(Structure):
         return Extractor(features, self.layers * 2, False, numbering, grow)
 
     def graph(self, batch: Sequences) -> Graph:
+        _refuse_texts(batch)
         return TreeChart(batch.offsets, len(self.treebank.chains), self.treebank.productions, True, batch.first).graph()
 
     def gold_cells(self, graph: Graph, group: Group, known: list[Known]) -> tuple[Array, Array, Array]:
@@ -93,6 +96,7 @@ def parser_for(
     inference: Inference,
     earlier: Sequence[Labels] = (),
 ) -> tuple[Structure, list[Known]]:
+    _refuse_texts(batch)
     features: dict[str, list[Feature]] = {role: [bias] * (role in ("spans", "rules")) for role in ROLES}
     for template in with_distinct_names(tuple(templates)):
         given = cast(ChartScopes, template.scopes).role
@@ -106,10 +110,15 @@ def parser_for(
     ]
     if not all(isinstance(old, Treebank) for old in earlier):
         raise DataError("a parser can go on only from another parser, and takes no expectations")
-    check_lengths(batch.offsets, 1, Treebank("", [], chains=[(0,)]).productions)  # before the gold's rows are made
+    check_lengths(batch.offsets, 1, Productions.free(1))  # before the gold's rows are made
     before = cast(Treebank, earlier[0]) if earlier else None
     layer, known = Treebank.read(one_each(y, batch.offsets), batch.offsets, before)
     return Parser([layer], own, isinstance(batch.first_token(), str), False, inference), [known]
+
+
+def _refuse_texts(batch: Sequences) -> None:
+    if isinstance(batch, Texts):
+        raise DataError("a parser takes sentences as lists of tokens, not raw text")
 
 
 def _roles_of(feature: Feature) -> list[str]:

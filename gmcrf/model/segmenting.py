@@ -17,13 +17,13 @@ from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels
 from gmcrf.inference.semi_markov import SpannedChain, known_spans, segment_types
 from gmcrf.inference.solver import Inference
-from gmcrf.model.cliques import Cliques, distinct
+from gmcrf.inference.span_labels import ANY
+from gmcrf.model.cliques import Cliques, Nodes, distinct
 from gmcrf.model.network import BLOCK_TOKENS, Structure
 from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.extraction import Extractor, Numbering
 from gmcrf.potentials.span_features import SpanExtractor
 
-ANY = "*"  # the name of weights that count for every label
 BLOCK_SPANS = 1 << 13
 
 
@@ -95,7 +95,6 @@ def segmenter_for(
     inference: Inference,
     earlier: Sequence[Labels] = (),
 ) -> tuple[Structure, list[Known]]:
-    from gmcrf.model.cliques import Nodes
     from gmcrf.model.compiling import structure_for
 
     templates = with_distinct_names(tuple(templates))

@@ -16,7 +16,6 @@ Solve: TypeAlias = Callable[[Inputs, Tensor | None], tuple[Tensor, Sequence[Tens
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-ONE = torch.ones((), device="cpu")
 _dual: Callable[[Tensor], Any] = unpack_dual
 
 

@@ -216,7 +216,7 @@ class SpanExtractor(Extractor):
     ) -> None:
         super().__init__(list(map(_rerouted, features)), [layer] * 3, on_nodes, numbering, grow)
 
-    def observe(self, batch: Sequences, group: Group) -> Observed:
+    def observe(self, batch: Sequences, group: Group, read: dict[Any, Column] | None = None) -> Observed:
         whole = _WithSpans(batch, group.scopes)
         scopes = np.empty((len(group.scopes), 3), np.int32)
         scopes[:, ::2], scopes[:, WHOLE] = group.scopes, np.arange(batch.size, whole.size)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, cast
 
 from gmcrf.errors import DataError, DataWarning
@@ -18,6 +19,7 @@ from gmcrf.model.parsing import Parser
 from gmcrf.potentials.features import column, word
 from gmcrf.potentials.span_features import span_count, span_length, span_text
 from gmcrf.tasks.recipes import Fit, fitted, refuse_label, task_of
+from gmcrf.tasks.sources import to_tag, with_trees
 
 # Chosen on development data.
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.3, "min_count": 2, "tol": 1e-2}
@@ -64,13 +66,13 @@ def parser(**params: Any) -> CRF:
     """The CRF that `gmcrf train --task parse` fits. It learns from the results of `gmcrf.read_trees`."""
     from gmcrf.training.online import AdaGrad
 
-    own = {"trainer": AdaGrad(rate=RATE), "max_iter": EPOCHS} if params.get("trainer", "adagrad") == "adagrad" else {}
-    params = {name: value for name, value in params.items() if (name, value) != ("trainer", "adagrad")}
-    return CRF(templates(), **(TUNED | own | params))
+    if params.get("trainer", "adagrad") == "adagrad":
+        params = {"max_iter": EPOCHS, **params, "trainer": AdaGrad(rate=RATE)}
+    return CRF(templates(), **(TUNED | params))
 
 
 def scores(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
-    """Labelled brackets, as evalb counts them with COLLINS.prm: of all sentences, and under "short" of those up to 40."""
+    """Labelled brackets as evalb counts them with COLLINS.prm: of all sentences, and again of the "short" ones."""
     true, predicted = (
         [as_evalb_counts(*pair) for pair in zip(sentences, trees, strict=True)] for trees in (gold, found)
     )
@@ -80,7 +82,7 @@ def scores(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) 
         return bracket_scores([true[s] for s in chosen], [predicted[s] for s in chosen], words)
 
     short = over([s for s, sentence in enumerate(sentences) if len(sentence) <= SHORT])
-    del short["labels"], short["scheme"]
+    del short["labels"], short["scheme"], short["confusion"]
     return over(range(len(sentences))) | {"short": short | {"longest": SHORT}}
 
 
@@ -97,9 +99,9 @@ def train(
     refuse_label(label, "a parser predicts the brackets and their labels")
     if structure is not None:
         raise DataError("a parser predicts the structure; leave out --structure")
-    brackets = read_brackets(source, encoding)
+    brackets = read_brackets(with_trees(source), encoding)
     examples = _parsable(brackets, source)
-    held_out = () if dev is None else _parsable(read_brackets(dev, encoding), dev)
+    held_out = () if dev is None else _parsable(read_brackets(with_trees(dev), encoding), dev)
     model = fit(parser(**params), *examples, *held_out)
     tags = sorted({tag for sentence in examples.sentences for _, tag in sentence})
     model.task_ = {"name": "parse", "tags": tags, "wrapper": brackets.wrapper}
@@ -111,13 +113,13 @@ def tag(
 ) -> None:
     """One tree on each line. A sentence that is too long gets a flat one, so that the lines stay in step."""
     task = task_of(model, "parse")
-    sentences, places, wrapper = read_tagged(source, frozenset(task["tags"]), encoding)
+    if (given := to_tag(source, write)) is None:
+        return
+    sentences, places, wrapper = read_tagged(given, frozenset(task["tags"]), encoding)
     wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
+    parsable = _without_long(model, sentences, places, "its words are written under one X")
     for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
-        some = sentences[begin : begin + SENTENCES_AT_ONCE]
-        usable = _without_long(
-            model, some, lambda s, begin=begin: places(begin + s), "its words are written under one X"
-        )
+        some, usable = (own[begin : begin + SENTENCES_AT_ONCE] for own in (sentences, parsable))
         trees = model.predict(usable)
         if confidence:
             trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
@@ -127,7 +129,7 @@ def tag(
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
     task_of(model, "parse")
-    brackets = read_brackets(source, encoding)
+    brackets = read_brackets(with_trees(source), encoding)
     sentences, gold = _with_gold(brackets, source)
     usable = _without_long(model, sentences, brackets.nodes.places, "all its brackets count as missed")
     return scores(sentences, gold, model.predict(usable))
@@ -144,7 +146,7 @@ def _with_gold(brackets: BracketFile, source: Source) -> Parsed:
     return found
 
 
-def _fit(sentences: Sequence[Any], limit: int, places: Callable[[int], str], outcome: str) -> list[bool]:
+def _within(sentences: Sequence[Any], limit: int, places: Callable[[int], str], outcome: str) -> list[bool]:
     for s, sentence in enumerate(sentences):
         if len(sentence) > limit:
             message = f"{places(s)}: the sentence has {len(sentence):,} words, past the limit of {limit}; {outcome}"
@@ -154,11 +156,11 @@ def _fit(sentences: Sequence[Any], limit: int, places: Callable[[int], str], out
 
 def _without_long(model: CRF, sentences: Sequence[Any], places: Callable[[int], str], outcome: str) -> list[Any]:
     """With an empty sentence in place of each that is too long."""
-    fits = _fit(sentences, cast(Parser, model.network_.structure).longest, places, outcome)
+    fits = _within(sentences, cast(Parser, model.network_.structure).longest, places, outcome)
     return [sentence if is_short else [] for sentence, is_short in zip(sentences, fits)]
 
 
 def _parsable(brackets: BracketFile, source: Source) -> Parsed:
     sentences, trees = _with_gold(brackets, source)
-    fits = _fit(sentences, LONGEST_PARSED, brackets.nodes.places, "it is left out")
-    return Parsed(*([item for item, is_short in zip(items, fits) if is_short] for items in (sentences, trees)))
+    fits = _within(sentences, LONGEST_PARSED, brackets.nodes.places, "it is left out")
+    return Parsed(list(compress(sentences, fits)), list(compress(trees, fits)))

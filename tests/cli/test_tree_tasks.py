@@ -15,6 +15,7 @@ TASKS = {
     "brackets": ("nodes", "(+ (+ good) (- bad))\n", {}),
     "markup": ("nodes", table(0), {"label": "slot"}),
     "functions": ("functions", treebank(0, 3), {}),
+    "parse": ("parse", treebank(0, 3), {}),
     "roles": ("roles", conll_2005(3), {}),
 }
 
