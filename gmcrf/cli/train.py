@@ -98,7 +98,12 @@ def train(
         from gmcrf.tasks.training import train_tagger
 
         sources = list(map(options.source, data))
-        own = of_tagging | {"structure": structure, "label": label, "encoding": encoding, "earlier": earlier}
+        own: dict[str, Any] = of_tagging | {
+            "structure": structure,
+            "label": label,
+            "encoding": encoding,
+            "earlier": earlier,
+        }
         model = train_tagger(sources, dev, fit, params, on_workers=scheduler is not None, **own)
     else:
         options.refuse(f"--task {task}", **of_tagging, **{"from": earlier})

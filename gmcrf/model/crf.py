@@ -66,7 +66,7 @@ class CRF(Explainable, Estimator):
     warm_start  Whether `fit` starts from the weights that the model has. That saves time, and ends at the same optimum.
     checkpoint  A file that training keeps its state in, and resumes from if it is there.
     memory      The most that training may take, in bytes or as "4GB". None is all that the machine has.
-    random_state  Seeds the trainers that shuffle or draw weights.
+    random_state  Seeds the trainers that shuffle or draw weights. None draws a seed.
     n_jobs      Threads. None is every core that the process may use.
     verbose     Whether to show progress on standard error.
     """
@@ -91,7 +91,7 @@ class CRF(Explainable, Estimator):
         warm_start: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         memory: float | str | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

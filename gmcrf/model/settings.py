@@ -66,11 +66,15 @@ class Settings:
         if self.memory is not None:
             memory.parsed(self.memory)
         self._require("scheme", isinstance(self.scheme, str | None), 'None, "auto", "plain" or a scheme\'s name')
-        is_trainer = isinstance(self.trainer, str | None) or hasattr(self.trainer, "optimiser")
-        self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or a trainer's settings")
+        is_trainer = isinstance(self.trainer, str | None) or (
+            hasattr(self.trainer, "optimiser") and not isinstance(self.trainer, type)
+        )
+        self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or an object such as gmcrf.SGD()")
         self._require("checkpoint", isinstance(self.checkpoint, str | os.PathLike | None), "None or a path")
+        if self.random_state is None:  # as in scikit-learn, but the seed is recorded
+            object.__setattr__(self, "random_state", int.from_bytes(os.urandom(4)))
         is_seed = isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 1 << 63
-        self._require("random_state", is_seed, "an integer of at least 0")
+        self._require("random_state", is_seed, "None or an integer of at least 0")
         self._require("n_jobs", isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0, "None or not 0")
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:

@@ -140,3 +140,11 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 def test_a_forked_child_predicts_and_trains_on_threads():
     done = subprocess.run([sys.executable, "-c", FORK], capture_output=True, text=True)
     assert done.stdout == "True\n", done.stderr
+
+
+def test_a_seed_may_be_drawn_and_a_trainer_is_no_class():
+    model = CRF(trainer="perceptron", max_iter=3, random_state=None).fit(X, y)
+    again = clone(model).set_params(random_state=model.report_["params"]["random_state"]).fit(X, y)
+    assert again.weights() == model.weights()
+    with pytest.raises(ValueError, match=r"gmcrf\.SGD\(\)"):
+        CRF(trainer=gmcrf.SGD).fit(X, y)
