@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 import gmcrf
 from gmcrf.formats.outline import BROKEN, Outline, joined
 from gmcrf.tasks.edits import DROP, Schema
-from gmcrf.tasks.feeds.cues import MARGINS, named
+from gmcrf.tasks.feeds.cues import ANCHOR, MARGINS, named
 from gmcrf.tasks.feeds.survey import Survey, width
 from gmcrf.templates import Nodes, Siblings, given
 
@@ -28,105 +28,75 @@ SCHEMA = Schema({"article": ["body"]})
 
 
 class Sections:
-    """A page as a tree whose leaves are whole lines of text: paragraphs, headings, entries of menus."""
+    """A page's lines of text: paragraphs, headings, entries of menus. In the CRF's tree they are the root's children."""
 
     def __init__(self, html, url):
-        outline = Outline(html)
-        self.survey, nodes = Survey(outline, url), outline.nodes
-        lines = []
-        for leaf in outline.texts(nodes[0]):
-            if leaf.gap == BROKEN or not lines:
-                lines.append([])
-            lines[-1].append(leaf)
-        self.lines = {line[0].number: line for line in lines}  # by their first nodes
+        self.outline = outline = Outline(html)
+        self.survey, self.lines = Survey(outline, url), []
+        for leaf in outline.texts(outline.nodes[0]):
+            if leaf.gap == BROKEN or not self.lines:
+                self.lines.append([])
+            self.lines[-1].append(leaf)
+        self.texts = [joined(line) for line in self.lines]
+        self.blocks = [outline.around(*line) for line in self.lines]
         self.counts = Counter()  # lines below each node
         self.prose = Counter()  # unlinked characters in its long lines
-        self.nearby = Counter()  # the same, but counting less with each level between
-        for number, line in self.lines.items():
+        self.places = Counter()  # the same, by place in the template
+        nearby, passed = Counter(), 0  # the same, but less for each level between, and late in the page
+        for line, block in zip(self.lines, self.blocks):
             size = sum(width(leaf.text) for leaf in line if not self.is_linked(leaf))
-            size *= (size > 60) * (0.2 if self.survey.cues[number] & MARGINS else 1)
-            block = outline.around(*line)
-            for level, above in enumerate([block, *outline.ancestors(block)]):
-                self.nearby[above.number] += size * 0.5 ** max(level - 1, 0) * (level > 0)
-            for above in [nodes[number], *outline.ancestors(nodes[number])]:
-                self.counts[above.number] += 1
-                self.prose[above.number] += size
-        self.core = nodes[max(self.nearby, key=self.nearby.get, default=0)]
-        self.kept = [
-            node for node in nodes if not node.number or node.number in self.lines or self.counts[node.number] > 1
-        ]
-        place = {node.number: n for n, node in enumerate(self.kept)}
-        self.parents = [
-            next((place[above.number] for above in outline.ancestors(node) if above.number in place), -1)
-            for node in self.kept
-        ]
-        self.texts = [joined(self.lines.get(node.number, ())) for node in self.kept]
-        self.tree = gmcrf.Tree(self.parents, {"text": self.texts})
-        self.paths = Counter()  # prose at each place in the template
-        for number, line in self.lines.items():
-            self.paths[self.path(line)] += self.prose[number]
+            size *= (size > 60) * (0.2 if self.survey.cues[block.number] & MARGINS else 1)
+            self.places[self.place(block)] += size
+            for level, above in enumerate(outline.ancestors(block)):
+                nearby[above] += size * 0.5**level / (1 + passed / 2000)
+                self.counts[above] += 1
+                self.prose[above] += size
+            passed += size
+        self.core = max(nearby, key=nearby.get, default=outline.nodes[0])
 
     def is_linked(self, leaf):
-        return "in=anchor" in named("in", self.survey.cues[leaf.number])
+        return self.survey.cues[leaf.number] & ANCHOR
 
-    def block(self, line):
-        return self.survey.outline.around(*line)
+    def place(self, block):
+        return re.sub(r"(/(a|b|i|em|span|strong)(\.[^/]*)?)+$", "", self.survey.paths[block.number])
 
-    def path(self, line):
-        return re.sub(r"(/(a|b|i|em|span|strong)(\.[^/]*)?)+$", "", self.survey.paths[self.block(line).number])
-
-    def features(self, node, text):
-        survey, core, total = self.survey, self.core, self.prose[self.core.number] + 1
-        side = "in" if node in core else "over" if core in node else "before" if node.number < core.number else "after"
-        cues = survey.cues[node.number] & ~survey.cues[core.number]
-        if not text:
-            return ["box"]
-        line = self.lines[node.number]
-        block, path = self.block(line), self.path(line)
-        links = sum(leaf.size for leaf in line if self.is_linked(leaf)) / len(text)
-        tags = {style.tag for style in survey.styles[block.number]} | {survey.nodes[block.parent].name}
-        box = next((above for above in survey.outline.ancestors(node) if self.counts[above.number] > 1), node)
-        likeness = self.paths[path] / (max(self.paths.values()) + 1)
-        progress = (node.number - core.number) / (core.end - core.number)
+    def features(self, line, block, text):
+        survey, core, first = self.survey, self.core, line[0]
+        side = "in" if first in core else "before" if first.number < core.number else "after"
+        box = next((above for above in self.outline.ancestors(block) if self.counts[above] > 1), block)
+        likeness = self.places[self.place(block)] / (max(self.places.values()) + 1)
         return [
             side,
-            *named("in", cues),
-            *steps("box prose", self.prose[box.number] / total, 0.01, 0.1, 0.4, 0.8),
+            *named("in", survey.cues[first.number] & ~survey.cues[core.number]),
+            *(f"tag {tag}" for tag in {box.name, *(style.tag for style in survey.styles[block.number])}),
+            *steps("box prose", self.prose[box] / (self.prose[core] + 1), 0.01, 0.1, 0.4, 0.8),
             *steps("box links", box.linked / box.size, 0.2, 0.5, 0.8),
-            *(f"tag {tag}" for tag in tags),
             *steps("width", width(text), 10, 25, 50, 100, 200),
-            *steps("links", links, 0.1, 0.5, 0.9),
+            *steps("links", sum(leaf.size for leaf in line if self.is_linked(leaf)) / len(text), 0.1, 0.5, 0.9),
             *steps("alike", likeness, 0.02, 0.2, 0.5, 0.95),
             *steps(f"{side} alike", likeness, 0.5),
-            *steps("progress", progress, -0.5, 0.05, 0.8, 0.95, 1.5),
-            *steps("repeated", survey.repeats[line[0].text], 2),
-            *(f"word {word}" for word in set(words(text.lower())[:6])),
-            f"ends {text[-1] if not text[-1].isalnum() else 'a'}",
-            f"child of core {block.parent == core.number}",
-            f"dated {node.number in survey.dates}",
-            f"styled {all(survey.near(leaf) and survey.styles[leaf.number] for leaf in line)}",
+            *steps("progress", (first.number - core.number) / (core.end - core.number), -0.5, 0.05, 0.8, 0.95, 1.5),
+            *steps("repeated", survey.repeats[first.text], 2),
+            *(f"word {word}" for word in sorted(set(words(text.lower())[:6]))),
+            f"ends {'a' if text[-1].isalnum() else text[-1]}",
+            f"in core's own {box is core}",
+            f"dated {first.number in survey.dates}",
         ]
 
-    def described(self):
-        """The tree that the CRF reads."""
-        rows = [self.features(node, text) for node, text in zip(self.kept, self.texts)]
-        return gmcrf.Tree(self.parents, {"f": rows})
+    def tree(self, column, values):
+        return gmcrf.Tree([None] + [0] * len(self.lines), {column: [None, *values]})
 
     def labels(self, body):
-        """A line is in the body if most of its 4-grams are; a short one, if it also stands beside such a line."""
+        """A line is in the body if most of its 4-grams are; a short one, if it is and stands near such a line."""
         known, spelt = shingles(body), f" {' '.join(words(body))} "
         found = {}
         for n, text in enumerate(self.texts):
-            if len(words(text)) > 5:
-                grams = shingles(text)
+            if len(grams := shingles(text)) > 2:
                 found[n] = 2 * sum(gram in known for gram in grams) > len(grams)
         sure = [n for n, holds in found.items() if holds] or [0]
-        labels = [DROP if text else "article" for text in self.texts]
         for n, text in enumerate(self.texts):
-            is_near = sure[0] - 2 <= n <= sure[-1] + 2
-            if found.get(n, text and is_near and f" {' '.join(words(text))} " in spelt):
-                labels[n] = "body"
-        return labels
+            found.setdefault(n, sure[0] - 2 <= n <= sure[-1] + 2 and f" {' '.join(words(text))} " in spelt)
+        return ["article", *("body" if found[n] else DROP for n in range(len(self.texts)))]
 
 
 def steps(name, value, *bounds):
@@ -157,7 +127,8 @@ def cross_validated(folder):
     for name, entry in truth.items():
         page = Sections(gzip.decompress((folder / f"html/{name}.html.gz").read_bytes()).decode(), entry["url"])
         fold = hosts.index(urlsplit(entry["url"]).hostname) % FOLDS
-        pages.append((fold, page.described(), page.labels(entry["articleBody"]), entry["articleBody"], page.tree))
+        tree, body = page.tree("f", map(page.features, page.lines, page.blocks, page.texts)), entry["articleBody"]
+        pages.append((fold, tree, page.labels(body), body, page.tree("text", page.texts)))
     for fold in range(FOLDS):
         X, y = zip(*((tree, labels) for own, tree, labels, *_ in pages if own != fold))
         model = gmcrf.CRF(

@@ -41,3 +41,8 @@ def test_leaves_between_links_get_holders():
         ["#text y"],
         ["@href 2", "#text B"],
     ]
+
+
+def test_a_page_needs_no_body_tag():
+    outline = Outline("<!doctype html><meta charset=utf-8><title>T</title><nav>One</nav><main>Two</main><p>Three")
+    assert joined(outline.texts(outline.nodes[0])) == "One Two Three" and outline.root.findtext("head/title") == "T"

@@ -122,6 +122,7 @@ class Features:
             *steps("lead_width", width(lead.text), (1, 3, 8, 22, 200)),
             *flags(
                 beside_main=self._has_main and not survey.cues[record.run[0].number] & MAIN,
+                best_though_announced=family is self._best and self._region(record) & (ANNOUNCED | bits("related")),
                 in_margin=self._region(record) & MARGINS,
                 arrow=_ARROW.search(lead.text) and not lead.cues & HEADING,
                 alone=record.is_alone,
@@ -146,7 +147,7 @@ class Features:
         rank = "best" if family is best else "other"
         return (
             rank,
-            *flags(amid_best=family is not best and best.span[0] < family.span[1] and family.span[0] < best.span[1]),
+            *flags(amid_best=family is not best and best.span[0] < family.span[0] < best.span[1]),
             *traits,
             *(f"unlike_best:{name}" for name, share in best.traits.items() if share > family.traits[name] + 0.5),
             *steps("count", family.count, (2,)),

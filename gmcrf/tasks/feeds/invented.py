@@ -40,6 +40,7 @@ _LISTS = (
     ("ul", "<li>{a}{title}</a> {date}</li>"),
     ("ul", "<li>{a}{title}</a></li>"),
     ("ul", "<li>{plain_date} {a}{title}</a> {author}</li>"),
+    ("div", "{a}{title} {date}</a>"),
     ("ul", "<li>{a}<span>{title}</span> {date}</a></li>"),
     ("ol", "<li>{a}{title}</a> {topic}<br>{plain_summary}<br>{author} {date} {comments}</li>"),
     ("dl", "<dt>{plain_date}</dt><dd>{a}{title}</a></dd>"),
@@ -71,6 +72,7 @@ class _Site:
         self.title_words = random.choice([(1, 4), (2, 7), (3, 9), (5, 12), (6, 14)])
         self.people = [self.words(2, 2).title() for _ in range(random.choice([1, 3, 20]))]
         self.stop = random.choice([".", ".", "", "…"])
+        self.is_terse = False
         self._names: dict[str, str] = {}
 
     def chance(self, share: float) -> bool:
@@ -126,6 +128,8 @@ class _Site:
         }
         shares |= {"plain": 0.5, "phrase": 0.3, "rich": 0.3, "minutes": 0.2, "thread": 0.1 * wanted, "echo": 0.1}
         has = {name for name, share in shares.items() if random.random() < share}
+        if self.is_terse and wanted:
+            has.add(random.choice(["date", "summary"]) if boxed else "date")
         if "<dt>{plain_date}" in form:
             has.add("date")
         tags = {
@@ -293,6 +297,8 @@ class _Site:
             styles, has_lists = (self.random.random(), self.random.random()), self.chance(0.5)
             linked, self.title_words = self.chance(0.6), (4, 12)
             return self.records(1, 1, True) + self.some(section, 2, 4)
+        if self.chance(0.15):  # as short as a menu's entries, so that only dates or summaries tell
+            self.title_words, self.address, self.is_terse = (1, 2), "/{short}.html", True
         lead = self.records(1, 1, True) if self.chance(0.12) else ""
         pages = "".join(f"<a href='/list/{number}/'>{number}</a> " for number in range(2, self.random.randrange(3, 8)))
         if self.chance(0.4):
@@ -303,6 +309,8 @@ class _Site:
             if kind == "boxed"
             else self.records(3, 8, False)
         )
+        if not lead and self.chance(0.12):  # a home page
+            return title + self.prose(1, 2) + self.box("section", "recent-posts", f"<h2>Recent posts</h2>{records}")
         return title + self.prose(0, 1) + lead + records + pager
 
     def page(self) -> str:

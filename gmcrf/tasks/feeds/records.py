@@ -78,9 +78,12 @@ class Records:
             prose.append(prose[-1] + (node.size if node.name == TEXT and width(node.text) >= PROSE else 0))
         self.prose = prose[-1]
 
-        alike = defaultdict(list)
+        lists, alike = defaultdict(list), defaultdict(list)
         for record in self.all:
-            alike[record.lead.group, record.lead.column].append(record)
+            lists[record.lead.group, record.lead.column, record.run[0].parent].append(record)
+        for (group, column, _), records in lists.items():  # a menu may have the same markup as the list of stories
+            is_rich = [survey.has_date(*record.span) or width(record.lead.text) > 22 for record in records]
+            alike[group, column, len(records) < 3 or 2 * sum(is_rich) > len(records)] += records
         self.families = [Family(records, survey, prose) for records in alike.values()]
         for family, records in zip(self.families, alike.values()):
             for record in records:

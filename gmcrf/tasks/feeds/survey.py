@@ -172,7 +172,8 @@ class Survey:
             if marked := [node for node in within if self.own[node.number] & cue and not self.is_date(node)]:
                 return next((node for node in marked if node.size > 14), marked[0])
         texts = [node for node in within if node.name == TEXT]
-        if any(not part.elements and part.name == TEXT for part in parts) and all(t.gap != BROKEN for t in texts[1:]):
+        is_line = all(text.gap != BROKEN for text in texts[1:]) and not any(map(self.is_date, parts))
+        if is_line and any(not part.elements and part.name == TEXT for part in parts):
             return anchor
         texts = [node for node in texts if not self.is_date(node)] or texts  # a card: its first text of some length
         return next((node for node in texts if width(node.text) > 17), max(texts, key=lambda n: n.size, default=None))

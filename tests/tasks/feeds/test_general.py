@@ -110,3 +110,11 @@ def test_nothing_of_a_page_reaches_a_general_model(tmp_path, monkeypatch):
     assert not [
         word for word in ("zqx", "example", "crier", *story(0).title.lower().split()[:3]) if word.encode() in saved
     ]
+
+
+def test_a_home_page_may_call_its_list_recent():
+    listed = rows("<li><a href='{u}'>{t}</a> {d:%B %d, %Y}</li>")
+    page = (
+        f"<p>{story(0).description * 4}</p><section class=recent-posts><h2>Recent posts</h2><ul>{listed}</ul></section>"
+    )
+    assert pairs(feeds.make(framed(page), URL)) == pairs(feed_of(range(5)))
