@@ -2,9 +2,9 @@
 
 A block is decoded at once, but each instance's update sees the weights that the one before left. With d the
 features of the gold minus those of the decoded labelling, S the diagonal of scales, a the instance's weight, and
-the loss max(0, cost - w.d), the update is w += t S d, where t is
+the loss max(0, cost - w.d), the update is w += t S d if still w.d <= 0, where t is
 
-    perceptron    a, if w.d <= 0
+    perceptron    a
     PA            loss / d'Sd
     PA-I          min(c a, loss / d'Sd)
     PA-II         loss / (d'Sd + 1 / (2 c a))
@@ -159,8 +159,10 @@ cdef class Steps:
             bulk += fabs(d * self.weights[entry.place])
             norm += d * d * self.scales[entry.place]
         loss = cost if self.rule == PERCEPTRON else max(cost - margin, 0)
+        if margin > 1e-6 * bulk:  # already put right; a tie within rounding is still a mistake
+            return loss
         if self.rule == PERCEPTRON:
-            t = amount if margin <= 1e-6 * bulk else 0  # a tie within rounding is a mistake
+            t = amount
         elif self.rule == PA or self.rule == PA_I:
             t = loss / norm if self.rule == PA else min(c, loss / norm)
         else:

@@ -49,6 +49,7 @@ class Blockwise:
         self._shares = [
             (own.prepare, self.weights[share]) for (_, own), share in zip(self._members, self._scorer.slices)
         ]
+        self._prepared: list[Any] | None = None
         self._lines: dict[int, Array] = {}
         self._room, self._seen = LINES_BYTES, np.zeros(self._scorer.size // LINE, bool)
 
@@ -86,13 +87,17 @@ class Blockwise:
             self._lines[block], self._room = lines, self._room - lines.nbytes
         return lines
 
-    def _tables(self, example: Example) -> Tables:
-        return self._scorer.tables(example.block, [prepare(share) for prepare, share in self._shares])
+    def _prepare(self) -> list[Any]:
+        return [prepare(share) for prepare, share in self._shares]
+
+    def note_update(self) -> None:
+        """Most blocks are decoded without a mistake, so `by_max` keeps the prepared weights until this is called."""
+        self._prepared = None
 
     def by_sum(self, block: int) -> tuple[float, Tables]:
         """The loss, and the residuals for `add_gradient`."""
         example = self._examples[block]
-        engine, gold, tables = example.block.engine, example.gold, self._tables(example)
+        engine, gold, tables = example.block.engine, example.gold, self._scorer.tables(example.block, self._prepare())
         if not engine.exact:  # messages from an epoch ago save little, and a resumed run would lack them
             engine = engine.fresh(warm=True)
             gold = PartialGold(engine, example.known) if isinstance(gold, PartialGold) else gold
@@ -108,7 +113,8 @@ class Blockwise:
     def by_max(self, block: int, counts_only: bool = False) -> Mistakes:
         """Where labels are partial, the gold is the best labelling that they allow."""
         example = self._examples[block]
-        engine, tables, known = example.block.engine, self._tables(example), example.known
+        self._prepared = prepared = self._prepared or self._prepare()
+        engine, tables, known = example.block.engine, self._scorer.tables(example.block, prepared), example.known
         graph = engine.graph
         if any(layer.mask is not None for layer in known):
             allowed = [layer.allowed(states) for layer, states in zip(known, graph.states)]

@@ -48,6 +48,8 @@ class Margins:
         steps.clock = self.numbers["clock"]
         loss = steps.take(seen.differences, costs, self.objective.amounts[block], self._is_moving)
         self.numbers["clock"] = steps.clock
+        if seen.differences:
+            self.objective.note_update()
         return loss
 
     def reported(self, loss: float) -> float:

@@ -78,7 +78,7 @@ def labellings(name, keys):
 def step_of(trainer, wrong, variables, margin, norm, amount):
     """(loss, step)"""
     if isinstance(trainer, Perceptron):
-        return wrong / variables, (margin <= 0) * amount / (16 if trainer.calibrate else 1)
+        return wrong / variables, amount / (16 if trainer.calibrate else 1)
     if isinstance(trainer, AROW):
         loss = max(wrong - margin, 0)
         return loss, loss / (norm + trainer.gamma / amount)
@@ -112,6 +112,7 @@ def check_margins(name, trainer, block_tokens, y=None, threads=1):
                     loss, step = step_of(
                         trainer, faults[best], states.shape[1], d @ weights, variances @ d**2, amounts[i]
                     )
+                    step *= d @ weights <= 0
                     weights = weights + step * variances * d
                     if isinstance(trainer, AROW) and step:
                         variances = 1 / (1 / variances + amounts[i] * d**2 / trainer.gamma)
