@@ -12,6 +12,11 @@ MOST_IN_GRID = 30  # labels
 MOST_LISTED = 30  # mistakes, where a grid would be too large
 
 
+class Row(Counter[str]):
+    def __missing__(self, predicted: Any) -> int:
+        return self.get(str(predicted), 0)
+
+
 class Confusion(dict[str, Counter[str]]):
     """`table[gold][predicted]` counts tokens or, under a span scheme, spans of the same extent.
 
@@ -22,7 +27,7 @@ class Confusion(dict[str, Counter[str]]):
     def of(cls, counts: Iterable[tuple[tuple[str, str], int]]) -> Self:
         table = cls()
         for (gold, predicted), count in sorted(counts, key=lambda item: [_order(name) for name in item[0]]):
-            table.setdefault(gold, Counter())[predicted] += count
+            table.setdefault(gold, Row())[predicted] += count
         return table
 
     @classmethod
@@ -38,8 +43,9 @@ class Confusion(dict[str, Counter[str]]):
         pairs.update((NONE, label) for left in guesses.values() for label in left)
         return cls.of(pairs.items())
 
-    def __missing__(self, gold: str) -> Counter[str]:
-        return Counter()
+    def __missing__(self, gold: Any) -> Counter[str]:
+        """Keys are strings, as in JSON, but a label that is a number or a tuple finds its own."""
+        return self.get(str(gold), Row())
 
     @property
     def labels(self) -> list[str]:
@@ -92,5 +98,6 @@ class Confusion(dict[str, Counter[str]]):
         return notebook_html(element("p", title), html_table(rows))
 
 
-def _order(label: str) -> tuple[bool, str]:
-    return label == NONE, label
+def _order(label: str) -> tuple[bool, int, str]:
+    """2 comes before 10."""
+    return label == NONE, len(label) if label.isdecimal() else 0, label

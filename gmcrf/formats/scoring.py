@@ -1,7 +1,7 @@
 """Accuracy, precision, recall and F1: over spans as conlleval and seqeval count them, or over plain tags."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,13 @@ def evaluate(
     `gold`, `predicted` and `correct` of spans (of tokens for plain tags); all of these again under
     `labels`, per span type or plain tag; their `confusion` table; `sequence_accuracy`; the `scheme`; and
     how many `tokens` and `sequences` were scored.
+
+    Where each sequence's labels are a dict of several layers, the result is a dict of those by layer.
     """
+    y_true, y_pred = (list(y) if isinstance(y, Iterator) else y for y in (y_true, y_pred))
+    if layers := _by_layer(y_true, y_pred):
+        scores = {name: evaluate(*pair, scheme=scheme, strict=strict) for name, pair in layers.items()}
+        return scores if len(scores) > 1 else scores.popitem()[1]
     gold, offsets = packed(y_true, "y_true")
     predicted, predicted_offsets = packed(y_pred, "y_pred")
     if any(hasattr(label, "probability") for label in predicted.types[:1]):
@@ -52,6 +58,28 @@ def evaluate(
         i = uneven[0]
         raise DataError(f"sequence {i} has {lengths[i]} labels in y_true, but {predicted_lengths[i]} in y_pred")
     return score(gold, predicted, offsets, scheme=scheme, strict=strict)
+
+
+def _by_layer(y_true: Any, y_pred: Any) -> dict[str, tuple[list[Any], list[Any]]]:
+    """Each layer's gold and predicted labels, if the predictions are dicts. The gold may leave layers out."""
+    first = next(iter(y_pred), None) if isinstance(y_pred, Iterable) else None
+    if not isinstance(first, Mapping):
+        return {}
+    gold: list[Any] = [{} if labels is None else labels for labels in y_true]
+    predicted = list(y_pred)
+    for side, sequences in {"y_true": gold, "y_pred": predicted}.items():
+        for i, labels in enumerate(sequences):
+            if not isinstance(labels, Mapping) or labels.keys() - first or (side == "y_pred" and first.keys() - labels):
+                raise DataError(f"{side}, sequence {i}: the labels must be a dict of lists, keyed by {list(first)}")
+    if len(gold) != len(predicted):
+        raise DataError(f"y_true has {len(gold)} sequences, but y_pred has {len(predicted)}")
+    return {
+        name: (
+            [own[name] if name in own else [None] * len(found[name]) for own, found in zip(gold, predicted)],
+            [found[name] for found in predicted],
+        )
+        for name in first
+    }
 
 
 def score(

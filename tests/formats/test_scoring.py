@@ -110,3 +110,19 @@ def test_nothing_to_score(gold, scheme):
 def test_bad_input(gold, predicted, message):
     with pytest.raises(DataError, match=message):
         evaluate(gold, predicted)
+
+
+def test_layers_are_scored_one_by_one():
+    gold = [{"tag": ["D", "N"], "chunk": ["B-NP", "I-NP"]}, {"tag": ["V"]}, None]
+    predicted = [{"tag": ["D", "V"], "chunk": ["B-NP", "I-NP"]}, *[{"tag": ["V"], "chunk": ["B-VP"]}] * 2]
+    scores = evaluate(iter(gold), iter(predicted))
+    assert scores["tag"] == evaluate([["D", "N"], ["V"]], [["D", "V"], ["V"]])
+    assert (scores["chunk"]["f1"], scores["chunk"]["tokens"]) == (1, 2)
+    with pytest.raises(DataError, match=r"y_true, sequence 0: .* keyed by \['tag', 'chunk'\]"):
+        evaluate([{"pos": ["V"]}], predicted[-1:])
+
+
+def test_labels_that_are_numbers_find_their_counts():
+    table = evaluate([[2, 10, 10]], [[2, 2, 10]])["confusion"]
+    assert (table[10][2], table["10"]["2"], table[2][10], table[7][2]) == (1, 1, 0, 0)
+    assert table.labels == ["2", "10"]
