@@ -210,3 +210,15 @@ def test_of_a_large_tree_the_labelled_nodes_are_kept():
 def test_without_matplotlib_the_error_names_the_extra():
     code = "import sys, gmcrf; gmcrf.CRF; sys.modules.setdefault('matplotlib', None); gmcrf.plot"
     assert b'pip install "gmcrf[plot]"' in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+
+
+def test_a_narrow_graph_has_room_for_its_legend():
+    ax = plot.graph(*model_of("tree"))
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().x1 <= ax.figure.bbox.x1
+
+
+def test_an_explanation_without_a_rival_is_its_heading():
+    ax = plot.explanation(gmcrf.CRF().fit([["a"]], [["D"]]).explain(["a"], 0))
+    ax.figure.draw_without_rendering()
+    assert ax.get_title("left").endswith("forbid every other label") and not ax.patches

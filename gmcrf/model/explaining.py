@@ -22,7 +22,7 @@ from gmcrf.graph.packed import ChartGroup, Graph, Group, Labelling, cells_of
 from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.labels import layer_number, named
-from gmcrf.inference.posterior import check_possible
+from gmcrf.inference.posterior import check_count, check_possible
 from gmcrf.inference.span_labels import Constituents
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.questions import OfSpan, OfToken
@@ -56,6 +56,8 @@ class Explanation:
 
     `probabilities` are the marginals of `label` and `instead_of`. Unless `exact`, those and the choice of the two
     labellings come from an approximate engine; the sum holds all the same.
+
+    Where no other label is possible, `instead_of` and `rival` are None, nothing contributes, and `difference` is inf.
     """
 
     position: Any  # of a token, or a parser's (start, end)
@@ -71,6 +73,8 @@ class Explanation:
     exact: bool
 
     def heading(self) -> str:
+        if self.rival is None:
+            return f"{self._subject()} is {printable(self.label)}: {_constraints_forbid(self.exact)} every other label"
         label, other = (
             f"{printable(one)} ({p:.1%})" for one, p in zip((self.label, self.instead_of), self.probabilities)
         )
@@ -90,6 +94,7 @@ class Explanation:
 
     def rows(self, top: int = SHOWN) -> list[tuple[float, str, str]]:
         """(value, feature, where) of the largest contributions, and one row for all the rest."""
+        check_count(top, 0)
         shown = self.contributions[: top + (len(self.contributions) == top + 1)]
         rows = [(one.value, one.feature, self._where(one)) for one in shown]
         if rest := self.contributions[len(rows) :]:
@@ -104,6 +109,8 @@ class Explanation:
         return f"{one.template} at {', '.join(map(self._token, dict.fromkeys(one.positions)))}: {labels}"
 
     def _table(self) -> list[list[Any]]:
+        if self.rival is None:
+            return []
         rows = self.rows()
         largest = max((abs(row[0]) for row in rows), default=0)
         body = [[signed(value, largest), *others] for value, *others in rows]
@@ -138,42 +145,54 @@ def explain(network: Network, batch: Sequences, at: Any, label: Any, instead_of:
     block = network.compile(batch)
     tables = network.scorer.tables(block, network._prepared)
 
-    def best_within(mask: Array, wanted: str) -> Labelling:
+    def best_within(mask: Array) -> Labelling | None:
+        if isinstance(question, OfToken) and not mask.any(axis=1).all():
+            return None
         scores = copies(tables)
         restrict([scores[number]], [mask])
-        if mask.any(axis=1).all() or isinstance(question, OfSpan):
-            labelling, totals = block.engine.fresh().best(scores)
-            if np.isfinite(totals).all():
-                return labelling
-        verdict = "forbid" if block.engine.exact else "seem to forbid"
-        raise DataError(f"{question.place}: the model's constraints {verdict} {wanted} here")
+        labelling, totals = block.engine.fresh().best(scores)
+        return labelling if np.isfinite(totals).all() else None
+
+    def forbidden(wanted: Any) -> DataError:
+        what = "every label" if wanted is None else repr(wanted)
+        return DataError(f"{question.place}: {_constraints_forbid(block.engine.exact)} {what} here")
 
     marginals = copies(tables)
     check_possible(block.engine.fresh().marginals(marginals))
-    chosen = best_within(question.having(label), "every label" if label is None else repr(label))
+    if (chosen := best_within(question.having(label))) is None:
+        raise forbidden(label)
     label = question.label_in(chosen[number]) if label is None else label
-    if instead_of == label:
+    if instead_of is not None and question.covers(label, instead_of):
         raise ValueError(f"{question.place} is {label!r}; instead_of must be another label")
-    wanted = f"every label but {label!r}" if instead_of is None else repr(instead_of)
-    rival = best_within(question.lacking(label) & question.having(instead_of), wanted)
-    instead_of = question.label_in(rival[number]) if instead_of is None else instead_of
+    rival = best_within(question.lacking(label) & question.having(instead_of))
+    if rival is None and instead_of is not None:
+        raise forbidden(instead_of)
 
-    found = sorted(_contributions(network, block, chosen, rival), key=lambda one: -abs(one.value))
-    first, second = (question.probability(marginals[number].own(), one) for one in (label, instead_of))
-    labelling, rival_labels = named(layers, [np.stack(pair) for pair in zip(chosen, rival)])
+    found, difference, probabilities = [], math.inf, (1.0, 0.0)
+    if rival is not None:
+        instead_of = question.label_in(rival[number]) if instead_of is None else instead_of
+        found = sorted(_contributions(network, block, chosen, rival), key=lambda one: -abs(one.value))
+        difference = math.fsum(one.value for one in found)
+        first, second = (question.probability(marginals[number].own(), one) for one in (label, instead_of))
+        probabilities = first, second
+    labelling, rival_labels = named(layers, [np.stack(pair) for pair in zip(chosen, rival or chosen)])
     return Explanation(
         question.position,
         own.name,
         label,
         instead_of,
-        (first, second),
-        math.fsum(one.value for one in found),
+        probabilities,
+        difference,
         found,
         labelling,
-        rival_labels,
+        None if rival is None else rival_labels,
         tokens,
         block.engine.exact,
     )
+
+
+def _constraints_forbid(exact: bool) -> str:
+    return f"the model's constraints {'forbid' if exact else 'seem to forbid'}"
 
 
 def _changes(graph: Graph, group: Group, chosen: Labelling, rival: Labelling) -> dict[int, dict[int, int]]:

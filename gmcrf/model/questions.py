@@ -8,6 +8,7 @@ from gmcrf.formats.confusion import NONE
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.labels import Labels
 from gmcrf.inference.span_labels import Constituents, checked_spans, row_of
+from gmcrf.model.shelves import states_of
 
 
 class OfToken:
@@ -33,11 +34,17 @@ class OfToken:
         return mask
 
     def having(self, label: Any) -> Array:
-        """None stands for any label."""
+        """None stands for any label, and a span type for any of its tags."""
+        if states := states_of(self._layer, label):
+            return self._mask(np.isin(np.arange(len(self._layer.label_of)), states))
         return self._mask(self._layer.allowed([label], lambda _: self.place)[0])
 
     def lacking(self, label: Any) -> Array:
         return self._mask(~self.having(label)[self.position])
+
+    def covers(self, label: Any, other: Any) -> bool:
+        """Whether to have `other` is to have `label`."""
+        return not (self.lacking(label) & self.having(other))[self.position].any()
 
     def label_in(self, states: Array) -> Any:
         return self._layer.by_state[states[self.position]]
@@ -74,6 +81,9 @@ class OfSpan:
 
     def lacking(self, label: Any) -> Array:
         return self._layer.mask({self.position}, self._count, 0) if label == NONE else self._without(label)
+
+    def covers(self, label: Any, other: Any) -> bool:
+        return bool(label == other)
 
     def label_in(self, states: Array) -> Any:
         return next(iter(self._layer.shown[states[self._row]]), NONE) if states[self._row] >= 0 else NONE

@@ -26,6 +26,7 @@ MOST_IN_A_ROW = 24  # tokens
 MOST_BOXES = 200
 WIDEST = 20  # inches of a tree, past which it is drawn as an outline
 LINE = 0.15  # inches
+LEGEND_KEY = 0.55  # inches of a square and the gaps round it
 FACTOR_COLOURS = (INK, ORANGE, BLUE, "#2e9e5b", "#9558b2", "#c9a100")
 
 Factors = dict[str, list[tuple[int, ...]]]  # scopes, by template
@@ -231,7 +232,8 @@ def _drawn(
     laid = {name: [_factor(places, sizes, s, taken) for s in own] for name, own in (factors or {}).items() if own}
     points = np.vstack([places - sizes / 2, places + sizes / 2, *(at for own in laid.values() for at, _ in own)])
     low, high = points.min(axis=0) - 0.12, points.max(axis=0) + 0.12
-    spare = max(inches([title]) * 1.3 - (high - low)[0], 0) / 2
+    legend_width = sum(inches([printable(name)]) + LEGEND_KEY for name in laid) * any(laid)
+    spare = max(max(inches([title]) * 1.3, legend_width) - (high - low)[0], 0) / 2
     width, height = high - low + (2 * spare + 0.1, 0.1 + 0.28 * bool(title) + 0.3 * any(laid))
     ax = axes(ax, width, height)
     ax.set(xlim=(low[0] - spare, high[0] + spare), ylim=(low[1], high[1]))

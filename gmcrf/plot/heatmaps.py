@@ -73,6 +73,7 @@ def transitions(
     ax = _heatmap(ax, shown / limit, row_names, names(-1, columns), lambda i, j: _tenths(shown[i, j]))
     title = f"Weights of {printable(structure.templates[number].name)}"
     title += f": the strongest {len(rows)} of {len(table):,} rows" * (len(rows) < len(table))
+    title += ": all are 0" * (not strengths.any())
     _describe(ax, title + "; grey is forbidden" * bool(np.isinf(shown).any()), *_roles(structure.templates[number]))
     return ax
 

@@ -47,6 +47,10 @@ def explanation(why: Explanation, *, top: int = SHOWN, ax: Axes | None = None) -
     ax = axes(
         ax, max(inches(features) + 0.85 * inches(places) + 3.6, inches([why.heading()]) * 1.3), 0.26 * len(rows) + 1
     )
+    set_title(ax, why.heading())
+    if why.rival is None:
+        ax.set_axis_off()
+        return ax
     colours = [BLUE if value > 0 else ORANGE for value in values]
     if len(rows) < len(why.contributions):
         colours[-1] = GREY
@@ -63,5 +67,4 @@ def explanation(why: Explanation, *, top: int = SHOWN, ax: Axes | None = None) -
         own.tick_params(axis="y", length=0)
         own.spines[["left", "right", "top"]].set_visible(False)
     ax.set_xlabel(f"← {printable(why.instead_of, 24)}      {printable(why.label, 24)} →", **literal())
-    set_title(ax, why.heading())
     return ax

@@ -142,8 +142,8 @@ def test_the_strongest_of_one_label():
     model, _ = model_of("spans")
     assert model.strongest(3, label="B-NP") == {"B-NP": model.strongest(3)["B-NP"]}
     assert {w.labels for w in model.strongest(label="B-NP (single)")["B-NP"]} == {("B-NP (single)",)}
-    with pytest.raises(ValueError, match="nodes scores no label 'NP'"):
-        model.strongest(label="NP")
+    with pytest.raises(ValueError, match="nodes scores no label 'PP'"):
+        model.strongest(label="PP")
     with pytest.raises(ValueError, match="choose with template='nodes', layer='tag' or"):
         model_of("layers")[0].strongest()
 
@@ -195,3 +195,27 @@ def test_a_parsers_weights_are_listed_and_edited():
     assert "word & word.of(0)=beans|rice" in [weight.feature for weight in model.strongest(3)["NP"]]
     model.set_weights({("word & word.of(0)=forks|rice", "NP"): 20})
     assert (2, 5, "NP") in model.predict_single(x)
+
+
+def test_a_token_with_one_candidate_is_explained_by_that():
+    t = gmcrf.templates
+    model = gmcrf.CRF([t.Nodes(t.word, t.candidates(min_count=1)), t.Chain()]).fit([["a", "cat"]], [["D", "N"]])
+    why = model.explain(["a", "cat"], "a")
+    assert (why.label, why.instead_of, why.rival, why.contributions) == ("D", None, None, [])
+    assert (why.labelling, why.probabilities, why.difference) == (["D", "N"], (1, 0), math.inf)
+    assert repr(why) == "a [0] is D: the model's constraints forbid every other label"
+    assert "every other label" in why._repr_html_()
+
+
+def test_a_span_type_stands_for_its_tags():
+    text = "Ada Lee saw New York"
+    model = gmcrf.CRF(c2=0.1).fit([text], [[(0, 7, "PER"), (12, 20, "LOC")]])
+    why = model.explain(text, "York", label="LOC", instead_of="PER")
+    assert why.labelling[4] == "I-LOC" and why.rival[4].endswith("-PER")
+    tags = [model.explain(text, "York", instead_of=tag).probabilities[1] for tag in ("B-PER", "I-PER")]
+    assert why.probabilities[1] == pytest.approx(sum(tags))
+    with pytest.raises(ValueError, match="must be another label"):
+        model.explain(text, "York", label="LOC", instead_of="I-LOC")
+    assert set(model.strongest(label="PER")) == {"B-PER", "I-PER"}
+    model.set_weights({("word=York", "PER"): 50})
+    assert model.weight("word=York", "PER") == 50 and model.spans(text)[-1].label == "PER"
