@@ -1,6 +1,7 @@
 """Labelled files of any format as X and y."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from gmcrf.errors import DataError
@@ -82,7 +83,7 @@ class Reading:
         from gmcrf import templates
 
         if not isinstance(X, Items):
-            return None if file is None else templates.read(file, self.template_encoding())
+            return None if file is None else templates.read(file, self._template_encoding(Path(file)))
         for name in (name for name, value in ({"template": file} | others).items() if value):
             raise DataError(
                 f"{X.source}: --{name} needs words, but this is read as CRFsuite's attributes; "
@@ -90,6 +91,7 @@ class Reading:
             )
         return [Nodes(given), Chain()]
 
-    def template_encoding(self) -> str:
-        """The data's, unless that does not extend ASCII, as UTF-16 does not: nobody saves templates so."""
-        return self.encoding if "U".encode(self.encoding) == b"U" else "utf-8"
+    def _template_encoding(self, file: Path) -> str:
+        """The data's. But UTF-16 data often comes with others' templates in ASCII, which lack its zero bytes."""
+        is_narrow = b"\0" in "U".encode(self.encoding) and not (file.is_file() and b"\0" in file.read_bytes())
+        return "utf-8" if is_narrow else self.encoding

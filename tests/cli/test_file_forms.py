@@ -50,8 +50,8 @@ def test_every_way_of_saving_gives_the_same_result(run, kind):
     assert clean
     for name, form in FORMS.items():
         assert result(run, kind, form(text).encode()) == clean, name
-    wide = "utf-8" if "template" in KINDS[kind][1] else "utf-16"  # templates are never in UTF-16
-    assert result(run, kind, text.replace("\n", "\r\n").encode(wide), "--encoding utf-16") == clean
+    for encoding in ["utf-16", "utf-8"] if "template" in KINDS[kind][1] else ["utf-16"]:
+        assert result(run, kind, text.replace("\n", "\r\n").encode(encoding), "--encoding utf-16") == clean
 
 
 @pytest.mark.parametrize("kind", KINDS)
