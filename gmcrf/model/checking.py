@@ -1,14 +1,27 @@
-"""Whether the sizes in a model file fit together, before anything is allocated by them."""
+"""Whether what a model file holds fits together, before anything is allocated or shown by it."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from gmcrf.graph.spans import ChartScopes
 from gmcrf.model.network import Network
 from gmcrf.model.parts import parts_of
+from gmcrf.model.shelves import LINEAR, shelves
 from gmcrf.potentials.features import Field
 from gmcrf.potentials.tied import ONE
 
 MOST_NUMBERS = 1 << 31  # in a table, or in a vector's weights for all its cells
+REPORTED: dict[str, Any] = {
+    "objective": float | int,
+    "iterations": int,
+    "weights": int,
+    "active": int,
+    "stop": str,
+    "history": list,
+    "params": dict,
+}
 
 
 def check_sizes(network: Network) -> None:
@@ -31,3 +44,20 @@ def check_sizes(network: Network) -> None:
     for part in parts_of(tuple(structure.templates)):
         if isinstance(part, Field):
             part.__post_init__()
+
+
+def check_description(network: Network, report: dict[str, Any]) -> None:
+    """An error unless the report and the names can be shown. Prediction reads none of them."""
+    for key, kind in REPORTED.items():
+        if not isinstance(report.get(key), kind):
+            raise ValueError(f"its report has no proper {key!r}")
+    if not all({"iteration", "objective"} <= entry.keys() and "kept" in report for entry in report["history"]):
+        raise ValueError("its history is incomplete")
+    structure = network.structure
+    names = [name for template in structure.templates for name in (template.name, *template.layers)]
+    if not all(isinstance(name, str) for name in (*names, *(layer.name for layer in structure.layers))):
+        raise ValueError("a name is not text")
+    repr([template.features for template in structure.templates])
+    for shelf in shelves(network):
+        if isinstance(shelf.potential, LINEAR):
+            shelf.described(structure, np.arange(min(len(shelf.weights), 1)))

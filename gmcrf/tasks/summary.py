@@ -50,4 +50,4 @@ def as_text(found: dict[str, Any]) -> str:
             + printable(weight["feature"], 400)
             for weight in template["strongest"]
         ]
-    return "\n".join(lines)
+    return "\n".join(printable(line, len(line)) for line in lines)

@@ -30,3 +30,8 @@ def test_each_layer_lists_its_own_weights():
 
 def test_a_model_without_weights():
     assert "0 active" in as_text(summary(CRF(c1=1000).fit(*words(0)), 5))
+
+
+def test_a_label_cannot_steer_the_terminal():
+    text = as_text(summary(CRF().fit([["a", "b"]], [["\x1b[2J", "\udcff"]]), 5))
+    assert "labels (2): \\x1b[2J \\udcff" in text and text.replace("\n", "").isprintable()
