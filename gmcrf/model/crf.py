@@ -20,7 +20,7 @@ from gmcrf.inference.labels import by_layer, by_sequence
 from gmcrf.inference.posterior import Posterior, check_possible, ranked
 from gmcrf.inference.solver import Inference
 from gmcrf.model import storage
-from gmcrf.model.checking import check_sizes
+from gmcrf.model.checking import check_description, check_sizes
 from gmcrf.model.entities import are_texts, find_spans, score_texts
 from gmcrf.model.estimator import Estimator
 from gmcrf.model.explainable import Explainable
@@ -457,6 +457,7 @@ def loads(data: bytes, functions: storage.Functions | None = None, encoding: str
         if model.layout_ is not None:
             model.layout_.check()
         check_sizes(network)
+        check_description(network, model.report_)
         network.scored(TokenLists([]))  # the parts must fit together
         return model
 
