@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections import deque
 
 import torch
 import torch_struct
@@ -25,12 +24,15 @@ def with_gradient(log_partition, scores):
 
 
 def steady(work, seconds=0.1):
-    """(the least seconds a call in three runs of calls, a result). Slow work gets one run."""
+    """(the mean seconds of a call, in the best of three runs; a result). Runs drop their results, as training does."""
     once, result = timed(work)
-    if once > 5 * seconds:
-        return timed(work)
     calls = max(1, int(seconds / once))
-    return timed(lambda: deque((work() for _ in range(calls)), 1), 3)[0] / calls, result
+
+    def run():
+        for _ in range(calls):
+            work()
+
+    return timed(run, 3 if once < 10 * seconds else 1)[0] / calls, result
 
 
 def compare(name, ours, theirs, pooled=lambda marginals: marginals):
