@@ -108,5 +108,7 @@ class Descent:
         # From a good start, the noise of the steps would look like divergence.
         if not self._problem.objective.exact and self._problem.start is None and has_diverged(history):
             return "diverged"
+        if len(history) > self._settings.period and history[-1]["objective"] > 1.5 * abs(history[0]["objective"]) + 1:
+            return "stalled"  # the rate is far too high
         converged = has_converged(history, self._settings.period, tol, self._problem.unit, exact=True)
         return "converged" if converged else None

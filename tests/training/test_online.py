@@ -165,6 +165,11 @@ def test_stopping(chains):
     assert CRF(trainer=SGD(period=2), tol=0.1).fit(chains.X, chains.y).n_iter_ < 10
 
 
+def test_a_rate_that_only_does_harm_is_warned_of(chains):
+    with pytest.warns(gmcrf.ConvergenceWarning):
+        assert not CRF(trainer=SGD(rate=1000), c2=0).fit(chains.X, chains.y).converged_
+
+
 def test_calibrating_the_rate_recovers_from_a_wild_guess(chains):
     best = CRF().fit(chains.X, chains.y).objective_
     for guess in (1e-6, 1e6):
