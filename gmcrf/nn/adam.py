@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.optim.adam import adam
+from torch.optim.adamw import adamw
 
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
@@ -34,6 +34,7 @@ class Adam:
     """An iteration is an epoch. `c1` and `c2` apply to the templates' weights, and not to the networks'.
 
     rate          The learning rate, which epoch e, from 0, divides by 1 + decay * e.
+    weight_decay  Each step shrinks the networks' weights by this times the rate.
     batch_tokens  About so many tokens make a step.
     clip          The largest norm of the gradient of the loss per token.
     average       Whether the model is a running average of the weights, in which late ones count most.
@@ -42,18 +43,20 @@ class Adam:
 
     rate: float = 3e-3
     decay: float = 0.05
+    weight_decay: float = 0.1
     batch_tokens: int = 400
     clip: float = 1.0
     average: bool = True
     bfloat16: bool | None = None
 
-    max_iter = 30
+    max_iter = 25
     at_limit = "finished"
 
     def __post_init__(self) -> None:
         for name, holds, wanted in (
             ("rate", isinstance(self.rate, Real) and 0 < self.rate < math.inf, "a positive number"),
             ("decay", isinstance(self.decay, Real) and 0 <= self.decay < math.inf, "a number of at least 0"),
+            ("weight_decay", isinstance(self.weight_decay, Real) and 0 <= self.weight_decay <= 1, "from 0 to 1"),
             ("batch_tokens", isinstance(self.batch_tokens, Integral) and self.batch_tokens > 0, "a positive integer"),
             ("clip", isinstance(self.clip, Real) and self.clip > 0, "a positive number"),
             ("average", self.average in (True, False), "True or False"),
@@ -211,13 +214,9 @@ class AdamRun:
         if not math.isfinite(norm):
             raise DataError(f"the gradient is not finite in epoch {self._epoch + 1}; try a lower Adam(rate=...)")
         rate = self._settings.rate / (1 + self._settings.decay * self._epoch)
-        values, means, squares = map(list, zip(*parts))
-        counts = list(torch.full((len(parts),), float(self._steps)).unbind())
-        adam(
-            values, gradients, means, squares, [], counts, fused=True, amsgrad=False, maximize=False,
-            lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, weight_decay=0,
-            grad_scale=torch.tensor(norm / self._settings.clip) if norm > self._settings.clip else None,
-        )  # fmt: skip
+        excess = torch.tensor(norm / self._settings.clip) if norm > self._settings.clip else None
+        self._move(parts[:1], gradients[:1], rate, 0, excess)
+        self._move(parts[1:], gradients[1:], rate, self._settings.weight_decay, excess)
         self._steps += 1
         for own, rows, moved in sparse:
             for vector, new in zip(own, moved):
@@ -226,6 +225,17 @@ class AdamRun:
             pull = rate * l1 / (self._linear.square.div(1 - BETAS[1] ** self._steps).sqrt_() + EPSILON)
             self._linear.values.sub_((self._linear.values - self._anchor).clamp_(-pull, pull))
         return norm
+
+    def _move(
+        self, parts: list[Moving], gradients: list[torch.Tensor], rate: float, decay: float, excess: torch.Tensor | None
+    ) -> None:
+        """The gradients are divided by `excess`."""
+        values, means, squares = ([part[field] for part in parts] for field in range(len(Moving._fields)))
+        counts = list(torch.full((len(parts),), float(self._steps)).unbind())
+        adamw(
+            values, gradients, means, squares, [], counts, fused=True, grad_scale=excess, amsgrad=False,
+            maximize=False, lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, weight_decay=decay,
+        )  # fmt: skip
 
     def _sample(self) -> None:
         for learner in self._learners:

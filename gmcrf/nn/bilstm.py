@@ -15,7 +15,8 @@ from gmcrf.potentials.vectors import WordVectors
 
 LETTER_SIZE = 32
 VECTOR_GAIN = 3.0  # on top of the vectors' own scale, which suits linear models
-EMBEDDING_SCALE = 0.1
+EMBEDDING_SCALE = 0.3
+FILTER_BIAS = -0.7  # starts a filter's largest response in a word near 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +29,7 @@ class BiLSTM(Encoder):
     embedding   The length of a learnt word embedding; 0 for none.
     characters  Filters over the word's characters; 0 for none.
     hidden      Units in each direction of each of the `layers`.
+    dropout     Of single numbers. `input_dropout` is of a token's whole vector, embedding or spelling.
     """
 
     word: Field = features.word
@@ -40,6 +42,7 @@ class BiLSTM(Encoder):
     hidden: int = 192
     layers: int = 1
     dropout: float = 0.5
+    input_dropout: float = 0.1
 
     suits_bfloat16 = True
 
@@ -49,8 +52,9 @@ class BiLSTM(Encoder):
         for name, least in {"embedding": 0, "column_embedding": 1, "characters": 0, "hidden": 1, "layers": 1}.items():
             if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
                 raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
-        if not isinstance(self.dropout, Real) or not 0 <= self.dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and below 1, not {self.dropout!r}")
+        for name in ("dropout", "input_dropout"):
+            if not isinstance(value := getattr(self, name), Real) or not 0 <= float(value) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, not {value!r}")
         checked(self.word)
         vars(self)["columns"] = tuple(map(checked, flattened(self.columns)))
         if not isinstance(self.vectors, WordVectors | None):
@@ -84,7 +88,7 @@ class BiLSTM(Encoder):
                 readers.append(Scaled(VECTOR_GAIN if getattr(source, "vectors", None) else 1))
                 length = size
             width += length
-        return Bidirectional(readers, width, self.hidden, self.layers, self.dropout)
+        return Bidirectional(readers, width, self)
 
     def __repr__(self) -> str:
         changed = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
@@ -112,6 +116,7 @@ class Characters(nn.Module):
     def __init__(self, alphabet: int, filters: int) -> None:
         super().__init__()
         self.embedding, self.filters = nn.Embedding(alphabet, LETTER_SIZE), nn.Linear(3 * LETTER_SIZE, filters)
+        nn.init.constant_(self.filters.bias, FILTER_BIAS)
 
     def forward(self, letters: Letters) -> torch.Tensor:
         windows, starts, words = letters
@@ -128,14 +133,22 @@ class Bidirectional(nn.Module):
     That lets torch use its fused kernel, which packed sequences do not.
     """
 
-    def __init__(self, readers: list[nn.Module], width: int, hidden: int, layers: int, dropout: float) -> None:
+    def __init__(self, readers: list[nn.Module], width: int, settings: BiLSTM) -> None:
         super().__init__()
-        self.readers, self.dropout = nn.ModuleList(readers), dropout
-        widths = [width] + [2 * hidden] * (layers - 1)
+        self.readers, self.dropout, self.input_dropout = (
+            nn.ModuleList(readers),
+            settings.dropout,
+            settings.input_dropout,
+        )
+        hidden = settings.hidden
+        widths = [width] + [2 * hidden] * (settings.layers - 1)
         self.forwards, self.backwards = (nn.ModuleList(_lstm(own, hidden) for own in widths) for _ in range(2))
 
     def forward(self, *inputs: Any, lengths: torch.Tensor) -> torch.Tensor:
         parts = [reader(own).transpose(0, 1) for reader, own in zip(self.readers, inputs)]
+        if self.training and self.input_dropout:
+            keep = 1 - self.input_dropout
+            parts = [part * ((torch.rand(*part.shape[:2], 1, device=part.device) < keep) / keep) for part in parts]
         x = torch.cat(parts, dim=2)  # (length, batch, width)
         if torch.is_autocast_enabled(x.device.type):
             x = x.to(torch.get_autocast_dtype(x.device.type))

@@ -16,7 +16,7 @@ from gmcrf.potentials.features import Conjunction, Field, Given, Numeric
 from gmcrf.training.minibatches import gathered
 
 PADDING, UNKNOWN, RESERVED = 0, 1, 2  # ids; a vocabulary's own begin at RESERVED
-FORGETTING = 1.0  # in training, a value seen n times passes for unknown with probability this / (this + n)
+FORGETTING = 2.0  # in training, a value seen n times passes for unknown with probability this / (this + n)
 LONGEST_WORD = 40  # characters; the middle of a longer word is not read
 MOST_PADDING, MOST_PADDED = 160, 8192  # tokens, in one call of a network
 

@@ -27,7 +27,7 @@ def test_a_linear_module_reaches_the_optimum_that_lbfgs_finds_for_dense_features
     weights, params = random.uniform(0, 5, len(y)), {"c2": 0, "pairs": "all", "n_jobs": 1}
     exact = CRF([Nodes(given, bias), Chain()], **params).fit(vectors, y, sample_weight=weights)
     ours = CRF(
-        [Nodes(Emitter(torch.nn.Identity(), given)), Chain()], trainer=Adam(0.1, 0.5, clip=99), max_iter=60, **params
+        [Nodes(Emitter(torch.nn.Identity(), given)), Chain()], trainer=Adam(0.1, 0.5, 0, clip=99), max_iter=60, **params
     )
     ours.fit(vectors, y, sample_weight=weights)
     assert ours.history_[0]["objective"] == pytest.approx(exact.history_[0]["objective"])
@@ -95,7 +95,11 @@ def test_sparse_embeddings_move_as_dense_ones_do_when_every_row_is_used(monkeypa
 
     def weights(sparse):
         emitter = Emitter(lambda ids: torch.nn.Embedding(ids, 3, sparse=sparse))
-        return CRF([Nodes(emitter)], max_iter=2, n_jobs=1).fit([["a", "b", "a"]] * 4, [[0, 1, 1]] * 4).network_.weights
+        return (
+            CRF([Nodes(emitter)], trainer=Adam(weight_decay=0), max_iter=2, n_jobs=1)
+            .fit([["a", "b", "a"]] * 4, [[0, 1, 1]] * 4)
+            .network_.weights
+        )
 
     np.testing.assert_allclose(weights(True), weights(False), atol=1e-6)
 
