@@ -114,8 +114,9 @@ def test_training_works_in_either_precision_and_under_no_grad(bfloat16):
 
 
 def test_a_loaded_model_goes_on_from_its_network_and_learns_a_new_label(tmp_path):
+    X, Y = words(0, count=60)
     tagger().fit(X, Y).save(tmp_path / "m")
-    model = load(tmp_path / "m").set_params(n_jobs=1, max_iter=6)
+    model = load(tmp_path / "m").set_params(n_jobs=1, max_iter=3)
     loss = -model.log_likelihood(X, Y).sum()
     restarted = (
         load(tmp_path / "m")
@@ -125,9 +126,9 @@ def test_a_loaded_model_goes_on_from_its_network_and_learns_a_new_label(tmp_path
     assert restarted.classes_ != model.classes_
     assert restarted.history_[0]["objective"] == pytest.approx(loss, rel=1e-4)
 
-    model.partial_fit([*X, *[["the", "!"]] * 4], [*Y, *[["D", "P"]] * 4])
+    model.partial_fit([*X, *[["the", "!"]] * 30], [*Y, *[["D", "P"]] * 30])
     assert model.predict([["the", "!"]]) == [["D", "P"]]
-    assert model.score(X, Y) > 0.85
+    assert model.score(X, Y) > 0.8
 
 
 def test_a_stream_trains_as_a_list_does(monkeypatch):

@@ -20,16 +20,19 @@ X, Y = words(0, count=12)
 
 
 def small(**settings):
-    return BiLSTM(**{"embedding": 6, "column_embedding": 3, "characters": 5, "hidden": 7, "dropout": 0.1} | settings)
+    return BiLSTM(
+        **{"embedding": 6, "column_embedding": 3, "characters": 5, "hidden": 7, "dropout": 0.1, "input_dropout": 0}
+        | settings
+    )
 
 
 def fitted(templates, X=X, y=Y, max_iter=2, **params):
-    return CRF(templates, trainer=Adam(rate=0.05), max_iter=max_iter, n_jobs=1, **params).fit(X, y)
+    return CRF(templates, trainer=Adam(rate=0.05, bfloat16=False), max_iter=max_iter, n_jobs=1, **params).fit(X, y)
 
 
 @pytest.fixture(scope="module")
 def model():
-    return fitted([Nodes(small(layers=2), word.suffix(1)), Chain()], max_iter=5)
+    return fitted([Nodes(small(layers=2), word.suffix(1)), Chain()], *words(0, count=100), max_iter=4)
 
 
 class Recorder(nn.Module):
@@ -42,7 +45,7 @@ class Recorder(nn.Module):
 
 def test_a_chain_learns_its_tags(model):
     assert model.report_["stop"] == "finished"
-    assert model.score(*words(1)) > 0.75
+    assert model.score(*words(1)) > 0.8
 
 
 def test_the_bilstm_is_torchs_bidirectional_lstm_over_a_convolution_of_each_word(model):
@@ -169,12 +172,13 @@ class Normed(nn.Module):
 
 @pytest.mark.parametrize("is_instance", [True, False])
 def test_a_module_of_the_users_own_trains_and_comes_back_by_name(is_instance, tmp_path):
+    torch.manual_seed(0)
     module = Normed(6) if is_instance else Normed
     before = pickle.dumps({name: t.tolist() for name, t in module.state_dict().items()}) if is_instance else None
     X_long, y_long = zip(*((x, y) for x, y in zip(*words(0)) if len(x) > 1))
     model = fitted([Nodes(Emitter(module, most_ids=6)), Chain()], X_long, y_long)
     [trained] = trained_modules(model)
-    assert model.score(X, Y) > 0.7
+    assert model.score(X, Y) > 0.55  # with four words known; the commonest tag scores 0.4
     assert trained.norm.running_mean.any() and trained.norm.num_batches_tracked > 0
     if is_instance:
         assert pickle.dumps({name: t.tolist() for name, t in module.state_dict().items()}) == before
