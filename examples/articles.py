@@ -28,7 +28,7 @@ SCHEMA = Schema({"article": ["body"]})
 
 
 class Sections:
-    """A page's lines of text: paragraphs, headings, entries of menus. In the CRF's tree they are the root's children."""
+    """A page's lines of text: paragraphs, headings, entries of menus. In the tree they are the root's children."""
 
     def __init__(self, html, url):
         self.outline = outline = Outline(html)

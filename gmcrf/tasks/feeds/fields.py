@@ -38,15 +38,16 @@ class Remainder:
 
     def __init__(self, page: Features, labels: Sequence[str]) -> None:
         self._page, self._survey, self._labels = page, page.survey, labels
-        in_item = [False] * len(labels)
+        in_item, in_title = [False] * len(labels), [False] * len(labels)
         self.kinds, self.kept = [DROP] * len(labels), [True] + [False] * (len(labels) - 1)
         for node, label in zip(page.nodes[1:], labels[1:]):
             in_item[node.number] = label in (ITEM, JOIN) or in_item[node.parent]
+            in_title[node.number] = label == TITLE or in_title[node.parent]
             if in_item[node.number] and node.name in (TEXT, STAMP):
                 self.kept[node.number] = True
                 if label == TITLE:
                     self.kinds[node.number] = TITLE
-                elif labels[node.parent] != TITLE:
+                elif not in_title[node.number]:
                     self.kinds[node.number] = INLINE if node.name == TEXT and node.gap != BROKEN else node.name
 
     def rows(self) -> Iterator[Row]:

@@ -154,3 +154,10 @@ def test_scores():
 def test_a_saved_site(site):
     first, second = sorted(Path(os.environ["GMCRF_DATA"], "web/feeds", site, "train").glob("*.html"))
     assert feeds.evaluate(second, feeds.learn(first))["items"]["f1"] == 1
+
+
+def test_a_site_model_learns_items_that_link_within_the_page():
+    form = "<section><h2><a href='#s{n}'>{t}</a></h2><p>{s}</p></section>"
+    right = [Item(story(n).title, f"{URL}#s{n}", story(n).description) for n in range(8)]
+    model = feeds.learn([(page_of(range(4), form), Feed("", URL, "", right[:4]))])
+    assert feeds.make(page_of(range(4, 8), form), URL, model).items == right[4:]

@@ -10,6 +10,7 @@ from lxml import etree
 import gmcrf
 from gmcrf.formats import outline
 from gmcrf.tasks import feeds
+from gmcrf.tasks.feeds.fields import Remainder
 from gmcrf.tasks.feeds.labels import RSS
 from tests.tasks.feeds.pages import POST, URL, feed_of, framed, rows
 
@@ -158,3 +159,10 @@ def test_a_path_given_as_text_is_not_taken_for_a_page():
 def test_another_tasks_model_is_refused():
     with pytest.raises(gmcrf.DataError, match="not made by `gmcrf feed learn`"):
         feeds.make(PAGE, URL, gmcrf.CRF().fit([["a"]], [["X"]]))
+
+
+def test_what_is_dropped_within_a_title_cannot_become_a_field():
+    page = feeds.extract("<div><a href=/x></a><h2>Title<span><b>5 March 2024</b> and more</span></h2></div>", URL).page
+    labels = ["channel", "item", "in:item", "link", "title", "title", "drop", "drop", "drop"]
+    assert [node.text for node in page.nodes[5:]] == ["Title", "", "5 March 2024", "and more"]
+    assert Remainder(page, labels).kinds == ["drop"] * 5 + ["title"] + ["drop"] * 3
