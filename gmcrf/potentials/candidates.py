@@ -1,5 +1,6 @@
 """Limits each frequent word to the labels that it has had."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +10,13 @@ import numpy as np
 
 from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.tables import keep_only
+from gmcrf.errors import DataWarning
 from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.inference.labels import Labels
 from gmcrf.potentials.constraints import Weightless
 from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.features import NUMBERED, Feature, Field, positive, word
+from gmcrf.potentials.transforms import Lower
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,9 +34,7 @@ class Candidates(Feature):
         return f"candidates({self.key!r}, min_count={self.min_count})"
 
 
-def candidates(
-    key: Field = word, min_count: int | None = 10, lexicon: Mapping[str, Iterable[Any]] | None = None
-) -> Candidates:
+def candidates(key: Field = word, min_count: int | None = 10, lexicon: Mapping[str, Any] | None = None) -> Candidates:
     """Among the features of Nodes: a word with `min_count` labelled occurrences may have only the labels of those.
 
     A word in the `lexicon` may have the labels there and any from training, however rare it is. With a
@@ -43,8 +44,12 @@ def candidates(
         raise TypeError(f"the key must be one field, such as word.lower() or column('word'), not {key!r:.40}")
     if not isinstance(lexicon, Mapping | None) or not all(isinstance(text, str) for text in lexicon or ()):
         raise TypeError("the lexicon must be a dict from words to their labels")
-    entries = ((text, [labels] if isinstance(labels, str) else labels) for text, labels in (lexicon or {}).items())
-    listed = tuple((text, tuple(sorted(labels, key=repr))) for text, labels in entries)
+    is_lowered = key.transforms[-1:] == (Lower(),)
+    entries: dict[str, set[Any]] = {}
+    for text, labels in (lexicon or {}).items():
+        own = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
+        entries.setdefault(text.lower() if is_lowered else text, set()).update(own)
+    listed = tuple((text, tuple(sorted(labels, key=repr))) for text, labels in entries.items())
     return Candidates(key, None if min_count is None else positive(min_count, "min_count"), listed)
 
 
@@ -73,6 +78,9 @@ class Shortlists(Weightless):
             states_of.setdefault(label, []).append(state)
         entries = zip(given, feature.lexicon)
         more = [(a, state) for a, (_, labels) in entries for label in labels for state in states_of.get(label, ())]
+        if feature.lexicon and not more:
+            message = f"{feature!r}: its lexicon names none of the model's labels, such as {layer.classes[:3]}"
+            warnings.warn(message, DataWarning, stacklevel=2)
         owners, states = np.concatenate([[counts.owners, counts.cells], np.array(more, int).reshape(-1, 2).T], axis=1)
 
         labelled = np.bincount(counts.owners, counts.pair_counts, len(vocabulary))  # a set of labels counts for each

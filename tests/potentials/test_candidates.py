@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import gmcrf
-from gmcrf import CRF, DataError
+from gmcrf import CRF, DataError, DataWarning
 from gmcrf.cli import commands
 from gmcrf.templates import Chain, Nodes, bias, candidates, column, given, word
 from tests.oracle import Recursion
@@ -79,6 +79,22 @@ def test_a_lexicon_limits_words_however_rare():
     lexicon = {"a": ["B"], "d": {"A", "no such label"}, "e": "C", "f": ["no such label"]}
     model = CRF(Nodes(word, candidates(min_count=None, lexicon=lexicon))).fit(X, y)
     assert possible(model, list("acdef")) == [set("AB"), set("ABC"), {"A"}, {"C"}, set("ABC")]
+
+
+def test_a_lexicon_may_give_a_lone_number():
+    model = CRF(Nodes(word, candidates(lexicon={"d": 2}))).fit([list("abc")], [[1, 2, 3]])
+    assert possible(model, ["d"]) == [{2}]
+
+
+def test_a_lowered_key_lowers_the_lexicon():
+    limits = candidates(word.lower(), lexicon={"May": ["A"], "may": ["B"], "Paris": ["C"]})
+    model = CRF(Nodes(word, limits)).fit([list("abc")], [list("ABC")])
+    assert possible(model, ["MAY", "Paris"]) == [set("AB"), {"C"}]
+
+
+def test_a_lexicon_of_other_labels_gets_a_warning():
+    with pytest.warns(DataWarning, match="names none of the model's labels, such as .*B-LOC"):
+        CRF(Nodes(word, candidates(lexicon={"Paris": "LOC"}))).fit([["in", "Rome"]], [["O", "B-LOC"]])
 
 
 def test_dict_tokens_and_transformed_keys():
