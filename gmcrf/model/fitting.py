@@ -23,6 +23,7 @@ from gmcrf.model.network import Network, Structure
 from gmcrf.model.scoring import Marker
 from gmcrf.model.settings import Settings
 from gmcrf.model.shards import EngineUse, Holder, Packing, Shard
+from gmcrf.potentials.base import Cached
 from gmcrf.threads import thread_count
 from gmcrf.training.checkpoints import Checkpoint
 from gmcrf.training.expectation import Expectations
@@ -97,6 +98,7 @@ class Training:
             how = self._trainer, settings.objective, structure.inference, settings.patience is None, lesson.expectations
             self._identity = [repr((how, corpus.digest, lesson.dev is None)), gold.weights]
             self._identity += [step_sizes, *(a for layer in gold.known for a in layer if a is not None)]
+            self._identity += _arrays_of(self._network)
 
     def _with_expectations(self, lesson: Lesson, threads: int, unit: float) -> Objective:
         examples, scorer = self._corpus.examples, self._network.scorer
@@ -117,7 +119,7 @@ class Training:
         problem = replace(self._problem, c1=settings.c1, c2=settings.c2)
         checkpoint = None
         if settings.checkpoint is not None:
-            anchor = [problem.start] if problem.anchored else []
+            anchor = [problem.start] if problem.anchored and problem.start is not None else []
             penalties = repr([float(value) for value in (problem.c1, problem.c2, problem.unit, problem.seed)])
             checkpoint = Checkpoint(settings.checkpoint, [penalties, *self._identity, *anchor], self._finished)
             self._run = checkpoint.run
@@ -201,6 +203,12 @@ def _structure_and_gold(settings: Settings, lesson: Lesson) -> tuple[Structure, 
     if lesson.expectations:  # then the likelihood passes over what has no labels
         weights[[labels is None for labels in lesson.y]] = 0
     return structure, Gold(known, weights / unit), unit
+
+
+def _arrays_of(network: Network) -> list[Array]:
+    """Those that define its potentials. Candidates and constraints show in no step size."""
+    parts = [own.__getstate__() for _, own in network.scorer.members if isinstance(own, Cached)]
+    return [value for part in parts for value in part.values() if isinstance(value, np.ndarray)]
 
 
 def _instance_weights(sample_weight: Any, count: int) -> Array:

@@ -178,6 +178,10 @@ class QuasiNewton:
         for trial in range(MOST_TRIALS):
             penalty, slope, active = self._summed(self._vectors.propose, slot, None if trial else direction, step)
             shrink = 0.5
+            if not trial and self._objective.exact and 0 < 2 * value < -slope:
+                # A parabola with its minimum here would fall below 0, which the loss cannot. Wild scores are slow, too.
+                step = 2 * value / -slope
+                continue
             if slope < 0:  # stopping at zero can spoil a long step that a shorter one would not
                 loss, gradients = self._evaluate()
                 rise = loss + penalty - value

@@ -8,6 +8,7 @@ import pytest
 
 import gmcrf
 from gmcrf import DataError
+from gmcrf.templates import Chain, Nodes, candidates, word
 from gmcrf.training import checkpoints
 from tests.model.corpora import dicts
 
@@ -124,3 +125,21 @@ def test_a_model_replaces_the_checkpoint_that_it_finished(tmp_path):
     model = gmcrf.CRF(checkpoint=tmp_path / "run").fit(X, Y).partial_fit(*dicts(1)).partial_fit(*dicts(2))
     assert model.converged_
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        Nodes(candidates(min_count=1)),
+        Nodes(candidates(min_count=2, lexicon={"a": "B"})),
+        [Nodes(candidates(min_count=2)), Chain(forbid=[("A", "A")])],
+    ],
+)
+def test_other_candidates_and_constraints_are_refused(tmp_path, limits):
+    def fitted(limits):
+        model = gmcrf.CRF([Nodes(word), Chain(), limits], checkpoint=tmp_path / "run")
+        return model.fit([list("abac")], [list("ABAC")])
+
+    fitted(Nodes(candidates(min_count=2)))
+    with pytest.raises(DataError, match="the checkpoint is from other"):
+        fitted(limits)
