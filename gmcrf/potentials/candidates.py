@@ -88,9 +88,8 @@ class Shortlists(Weightless):
         limited = labelled >= (feature.min_count or np.inf)
         limited[owners[len(counts.owners) :]] = True
         owners, states = _distinct(*_whole_kinds(layer, owners, states))
-        lengths: Array = np.bincount(owners, minlength=len(vocabulary))
-        lengths, states, labelled = (array.astype(np.int32) for array in (lengths, states, labelled))
-        return cls(number, vocabulary, lengths, states, labelled, limited)
+        lengths = np.bincount(owners, minlength=len(vocabulary)).astype(np.int32)
+        return cls(number, vocabulary, lengths, states.astype(np.int32), labelled.astype(np.int32), limited)
 
     @cached_property
     def _lists(self) -> tuple[Offsets, Array]:
