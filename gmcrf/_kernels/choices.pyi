@@ -1,0 +1,6 @@
+from gmcrf._kernels.arrays import Doubles, Int32s, Int64s
+
+class Chooser:
+    is_sampling: bool
+    def __init__(self, wanted: int, seed: int | None = None) -> None: ...
+    def found(self) -> tuple[Int64s, Doubles, Int64s, Int64s, Int32s]: ...

@@ -1,0 +1,3 @@
+from gmcrf._kernels.strings import Strings
+
+def table(strings: Strings) -> bytes: ...

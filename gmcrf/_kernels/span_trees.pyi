@@ -1,0 +1,6 @@
+from gmcrf._kernels.arrays import Doubles, Int64s, Reals
+
+def sums(scores: Reals, labels: int, words: Int64s, log_z: Doubles) -> Reals: ...
+def marginals(
+    scores: Reals, labels: int, words: Int64s, log_z: Doubles, notes: Reals, weights: Doubles | None, out: Reals
+) -> None: ...

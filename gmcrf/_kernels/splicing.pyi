@@ -1,0 +1,6 @@
+from gmcrf._kernels.arrays import Doubles, Int32s, Int64s
+
+DECIMAL_SIZE: int
+
+def splice(text: bytes, edits: list[tuple[Int64s, Int32s, bytes, Int64s]]) -> bytes: ...
+def decimals(probabilities: Doubles) -> bytes: ...
