@@ -17,7 +17,7 @@ class Steps:
     def __init__(self, weights: Floats, scales: Floats, sums: Doubles | None, rule: str, c: float) -> None: ...
     def take(
         self,
-        differences: list[tuple[int, Int64s, Floats, Int64s, Int32s, Floats]],
+        differences: list[tuple[int, Int64s, Floats, tuple[Int64s | None, Int32s, Floats]]],
         costs: Doubles,
         amounts: Doubles,
         is_moving: bool = True,

@@ -46,7 +46,7 @@ def token_labels(
     inside = np.array([2 * kinds.setdefault(flat[s][2], len(kinds)) + 2 for s in alone.tolist()], np.int64)
     codes = _sums(first[alone], after[alone], inside, size)
     codes[first[alone]] -= 1
-    labels = packing.take(["O", *(f"{letter}-{kind}" for kind in kinds for letter in "BI")], codes)
+    labels: list[Any] = packing.take(["O", *(f"{letter}-{kind}" for kind in kinds for letter in "BI")], codes)
 
     allowed: dict[int, set[str]] = defaultdict(set)
     for s in np.flatnonzero(collides):

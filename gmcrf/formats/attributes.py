@@ -42,7 +42,7 @@ class Piece(NamedTuple):
     """Whole sequences, and the text that they are from. Its lines end in LF, where the file's had `newline`."""
 
     inputs: Items
-    rows: Any  # attribute_lines.Rows
+    rows: attribute_lines.Rows
     text: bytes
     newline: bytes
     line: int
@@ -109,7 +109,7 @@ def parsed(block: Block, source: str, first: int, labelled: bool) -> Piece:
     return Piece(Items(_nested(rows.tokens, rows), source, rows.lines, first), rows, text, newline, block.line)
 
 
-def _nested(flat: list[Any], rows: Any) -> list[list[Any]]:
+def _nested(flat: list[Any], rows: attribute_lines.Rows) -> list[list[Any]]:
     return [flat[begin:end] for begin, end in pairwise(rows.offsets.tolist())]
 
 

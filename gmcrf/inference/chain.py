@@ -1,5 +1,6 @@
 """Exact inference where each layer is a chain."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from gmcrf.inference.transitions import MANY_STATES, in_float64, sparse_transiti
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-Chains = tuple[Any, Any, Offsets]  # what the kernels take: one layer's node table, link table and offsets
+Chains = tuple[Table, Table, Offsets]  # what the kernels take: one layer's node table, link table and offsets
 
 
 class ChainEngine:
@@ -76,10 +77,11 @@ class ChainEngine:
             self._each_fold(fold, tables, chains)
         return chains
 
-    def _each_fold(self, kernel: Any, tables: Tables, chains: list[Chains]) -> None:
+    def _each_fold(self, kernel: Callable[[Table, Array, Table], None], tables: Tables, chains: list[Chains]) -> None:
         for number, places in self._folds.items():
             layers = self.graph.groups[number].layers
-            kernel(tables[number], places, chains[layers[0]][len(layers) - 1])
+            nodes, links, _ = chains[layers[0]]
+            kernel(tables[number], places, nodes if len(layers) == 1 else links)
 
     def _sum(self, chains: list[Chains], weights: Array | None, overwrite: bool) -> Array:
         total: Any = 0.0

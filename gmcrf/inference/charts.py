@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class ChartEngine(ABC):
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array: ...
 
     @abstractmethod
-    def _walk(self, tables: Tables, chooser: Any) -> Array:
+    def _walk(self, tables: Tables, chooser: Chooser) -> Array:
         """Returns each instance's best score, or its log Z when sampling."""
 
     def _assigned(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:
@@ -48,11 +48,11 @@ class ChartEngine(ABC):
     def marginals(self, tables: Tables, weights: Array | None = None) -> Array:
         return self._sum(tables, weights, overwrite=True)
 
-    def _labellings(self, tables: Tables, chooser: Any, least: int) -> tuple[Array, Array, Offsets, Array]:
+    def _labellings(self, tables: Tables, chooser: Chooser, least: int) -> tuple[Array, Array, Offsets, Array]:
         """Row r has each instance's r-th labelling. Also the totals, each instance's walks, and their scores."""
         totals = self._walk(tables, chooser)
-        counts, scores, *parts = chooser.found()
-        walks, variables, states = self._assigned(*parts)
+        counts, scores, walks, variables, states = chooser.found()
+        walks, variables, states = self._assigned(walks, variables, states)
         bounds = offsets_from(counts)
         labellings = np.full((counts.max(initial=least), tables[0].count), -1, np.int32)
         labellings[walks - bounds[:-1].repeat(counts)[walks], variables] = states

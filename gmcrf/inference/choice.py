@@ -1,6 +1,6 @@
 """The shape of a graph picks its engine."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from gmcrf.graph.packed import ChartGroup, Graph
 from gmcrf.inference.chain import ChainEngine
 from gmcrf.inference.engine import Engine
 from gmcrf.inference.solver import Inference, Solver
+
+if TYPE_CHECKING:
+    from gmcrf._kernels.topology import Topology
 
 DEFAULT = Inference()
 OWN_TABLES = 3  # a junction tree this many times the size of a part's own tables is never too much work
@@ -30,13 +33,13 @@ def engine_for(graph: Graph, options: Inference = DEFAULT) -> Engine:
     return GeneralEngine(graph, topology, _solvers(graph, topology, options), options)
 
 
-def _solvers(graph: Graph, topology: Any, options: Inference) -> list[Solver]:
+def _solvers(graph: Graph, topology: "Topology", options: Inference) -> list[Solver]:
     from gmcrf._kernels.schedules import Schedule
     from gmcrf.inference.general import junction_trees
     from gmcrf.inference.propagation import Forest, Loopy
     from gmcrf.inference.triangles import Triangles, recognise
 
-    def schedule(parts: Array) -> Any:
+    def schedule(parts: Array) -> Schedule:
         return Schedule(topology, parts, [_kernels.padded(states) for states in graph.states])
 
     _, variables, cells, is_tree = topology.parts()

@@ -1,11 +1,10 @@
 """Exact inference over the binary trees of sentences."""
 
-from typing import Any
-
 import numpy as np
 
 from gmcrf import _kernels
 from gmcrf._kernels import log_charts
+from gmcrf._kernels.choices import Chooser
 from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import Table
 from gmcrf.errors import DataError
@@ -79,7 +78,7 @@ class TreeChart:
         return np.tile(cliques, 2), np.concatenate([states, np.full_like(states, self.states)])
 
 
-def _span_sums(spans: Any, words: Offsets, weights: Array | None, overwrite: bool) -> Array:
+def _span_sums(spans: Table, words: Offsets, weights: Array | None, overwrite: bool) -> Array:
     """For trees whose spans are labelled independently."""
     arguments = spans.own(), spans.states, words, (log_z := np.empty(len(words) - 1))
     notes = _kernels.span_trees.sums(*arguments)
@@ -90,7 +89,7 @@ def _span_sums(spans: Any, words: Offsets, weights: Array | None, overwrite: boo
     return log_z
 
 
-def _with_free_grammar(spans: Any, words: Offsets) -> tuple[Any, ...]:
+def _with_free_grammar(spans: Table, words: Offsets) -> tuple[Table, Table, Offsets, Productions]:
     gaps = int(words[-1] - np.count_nonzero(np.diff(words)))
     return spans, Table(gaps, (1,), _kernels.padded(1)), words, Productions.free(spans.states)
 
@@ -101,12 +100,12 @@ class CKY(ChartEngine):
     def __init__(self, graph: Graph, chart: TreeChart) -> None:
         self.graph, self._chart = graph, chart
 
-    def _arguments(self, tables: Tables) -> tuple[Any, ...]:
+    def _arguments(self, tables: Tables) -> tuple[Table, Table, Offsets, Productions]:
         chart = self._chart
         if chart.grammar is None:
             return _with_free_grammar(tables[0], chart.words)
         if chart.with_ends:
-            _kernels.span_ends.ends(tables[0], *tables[2:], chart.words, False)
+            _kernels.span_ends.ends(tables[0], tables[2], tables[3], chart.words, False)
         return tables[0], tables[1], chart.words, chart.grammar
 
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array:
@@ -118,8 +117,8 @@ class CKY(ChartEngine):
         if np.isnan(log_z).any():
             log_charts.marginals(*arguments, log_z)
         if overwrite and chart.with_ends:
-            _kernels.span_ends.ends(tables[0], *tables[2:], chart.words, True)
+            _kernels.span_ends.ends(tables[0], tables[2], tables[3], chart.words, True)
         return log_z
 
-    def _walk(self, tables: Tables, chooser: Any) -> Array:
+    def _walk(self, tables: Tables, chooser: Chooser) -> Array:
         return log_charts.walk(*self._arguments(tables), chooser)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from gmcrf._kernels.tables import fold, unfold
+from gmcrf._kernels.tables import Table, fold, unfold
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.packed import Graph, Labelling
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from gmcrf.inference.solver import Progress
 
-Tables: TypeAlias = list[Any]  # one gmcrf._kernels.tables.Table per group
+Tables: TypeAlias = list[Table]  # one per group
 
 
 class SparseScores(np.ndarray[Any, Any]):

@@ -20,8 +20,10 @@ from gmcrf.inference.solver import Inference, Progress, Solver
 if TYPE_CHECKING:
     from numpy.random import Generator
 
+    from gmcrf._kernels.topology import Topology
 
-def junction_trees(topology: Any, parts: Array, memory: float) -> Any:
+
+def junction_trees(topology: "Topology", parts: Array, memory: float) -> Any:
     """A solver for all these parts, or an error that gives the size."""
     from gmcrf.inference.junction_tree import plan
 
@@ -36,7 +38,7 @@ def junction_trees(topology: Any, parts: Array, memory: float) -> Any:
 
 
 class GeneralEngine:
-    def __init__(self, graph: Graph, topology: Any, solvers: list[Solver], options: Inference) -> None:
+    def __init__(self, graph: Graph, topology: "Topology", solvers: list[Solver], options: Inference) -> None:
         self.graph, self._topology, self._solvers, self._options = graph, topology, solvers, options
         self.name = "+".join(solver.name for solver in solvers)
         self.exact = all(solver.exact for solver in solvers)

@@ -1,6 +1,6 @@
 """Approximate inference by Gibbs sampling and simulated annealing, for any graph."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from gmcrf.inference.solver import Inference, Progress
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+    from gmcrf._kernels.topology import Topology
 
 SWEEPS = 1000
 TOLERANCE = 0.05
@@ -28,7 +30,7 @@ class Gibbs:
     name = "gibbs"
     exact = False
 
-    def __init__(self, topology: Any, parts: Array, options: Inference) -> None:
+    def __init__(self, topology: "Topology", parts: Array, options: Inference) -> None:
         self._topology = topology
         self._parts = np.ascontiguousarray(parts, np.int32)
         self._sweeps = SWEEPS if options.max_iter is None else int(options.max_iter)

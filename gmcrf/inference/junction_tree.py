@@ -1,14 +1,17 @@
 """Exact inference on any graph whose cliques are small enough."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gmcrf import _kernels
-from gmcrf._kernels.junction_plan import compile_parts
+from gmcrf._kernels.junction_plan import Plan, compile_parts
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import Tables
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+    from gmcrf._kernels.junction_passes import Passes
+    from gmcrf._kernels.topology import Topology
 
 
 class Refused(NamedTuple):
@@ -25,10 +28,10 @@ class JunctionTrees:
     name = "junction_tree"
     exact = True
 
-    def __init__(self, steps: Any) -> None:
+    def __init__(self, steps: Plan) -> None:
         self._steps = steps
 
-    def _passes(self, tables: Tables) -> Any:
+    def _passes(self, tables: Tables) -> "Passes":
         return _kernels.junction_passes.Passes(self._steps, tables)
 
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
@@ -49,11 +52,11 @@ class JunctionTrees:
         return self._passes(tables).n_best(n)
 
 
-def plan(topology: Any, parts: Array, most_cells: Array, memory: float) -> tuple[JunctionTrees | None, Refused]:
+def plan(topology: "Topology", parts: Array, most_cells: Array, memory: float) -> tuple[JunctionTrees | None, Refused]:
     """A solver for those parts whose cliques have at most `most_cells` in all, and that take at most `memory` bytes.
 
     Parts are solved one at a time, so each may have all the memory. The solver is None if it accepts no part.
     """
-    steps, *rest = compile_parts(topology, parts, most_cells, memory)
-    refused = Refused(*rest)
+    steps, left, cells, sizes = compile_parts(topology, parts, most_cells, memory)
+    refused = Refused(left, cells, sizes)
     return JunctionTrees(steps) if len(refused.parts) < max(len(parts), 1) else None, refused

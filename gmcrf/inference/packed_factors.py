@@ -19,7 +19,7 @@ from gmcrf.inference.variables import Variables
 LARGEST_FLOAT32_SCORE = 1e30  # which leaves room for sums of scores
 
 
-def cells(table: Any) -> Array:
+def cells(table: Table) -> Array:
     """A (cliques, *shape) view of a table's dense form."""
     return table.own().reshape(table.count, *table.shape[:-1], table.width)[..., : table.states]
 
@@ -88,7 +88,7 @@ class PackedFactors:
             self._tables[is_double] = tables
         return self._tables[is_double]
 
-    def _fill_nodes(self, nodes: Any) -> None:
+    def _fill_nodes(self, nodes: Table) -> None:
         sums = np.zeros((nodes.count, nodes.states))
         with np.errstate(over="ignore", invalid="ignore"):  # inference reports it
             for block in self._unary[nodes.states]:
@@ -112,7 +112,7 @@ class PackedFactors:
         return states
 
 
-def _fill(table: Any, blocks: list[Block]) -> None:
+def _fill(table: Table, blocks: list[Block]) -> None:
     if blocks[0].is_shared:
         shared = aligned_zeros(table.rows, table.width, table.is_double)
         shared[:, : table.states] = _in_range(blocks[0], table.is_double).reshape(table.rows, table.states)

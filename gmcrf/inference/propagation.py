@@ -1,6 +1,6 @@
 """The solvers that pass messages: exact on trees, and approximate around loops."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import Tables
 from gmcrf.inference.solver import Inference, Progress
 
+if TYPE_CHECKING:
+    from gmcrf._kernels.propagation import Propagation
+    from gmcrf._kernels.schedules import Schedule
+
 MAX_ITER, TOL = 200, 1e-4
 PATIENCE = 20  # undamped iterations, after which messages that still move are taken to oscillate
 
 
-def cold_messages(schedule: Any, tables: Tables) -> Array:
+def cold_messages(schedule: "Schedule", tables: Tables) -> Array:
     return aligned_zeros(1, schedule.message_size, tables[0].is_double)
 
 
@@ -22,7 +26,7 @@ class Forest:
     name = "forest"
     exact = True
 
-    def __init__(self, schedule: Any) -> None:
+    def __init__(self, schedule: "Schedule") -> None:
         self._schedule = schedule
 
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
@@ -41,7 +45,7 @@ class Loopy:
     name = "loopy"
     exact = False
 
-    def __init__(self, schedule: Any, parts: Array, options: Inference, warm: bool = False) -> None:
+    def __init__(self, schedule: "Schedule", parts: Array, options: Inference, warm: bool = False) -> None:
         self.parts = parts
         self._schedule, self._options, self._warm = schedule, options, warm
         self._messages: Array | None = None
@@ -49,11 +53,14 @@ class Loopy:
     def fresh(self, warm: bool) -> "Loopy":
         return Loopy(self._schedule, self.parts, self._options, warm)
 
-    def _run(self, tables: Tables, messages: Array, is_max: bool, for_marginals: bool) -> tuple[Any, Progress]:
+    def _run(
+        self, tables: Tables, messages: Array, is_max: bool, for_marginals: bool
+    ) -> tuple["Propagation", Progress]:
         options = self._options
         most, tol = options.max_iter or MAX_ITER, TOL if options.tol is None else options.tol
-        stages = [(most, options.damping)]
-        if options.damping is None:
+        if options.damping is not None:
+            stages = [(most, options.damping)]
+        else:
             stages = (
                 [(most, 0.5)] if options.schedule == "parallel" else [(min(most, PATIENCE), 0), (most - PATIENCE, 0.5)]
             )

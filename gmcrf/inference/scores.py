@@ -59,7 +59,7 @@ def numbers(name: str, values: Any) -> Array:
         raise DataError(f"{name} must be a rectangular array of numbers") from None
 
 
-def _padded(name: str, scores: Any, table: Any, leading: tuple[int, ...]) -> Array:
+def _padded(name: str, scores: Any, table: Table, leading: tuple[int, ...]) -> Array:
     """Checked scores in the table's layout."""
     shape = (*leading, *table.shape)
     if np.shape(scores) != shape:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf import _kernels
+from gmcrf._kernels.choices import Chooser
 from gmcrf._kernels.scopes import is_chain, runs
 from gmcrf._kernels.segment_states import Folding
 from gmcrf._kernels.tables import Table, aligned_zeros
@@ -88,10 +89,10 @@ class SemiMarkov(ChartEngine):
         self.graph, self._layout = graph, (chart.offsets, chart.longest)
 
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array:
-        return _kernels.semi_markov.marginals(*tables, *self._layout, weights, overwrite)
+        return _kernels.semi_markov.marginals(tables[0], tables[1], *self._layout, weights, overwrite)
 
-    def _walk(self, tables: Tables, chooser: Any) -> Array:
-        return _kernels.semi_markov.walk(*tables, *self._layout, chooser)
+    def _walk(self, tables: Tables, chooser: Chooser) -> Array:
+        return _kernels.semi_markov.walk(tables[0], tables[1], *self._layout, chooser)
 
 
 def segment_types(recoding: Recoding) -> Array:
@@ -155,7 +156,7 @@ class SegmentedChain(ChartEngine):
     def _chain(self) -> Graph:
         return self.graph._replace(groups=self.graph.groups[:-1])
 
-    def _folded(self, tables: Tables) -> tuple[Any, tuple[Any, ...]]:
+    def _folded(self, tables: Tables) -> tuple[Folding, tuple[Table, Table, Offsets, int]]:
         chart, nodes, links = self._chart, tables[0], tables[self._links]
         types = chart.types.shape[1]
         segments = Table(nodes.count * chart.longest, (types,), _kernels.padded(types), nodes.is_double)
@@ -173,7 +174,7 @@ class SegmentedChain(ChartEngine):
             unfold_unary(self._chain, tables)
         return log_z
 
-    def _walk(self, tables: Tables, chooser: Any) -> Array:
+    def _walk(self, tables: Tables, chooser: Chooser) -> Array:
         return _kernels.semi_markov.walk(*self._folded(tables)[1], chooser)
 
     def _assigned(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:

@@ -1,12 +1,16 @@
 """Whether a chain is cheaper through its listed transitions than through its whole table."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gmcrf import _kernels
+from gmcrf._kernels.tables import Table
 from gmcrf.graph.arrays import Array, Offsets
+
+if TYPE_CHECKING:
+    from gmcrf._kernels.transitions import Transitions
 
 MANY_STATES = 48  # below this, a whole shared table is always the cheaper; below half of it, one for each link too
 FULL_BLOCK = 1536  # tokens that hold enough sentences to fill every lane of a vector
@@ -21,8 +25,8 @@ def side_by_side(shapes: Sequence[tuple[int, ...]], cells: int) -> int:
 
 
 def sparse_transitions(
-    nodes: Any, links: Any, offsets: Offsets, for_max: bool = False, with_totals: bool = False
-) -> Any:
+    nodes: Table, links: Table, offsets: Offsets, for_max: bool = False, with_totals: bool = False
+) -> "Transitions | None":
     """The links' `Transitions`, or None if the dense kernels would be quicker.
 
     A shared table with `places` stays as it is for as long as it lives, so it remembers what was made of it.
@@ -60,7 +64,7 @@ def in_float64(shared: Array) -> Array:
     return vars(shared)["float64"]
 
 
-def _is_cheaper(nodes: Any, links: Any, offsets: Offsets, listed: int, is_ready: bool, for_max: bool) -> bool:
+def _is_cheaper(nodes: Table, links: Table, offsets: Offsets, listed: int, is_ready: bool, for_max: bool) -> bool:
     """Costs are rough counts of processor cycles for one pass."""
     lanes = _kernels.padded(1) // (2 if links.is_double else 1)
     steps = max(int(np.diff(offsets).max()), links.count / lanes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def _families(graph: Graph, roles: Roles) -> Families | None:
     return Families(parents[children[firsts]], starts, children, cliques[children], roots, instances, count)
 
 
-def _listed(table: Any, for_marginals: bool) -> Array:
+def _listed(table: Table, for_marginals: bool) -> Array:
     """The cells of a shared table, without padding, that have a score or need a marginal."""
     if table.shared is None:
         return np.empty(0, np.int64)
@@ -115,7 +115,7 @@ class Triangles:
     def __init__(self, roles: Roles, families: Families, general: Callable[[], Solver]) -> None:
         self._roles, self._families, self._general = roles, families, cache(general)
 
-    def _links(self, tables: Tables, for_marginals: bool) -> tuple[Array, list[tuple[Any, Array]]] | None:
+    def _links(self, tables: Tables, for_marginals: bool) -> tuple[Array, list[tuple[Table, Array]]] | None:
         """The triples, int32 (3, count), and each table that scores them with their places in it."""
         states, width = tables[0].states, tables[0].width
         own = [tables[number] for number in (self._roles.triples, self._roles.siblings) if number is not None]
@@ -129,7 +129,9 @@ class Triangles:
         triples = np.array([*np.divmod(rows, states), last], np.int32)
         return triples, [(table, rows % table.rows * width + last) for table in own if table.shared is not None]
 
-    def _arguments(self, tables: Tables, triples: Array, scoring: list[tuple[Any, Array]]) -> tuple[Any, ...]:
+    def _arguments(
+        self, tables: Tables, triples: Array, scoring: list[tuple[Table, Array]]
+    ) -> tuple[Families, Table, Table, Array, Array]:
         nodes, number = tables[0], self._roles.pairs
         nodes.own()
         pairs = Table(1, nodes.shape * 2, nodes.width) if number is None else tables[number]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf._kernels import feature_dicts
+from gmcrf._kernels.strings import Strings
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.model.network import Network, Weight
 from gmcrf.model.shelves import Shelf, cells_named, only_template, shelves, state_names, templates_named
@@ -167,7 +168,7 @@ def _encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def _numbers(vocabulary: Any, attributes: list[bytes], grow: bool = False) -> Array:
+def _numbers(vocabulary: Strings, attributes: list[bytes], grow: bool = False) -> Array:
     return feature_dicts.read([attributes], vocabulary, grow, str)[1]
 
 

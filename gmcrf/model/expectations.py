@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -84,7 +84,9 @@ class Expect:
         extractor = Extractor([self.feature], [layer], True, numbering, grow=True)
         tokens, attributes = [], []
         for part in batch.blocks(BLOCK_TOKENS):
-            starts, ids, values = extractor.observe(part, Group((0,), *Runs(1).of(part))).attributes
+            observed = extractor.observe(part, Group((0,), *Runs(1).of(part)))
+            assert observed.attributes is not None
+            starts, ids, values = observed.attributes
             there = (ids >= 0) & (True if values is None else values != 0)
             tokens.append((batch.tokens_of(part).start + np.repeat(np.arange(part.size), np.diff(starts)))[there])
             attributes.append(ids[there])
@@ -101,7 +103,10 @@ def _shares(value: Any, target: Any, confidence: float) -> Shares:
         (tuple(sorted(own, key=repr)) if isinstance(own, set | frozenset | list) else (own,), p) for own, p in pairs
     ]
     named = [label for labels, _ in shares for label in labels]
-    if not all(isinstance(p, Real) and 0 <= p <= 1 for _, p in shares) or sum(p for _, p in shares) > 1 + 1e-6:
+    if (
+        not all(isinstance(p, Real) and 0 <= cast(float, p) <= 1 for _, p in shares)
+        or sum(p for _, p in shares) > 1 + 1e-6
+    ):
         raise ValueError(f"{value!r}: probabilities lie between 0 and 1, and sum to at most 1")
     if not shares or not all(labels for labels, _ in shares) or len(set(named)) < len(named) or None in named:
         raise ValueError(f"{value!r}: name some labels, and each only once")
@@ -158,7 +163,9 @@ def targets_for(expectations: Sequence[Expect], layers: list[Labels], batch: Seq
         message = f"{len(absent)} of the expectations' values are not in the data, such as {absent[:5]}"
         warnings.warn(message, DataWarning, stacklevel=5)
     order = np.argsort(np.concatenate(tokens), kind="stable")
-    return Targets(number, *map(np.array, zip(*rows)), np.concatenate(tokens)[order], np.concatenate(owners)[order])
+    of_row, members, wanted, strengths = map(np.array, zip(*rows))
+    sites = np.concatenate(tokens)[order], np.concatenate(owners)[order]
+    return Targets(number, of_row, members, wanted, strengths, *sites)
 
 
 def _by_states(shares: Shares, layer: Labels) -> list[tuple[Array, float]]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf._kernels.tables import aligned_zeros, pick, subtract
+from gmcrf._kernels.tables import Table, aligned_zeros, pick, subtract
 from gmcrf.errors import DataError
 from gmcrf.formats.confusion import NONE
 from gmcrf.formats.display import Cell, Html, element, html_table, notebook_html, printable, signed, text_table, tint
@@ -238,13 +238,13 @@ def _names(structure: Structure, template: int, cells: list[int]) -> tuple[Any, 
     return tuple(name for cell in cells for name in state_names(structure, template, cell))
 
 
-def _around(table: Any, clique: int, cell: int) -> tuple[Array, Array]:
+def _around(table: Table, clique: int, cell: int) -> tuple[Array, Array]:
     """The cells and offsets with which kernels see this clique as the second of three instances."""
     return np.full(table.count, cell, np.int32), np.array([0, clique, clique + 1, table.count])
 
 
 def _as_a_whole(
-    structure: Structure, shelf: Shelf, design: Any, table: Any, clique: int, counts: dict[int, int]
+    structure: Structure, shelf: Shelf, design: Any, table: Table, clique: int, counts: dict[int, int]
 ) -> dict[str, float]:
     total = 0.0
     for cell, count in counts.items():
@@ -255,7 +255,7 @@ def _as_a_whole(
 
 
 def _by_feature(
-    structure: Structure, shelf: Shelf, design: Any, table: Any, clique: int, counts: dict[int, int]
+    structure: Structure, shelf: Shelf, design: Any, table: Table, clique: int, counts: dict[int, int]
 ) -> dict[str, float]:
     """`table` has the forms that the potential scores in, and is used up."""
     for form in (table.dense, table.values):

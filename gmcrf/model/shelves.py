@@ -97,7 +97,7 @@ def only_template(structure: Structure, numbers: list[int], wanted: str) -> int:
     raise ValueError(f"the model has more than one {wanted}; choose with {' or '.join(choices)}")
 
 
-def blank_table(structure: Structure, template: int, cliques: int) -> Any:
+def blank_table(structure: Structure, template: int, cliques: int) -> Table:
     shape = structure.shapes[template]
     return Table(cliques, shape, _kernels.padded(shape[-1]))
 

@@ -125,17 +125,18 @@ def constrained(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
     return [table.masked_fill(part, -torch.inf) for table, part in zip(tables, parts)]
 
 
-def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) -> tuple[Any, Known | None]:
-    """A batch's `Padded` tokens, and what their labels say."""
+def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) -> tuple[padding.Padded, Known | None]:
+    """A batch's tokens, and what their labels say."""
+    rows, length, classes = shape
     if labels is not None and labels.ndim == 3:
-        tokens = padding.Padded(*shape, mask, None)
-        return tokens, Known(np.full(tokens.count, -1, np.int32), labels.reshape(-1, shape[2])[tokens.places])
-    tokens = padding.Padded(*shape, mask, labels)
+        tokens = padding.Padded(rows, length, classes, mask, None)
+        return tokens, Known(np.full(tokens.count, -1, np.int32), labels.reshape(-1, classes)[tokens.places])
+    tokens = padding.Padded(rows, length, classes, mask, labels)
     if not tokens.in_range:
         raise NotFinite
     if (states := tokens.states) is None:
         return tokens, None
-    open_ended = (states[:, None] == np.arange(shape[2])) | (states[:, None] < 0) if tokens.has_unknown else None
+    open_ended = (states[:, None] == np.arange(classes)) | (states[:, None] < 0) if tokens.has_unknown else None
     return tokens, Known(states, open_ended)
 
 

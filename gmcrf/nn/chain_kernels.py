@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gmcrf import _kernels
 from gmcrf._kernels.packing import first_not_finite
+from gmcrf._kernels.padding import Padded
 from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import pick, subtract
 from gmcrf.graph.arrays import Array, Offsets
@@ -32,7 +33,7 @@ class Packed(NamedTuple):
     """Some rows of a batch, ready for the engine."""
 
     rows: slice
-    tokens: Any
+    tokens: Padded
     known: Known | None
     engine: Engine
     tables: Tables
@@ -43,7 +44,8 @@ class Arrays:
 
     def __init__(self, chains: Inputs) -> None:
         dtype = precision_of(chains[:4])
-        self.emissions, *self._tables = [array_of(scores, dtype) for scores in chains[:4]]
+        self.emissions, transitions, start, end = [array_of(scores, dtype) for scores in chains[:4]]
+        self._tables = transitions, start, end
         self._forbidden, self._mask, self._labels = map(optional_array, chains[4:])
 
     def packed(self, rows: slice = slice(None)) -> Packed:
@@ -104,7 +106,7 @@ def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]
         else:
             found = residuals(engine, [known], tables, own)
         values[rows] = _finite(found)
-        return () if marginals is None else tokens.gradients(*tables, marginals[rows])
+        return () if marginals is None else tokens.gradients(tables[0], tables[1], marginals[rows])
 
     totals, *others = arrays.shared_out(work)
     for other in others:

@@ -5,7 +5,7 @@ Engines run on the CPU. Scores from another device are copied there, and the res
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -126,7 +126,7 @@ def _empty_tables(engine: Engine, is_double: bool) -> Tables:
     return tables
 
 
-def _checked(number: int, table: Any, scores: Array) -> Array:
+def _checked(number: int, table: Table, scores: Array) -> Array:
     if scores.shape not in (table.shape, (table.count, *table.shape)):
         shapes = f"{table.shape} or {(table.count, *table.shape)}"
         raise DataError(f"scores[{number}] must have the shape {shapes}, not {scores.shape}")
@@ -138,7 +138,7 @@ def _checked(number: int, table: Any, scores: Array) -> Array:
     return scores
 
 
-def _add(table: Any, scores: Array) -> None:
+def _add(table: Table, scores: Array) -> None:
     if scores.ndim > len(table.shape) or (len(table.shape) == 1 and table.dense is not None):
         cells(table)[...] += scores
     else:
@@ -147,7 +147,7 @@ def _add(table: Any, scores: Array) -> None:
         table.add_shared(shared.ravel())
 
 
-def _marginals(table: Any, axes: int) -> Array:
+def _marginals(table: Table, axes: int) -> Array:
     """In the shape of the scores that had this many axes."""
     if axes > len(table.shape):
         return cells(table)

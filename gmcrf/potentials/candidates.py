@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf._kernels import feature_dicts
-from gmcrf._kernels.tables import keep_only
+from gmcrf._kernels.strings import Strings
+from gmcrf._kernels.tables import Table, keep_only
 from gmcrf.errors import DataWarning
 from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.inference.labels import Labels
@@ -61,7 +62,7 @@ class Shortlists(Weightless):
     """
 
     number: int
-    vocabulary: Any  # Strings
+    vocabulary: Strings
     lengths: Array
     states: Array
     counts: Array
@@ -111,7 +112,7 @@ class Shortlists(Weightless):
         starts, lengths = self._lists[0].take(observed.nested[self.number].attributes.ids), self._lengths(observed)
         return offsets_from(lengths), self.states[ranges(starts, lengths)]
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         keep_only(table, *design)
 
 

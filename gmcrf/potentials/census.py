@@ -207,7 +207,8 @@ class Census:
         owners, cells, pair_counts = self._tally.pairs()
         del self._tally
         if least > 1:
-            owners, cells, pair_counts = (array[pair_counts >= least] for array in (owners, cells, pair_counts))
+            kept = pair_counts >= least
+            owners, cells, pair_counts = owners[kept], cells[kept], pair_counts[kept]
         lengths = np.full(len(counts), self._cells) if all_pairs else np.bincount(owners, minlength=len(counts))
         lengths[counts < min_count] = 0
         check(int(lengths.sum()))
@@ -226,7 +227,7 @@ class Census:
         places = self._renumbered[owners[chosen]].astype(np.int64) * self._cells + cells[chosen]
         if all_pairs:
             cells = np.tile(self._compact(np.arange(self._cells)), len(order))
-            seen = np.zeros(len(cells), np.float32)
+            seen: Array = np.zeros(len(cells), np.float32)
             seen[places] = pair_counts[chosen]
         else:
             by_place = np.argsort(places)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gmcrf._kernels.tables import Table
 from gmcrf.graph.arrays import Array
 from gmcrf.potentials.base import Cached
 from gmcrf.potentials.extraction import Observed
@@ -22,7 +23,7 @@ class Weightless(Cached):
 
     def start_gradient(self, gradient: Array) -> None: ...
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None: ...
+    def add_gradient(self, design: Any, running: Any, residuals: Table) -> None: ...
 
     def finish_gradient(self, running: Any, gradient: Array) -> None: ...
 
@@ -47,6 +48,6 @@ class Constraint(Weightless):
     def compile(self, observed: Observed) -> Any:
         return observed.nested[self.number]
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         if len(design):
             table.own()[design] += self._penalties

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf._kernels.tables import aligned_zeros
+from gmcrf._kernels.tables import Table, aligned_zeros
 from gmcrf.graph.arrays import Array
 from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
-from gmcrf.potentials.extraction import Name, Observed
+from gmcrf.potentials.extraction import Name, Observed, Vectors
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class DenseWeights(Cached):
     def _zeros(self) -> Array:
         return aligned_zeros(self.dimensions, math.prod(padded_shape(self.shape))).reshape(-1)
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: Observed) -> Vectors | None:
         return observed.vectors.get(self.name)
 
     def prepare(self, weights: Array) -> Any:
@@ -46,14 +46,14 @@ class DenseWeights(Cached):
         matrix[self.places] = weights
         return matrix
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+    def add_scores(self, design: Vectors | None, prepared: Any, table: Table) -> None:
         if design is not None:
             _kernels.dense_rows.add_scores(*design, prepared, table)
 
     def start_gradient(self, gradient: Array) -> Any:
         return self._zeros()
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
+    def add_gradient(self, design: Vectors | None, running: Any, residuals: Table) -> None:
         if design is not None:
             _kernels.dense_rows.add_gradient(*design, running, residuals)
 

@@ -43,7 +43,7 @@ class Vectors(NamedTuple):
 
 
 class Observed(NamedTuple):
-    attributes: Any  # Attributes, or None if no feature gives any
+    attributes: Attributes | None  # None if no feature gives any
     vectors: dict[Name, Vectors]
     nested: dict[int, Any]  # by feature number: what a feature of labels is multiplied by, or its computed tables
 
@@ -95,7 +95,7 @@ class Extractor:
         # Wapiti also gives pair weights to the keys of first tokens, where no pair is scored.
         is_wapiti = any(f.dialect == "wapiti" for feature in self._categorical.values() for f in feature.reads)
         self._counts_firsts = grow and is_wapiti and len(layers) == 2 and len(self._categorical) == len(numbered)
-        self._idle: list[Any] = []  # expanders that no thread is using
+        self._idle: list[Expander] = []  # those that no thread is using
 
     def observe(self, batch: Sequences, group: Group) -> Observed:
         return NOTHING if self._is_blind else self._observe(batch, group, {})
@@ -138,7 +138,7 @@ class Extractor:
             self._idle.append(expander)
         return Attributes(starts, ids.ravel(), None)
 
-    def _new_expander(self) -> Any:
+    def _new_expander(self) -> Expander:
         parts = [(feature.text(number), feature.reads) for number, feature in self._categorical.items()]
         fields = list(dict.fromkeys(field for _, fields in parts for field in fields))
         views = [sorted(dict.fromkeys(f.transforms for f in fields if f.source == s), key=len) for s in self._readers]

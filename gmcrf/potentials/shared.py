@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gmcrf._kernels.tables import Table
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import SparseScores
 from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
@@ -74,7 +75,7 @@ class SharedWeights(Cached):
         sparse.places = self._listed
         return sparse
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         if self.on_nodes:
             table.own()[:] += prepared
         else:
@@ -83,7 +84,7 @@ class SharedWeights(Cached):
     def start_gradient(self, gradient: Array) -> Any:
         return np.zeros(len(self.entries[0]))
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
+    def add_gradient(self, design: Any, running: Any, residuals: Table) -> None:
         if self.size:
             running += residuals.totals[self.entries[1]]
 

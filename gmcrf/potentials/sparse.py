@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from gmcrf import _kernels
+from gmcrf._kernels.strings import Strings
+from gmcrf._kernels.tables import Table
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.potentials.base import Cached, Shape, blank_table, padded_cells
 from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.features import readable
+
+if TYPE_CHECKING:
+    from gmcrf._kernels.sparse_rows import Rows
 
 
 @dataclass(eq=False)
@@ -22,7 +27,7 @@ class SparseWeights(Cached):
     """
 
     shape: Shape
-    vocabulary: Any  # Strings
+    vocabulary: Strings
     lengths: Array
     cells: Array
     hot: int
@@ -32,23 +37,24 @@ class SparseWeights(Cached):
         return len(self.cells)
 
     @cached_property
-    def rows(self) -> Any:
+    def rows(self) -> "Rows":
         cells = padded_cells(self.cells, self.shape)
         return _kernels.sparse_rows.Rows(offsets_from(self.lengths), cells, self.hot, blank_table(self.shape))
 
     def compile(self, observed: Observed) -> Any:
+        assert observed.attributes is not None
         return self.rows.design(*observed.attributes)
 
     def prepare(self, weights: Array) -> Any:
         return weights, self.rows.expand(weights)
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         design.add_scores(*prepared, table)
 
     def start_gradient(self, gradient: Array) -> Any:
         return gradient, self.rows.zeros()
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
+    def add_gradient(self, design: Any, running: Any, residuals: Table) -> None:
         design.add_gradient(*running, residuals)
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:

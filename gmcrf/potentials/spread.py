@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gmcrf._kernels.tables import Table
 from gmcrf.graph.arrays import Array
 from gmcrf.potentials.base import Potential, padded_shape
 from gmcrf.potentials.dense import DenseWeights
@@ -42,7 +43,7 @@ class Spread:
     def prepare(self, spread: Array) -> Any:
         return self._potential.prepare(spread[: len(self.places)])
 
-    def add_gradient(self, design: Any, gradient: Array, residuals: Any) -> None:
+    def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
         own = gradient[: len(self.places)]
         running = self._potential.start_gradient(own)
         self._potential.add_gradient(design, running, residuals)
@@ -64,7 +65,7 @@ class SpreadSparse(Spread):
     def prepare(self, spread: Array) -> Any:
         return spread, None
 
-    def add_gradient(self, design: Any, gradient: Array, residuals: Any) -> None:
+    def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
         design.add_gradient(gradient, None, residuals)
 
     def lines(self, design: Any) -> Array:
@@ -85,7 +86,7 @@ class SpreadDense(Spread):
     def prepare(self, spread: Array) -> Any:
         return spread
 
-    def add_gradient(self, design: Any, gradient: Array, residuals: Any) -> None:
+    def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
         self._potential.add_gradient(design, gradient, residuals)
 
     def lines(self, design: Any) -> Array:
@@ -125,7 +126,7 @@ class SpreadTied(Spread):
     def prepare(self, spread: Array) -> Any:
         return self._inner.prepare(spread)
 
-    def add_gradient(self, design: Any, gradient: Array, residuals: Any) -> None:
+    def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
         self._potential.add_gradient(design, gradient, residuals)
 
     def lines(self, design: Any) -> Array:

@@ -45,8 +45,8 @@ class TiedWeights(Cached):
     def prepare(self, weights: Array) -> Any:
         return self.inner.prepare(weights)
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
-        strengths = Table(table.count, ONE, *padded_shape(ONE))
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
+        strengths = Table(table.count, ONE, padded_shape(ONE)[0])
         self.inner.add_scores(design, prepared, strengths)
         if strengths.shared is not None:
             table.add_shared(strengths.shared[0] * self.padded)
@@ -56,8 +56,8 @@ class TiedWeights(Cached):
     def start_gradient(self, gradient: Array) -> Any:
         return self.inner.start_gradient(gradient)
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
-        strengths = Table(residuals.count, ONE, *padded_shape(ONE))
+    def add_gradient(self, design: Any, running: Any, residuals: Table) -> None:
+        strengths = Table(residuals.count, ONE, padded_shape(ONE)[0])
         if residuals.totals is not None:
             strengths.set_totals(np.zeros(strengths.size))
             strengths.totals[0] = residuals.totals @ self.padded
@@ -94,7 +94,7 @@ class ComputedWeight(Cached):
     def prepare(self, weights: Array) -> Any:
         return weights.sum()
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None:
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         values, forbidden = design
         table.own()[:] += prepared * values
         if forbidden is not None:
@@ -103,7 +103,7 @@ class ComputedWeight(Cached):
     def start_gradient(self, gradient: Array) -> Any:
         return np.zeros(1)
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None:
+    def add_gradient(self, design: Any, running: Any, residuals: Table) -> None:
         running += np.einsum("ij,ij->i", residuals.dense, design[0]).sum(dtype=np.float64)
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:

@@ -37,7 +37,7 @@ class Descent:
             uses[objective.lines(block)] += 1
         if self._anchor is None and (self._c1 or self._c2):
             objective.weights.reshape(-1, LINE)[uses == 0] = 0  # where their penalty alone would take them
-        self._shares = 1 / np.maximum(uses, 1).astype(np.float32)
+        self._shares = np.reciprocal(np.maximum(uses, 1).astype(np.float32))
         scales = objective.spread(problem.step_sizes**2)
         self._steps = _kernels.gradient_steps.Steps(
             objective.weights, self._gradient, scales, self._shares, self._c1, self._c2, self._anchor, **self._memory

@@ -7,7 +7,7 @@ float64 gives this to about eight digits, on every exact engine.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def _covariances(engine: Engine, tables: Tables, layer: int, direction: Array) -
                 out[:] = (getattr(ahead, form) - getattr(behind, form)) / (2 * step)
 
 
-def _in_float64(table: Any) -> Any:
+def _in_float64(table: Table) -> Table:
     twin = Table(table.count, table.shape, table.width, True)
     if table.shared is not None:
         twin.set_shared(np.asarray(table.shared, np.float64))

@@ -45,7 +45,7 @@ class Margins:
 
     def learn(self, block: int, seen: Mistakes) -> float:
         costs, steps = self._settings.costs(seen.wrong, self.objective.variables[block]), self._steps
-        steps.clock = self.numbers["clock"]
+        steps.clock = int(self.numbers["clock"])
         loss = steps.take(seen.differences, costs, self.objective.amounts[block], self._is_moving)
         self.numbers["clock"] = steps.clock
         if seen.differences:

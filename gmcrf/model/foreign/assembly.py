@@ -26,7 +26,7 @@ HOT_CELLS = 1 << 18  # room for dense rows; a file does not say which attributes
 class Weights(NamedTuple):
     """Weight k scores `cells[k]` where the attribute `names[owners[k]]` occurs."""
 
-    names: Any  # Strings
+    names: Strings
     owners: Array
     cells: Array
     values: Array
@@ -40,7 +40,7 @@ def require(holds: Any, fault: str) -> None:
         raise ModelFileError(f"the model is truncated or damaged: {fault}")
 
 
-def strings_at(data: bytes, begins: Array, ends: Array, what: str, encoding: str = "utf-8") -> Any:
+def strings_at(data: bytes, begins: Array, ends: Array, what: str, encoding: str = "utf-8") -> Strings:
     """A table of these stretches of a file, as UTF-8. They must all differ."""
     require((begins <= ends).all() and (ends <= len(data)).all(), f"one of its {what} lies outside the file")
     require((ends - begins).sum() <= len(data), f"its {what} overlap")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf._kernels import cqdb
-from gmcrf._kernels.strings import unpack
+from gmcrf._kernels.strings import Strings, unpack
 from gmcrf.errors import DataError, ModelFileError
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.scopes import Runs
@@ -52,7 +52,7 @@ class Contents(NamedTuple):
     """A feature's source is an attribute if its kind is STATE, and otherwise the previous label."""
 
     labels: list[Any]
-    attributes: Any  # Strings
+    attributes: Strings
     features: Array
 
 
@@ -99,7 +99,7 @@ def _chunk(data: bytes, offset: int, name: bytes, least: int = _CHUNK.size) -> t
     return size, count
 
 
-def _strings(data: bytes, offset: int, count: int, what: str, encoding: str) -> Any:
+def _strings(data: bytes, offset: int, count: int, what: str, encoding: str) -> Strings:
     """By number, through the offsets of the records; cqdb.pyx gives the layout."""
     size, _ = _chunk(data, offset, b"CQDB", least=24)
     stated, index = struct.unpack_from("<II", data, offset + 16)
@@ -117,7 +117,7 @@ def _seal(body: bytes | memoryview) -> bytes:
     return _SEAL + hashlib.sha256(body).digest()
 
 
-def _table(texts: list[bytes]) -> Any:
+def _table(texts: list[bytes]) -> Strings:
     return unpack(np.frombuffer(b"".join(texts), np.uint8), offsets_from(map(len, texts)))
 
 
