@@ -174,7 +174,8 @@ class Remote:
         """The worker lets go of the shard."""
         if self._placed is not None and self._cluster.client.status == "running":
             self._placed.cancel()
-        self._placed = self._actor = None
+        self._placed = None
+        self._actor: Any = None
 
     def _place(self) -> None:
         client = self._cluster.client
@@ -301,7 +302,7 @@ def connected(client: Any, threads: int | None) -> Iterator[Cluster]:
     with ExitStack() as stack:
         if isinstance(client, str):
             try:
-                client = distributed.Client(client, timeout=CONNECT_SECONDS, direct_to_workers=True)
+                client = distributed.Client(client, timeout=CONNECT_SECONDS, direct_to_workers=True)  # type: ignore[no-untyped-call]
             except OSError:
                 raise ConnectionError(f"no Dask scheduler answers at {client}") from None
             stack.enter_context(client)

@@ -28,7 +28,7 @@ from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.base import Block
 from gmcrf.potentials.census import Census, Check, Counts
 from gmcrf.potentials.constraints import Constraint
-from gmcrf.potentials.extraction import Numbering, Observed
+from gmcrf.potentials.extraction import Attributes, Numbering, Observed, Vectors
 from gmcrf.potentials.tied import ComputedWeight
 from gmcrf.threads import each
 from gmcrf.training.objective import Example, example
@@ -93,9 +93,9 @@ def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str, earlier:
             f"there are {len(classes):,} different labels, past the limit of {MOST_LABELS:,}; "
             f"is the right column the label? The first are {classes[:5]}"
         )
-    for scheme in (layer.scheme for layer in earlier if layer.scheme and wanted == "auto"):
+    for known_scheme in (layer.scheme for layer in earlier if layer.scheme and wanted == "auto"):
         # The first data may have shown too few letters, as IOB1 without a B passes for IO.
-        wanted = scheme if all(str(label)[:1] in "O" + LETTERS[scheme] for label in classes) else wanted
+        wanted = known_scheme if all(str(label)[:1] in "O" + LETTERS[known_scheme] for label in classes) else wanted
     if wanted == "auto":
         for stray in strays(classes, known.values):
             raise DataError(
@@ -171,8 +171,8 @@ def _kept(observed: Any, keep: Keep) -> Any:
         return keep(observed) if isinstance(observed, np.ndarray) else observed
     attributes, vectors, nested = observed
     return observed._replace(
-        attributes=attributes and attributes._make(_kept(array, keep) for array in attributes),
-        vectors={name: own._make(map(keep, own)) for name, own in vectors.items()},
+        attributes=attributes and Attributes._make(_kept(array, keep) for array in attributes),
+        vectors={name: Vectors._make(map(keep, own)) for name, own in vectors.items()},
         nested={number: _kept(inner, keep) for number, inner in nested.items()},
     )
 

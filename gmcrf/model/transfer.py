@@ -48,7 +48,7 @@ class Match(NamedTuple):
         """For what a feature of labels is multiplied by."""
         return Match(self.old[number].times, self.old[number].times, [np.zeros(1, int)], (1,))
 
-    def vocabulary(self, vocabulary: Any) -> tuple[Any, Array]:
+    def vocabulary(self, vocabulary: Strings) -> tuple[Strings, Array]:
         """The attributes as the later template spells them, and where each went; -1 if its feature is gone."""
         if tuple(self.new[: len(self.old)]) == tuple(self.old):
             return vocabulary, np.arange(len(vocabulary))
@@ -57,9 +57,9 @@ class Match(NamedTuple):
         for i, attribute in enumerate(vocabulary):
             if attribute.startswith(NUMBERED):
                 old, _, values = attribute[1:].partition(b"=")
-                if numbers[old] is None:
+                if (new := numbers[old]) is None:
                     continue
-                attribute = NUMBERED + b"%d=" % numbers[old] + values
+                attribute = NUMBERED + b"%d=" % new + values
             names.append(attribute)
             kept.append(i)
         spelt, places = Strings(), np.full(len(vocabulary), -1)
@@ -106,7 +106,7 @@ def _counts(potentials: Sequence[Potential], match: Match, least: int) -> Counts
             occurrences[: potential.hot] = max(least, HOT_COUNT)
             kept = (owners >= 0) & (cells >= 0)
             owners, cells = owners[kept].astype(np.int32), cells[kept].astype(np.int32)
-            pairs = {"owners": owners, "cells": cells, "pair_counts": np.full(len(cells), least)}
+            pairs: dict[str, Any] = {"owners": owners, "cells": cells, "pair_counts": np.full(len(cells), least)}
             counts = counts._replace(vocabulary=vocabulary, occurrences=occurrences, squares=occurrences, **pairs)
         elif isinstance(potential, SharedWeights):
             cells = np.setdiff1d(match.cells(potential.cells), [-1])

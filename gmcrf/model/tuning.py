@@ -73,7 +73,7 @@ def _split(lesson: Lesson) -> Lesson:
         raise DataError(f"{count} sequences are too few to hold some out; give development data")
     held = np.arange(count) // max(count // (10 * STRETCHES), 1) % 10 == 9
     (batch, y), dev = [
-        (lesson.batch.take(own), [lesson.y[i] for i in own]) for own in map(np.flatnonzero, (~held, held))
+        (lesson.batch.take(own), [lesson.y[i] for i in own.tolist()]) for own in map(np.flatnonzero, (~held, held))
     ]
     weights = None if lesson.sample_weight is None else np.compress(~held, lesson.sample_weight).tolist()
     return replace(lesson, batch=batch, y=y, sample_weight=weights, dev=dev)

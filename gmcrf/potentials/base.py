@@ -32,12 +32,12 @@ class Potential(Protocol):
     def prepare(self, weights: Array) -> Any:
         """The weights in the form that `add_scores` reads. Once per weight update."""
 
-    def add_scores(self, design: Any, prepared: Any, table: Any) -> None: ...
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None: ...
 
     def start_gradient(self, gradient: Array) -> Any:
         """One thread's running sum, which `finish_gradient` completes in `gradient`."""
 
-    def add_gradient(self, design: Any, running: Any, residuals: Any) -> None: ...
+    def add_gradient(self, design: Any, running: Any, residuals: Table) -> None: ...
 
     def finish_gradient(self, running: Any, gradient: Array) -> None: ...
 
@@ -62,7 +62,7 @@ def padded_shape(shape: Shape) -> Shape:
     return (*shape[:-1], _kernels.padded(shape[-1]))
 
 
-def blank_table(shape: Shape) -> Any:
+def blank_table(shape: Shape) -> Table:
     return Table(0, shape, _kernels.padded(shape[-1]))
 
 

@@ -60,7 +60,8 @@ def tagger(
     if emitter is not None:
         from gmcrf.tasks.neural import emitter_named
 
-        return CRF([emitter_named(emitter, vectors), templates or [], *joins], **{"scheme": "auto"} | params)
+        params = {"scheme": "auto"} | params
+        return CRF([emitter_named(emitter, vectors), templates or [], *joins], **params)
     chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
     if vectors is not None:
         chosen.append(word_vectors(vectors if isinstance(vectors, WordVectors) else WordVectors.read(vectors)))
