@@ -17,7 +17,7 @@ from gmcrf.tasks.edits import Part
 from gmcrf.tasks.feeds.cues import MARGINS
 from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, ITEM, LINK, RSS, TITLE
-from gmcrf.tasks.feeds.model import labelled, settings_of
+from gmcrf.tasks.feeds.model import SURE, labelled, settings_of
 from gmcrf.tasks.feeds.survey import Link
 
 THRESHOLD = 0.5
@@ -89,6 +89,9 @@ class Extraction:
             chances.append(max(chance(one.href.number, LINK) for one in links if one.url == link.url))
         description = joined(node for node in self._nodes(part, DESCRIPTION) if node.name == TEXT)
         confidence = sum(chances) / len(chances)
+        is_reference = link is not None and self.page.roles[link.href.number] == "link"
+        if is_reference and confidence < SURE and "items" not in self._settings:
+            return None  # without a site's model, a link within another record is an item only if that is sure
         return Item(joined(title), link.url if link else "", description, self._date(part, link), confidence)
 
     def _titles(self, part: Part) -> list[list[Node]]:

@@ -10,12 +10,14 @@ added before inference, so where a template has changed the site's weights are s
 import os
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gmcrf.errors import DataError
+from gmcrf.formats.outline import BROKEN, TEXT
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees, WholeTrees
@@ -30,6 +32,7 @@ from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, RSS, TITLE, WITHIN
 from gmcrf.tasks.feeds.places import place_rows
 
 GENERAL = Path(__file__).with_name("general.crf")
+SURE = 0.95
 DECISIVE = 100  # marginals times this outweigh the scores of edges, so that only their constraints count
 
 Model: TypeAlias = CRF | str | os.PathLike[str] | None
@@ -92,6 +95,11 @@ def labelled(model: CRF, page: Features) -> Labelling:
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
     labels, marginals = _inferred(settings.get("items", model.network_), batch, folded)
+
+    for left, node in pairwise(page.nodes):  # a title goes on into another block only if that is sure
+        goes_on = labels[left.number] == labels[node.number] == TITLE != labels[node.parent]
+        if goes_on and node.name == TEXT and node.gap == BROKEN and marginals[node.number].max() < SURE:
+            labels[node.number] = DROP
 
     rest = Remainder(page, labels)
     batch = batch_of([page], rest.kinds, rest.rows(), rest.kept)

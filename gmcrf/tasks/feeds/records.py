@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise, takewhile
+from typing import Any
 
 from gmcrf.formats.outline import TEXT, Node
 from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE, bits
@@ -78,7 +79,7 @@ class Records:
             prose.append(prose[-1] + (node.size if node.name == TEXT and width(node.text) >= PROSE else 0))
         self.prose = prose[-1]
 
-        lists, alike = defaultdict(list), defaultdict(list)
+        lists, alike = defaultdict[Any, list[Record]](list), defaultdict[Any, list[Record]](list)
         for record in self.all:
             lists[record.lead.group, record.lead.column, record.run[0].parent].append(record)
         for (group, column, _), records in lists.items():  # a menu may have the same markup as the list of stories

@@ -118,3 +118,10 @@ def test_a_home_page_may_call_its_list_recent():
         f"<p>{story(0).description * 4}</p><section class=recent-posts><h2>Recent posts</h2><ul>{listed}</ul></section>"
     )
     assert pairs(feeds.make(framed(page), URL)) == pairs(feed_of(range(5)))
+
+
+def test_a_cards_title_and_a_posts_references_stay_apart_from_their_neighbours():
+    card = "<a href='{u}'><img src=x><article><h2>{t}</h2><p>{s}</p></article></a>"
+    references = "<ul><li><a href='/r/{n}a'>check the brace usage</a></li><li><a href='/r/{n}b'>rename</a></li></ul>"
+    for form in (card, POST.replace("</p>", "</p>" + references)):
+        assert pairs(feeds.make(framed(f"<div>{rows(form)}</div>"), URL)) == pairs(feed_of(range(5)))
