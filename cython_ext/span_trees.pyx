@@ -24,8 +24,8 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport data_of, doubles, offsets_of
 from gmcrf._kernels.simd cimport (
-    VECTOR_BYTES, Vec, exponential, flush_denormals, if_less, lanes_of, largest, load, max_of, maximum, restore_mode,
-    scratch, splat, store, sum_of,
+    VECTOR_BYTES, Vec, exponential, flush_denormals, if_less, lanes_of, largest, load, max_of, maximum, prefetch,
+    restore_mode, scratch, splat, store, sum_of,
 )
 
 cnp.import_array()
@@ -34,6 +34,7 @@ cdef enum:
     LANES = VECTOR_BYTES // 8
 
 cdef double FLOOR = 1e-280
+cdef double WIDEST = 1e15  # a sum over labels is 0, or within this factor of 1
 
 cdef struct Layout:
     const int64_t* words
@@ -75,6 +76,11 @@ cdef inline Py_ssize_t line_of(Layout at, Py_ssize_t sentence, Py_ssize_t i, Py_
     return ((sentence * at.side + i) * at.side + i if at.side else span) * at.step
 
 
+cdef inline Py_ssize_t to_next_line(Layout at, Py_ssize_t spans) noexcept nogil:
+    """From a line of so many spans. Lines are too short for the processor to fetch ahead by itself."""
+    return (at.side + 1 if at.side else spans) * at.step
+
+
 cdef inline const floating* readable(
     Layout at, const floating* scores, Py_ssize_t place, floating* spare
 ) noexcept nogil:
@@ -89,27 +95,48 @@ cdef inline Vec[floating] tail_of(const floating* last, const floating* is_label
     return if_less(splat(<floating>0), load(is_label), load(last), splat(<floating>-INFINITY))
 
 
+cdef inline Vec[floating] capped_exp(Vec[floating] scores, const floating* _kind) noexcept nogil:
+    """Exact until it is past WIDEST; `exponential` holds for positive numbers this small. NaN stays."""
+    return exponential(if_less(splat(<floating>40), scores, splat(<floating>40), scores))
+
+
+cdef void sum_shifted(
+    const floating* row, Py_ssize_t whole, const floating* is_label, double* top, double* total
+) noexcept nogil:
+    cdef Py_ssize_t v, lanes = lanes_of(row)
+    cdef Vec[floating] shift, terms = tail_of(row + whole * lanes, is_label)
+    for v in range(whole):
+        terms = maximum(terms, load(row + v * lanes))
+    top[0] = max_of(terms)
+    shift = splat(<floating>(top[0] if top[0] > -INFINITY else 0))
+    terms = exponential(tail_of(row + whole * lanes, is_label) - shift)
+    for v in range(whole):
+        terms = terms + exponential(load(row + v * lanes) - shift)
+    total[0] = sum_of(terms)
+
+
 cdef inline void sum_labels(
     Layout at, Chart chart, const floating* scores, Py_ssize_t place, Py_ssize_t i, floating* notes, floating* spare
 ) noexcept nogil:
-    """For the spans from word i. `spare` starts with one vector that is positive at the last labels of a row."""
-    cdef Py_ssize_t w, v, lanes = lanes_of(scores), whole = (at.labels - 1) // lanes
+    """For the spans from word i. `spare` starts with one vector that is positive at the last labels of a row.
+
+    A span's top is 0 if that leaves its sum in range, which saves a pass, and else its largest score.
+    """
+    cdef Py_ssize_t w, v, cell, lanes = lanes_of(scores), whole = (at.labels - 1) // lanes
+    cdef Py_ssize_t ahead = to_next_line(at, chart.length - i)
     cdef const floating* row
-    cdef Vec[floating] terms, top
+    cdef Vec[floating] terms
     for w in range(chart.length - i):
-        row = readable(at, scores, place + w * at.step, spare + lanes)
-        terms = tail_of(row + whole * lanes, spare)
+        row, cell = readable(at, scores, place + w * at.step, spare + lanes), (w + 1) * chart.stride + i
+        prefetch(row + ahead + whole * lanes)
+        terms = capped_exp(tail_of(row + whole * lanes, spare), row)
         for v in range(whole):
-            terms = maximum(terms, load(row + v * lanes))
-        chart.emit[(w + 1) * chart.stride + i] = notes[2 * w] = max_of(terms)
-    for w in range(chart.length - i):
-        row = readable(at, scores, place + w * at.step, spare + lanes)
-        notes[2 * w] = notes[2 * w] if notes[2 * w] > -INFINITY else 0
-        top = splat(notes[2 * w])
-        terms = exponential(tail_of(row + whole * lanes, spare) - top)
-        for v in range(whole):
-            terms = terms + exponential(load(row + v * lanes) - top)
-        chart.sums[(w + 1) * chart.stride + i] = sum_of(terms)
+            prefetch(row + ahead + v * lanes)
+            terms = terms + capped_exp(load(row + v * lanes), row)
+        chart.emit[cell], chart.sums[cell], notes[2 * w] = 0, sum_of(terms), 0
+        if not 1 / WIDEST < chart.sums[cell] < WIDEST:
+            sum_shifted(row, whole, spare, chart.emit + cell, chart.sums + cell)
+            notes[2 * w] = chart.emit[cell] if chart.emit[cell] > -INFINITY else 0
 
 
 cdef inline Vec[double] products(
@@ -170,7 +197,7 @@ cdef inline double outside(Chart chart) noexcept nogil:
     """Returns the bound on the relative error."""
     cdef Py_ssize_t w, v, i, at, n = chart.length, stride = chart.stride
     cdef const double* factors
-    cdef Vec[double] total, by_floor = splat(0.0)
+    cdef Vec[double] total, by_floor = splat(0.0), least = splat(1 / WIDEST)
     cdef double[LANES] root
     for v in range(LANES):
         root[v] = 0 if v else 1 / chart.inside[n * stride]
@@ -188,7 +215,7 @@ cdef inline double outside(Chart chart) noexcept nogil:
             )
             by_floor = by_floor + total * splat(FLOOR * chart.inverses[w])
             store(chart.outside + at, total * load(chart.emit + at))
-            store(chart.sums + at, total * load(chart.inside + at) / maximum(load(chart.sums + at), splat(0.5)))
+            store(chart.sums + at, total * load(chart.inside + at) / maximum(load(chart.sums + at), least))
     return sum_of(by_floor)
 
 
@@ -239,6 +266,7 @@ cdef int write(
 ) except -1 nogil:
     """A row's last vector may spill into what follows it, so all is written in order."""
     cdef Py_ssize_t s, i, w, v, n, place, done = 0, span = 0, lanes = lanes_of(out), whole = (at.labels - 1) // lanes
+    cdef Py_ssize_t ahead
     cdef vector[floating] small
     cdef floating* spare = spare_for(at, small)
     cdef const floating* row
@@ -249,6 +277,7 @@ cdef int write(
         n = at.words[s + 1] - at.words[s]
         for i in range(n):
             place = line_of(at, s, i, span)
+            ahead = to_next_line(at, n - i)
             if at.side:
                 memset(out + done, 0, (place - done) * sizeof(floating))
             for w in range(n - i if log_z[s] == log_z[s] else 0):
@@ -256,7 +285,9 @@ cdef int write(
                 target = out + place if row == scores + place else spare + lanes
                 top = splat(notes[2 * (span + w)])
                 share = splat(notes[2 * (span + w) + 1] * <floating>(weights[s] if weights else 1))
+                prefetch(row + ahead + whole * lanes)
                 for v in range(whole):
+                    prefetch(row + ahead + v * lanes)
                     store(target + v * lanes, share * exponential(load(row + v * lanes) - top))
                 store(target + whole * lanes, share * exponential(tail_of(row + whole * lanes, spare) - top))
                 if target != out + place:

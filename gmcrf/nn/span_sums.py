@@ -25,6 +25,12 @@ def places_of(spans: Array, words: Offsets, side: int) -> tuple[Array, Array]:
     return (rows * side + first - words[rows]) * side + last - words[rows], rows
 
 
+def _aligned_like(array: Array) -> Array:
+    """Memory from numpy, which reuses it or maps huge pages. Faulting in torch's can cost more than all the sums."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    return np.ndarray(array.shape, array.dtype, room, -room.__array_interface__["data"][0] % 64)
+
+
 class SpanSums:
     """Unless `is_sound`, some row needs the general engine: its scores are extreme, or not numbers."""
 
@@ -61,8 +67,7 @@ class SpanSums:
 
     def marginals(self, weights: Array | None) -> Tensor:
         """Times each row's weight, and less the gold if `values` was given one."""
-        marginals = torch.empty(self._array.shape, dtype=self._dtype, device="cpu")
-        out = marginals.numpy()
+        out = _aligned_like(self._array)
 
         def work(b: int) -> None:
             own = slice(*self._shares[b])
@@ -73,7 +78,7 @@ class SpanSums:
         if self._gold is not None and weights is not None:
             cells, rows = self._gold
             out.reshape(-1)[cells] -= weights[rows]
-        return marginals.to(self._scores.device)
+        return torch.from_numpy(out).to(self._scores.device)
 
 
 class _Summed(torch.autograd.Function):

@@ -140,3 +140,16 @@ def test_a_tree_that_the_grammar_lacks_is_refused():
     tree = [(0, 2, "S"), (0, 1, "W"), (1, 2, "W")]
     with pytest.raises(DataError, match="row 0: the gold is forbidden"):
         GrammarCRF(GRAMMAR)(torch.zeros(1, 2, 2, 3), [tree])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("spread", [0.0, 25.0, 36.0, 100.0])
+def test_a_constant_on_a_span_of_every_tree_changes_only_log_z(level, dtype, spread):
+    """Single words and the root are in every tree. Their sums over labels go in and out of the unshifted range."""
+    random = torch.Generator().manual_seed(0)
+    scores = torch.randint(-16, 16, (4, 6, 6, 19), generator=random).to(dtype) / 8
+    shifts = torch.diag_embed(torch.randint(-1, 2, (4, 6), generator=random) * spread)
+    shifts[:, 0, -1] = spread * torch.tensor([1, -1, 1, -1])
+    layer, shifted = SpanCRF(19), scores + shifts[..., None]
+    torch.testing.assert_close(layer.log_partition(shifted), layer.log_partition(scores) + shifts.sum((1, 2)))
+    torch.testing.assert_close(layer.marginals(shifted), layer.marginals(scores), rtol=1e-5, atol=0)
