@@ -78,7 +78,7 @@ class Joined(OfSpan):
             pairs = [
                 (texts[head], types[tail]) for head, tail in zip(*(a.tolist() for a in np.divmod(distinct, len(types))))
             ]
-            texts += [None if head is None or tail is None else f"{head}\x1f{tail}" for head, tail in pairs]
+            texts += [None if head is None or tail is None else f"{head} {tail}" for head, tail in pairs]
         return Column(texts, codes)
 
 

@@ -117,7 +117,7 @@ def test_features_of_whole_spans():
     words, labels = ["New", "York", "City", ",", "ok"], ["B-X", "I-X", "O", "B-Y", "I-Y"]
     features = [span_length(), span_length(1, 3) & word.of(0), span_text(word.lower()), span_count(word.matches(","))]
     model = CRF([Segments(features, span_in(["New York", "New York City", "ok"], "places"))]).fit([words], [labels])
-    found = {(w.feature.replace("\x1f", " "), *w.labels) for w in model.weights() if w.labels != ("*",)}
+    found = {(w.feature, *w.labels) for w in model.weights() if w.labels != ("*",)}
     assert found == {
         ("span_length()=2", "X"), ("span_length()=2", "Y"), ("span_in(places)=True", "X"),
         ("span_length(1, 3) & word.of(0)=<=3|New", "X"), ("span_length(1, 3) & word.of(0)=<=3|,", "Y"),
