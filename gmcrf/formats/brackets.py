@@ -31,13 +31,13 @@ class Brackets:
     ends     For each node, the first after those below it.
     """
 
-    def __init__(self, text: bytes, name: str) -> None:
-        """`text` is UTF-8, and `name` is what messages call it."""
+    def __init__(self, text: bytes, name: str, line: int = 1) -> None:
+        """`text` is UTF-8. Messages call it `name`, and number its lines from `line`."""
         try:
             parents, self.ends, labels, (words, codes), self._label_starts, tree_starts = brackets.scan(text)
         except brackets.Fault as fault:
             position, cause = fault.args
-            raise DataError(f"{name}, line {1 + token_lines.line_count(text[:position])}: {cause}") from None
+            raise DataError(f"{name}, line {line + token_lines.line_count(text[:position])}: {cause}") from None
         self._text, size = text, len(parents)
         self.is_word: Array = self.ends == np.arange(1, size + 1)
         word_codes = np.full(size, len(words), np.int32)
@@ -46,7 +46,7 @@ class Brackets:
             np.append(np.flatnonzero(parents < 0), size),
             parents,
             {"label": Column(*labels), "word": Column([*words, None], word_codes)},
-            places=_Places(text, name, tree_starts),
+            places=_Places(text, name, line, tree_starts),
         )
 
     @cached_property
@@ -106,13 +106,13 @@ class Brackets:
 class _Places:
     """Where each tree starts. Lines are counted only if one is asked for."""
 
-    def __init__(self, text: bytes, name: str, starts: Array) -> None:
-        self.text, self.name, self.starts = text, name, starts
+    def __init__(self, text: bytes, name: str, line: int, starts: Array) -> None:
+        self.text, self.name, self.line, self.starts = text, name, line, starts
 
     @cached_property
     def lines(self) -> Array:
         bounds = [0, *self.starts.tolist()]
-        return 1 + np.cumsum([token_lines.line_count(self.text[a:b]) for a, b in pairwise(bounds)])
+        return self.line + np.cumsum([token_lines.line_count(self.text[a:b]) for a, b in pairwise(bounds)])
 
     def __call__(self, tree: int) -> str:
         return f"{self.name}, line {self.lines[tree]}" if len(self.starts) else self.name

@@ -108,6 +108,13 @@ class Treebank(Constituents):
                 rules.add(rule)
         layer = cls(DEFAULT_LAYER, classes, None, list(state_of), Productions.in_order(rules - {None}))
         partial = {s: tree for s, tree in enumerate(trees) if is_partial(tree)}
+        for s, given in partial.items():
+            for *_, label in checked_spans(given or (), lengths[s], s):
+                if label is not None and label not in classes:
+                    raise DataError(
+                        f"sequence {s}: no whole tree has the label {label!r:.40}, so the grammar has no rule for it; "
+                        "leave the span's label out"
+                    )
         return layer, KnownTrees.of(values, layer, words, partial)
 
     def _start(self, usual: int, earlier: "Treebank | None") -> tuple[dict[Chain, int], set[Any]]:

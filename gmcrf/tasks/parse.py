@@ -19,7 +19,7 @@ from gmcrf.model.parsing import Parser
 from gmcrf.potentials.features import column, word
 from gmcrf.potentials.span_features import span_count, span_length, span_text
 from gmcrf.tasks.recipes import Fit, fitted, refuse_label, task_of
-from gmcrf.tasks.sources import to_tag, with_trees
+from gmcrf.tasks.sources import unless_empty, with_trees
 
 # Chosen on development data.
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.3, "min_count": 2, "tol": 1e-2}
@@ -113,18 +113,21 @@ def tag(
 ) -> None:
     """One tree on each line. A sentence that is too long gets a flat one, so that the lines stay in step."""
     task = task_of(model, "parse")
-    if (given := to_tag(source, write)) is None:
+    if (given := unless_empty(source, write)) is None:
         return
-    sentences, places, wrapper = read_tagged(given, frozenset(task["tags"]), encoding)
-    wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
-    parsable = _without_long(model, sentences, places, "its words are written under one X")
-    for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
-        some, usable = (own[begin : begin + SENTENCES_AT_ONCE] for own in (sentences, parsable))
-        trees = model.predict(usable)
-        if confidence:
-            trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
-        flat = [tree if own or not words else [(0, len(words), "X")] for words, own, tree in zip(some, usable, trees)]
-        write("".join(f"{bracketed(*pair, wrapper)}\n" for pair in zip(some, flat)).encode("utf-8", "surrogatepass"))
+    for sentences, places, wrapper in read_tagged(given, frozenset(task["tags"]), encoding):
+        wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
+        parsable = _without_long(model, sentences, places, "its words are written under one X")
+        for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
+            some, usable = (own[begin : begin + SENTENCES_AT_ONCE] for own in (sentences, parsable))
+            trees = model.predict(usable)
+            if confidence:
+                trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
+            lines = (
+                bracketed(words, tree if own or not words else [(0, len(words), "X")], wrapper) + "\n"
+                for words, own, tree in zip(some, usable, trees)
+            )
+            write("".join(lines).encode())
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:

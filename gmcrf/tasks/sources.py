@@ -1,12 +1,14 @@
-"""Files of trees, read whole. An empty one is an error to learn from or to score, and is passed on when tagged."""
+"""Files of trees. An empty one is an error to learn from or to score, and is passed on when tagged."""
 
 import io
 import os
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from gmcrf.errors import DataError
 from gmcrf.formats.files import Source, arrivals, name_of
+from gmcrf.formats.pieces import stream_of
 
 BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and spaces, in UTF-8 or UTF-16
 
@@ -28,10 +30,20 @@ def with_trees(source: Source) -> Source:
     return source
 
 
+def unless_empty(source: Source, write: Callable[[bytes], Any]) -> Source | None:
+    """The file, of which only the opening has been read; or None if it was empty, and has been written."""
+    unread, opening = arrivals(source), []
+    for piece in unread:
+        opening.append(piece)
+        if piece.lstrip(BLANK):
+            return stream_of(chain(opening, unread), name_of(source))
+    write(b"".join(opening))
+    return None
+
+
 def to_tag(source: Source, write: Callable[[bytes], Any]) -> Source | None:
-    """None if it was empty, and has been written."""
+    """The same for a file that is read whole, or a folder."""
     data, source = held(source)
-    if data is None or data.lstrip(BLANK):
+    if data is None or unless_empty(io.BytesIO(data), write):
         return source
-    write(data)
     return None

@@ -4,6 +4,7 @@ import io
 import re
 import runpy
 import sys
+from itertools import repeat
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import gmcrf
 from gmcrf.formats.brackets import parse as brackets_of
 from gmcrf.formats.constituents import parsed
+from gmcrf.formats.pieces import stream_of
 from gmcrf.tasks import parse
 from tests.model.treebanks import treebank
 
@@ -42,7 +44,7 @@ def test_train_tag_and_eval(run):
     assert run.json("train --task parse test.mrg --trainer lbfgs -o p.crf")["converged"]
 
 
-@pytest.mark.parametrize(
+FORMS = pytest.mark.parametrize(
     "text",
     [
         "(TOP (X " + " ".join(f"({tag} {word})" for tag, word in PAIRS) + "))\n",
@@ -53,11 +55,52 @@ def test_train_tag_and_eval(run):
         "".join(f"{word} {tag}\n" for tag, word in PAIRS) + "\n",
         "".join(f"{word}\tO\t{tag}\r\n" for tag, word in PAIRS) + "\r\n",
         "# text\n" + "".join(f"{n}\t{w}\t_\tX\t{t}\t_\t_\t_\t_\t_\n" for n, (t, w) in enumerate(PAIRS, 1)) + "\n",
+        " ".join(f"{word}|{tag}" for tag, word in PAIRS) + "\n",
+        "".join(f"{n} {word} {tag}\n" for n, (tag, word) in enumerate(PAIRS, 1)) + "\n",
+        "".join(f"story 0 {n} {word} {tag} *\n" for n, (tag, word) in enumerate(PAIRS)) + "\n",
     ],
-    ids=["flat", "treebank", "pairs", "slashes", "underscores", "columns", "last column", "conllu"],
+    ids=["flat", "treebank", "pairs", "/", "_", "columns", "last column", "conllu", "|", "numbered", "ontonotes"],
 )
+
+
+@FORMS
 def test_tag_reads_each_form_of_tagged_sentence(parser, text):
     assert parser("tag p.crf", "\ufeff" + text * 2).stdout == TREE * 2
+
+
+@FORMS
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_tag_writes_each_tree_before_it_reads_the_next_sentence(trained, text, size):
+    data, written = text.encode(), []
+
+    def pieces():
+        for count in range(1, 4):
+            yield from (data[at : at + size] for at in range(0, len(data), size))
+            assert b"".join(written).decode() == TREE * count
+
+    parse.tag(trained, stream_of(pieces(), "pipe"), written.append)
+    assert len(written) == 3
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_across_pieces(trained, newline):
+    for text, fault in [(TREE * 2 + "(S\n(a b c))", "line 4: 'c'"), ("it/PRP\n\nit/PRP saw", "line 3: 'saw'")]:
+        data = text.replace("\n", newline).encode()
+        with pytest.raises(gmcrf.DataError, match=f"pipe, {fault}"):
+            parse.tag(trained, stream_of((bytes([byte]) for byte in data), "pipe"), lambda _: None)
+
+
+def test_an_odd_first_sentence_waits_but_a_stream_of_foreign_tags_is_refused(trained):
+    written = []
+    with pytest.raises(gmcrf.DataError, match="such as 'PRON'"):
+        parse.tag(trained, stream_of(repeat(b"it/PRON " * 50 + b"\n"), "pipe"), written.append)
+    parse.tag(trained, stream_of(iter([b"oh/UH\n", b"it/PRP saw/VBD\n"]), "pipe"), written.append)
+    assert len(written) == 2 and b"(UH oh)" in written[0]
+
+
+def test_a_line_may_end_in_a_tagged_bracket(parser):
+    [sentence], _ = parsed(brackets_of(parser("tag p.crf", "it/PRP saw/VBD (/( the/DT )/)\n").stdout))
+    assert sentence[2:] == [("-LRB-", "-LRB-"), ("the", "DT"), ("-RRB-", "-RRB-")]
 
 
 @pytest.mark.parametrize("text", ["( DT\n1/2 NN\n) .\n", "(\tDT\n1/2\tNN\n)\t.\n", "(/DT 1/2/NN )/.\n"])
@@ -93,9 +136,20 @@ def test_bad_input(parser):
     assert "the parser needs tagged words" in parser.error("tag p.crf", "it\nsaw\n")
     assert "such as 'PRON'" in parser.error("tag p.crf", "it/PRON saw/VERB\n")
     assert "line 2: 'saw' has no tag" in parser.error("tag p.crf", "it/PRP\nit/PRP saw\n")
-    assert "line 2: unbalanced" in parser.error("tag p.crf", TREE + TREE[:-3])
+    assert "line 1: 'saw' has no tag" in parser.error("tag p.crf", "it/PRP saw ./.\n")
+    assert "the parser needs tagged words" in parser.error("tag p.crf", "it saw\nit saw the box\n")
+    for text in ("it PRP saw VBD\n", "it / PRP saw / VBD\n"):
+        assert "several tagged words are in one row" in parser.error("tag p.crf", text)
+    result = parser("tag p.crf", TREE + TREE[:-3], status=1)
+    assert result.stdout == TREE and "line 2: unbalanced" in result.stderr
     assert "no trees with phrases" in parser.error("train --task parse - -o m.crf", "(NN box)\n")
     assert "leave out --structure" in parser.error("train --task parse - --structure chain -o m.crf", TREE)
+
+
+def test_a_label_of_no_whole_tree_is_explained():
+    [sentence], [tree] = gmcrf.read_trees(io.BytesIO(TREE.encode()))
+    with pytest.raises(gmcrf.DataError, match="sequence 1: no whole tree has the label 'PP'"):
+        parse.parser().fit([sentence] * 2, [tree, {(2, 4, "PP")}])
 
 
 def test_scores_follow_evalb():
