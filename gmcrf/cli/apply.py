@@ -27,7 +27,7 @@ def tag(
     threads: int | None,
 ) -> None:
     """Write DATA, or standard input, back with predicted labels."""
-    from gmcrf.model.crf import load
+    from gmcrf.model.saving import load
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import tag_file
 
@@ -93,7 +93,7 @@ def evaluate(
 ) -> None:
     """Score a model against the gold labels of DATA."""
     from gmcrf.formats.scoring import report
-    from gmcrf.model.crf import load
+    from gmcrf.model.saving import load
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import evaluate_file
 
@@ -125,7 +125,7 @@ def evaluate(
 @options.as_json
 def inspect(model: str, top: int, encoding: str, as_json: bool) -> None:
     """Show a model's labels, templates, sizes and strongest weights."""
-    from gmcrf.model.crf import load
+    from gmcrf.model.saving import load
     from gmcrf.tasks.summary import as_text, summary
 
     found = summary(load(model, encoding=encoding), top)

@@ -14,7 +14,7 @@ from gmcrf.cli import options
 @options.encoding
 def export(model: str, output: str, format: str, encoding: str) -> None:
     """Write a plain chain as a CRFsuite file, or another tool's model as one of gmcrf's."""
-    from gmcrf.model.crf import load
+    from gmcrf.model.saving import load
 
     crf = load(model, encoding=encoding)
     if os.path.exists(output) and os.path.samefile(model, output):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gmcrf.graph.spans import ChartScopes
+from gmcrf.model.explain.shelves import LINEAR, shelves
 from gmcrf.model.network import Network
 from gmcrf.model.parts import parts_of
-from gmcrf.model.shelves import LINEAR, shelves
 from gmcrf.potentials.features import Field
 from gmcrf.potentials.tied import ONE
 

@@ -12,25 +12,23 @@ import numpy as np
 from gmcrf.errors import ConvergenceWarning, DataError
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.scopes import Runs
-from gmcrf.graph.sequences import Sequences, TokenLists
+from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.tokenizers import Text, Tokenizer
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.labels import by_layer, by_sequence
 from gmcrf.inference.posterior import Posterior, check_possible, ranked
 from gmcrf.inference.solver import Inference
-from gmcrf.model import storage
-from gmcrf.model.checking import check_description, check_sizes
 from gmcrf.model.entities import are_texts, find_spans, score_texts
 from gmcrf.model.estimator import Estimator
-from gmcrf.model.explainable import Explainable
+from gmcrf.model.explain.explainable import Explainable
 from gmcrf.model.inputs import Inputs, examples, listed, packed
 from gmcrf.model.network import Network, Weight
 from gmcrf.threads import each, thread_count
 
 if TYPE_CHECKING:
     from gmcrf.formats.layout import Layout
-    from gmcrf.model.expectations import Expect
+    from gmcrf.model.learning.expectations import Expect
     from gmcrf.training.trainers import Trainer
 
 Callback = Callable[[dict[str, Any], Callable[..., "CRF"]], Any]
@@ -143,7 +141,7 @@ class CRF(Explainable, Estimator):
         then; a true result ends training.
         An error leaves the model as it was. Ctrl-C leaves it with the best weights so far, and is raised.
         """
-        from gmcrf.model.fitting import fit
+        from gmcrf.model.learning.fitting import fit
 
         return self._learn(fit, False, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
 
@@ -163,7 +161,7 @@ class CRF(Explainable, Estimator):
 
         The penalties are on the change of the weights, so those that the data says nothing of stay as they are.
         """
-        from gmcrf.model.fitting import fit
+        from gmcrf.model.learning.fitting import fit
 
         return self._learn(fit, True, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
 
@@ -183,13 +181,13 @@ class CRF(Explainable, Estimator):
 
         Without development data, a tenth of X is held out for the search. `search_` lists the scores.
         """
-        from gmcrf.model.tuning import Search
+        from gmcrf.model.learning.tuning import Search
 
         return self._learn(Search(c1, c2), False, None, X, y, X_dev, y_dev, sample_weight, None, client)
 
     def _learn(self, method: Callable[..., Any], continues: bool, callback: Callback | None, *data: Any) -> Self:
-        from gmcrf.model.lessons import lesson_of
-        from gmcrf.model.settings import Settings
+        from gmcrf.model.learning.lessons import lesson_of
+        from gmcrf.model.learning.settings import Settings
 
         settings = Settings(**{name: getattr(self, name) for name in CRF._defaults()})
         earlier = vars(self).get("network_") if continues or self.warm_start else None
@@ -405,63 +403,10 @@ class CRF(Explainable, Estimator):
         write_atomically(path, self.to_bytes(format))
 
     def to_bytes(self, format: str = "gmcrf") -> bytes:
-        """What `save` writes, and `gmcrf.model.crf.loads` reads."""
-        if format == "crfsuite":
-            from gmcrf.model.foreign import crfsuite
+        """What `save` writes, and `gmcrf.loads` reads."""
+        from gmcrf.model.saving import dumps
 
-            return crfsuite.dumps(self)
-        if format != "gmcrf":
-            raise ValueError(f'format must be "gmcrf" or "crfsuite", not {format!r}')
-        # Without its times, the same fit on as many threads gives the same bytes.
-        history = [{key: value for key, value in entry.items() if key != "seconds"} for entry in self.history_]
-        saved = {
-            "network": self.network_,
-            "report": self.report_ | {"history": history},
-            "layout": self.layout_,
-            "tokenizer": self.tokenizer_,
-            "task": self.task_,
-            "has_templates": self.templates is not None,
-        }
-        return storage.dumps(saved)
-
-
-def load(path: str | os.PathLike[str], functions: storage.Functions | None = None, *, encoding: str = "utf-8") -> CRF:
-    """Open a saved model. `functions` gives back, by name, any functions of your own that it uses.
-
-    It may also be a model of CRFsuite, CRF++ or Wapiti, trained on files in this `encoding`.
-    """
-    return storage.read(path, lambda data: loads(data, functions, encoding))
-
-
-def loads(data: bytes, functions: storage.Functions | None = None, encoding: str = "utf-8") -> CRF:
-    """`load` for a file's bytes."""
-    if not data.startswith(b"PK"):
-        from gmcrf.model import foreign
-
-        if (imported := foreign.loads(data, encoding)) is not None:
-            return imported
-
-    def build(saved: dict[str, Any]) -> CRF:
-        network = saved["network"]
-        model = CRF(network.structure.templates if saved["has_templates"] else None, **saved["report"]["params"])
-        model.network_, model.report_, model.layout_ = network, saved["report"], saved["layout"]
-        if isinstance(trainer := saved["report"]["params"].get("trainer"), dict):
-            from gmcrf.training.trainers import trainer_named
-
-            model.trainer = trainer_named(**trainer)
-        model.inference = network.structure.inference
-        model.tokenizer_, model.task_ = saved["tokenizer"], saved["task"]
-        model.tokenizer = model.tokenizer_.function and model.tokenizer_.function.call
-        if not (network.weights < np.inf).all():
-            raise ValueError("a weight is not finite")
-        if model.layout_ is not None:
-            model.layout_.check()
-        check_sizes(network)
-        check_description(network, model.report_)
-        network.scored(TokenLists([]))  # the parts must fit together
-        return model
-
-    return storage.loads(data, functions or {}, build)
+        return dumps(self, format)
 
 
 class Answers(list[Any]):

@@ -8,11 +8,12 @@ import numpy as np
 
 from gmcrf.errors import DataError
 from gmcrf.graph.sequences import TokenLists
-from gmcrf.graph.tokenizers import Tokenizer
 from gmcrf.inference.factor_graph import hmm_logs
+from gmcrf.model.building import structure_for
 from gmcrf.model.cliques import Chain, Nodes, Start
-from gmcrf.model.compiling import compile_corpus, structure_for
 from gmcrf.model.crf import CRF
+from gmcrf.model.learning.compiling import Gold, Survey
+from gmcrf.model.saving import holding
 from gmcrf.potentials.features import Pattern, word
 
 
@@ -41,13 +42,11 @@ def from_hmm(
     model = CRF([Nodes(Pattern(("", ""), (word,))), Chain(), Start()], pairs="all")
     batch = TokenLists(X)
     structure, gold = structure_for(model.templates, batch, y, boundaries=False, scheme="plain")
-    network = compile_corpus(structure, batch, gold, np.ones(1), all_pairs=True, min_count=1, threads=1).network
+    survey = Survey(structure)
+    list(survey.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
+    network, _ = survey.network(batch, "all", min_count=1)
     names, owners, cells = network.potentials[0][0].described(())
     number = {text: i for i, text in enumerate(words)}
     emitted = emissions[cells, np.array([number[name] for name in names])[owners]]
     weights = np.concatenate([emitted, transitions.ravel(), start]).astype(np.float32)
-    model.network_ = replace(network, weights=weights).without_zeros()
-    model.tokenizer_, model.layout_, model.task_ = Tokenizer(for_corpus=True), None, None
-    model.report_ = {"objective": 0.0, "iterations": 0, "stop": "untrained", "history": [], "params": {"pairs": "all"}}
-    model.report_ |= {"weights": len(weights), "active": len(model.network_.weights), "engine": "chain", "exact": True}
-    return model
+    return holding(model, replace(network, weights=weights).without_zeros(), "untrained", len(weights))

@@ -95,7 +95,7 @@ def segmenter_for(
     inference: Inference,
     earlier: Sequence[Labels] = (),
 ) -> tuple[Structure, list[Known]]:
-    from gmcrf.model.compiling import structure_for
+    from gmcrf.model.building import structure_for
 
     templates = with_distinct_names(tuple(templates))
     own = [template for template in templates if isinstance(template.scopes, ChartScopes)]

@@ -17,7 +17,7 @@ from torch.optim.adamw import adamw
 
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
-from gmcrf.model.emitting import Corpus
+from gmcrf.model.learning.emitting import Corpus
 from gmcrf.nn.emitter import Design, EmitterWeights, Scoring, finite, seeded, torch_threads
 from gmcrf.potentials.base import Scorer
 from gmcrf.training.minibatches import Minibatches, gathered

@@ -16,8 +16,16 @@ from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.trees import Tree, Trees
 from gmcrf.inference.factor_graph import FactorGraph
 from gmcrf.model.crf import CRF
-from gmcrf.model.explainable import one_input
-from gmcrf.model.showing import BLANKS, UNMARKED, colour_numbers, is_parser, marked_tree, prediction, token_names
+from gmcrf.model.explain.explainable import one_input
+from gmcrf.model.explain.showing import (
+    BLANKS,
+    UNMARKED,
+    colour_numbers,
+    is_parser,
+    marked_tree,
+    prediction,
+    token_names,
+)
 from gmcrf.plot import layouts
 from gmcrf.plot.canvas import BLUE, GREY, INK, ORANGE, POINTS, axes, inches, literal, set_title
 from gmcrf.plot.heatmaps import window_of

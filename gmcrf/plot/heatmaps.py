@@ -15,9 +15,9 @@ from gmcrf.inference.factor_graph import FactorGraph
 from gmcrf.inference.labels import layer_number
 from gmcrf.model.cliques import Cliques
 from gmcrf.model.crf import CRF
-from gmcrf.model.explainable import one_input
-from gmcrf.model.shelves import only_template, shared_scores, states_of, templates_named
-from gmcrf.model.showing import is_parser, marked_tree, prediction, token_names
+from gmcrf.model.explain.explainable import one_input
+from gmcrf.model.explain.shelves import only_template, shared_scores, states_of, templates_named
+from gmcrf.model.explain.showing import is_parser, marked_tree, prediction, token_names
 from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, inches, literal, set_title, shortened
 
 MOST = 30  # rows or columns of labels

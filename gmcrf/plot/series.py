@@ -5,7 +5,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from gmcrf.formats.display import printable
 from gmcrf.model.crf import CRF
-from gmcrf.model.explaining import SHOWN, Explanation
+from gmcrf.model.explain.explaining import SHOWN, Explanation
 from gmcrf.plot.canvas import BLUE, GREY, ORANGE, POINTS, axes, inches, literal, set_title
 
 

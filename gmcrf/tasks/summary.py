@@ -5,7 +5,7 @@ from typing import Any
 
 from gmcrf.formats.display import printable
 from gmcrf.model.crf import CRF
-from gmcrf.model.showing import training_note
+from gmcrf.model.explain.showing import training_note
 
 
 def summary(model: CRF, top: int) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from typing import Any
 
 from gmcrf.errors import DataError
 from gmcrf.formats.files import Source, name_of
-from gmcrf.model.crf import CRF, load
-from gmcrf.model.streams import Files
+from gmcrf.model.crf import CRF
+from gmcrf.model.learning.streams import Files
+from gmcrf.model.saving import load
 from gmcrf.tasks.examples import Reading
 from gmcrf.tasks.recipes import Fit
 from gmcrf.tasks.tagging import layout_of, tagger

@@ -47,7 +47,7 @@ class Problem:
     seed: int
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
-    corpus: Any = None  # a gmcrf.model.emitting.Corpus, for a trainer that makes up its own batches
+    corpus: Any = None  # a gmcrf.model.learning.emitting.Corpus, for a trainer that makes up its own batches
 
 
 class Optimiser(Protocol):

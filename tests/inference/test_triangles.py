@@ -15,11 +15,12 @@ from gmcrf.inference.choice import engine_for
 from gmcrf.inference.engine import SparseScores
 from gmcrf.inference.solver import Inference
 from gmcrf.inference.triangles import recognise
-from gmcrf.model.compiling import compile_corpus, structure_for
+from gmcrf.model.building import structure_for
 from gmcrf.templates import word
 from gmcrf.training.objective import Likelihood
 from tests.inference.chains import Scores, assert_close, random_scores, unpadded
 from tests.inference.test_junction_tree import FORMS, Model
+from tests.training.compiled import compile_corpus
 from tests.training.graph_problems import GraphProblem, Twin, constant, in_a_row
 from tests.training.test_graphs import blurred
 

@@ -49,8 +49,8 @@ def tagger():
 @pytest.mark.parametrize("paths", [[TRAIN], [TEST, TRAIN, TEST]], ids=len)
 def test_workers_read_their_own_shards(client, paths, monkeypatch):
     wanted, check = tagger().fit(paths), checker(*gmcrf.Files(paths).read())
-    monkeypatch.setattr("gmcrf.model.streams.Files.read", None)
-    monkeypatch.setattr("gmcrf.model.cluster.read", None)
+    monkeypatch.setattr("gmcrf.model.learning.streams.Files.read", None)
+    monkeypatch.setattr("gmcrf.model.learning.cluster.read", None)
     model = tagger().fit(paths, client=client, callback=check)
     assert_same(model, wanted)
     assert model.layout_ == wanted.layout_
@@ -119,7 +119,7 @@ def test_a_lost_scheduler_is_named(client):
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("gmcrf.model.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("gmcrf.model.learning.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

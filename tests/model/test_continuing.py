@@ -6,8 +6,8 @@ import pytest
 import gmcrf
 from gmcrf import Chain, Nodes
 from gmcrf.graph.sequences import Row
-from gmcrf.model.compiling import Survey
-from gmcrf.model.fitting import Training
+from gmcrf.model.learning.compiling import Survey
+from gmcrf.model.learning.fitting import Training
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, objective, words
 from tests.training.graph_problems import NAMES, problem_named

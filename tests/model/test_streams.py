@@ -12,7 +12,7 @@ import pytest
 import gmcrf
 from gmcrf import Chain, DataError, Nodes, Skip
 from gmcrf.graph import store
-from gmcrf.model import memory, streams
+from gmcrf.model.learning import memory, streams
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, words
 

@@ -132,8 +132,8 @@ def test_a_loaded_model_goes_on_from_its_network_and_learns_a_new_label(tmp_path
 
 
 def test_a_stream_trains_as_a_list_does(monkeypatch):
-    monkeypatch.setattr("gmcrf.model.streams.LISTED_TOKENS", 5)
-    monkeypatch.setattr("gmcrf.model.streams.PIECE_TOKENS", 5)
+    monkeypatch.setattr("gmcrf.model.learning.streams.LISTED_TOKENS", 5)
+    monkeypatch.setattr("gmcrf.model.learning.streams.PIECE_TOKENS", 5)
     np.testing.assert_allclose(
         marginals(tagger().fit(iter(X), iter(Y)), X), marginals(tagger().fit(X, Y), X), atol=1e-3
     )

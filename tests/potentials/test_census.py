@@ -10,7 +10,7 @@ from gmcrf import DataError
 from gmcrf.graph.packed import Group
 from gmcrf.graph.sequences import TokenLists
 from gmcrf.inference.evidence import Known
-from gmcrf.model.compiling import structure_for
+from gmcrf.model.building import structure_for
 from gmcrf.model.storage import dumps
 from gmcrf.potentials.census import Census, gold_cells
 from gmcrf.templates import Chain, Nodes, column, equal, given

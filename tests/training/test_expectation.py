@@ -9,9 +9,9 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, DataError, Expect, Nodes, Skip
-from gmcrf.model.fitting import Training
-from gmcrf.model.lessons import lesson_of
-from gmcrf.model.settings import Settings
+from gmcrf.model.learning.fitting import Training
+from gmcrf.model.learning.lessons import lesson_of
+from gmcrf.model.learning.settings import Settings
 from gmcrf.templates import given, word
 from tests.model.corpora import dicts, words
 

@@ -10,9 +10,10 @@ import gmcrf
 from gmcrf import Edges, Inference, Nodes
 from gmcrf.graph.sequences import TokenLists
 from gmcrf.model import network
-from gmcrf.model.compiling import compile_corpus, structure_for
+from gmcrf.model.building import structure_for
 from gmcrf.templates import given
 from gmcrf.training.objective import OBJECTIVES, Likelihood
+from tests.training.compiled import compile_corpus
 from tests.training.graph_problems import NAMES, problem_named
 
 AUTO, SETTLED = Inference(), Inference("loopy", max_iter=500, tol=1e-6)

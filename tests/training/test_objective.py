@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from gmcrf.graph.sequences import TokenLists
-from gmcrf.model.compiling import compile_corpus, structure_for
+from gmcrf.model.building import structure_for
 from gmcrf.training.objective import Likelihood
+from tests.training.compiled import compile_corpus
 from tests.training.problems import Reference, random_problem
 
 EVERYTHING = {"real": True, "vectors": True, "edges": True, "boundaries": True, "weighted": True, "constrained": True}

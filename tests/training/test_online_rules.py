@@ -9,11 +9,12 @@ import pytest
 
 from gmcrf import AROW, SGD, AdaGrad, PassiveAggressive, Perceptron
 from gmcrf.graph.sequences import TokenLists
-from gmcrf.model.compiling import compile_corpus, structure_for
+from gmcrf.model.building import structure_for
 from gmcrf.training import blockwise, online
 from gmcrf.training.objective import Likelihood
 from gmcrf.training.trainers import Problem
 from tests.oracle import Enumeration
+from tests.training.compiled import compile_corpus
 from tests.training.graph_problems import NAMES, problem_named
 from tests.training.problems import Reference, random_problem
 from tests.training.test_graphs import blurred

@@ -17,8 +17,9 @@ from gmcrf.graph.sequences import TokenLists
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.posterior import allowed_states, check_possible
 from gmcrf.model import storage
-from gmcrf.model.crf import CRF, loads
+from gmcrf.model.crf import CRF
 from gmcrf.model.foreign import crfsuite
+from gmcrf.model.saving import loads
 from gmcrf.potentials.features import readable
 
 

@@ -10,11 +10,11 @@ from gmcrf._kernels.strings import Strings
 from gmcrf.errors import ModelFileError
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import TokenLists
-from gmcrf.graph.tokenizers import Tokenizer
+from gmcrf.model.building import structure_for
 from gmcrf.model.cliques import Cliques
-from gmcrf.model.compiling import structure_for
 from gmcrf.model.crf import CRF
 from gmcrf.model.network import Network
+from gmcrf.model.saving import holding
 from gmcrf.potentials.base import Potential, Shape
 from gmcrf.potentials.features import Feature, constants
 from gmcrf.potentials.shared import SharedWeights
@@ -65,12 +65,8 @@ def chain_model(tool: str, templates: list[Cliques], labels: list[str], weights:
         found.append(_potentials(template.features, shape, own._replace(values=values).where(values != 0)))
     vector = np.concatenate([np.empty(0, np.float32), *(values for own in found for _, values in own)])
     model = CRF(templates, pairs="seen" if tool == "CRFsuite" else "all")
-    model.network_ = Network(structure, [[potential for potential, _ in own] for own in found], vector)
-    model.tokenizer_, model.layout_, model.task_ = Tokenizer(for_corpus=True), None, None
-    model.report_ = {"objective": 0.0, "iterations": 0, "stop": f"imported from {tool}", "history": []}
-    model.report_ |= {"weights": size, "active": len(vector), "engine": "chain", "exact": True}
-    model.report_["params"] = {"pairs": model.pairs}
-    return model
+    network = Network(structure, [[potential for potential, _ in own] for own in found], vector)
+    return holding(model, network, f"imported from {tool}", size)
 
 
 def _potentials(features: Sequence[Feature], shape: Shape, weights: Weights) -> list[tuple[Potential, Array]]:

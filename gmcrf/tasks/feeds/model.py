@@ -23,8 +23,9 @@ from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees, WholeTrees
 from gmcrf.inference.evidence import copies
 from gmcrf.inference.posterior import check_possible
-from gmcrf.model.crf import CRF, load
+from gmcrf.model.crf import CRF
 from gmcrf.model.network import Network
+from gmcrf.model.saving import load
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features import VERSION, Features, Row
 from gmcrf.tasks.feeds.fields import Remainder

@@ -9,10 +9,10 @@ from gmcrf.graph.sequences import Row, Sequences
 from gmcrf.graph.texts import Texts
 from gmcrf.graph.trees import Trees
 from gmcrf.inference.solver import Inference
-from gmcrf.model import memory
 from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.defaults import BuiltIn
-from gmcrf.model.emitting import own_trainer
+from gmcrf.model.learning import memory
+from gmcrf.model.learning.emitting import own_trainer
 from gmcrf.model.network import Structure
 from gmcrf.potentials.features import given
 from gmcrf.training.loop import Limits

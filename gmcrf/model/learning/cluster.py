@@ -20,10 +20,10 @@ from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.pieces import Outline, Pieces, shelved
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.store import Store
-from gmcrf.model.compiling import Gold, Seen, Survey
+from gmcrf.model.learning.compiling import Gold, Seen, Survey
+from gmcrf.model.learning.shards import EngineUse, Packing, Renumbering, Shard
+from gmcrf.model.learning.streams import Files
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.shards import EngineUse, Packing, Renumbering, Shard
-from gmcrf.model.streams import Files
 from gmcrf.potentials.census import Counts
 from gmcrf.potentials.extraction import Numbering, Observed
 from gmcrf.potentials.sparse import SparseWeights

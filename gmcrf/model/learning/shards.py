@@ -10,7 +10,7 @@ from gmcrf._kernels.cpu import release_memory
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.store import Store
-from gmcrf.model.compiling import Gold, Seen, Survey, example_maker, used_up
+from gmcrf.model.learning.compiling import Gold, Seen, Survey, example_maker, used_up
 from gmcrf.model.network import Network
 from gmcrf.training.objective import Example, Likelihood, Objective
 

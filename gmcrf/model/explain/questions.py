@@ -8,7 +8,7 @@ from gmcrf.formats.confusion import NONE
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.labels import Labels
 from gmcrf.inference.span_labels import Constituents, checked_spans, row_of
-from gmcrf.model.shelves import states_of
+from gmcrf.model.explain.shelves import states_of
 
 
 class OfToken:

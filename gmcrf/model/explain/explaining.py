@@ -24,10 +24,10 @@ from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.labels import layer_number, named
 from gmcrf.inference.posterior import check_count, check_possible
 from gmcrf.inference.span_labels import Constituents
+from gmcrf.model.explain.questions import OfSpan, OfToken
+from gmcrf.model.explain.shelves import LINEAR, Shelf, blank_table, shelves, state_names
+from gmcrf.model.explain.showing import token_names
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.questions import OfSpan, OfToken
-from gmcrf.model.shelves import LINEAR, Shelf, blank_table, shelves, state_names
-from gmcrf.model.showing import token_names
 from gmcrf.potentials.base import Block, padded_cells
 from gmcrf.potentials.dense import DenseWeights
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.model.fitting import Fitted, Lesson, Training, fit
-from gmcrf.model.settings import Settings
+from gmcrf.model.learning.fitting import Fitted, Lesson, Training, fit
+from gmcrf.model.learning.settings import Settings
 from gmcrf.training.lbfgs import LBFGS
 from gmcrf.training.loop import Outcome
 

@@ -8,8 +8,8 @@ import numpy as np
 from gmcrf.formats.display import element, html_table, notebook_html, printable, signed, text_table
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.posterior import check_count
+from gmcrf.model.explain.shelves import LINEAR, cells_named, only_template, shelves, templates_named
 from gmcrf.model.network import Network, Structure, Weight
-from gmcrf.model.shelves import LINEAR, cells_named, only_template, shelves, templates_named
 
 SHOWN = 40  # labels
 

@@ -14,8 +14,8 @@ import numpy as np
 from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.strings import Strings
 from gmcrf.graph.arrays import Array, offsets_from
+from gmcrf.model.explain.shelves import Shelf, cells_named, only_template, shelves, state_names, templates_named
 from gmcrf.model.network import Network, Weight
-from gmcrf.model.shelves import Shelf, cells_named, only_template, shelves, state_names, templates_named
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.features import NUMBERED, PADDING, SEPARATOR, Categorical, Field, Given, Pattern, constants
 from gmcrf.potentials.shared import SharedWeights

@@ -11,9 +11,9 @@ from gmcrf.model.network import Network, Weight
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
-    from gmcrf.model.explaining import Explanation
-    from gmcrf.model.showing import MarkedText, MarkedTokens, MarkedTree
-    from gmcrf.model.strongest import Strongest
+    from gmcrf.model.explain.explaining import Explanation
+    from gmcrf.model.explain.showing import MarkedText, MarkedTokens, MarkedTree
+    from gmcrf.model.explain.strongest import Strongest
 
 Layer = str | tuple[str, ...] | None
 
@@ -31,7 +31,7 @@ class Explainable:
         `at` is its position or its word; in a parser, a span's (start, end).
         By default the labels are the predicted one and the runner-up.
         """
-        from gmcrf.model.explaining import explain
+        from gmcrf.model.explain.explaining import explain
 
         return explain(self.network_, one_input(self, x), at, label, instead_of, layer)
 
@@ -42,13 +42,13 @@ class Explainable:
 
         With `against`, they are the most negative.
         """
-        from gmcrf.model.strongest import strongest
+        from gmcrf.model.explain.strongest import strongest
 
         return strongest(self.network_, n, label, against, template, layer)
 
     def weight(self, feature: str, *labels: Any, template: str | None = None, layer: Layer = None) -> float:
         """One weight, or 0 if training left it out. `template` and `layer` choose among several of that name."""
-        from gmcrf.model.editing import weight_of
+        from gmcrf.model.explain.editing import weight_of
 
         return weight_of(self.network_, feature, labels, template, layer)
 
@@ -59,7 +59,7 @@ class Explainable:
 
         An error leaves the model as it was.
         """
-        from gmcrf.model.editing import edited
+        from gmcrf.model.explain.editing import edited
 
         self.network_ = edited(self.network_, changes, template, layer)
         active = len(self.network_.weights)
@@ -68,14 +68,14 @@ class Explainable:
 
     def show(self, x: Any, *, layer: str | None = None) -> "MarkedText | MarkedTokens | MarkedTree":
         """One input with its predictions and their probabilities, to print or to display in a notebook."""
-        from gmcrf.model.showing import marked_sequence, marked_text
+        from gmcrf.model.explain.showing import marked_sequence, marked_text
 
         if isinstance(x, str):
             return marked_text(cast("CRF", self), x, layer)
         return marked_sequence(self.network_, one_input(self, x))
 
     def _repr_html_(self) -> str:
-        from gmcrf.model.showing import model_html
+        from gmcrf.model.explain.showing import model_html
 
         return model_html(cast("CRF", self))
 

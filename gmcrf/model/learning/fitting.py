@@ -13,16 +13,17 @@ from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.texts import Texts
 from gmcrf.inference.solver import ENGINES
-from gmcrf.model import transfer
+from gmcrf.model.building import structure_for
 from gmcrf.model.charts import chart_builder
-from gmcrf.model.compiling import Gold, Survey, even_share, structure_for
-from gmcrf.model.emitting import Corpus
-from gmcrf.model.expectations import Expect, check_labels, layers_of, targets_for
-from gmcrf.model.memory import Budget
+from gmcrf.model.learning import transfer
+from gmcrf.model.learning.compiling import Gold, Survey, even_share
+from gmcrf.model.learning.emitting import Corpus
+from gmcrf.model.learning.expectations import Expect, check_labels, layers_of, targets_for
+from gmcrf.model.learning.memory import Budget
+from gmcrf.model.learning.settings import Settings
+from gmcrf.model.learning.shards import EngineUse, Holder, Packing, Shard
 from gmcrf.model.network import Network, Structure
 from gmcrf.model.scoring import Marker
-from gmcrf.model.settings import Settings
-from gmcrf.model.shards import EngineUse, Holder, Packing, Shard
 from gmcrf.potentials.base import Cached
 from gmcrf.threads import thread_count
 from gmcrf.training.checkpoints import Checkpoint
@@ -146,16 +147,13 @@ class Training:
         return self._fitted(settings, outcome, engines)
 
     def _fitted(self, settings: Settings, outcome: Outcome, engines: set[EngineUse], pruned: bool = True) -> Fitted:
+        names = {name for used in engines for name in used.name.split("+")}
         report = {
             "objective": outcome.history[outcome.kept]["objective"],
             "iterations": len(outcome.history) - 1,
             "weights": len(outcome.weights),
             "active": int(np.count_nonzero(outcome.weights)),
-            "engine": "+".join(
-                name
-                for name in (*ENGINES, "cky", "semi_markov")
-                if any(name in used.name.split("+") for used in engines)
-            ),
+            "engine": "+".join(name for name in (*ENGINES, "cky", "semi_markov") if name in names),
             "exact": all(used.exact for used in engines),
             "messages_converged": all(used.converged for used in engines),
             "stop": outcome.stop,

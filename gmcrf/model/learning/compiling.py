@@ -1,30 +1,23 @@
-"""From templates, inputs and labels to a network without weights, and the examples that train it."""
+"""From a structure and its corpus to a network without weights, and the examples that train it."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.recoding import Recoding
-from gmcrf.formats.schemes import LETTERS, detect, scheme_named, strays
+from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Graph, cells_of
 from gmcrf.graph.scopes import Boundary, Runs
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.spans import ChartScopes
-from gmcrf.inference.choice import DEFAULT, engine_for
+from gmcrf.inference.choice import engine_for
 from gmcrf.inference.evidence import Known
-from gmcrf.inference.labels import Labels, flat_labels, number_labels
-from gmcrf.inference.solver import Inference
-from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start, distinct
-from gmcrf.model.emitting import emitter_potentials
+from gmcrf.inference.labels import Labels
+from gmcrf.model.cliques import Cliques
+from gmcrf.model.learning.emitting import emitter_potentials
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.parts import assembled, settings_of, with_distinct_names
 from gmcrf.potentials.base import Block
 from gmcrf.potentials.census import Census, Check, Counts
 from gmcrf.potentials.constraints import Constraint
@@ -33,7 +26,6 @@ from gmcrf.potentials.tied import ComputedWeight
 from gmcrf.threads import each
 from gmcrf.training.objective import Example, example
 
-MOST_LABELS = 5000  # a chain's time and memory grow with the square of this
 MOST_CELLS = 1 << 27
 
 Keep = Callable[[Array], Array]
@@ -42,95 +34,6 @@ Keep = Callable[[Array], Array]
 class Gold(NamedTuple):
     known: list[Known]  # per layer
     weights: Array  # per sequence
-
-
-@dataclass
-class Compiled:
-    network: Network
-    examples: list[Example]
-    step_sizes: Array
-
-
-def structure_for(
-    templates: Sequence[Cliques],
-    batch: Sequences,
-    y: Iterable[Any],
-    boundaries: bool,
-    scheme: str,
-    inference: Inference = DEFAULT,
-    earlier: Sequence[Labels] = (),
-) -> tuple[Structure, list[Known]]:
-    """The structure that the templates and labels make, and the gold as its states.
-
-    A layer also has the labels of any `earlier` layer of its name, and keeps its scheme if that still fits.
-    """
-    names = list(dict.fromkeys(name for template in templates for name in template.layers))
-    coded = [
-        _layer(name, labels, batch, scheme, [layer for layer in earlier if layer.name == name])
-        for name, labels in zip(names, flat_labels(y, names, batch.offsets))
-    ]
-    layers = [layer for layer, _ in coded]
-    needed = [*(Nodes(layer=name) for name in names), *with_distinct_names(tuple(templates))]
-    for layer in layers:
-        if layer.scheme:
-            needed.append(Chain(layer=layer.name, bias=False))
-        if layer.scheme or boundaries:
-            needed += [Start(layer=layer.name, bias=boundaries), End(layer=layer.name, bias=boundaries)]
-    merged = _merged(needed, {layer.name: layer for layer in layers})
-    return Structure(layers, merged, isinstance(batch.first_token(), str), batch.documents is not None, inference), [
-        known for _, known in coded
-    ]
-
-
-def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str, earlier: list[Labels]) -> tuple[Labels, Known]:
-    numbers = {label: n for n, label in enumerate(dict.fromkeys(c for layer in earlier for c in layer.classes))}
-    known = number_labels(labels, numbers, batch.place, grow=True)
-    classes = list(numbers)
-    if not classes:
-        raise DataError(f"no token has a known {name}")
-    if len(classes) > MOST_LABELS:
-        raise DataError(
-            f"there are {len(classes):,} different labels, past the limit of {MOST_LABELS:,}; "
-            f"is the right column the label? The first are {classes[:5]}"
-        )
-    for known_scheme in (layer.scheme for layer in earlier if layer.scheme and wanted == "auto"):
-        # The first data may have shown too few letters, as IOB1 without a B passes for IO.
-        wanted = known_scheme if all(str(label)[:1] in "O" + LETTERS[known_scheme] for label in classes) else wanted
-    if wanted == "auto":
-        for stray in strays(classes, known.values):
-            raise DataError(
-                f"{batch.place(int(np.argmax(known.values == stray)))}: nearly all labels are span tags, but "
-                f"{classes[stray]!r} is not; correct it, or set the scheme to plain"
-            )
-        scheme = detect(classes, known.values, batch.sentences)
-    else:
-        scheme = None if wanted == "plain" else scheme_named(wanted)
-    if scheme is None:
-        return Labels(name, classes), known
-    recoding = Recoding.covering(classes, known.values, batch.sentences, scheme, known.mask)
-    return Labels(name, recoding.classes, scheme), Known(*recoding.encode(known.values, batch.sentences, known.mask))
-
-
-def _merged(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques]:
-    """One template for each set of cliques, with what it forbids spelt out."""
-    alike: dict[Any, list[Cliques]] = {}
-    for template in templates:
-        alike.setdefault((template.scopes, template.layers, template.symmetric), []).append(template)
-    merged = []
-    for same in alike.values():
-        features = distinct(feature for template in same for feature in template.features)
-        classes = [layers[name].classes for name in same[0].layers]
-        forbid = []
-        for rule in (rule for template in same for rule in template.forbid):
-            if callable(rule):
-                forbid += [labels for labels in product(*classes) if rule(*labels)]
-            elif all(label in own for label, own in zip(rule, classes)):
-                forbid.append(rule)
-            else:
-                message = f"{same[0].name} forbids {rule}, but the data has no such label"
-                warnings.warn(message, DataWarning, stacklevel=4)
-        merged.append(assembled(Cliques, settings_of(same[0]) | {"features": features, "forbid": tuple(forbid)}))
-    return merged
 
 
 def _forbidden(template: Cliques, layers: list[Labels]) -> Array:
@@ -271,26 +174,6 @@ def used_up(work: Callable[[Seen], Example], blocks: list[Any], threads: int) ->
         return work(seen)
 
     return each(take, range(len(blocks)), threads)
-
-
-def compile_corpus(
-    structure: Structure,
-    batch: Sequences,
-    gold: list[Known],
-    weights: Array,
-    all_pairs: bool,
-    min_count: int,
-    threads: int,
-    objective: str = "likelihood",
-    block_tokens: int | None = None,
-) -> Compiled:
-    """All the steps at once, in memory."""
-    survey = Survey(structure)
-    tokens = block_tokens or even_share(batch.size, structure.block_tokens, threads)
-    blocks = list(survey.count(batch, Gold(gold, weights), tokens, np.asarray))
-    network, step_sizes = survey.network(batch, "all" if all_pairs else "seen", min_count)
-    make = example_maker(network, objective, np.asarray)
-    return Compiled(network, used_up(lambda seen: make(survey.renumbered(seen)), blocks, threads), step_sizes)
 
 
 def even_share(size: int, most: int, threads: int) -> int:

@@ -10,11 +10,11 @@ from gmcrf.graph.functions import Function
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.tokenizers import Tokenizer
 from gmcrf.model.entities import are_texts
-from gmcrf.model.expectations import checked
-from gmcrf.model.fitting import Lesson
 from gmcrf.model.inputs import examples, listed, packed
-from gmcrf.model.settings import Settings
-from gmcrf.model.streams import Files, gathered, is_pair
+from gmcrf.model.learning.expectations import checked
+from gmcrf.model.learning.fitting import Lesson
+from gmcrf.model.learning.settings import Settings
+from gmcrf.model.learning.streams import Files, gathered, is_pair
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def lesson_of(
     with ExitStack() as stack:
         cluster = None
         if client is not None:
-            from gmcrf.model.cluster import connected
+            from gmcrf.model.learning.cluster import connected
 
             cluster = stack.enter_context(connected(client, settings.n_jobs))
         X, y = _sources(X, y, may_be_unlabelled=bool(expectations))

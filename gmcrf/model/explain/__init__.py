@@ -1,0 +1,1 @@
+"""Explaining, showing and editing a fitted model."""
