@@ -3,6 +3,8 @@ BIN = .venv/bin
 KERNELS = $(wildcard cython_ext/*) setup.py
 PACKAGE = $(shell find gmcrf -name '*.py' -o -name '*.pyi' -o -name '*.crf')
 SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
+BENCHMARKS = sweep.py chains.py stand_ins.py "trainers.py speed" many_labels.py entities.py structures.py pages.py roles.py \
+	"feeds.py speed" layer.py charts.py scale.py $(if $(GMCRF_PEER_PYTHON),loopy.py exact.py)
 ENGINE_TESTS = tests/kernels tests/inference tests/potentials tests/training tests/model tests/formats tests/graph
 
 .PHONY: demo test lint docs bench wheel check-wheel check-installs sanitize clean
@@ -24,7 +26,7 @@ lint: .venv/tools .venv/installed
 	$(BIN)/lint-imports
 
 bench: .venv/tools .venv/installed
-	$(BIN)/python benchmarks/chains.py
+	@for script in $(BENCHMARKS); do echo; echo "## $$script"; $(BIN)/python benchmarks/$$script || exit; done
 
 wheel: build/wheel
 

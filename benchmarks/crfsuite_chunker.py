@@ -1,4 +1,7 @@
-"""CRF++'s chunking features as dicts. As a program, tags a file with sklearn-crfsuite: MODEL DATA."""
+"""CRF++'s chunking features as dicts. As a program, runs sklearn-crfsuite: MODEL DATA [ITERATIONS].
+
+With ITERATIONS it trains, and otherwise it tags.
+"""
 
 import sys
 
@@ -28,7 +31,11 @@ def features(rows):
 if __name__ == "__main__":
     from sklearn_crfsuite import CRF
 
-    model = CRF(model_filename=sys.argv[1])
-    for rows in sentences(sys.argv[2]):
+    model, corpus = CRF(model_filename=sys.argv[1]), sentences(sys.argv[2])
+    if sys.argv[3:]:
+        model.set_params(max_iterations=int(sys.argv[3]))
+        model.fit(map(features, corpus), ([row[-1] for row in rows] for rows in corpus))
+        sys.exit()
+    for rows in corpus:
         labels = model.predict_single(features(rows))
         print("".join(f"{' '.join(row)} {label}\n" for row, label in zip(rows, labels)))
