@@ -86,7 +86,8 @@ class Curvature:
         coefficients[-1] = -self.gamma
         if self._slots:
             slots = np.array(self._slots)
-            upper, yy = np.triu(self._sy[np.ix_(slots, slots)]), self._yy[np.ix_(slots, slots)]
+            pairs = slots[:, None], slots
+            upper, yy = np.triu(self._sy[pairs]), self._yy[pairs]
             a = np.linalg.solve(upper, by_p[2 * slots])
             b = np.linalg.solve(upper.T, upper.diagonal() * a + self.gamma * (yy @ a - by_p[2 * slots + 1]))
             coefficients[2 * slots], coefficients[2 * slots + 1] = -b, self.gamma * a
