@@ -25,6 +25,9 @@ lint: .venv/tools .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/tools
+	$(BIN)/mkdocs build --strict
+
 bench: .venv/tools .venv/installed
 	@for script in $(BENCHMARKS); do echo; echo "## $$script"; $(BIN)/python benchmarks/$$script || exit; done
 
