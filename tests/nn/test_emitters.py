@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from gmcrf import CRF, Chain, DataError, Document, Nodes, ParentChild, Skip, Tre
 from gmcrf.nn import Adam, BiLSTM, Emitter, trained_modules  # noqa: E402
 from gmcrf.templates import WordVectors, column, given, parent, word  # noqa: E402
 from tests.model.corpora import marginals, words  # noqa: E402
+from tests.model.fixtures.make_format_1_emitters import SENTENCES, embedding  # noqa: E402
 
 nn = torch.nn
 X, Y = words(0, count=12)
@@ -104,6 +106,16 @@ def test_the_model_file_holds_plain_arrays_and_gives_the_same_answers(model, tmp
     with zipfile.ZipFile(tmp_path / "m") as archive:
         assert json.loads(archive.read("model.json"))["functions"] == []
         assert all(name.endswith((".npy", ".json")) for name in archive.namelist())
+
+
+def test_a_saved_model_keeps_its_answers():
+    stem = Path(__file__).parents[1] / "model/fixtures/format_1_emitters"
+    model = gmcrf.load(stem.with_suffix(".crf"), {"embedding": embedding})
+    expected = json.loads(stem.with_suffix(".json").read_text())
+    assert model.predict(SENTENCES) == expected["labels"]
+    for found, wanted in zip(model.predict_marginals(SENTENCES, as_arrays=True), expected["marginals"], strict=True):
+        for layer, rows in wanted.items():
+            np.testing.assert_allclose(found[layer], rows, atol=1e-5)
 
 
 def test_pretrained_words_that_training_never_saw_keep_their_vectors(tmp_path):
