@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.graph.arrays import Array, Offsets, offsets_from
-from gmcrf.graph.packed import Graph, Group
+from gmcrf.graph.packed import ChartGroup, Graph, Group
 from gmcrf.inference.choice import engine_for
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.solver import Inference
@@ -38,6 +38,8 @@ class Minibatches:
         inference: Inference,
         objective: str,
     ) -> None:
+        if isinstance(graph.groups[-1], ChartGroup):
+            raise ValueError("emitters and the trainer adam work on graphs, not on segments or a parser's charts")
         self._scorer, self._graph, self._observed, self._gold = scorer, graph, observed, gold
         self._amounts, self._inference, self._objective = amounts, inference, objective
         self._lengths = np.diff(graph.groups[0].offsets) * (amounts > 0)

@@ -45,6 +45,14 @@ def test_a_skip_chain(run):
     assert len(run("tag net.crf test.txt").stdout.split()) == len(Path("test.txt").read_text().split()) * 4 // 3
 
 
+@needs_torch
+def test_candidates_are_kept_to_and_segments_are_refused(run):
+    run(f"{QUICK} --candidates 1")
+    rows = [line.split() for line in run("tag net.crf few.txt").stdout.splitlines() if line]
+    assert {(row[0], row[-1][2:]) for row in rows} <= {(row[0], row[-2][2:]) for row in rows}
+    assert "not on segments" in run.error(f"{QUICK} --structure segments")
+
+
 def test_without_torch_it_says_what_to_install(run):
     result = without_torch(*QUICK.split())
     assert (result.returncode, result.stderr) == (1, "Error: neural models need torch: pip install 'gmcrf[torch]'\n")
