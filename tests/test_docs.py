@@ -1,7 +1,11 @@
-"""The manual's code and the examples run."""
+"""The manual's code and the examples run, and its reference is whole."""
 
+import importlib
+import os
 import re
 import runpy
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,32 +13,61 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "examples/sample"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def code_of(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def blocks_of(page):
+    """(language, text) of all Python; and in the README and the tutorials, of gmcrf's commands and what they print."""
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    if page.parent.name != "tutorials" and page != PAGES[0]:
+        return [(language, text) for language, text in blocks if language == "python"]
+    return [(language, text) for language, text in blocks if language != "sh" or re.search(r"(^|\| )gmcrf ", text, re.M)]
+
+
+def output_of(commands):
+    script = f'gmcrf() {{ "$PYTHON" -m gmcrf "$@"; }}\n{commands}'
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "Warning" not in done.stderr, commands + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=name_of)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("train.txt").write_text("He PRP B-NP\n")
-    Path("train.conllu").write_text("1\tHe\the\tPRON\tPRP\t_\t0\troot\t_\t_\n")
-    names = {}
-    for code in code_of(page):
-        exec(code, names)
+    monkeypatch.chdir(shutil.copytree(SAMPLE, tmp_path / "sample"))
+    names, printed = {}, ""
+    for language, text in blocks_of(page):
+        if language == "python":
+            exec(text, names)
+        elif language == "sh":
+            printed = output_of(text)
+        elif language == "text":
+            assert " ".join(printed.split()).startswith(" ".join(text.split()))
     assert "gmcrf" in names
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("part", ["", ".nn", ".templates", ".plot", ".tasks.feeds", ".tasks.roles"])
+def test_the_reference_has_every_public_name(part):
+    pages = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.parent.name == "reference")
+    listed = set(re.findall(r"^::: (\S+)", pages, re.MULTILINE))
+    if not part:  # the clique templates stand once, on the page of gmcrf.templates
+        listed |= {name.replace(".templates.", ".") for name in listed} | {"gmcrf.templates"}
+    assert {f"gmcrf{part}.{name}" for name in importlib.import_module(f"gmcrf{part}").__all__} <= listed
 
 
 @pytest.mark.parametrize("example", ["pos", "chunking", "ner"])

@@ -1,0 +1,94 @@
+site_name: gmcrf
+site_dir: build/site
+use_directory_urls: false # so that the site also opens from disk
+exclude_docs: |
+  hooks.py
+hooks: [docs/hooks.py]
+extra_css: [style.css]
+
+theme:
+  name: readthedocs
+  highlightjs: false # it would come from another site
+  navigation_depth: 3
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true, pygments_style: friendly }
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            allow_inspection: false # the sources are enough, so the manual builds without the kernels or torch
+            docstring_section_style: list
+            docstring_options: { warn_missing_types: false }
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            line_length: 88
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_attribute_values: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/tagging.md
+      - tutorials/trees.md
+      - tutorials/feeds.md
+      - tutorials/neural.md
+      - tutorials/graphs.md
+  - Commands and data:
+      - commands.md
+      - files.md
+      - annotations.md
+      - text.md
+      - coming-from.md
+  - Models:
+      - models.md
+      - features.md
+      - custom.md
+      - trees.md
+      - charts.md
+      - many-labels.md
+      - bilstm.md
+      - neural.md
+      - factor-graphs.md
+      - explaining.md
+  - Training:
+      - trainers.md
+      - learning.md
+      - big-corpora.md
+  - Tasks on trees:
+      - functions.md
+      - roles.md
+      - feeds.md
+      - edits.md
+  - Reference:
+      - reference/gmcrf.md
+      - reference/templates.md
+      - reference/results.md
+      - reference/tasks.md
+      - reference/nn.md
+      - reference/plot.md
+      - reference/compat.md
+  - About:
+      - performance.md
+      - limits.md
+      - model-file.md
+      - architecture.md
+      - examples.md
