@@ -30,7 +30,7 @@ plugins:
             allow_inspection: false # the sources are enough, so the manual builds without the kernels or torch
             docstring_section_style: list
             docstring_options: { warn_missing_types: false }
-            filters: ["!^_"]
+            filters: ["!^_", "!^(snapshot|chains)$"]
             heading_level: 3
             inherited_members: true
             line_length: 88
@@ -38,41 +38,43 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
-            show_if_no_docstring: true
             show_attribute_values: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
 
 nav:
-  - index.md
+  - Start: index.md
   - Tutorials:
       - tutorials/tagging.md
       - tutorials/trees.md
       - tutorials/feeds.md
       - tutorials/neural.md
       - tutorials/graphs.md
+  - Switching:
+      - coming-from.md
   - Commands and data:
       - commands.md
       - files.md
       - annotations.md
       - text.md
-      - coming-from.md
   - Models:
       - models.md
       - features.md
+      - many-labels.md
+      - explaining.md
+  - Structures:
       - custom.md
       - trees.md
       - charts.md
-      - many-labels.md
-      - bilstm.md
-      - neural.md
       - factor-graphs.md
-      - explaining.md
   - Training:
       - trainers.md
       - learning.md
       - big-corpora.md
+  - Torch:
+      - bilstm.md
+      - neural.md
   - Tasks on trees:
       - functions.md
       - roles.md
@@ -86,7 +88,7 @@ nav:
       - reference/nn.md
       - reference/plot.md
       - reference/compat.md
-  - About:
+  - The project:
       - performance.md
       - limits.md
       - model-file.md

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.nn.conftest import one_thread  # noqa: F401
+
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "examples/sample"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -25,12 +27,14 @@ def blocks_of(page):
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
     if page.parent.name != "tutorials" and page != PAGES[0]:
         return [(language, text) for language, text in blocks if language == "python"]
-    return [(language, text) for language, text in blocks if language != "sh" or re.search(r"(^|\| )gmcrf ", text, re.M)]
+    return [
+        (language, text) for language, text in blocks if language != "sh" or re.search(r"(^|\| )gmcrf ", text, re.M)
+    ]
 
 
 def output_of(commands):
     script = f'gmcrf() {{ "$PYTHON" -m gmcrf "$@"; }}\n{commands}'
-    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(ROOT), "OMP_WAIT_POLICY": "passive"}
     done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0 and "Warning" not in done.stderr, commands + done.stderr
     return done.stdout
