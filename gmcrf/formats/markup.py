@@ -33,9 +33,10 @@ _XHTML = "http://www.w3.org/1999/xhtml"
 class Page:
     """One document, as bytes or text. Its nodes are in document order; blank texts and comments are not nodes.
 
-    tree    Has the columns "name" (`td`, `@href` or `#text`), "word" (a text or value), "class" and "id". Its `objects`
-            are lxml elements, and (element, ATTRIBUTE or TEXT, number) for the other nodes.
-    root    The lxml tree that features see. It lacks the `label` and `hidden` attributes, and default namespaces.
+    Attributes:
+        tree: Has the columns "name" (`td`, `@href` or `#text`), "word" (a text or value), "class" and "id". Its
+            `objects` are lxml elements, and (element, ATTRIBUTE or TEXT, number) for the other nodes.
+        root: The lxml tree that features see. It lacks the `label` and `hidden` attributes, and default namespaces.
     """
 
     def __init__(

@@ -37,6 +37,8 @@ class Item:
 
 @dataclass
 class Feed:
+    """A channel and its items."""
+
     title: str
     link: str
     description: str = ""

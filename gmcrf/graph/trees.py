@@ -18,12 +18,13 @@ STEPS = ("left", "right", "first_child", "last_child", "parent", "head", "focus"
 class Tree(Sequence[dict[str, Any]]):
     """A sequence of nodes, each a dict of its columns. Labels and predictions follow the same order.
 
-    parents  Each node's parent, and -1 or None for the root. Siblings are ordered by their numbers.
-    columns  For each name, a value per node, which may be None. `word` reads the column "word".
-    heads    Each node's head word, as a node. By default a node is its own.
-    focus    The node that paths lead to, such as a predicate. By default it is the root.
-    kept     A mask of the nodes that get labels, if not all do. Features still see the whole tree.
-    objects  What each node was read from, such as the lxml nodes that XPath features need.
+    Args:
+        parents: Each node's parent, and -1 or None for the root. Siblings are ordered by their numbers.
+        columns: For each name, a value per node, which may be None. `word` reads the column "word".
+        heads: Each node's head word, as a node. By default a node is its own.
+        focus: The node that paths lead to, such as a predicate. By default it is the root.
+        kept: A mask of the nodes that get labels, if not all do. Features still see the whole tree.
+        objects: What each node was read from, such as the lxml nodes that XPath features need.
     """
 
     def __init__(

@@ -60,10 +60,12 @@ class FactorGraph:
 
     @property
     def n_variables(self) -> int:
+        """How many variables there are."""
         return self._variables.count
 
     @property
     def n_factors(self) -> int:
+        """How many factors there are."""
         return self._blocks[-1].first + len(self._blocks[-1].scopes) if self._blocks else 0
 
     @property

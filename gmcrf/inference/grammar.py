@@ -58,11 +58,12 @@ class Productions:
 class Grammar:
     """A weighted grammar. Scores are logarithms, and add up over a tree's rules.
 
-    rules         {(parent, left, right): score, (parent, child): score}, or just the rules, which then score 0.
-    root          The symbol, or a list of the symbols, that may stand at the top.
-    preterminals  The symbols that stand right above a word.
-    most_unary    How many unary rules may apply in a row. It is needed only if they form a cycle.
-    symbols       The order of the last axis of span scores. By default it is that of first appearance.
+    Args:
+        rules: {(parent, left, right): score, (parent, child): score}, or just the rules, which then score 0.
+        root: The symbol, or a list of the symbols, that may stand at the top.
+        preterminals: The symbols that stand right above a word.
+        most_unary: How many unary rules may apply in a row. It is needed only if they form a cycle.
+        symbols: The order of the last axis of span scores. By default it is that of first appearance.
     """
 
     def __init__(

@@ -47,6 +47,12 @@ class Posterior:
     """The distribution over one input's labellings. Each answer is computed when it is first asked for.
 
     With several layers, labellings and marginals are dicts keyed by layer.
+
+    Attributes:
+        log_partition: log Z, over the labellings that are allowed.
+        classes: The labels, in the order of the marginals' last axis.
+        engine: The name of what ran.
+        exact: Whether that is an exact engine. If not, `iterations`, `residual` and `converged` say how it ended.
     """
 
     def __init__(self, engine: Engine, tables: Tables, layers: list[Labels]) -> None:
@@ -124,6 +130,7 @@ class Posterior:
         return min(0.0, float(self._engine.log_partition(tables)[0]) - self.log_partition)
 
     def probability(self, labels: Any) -> float:
+        """The exponential of `log_probability`."""
         return math.exp(self.log_probability(labels))
 
     def span_probability(self, start: int, labels: Iterable[Any], layer: str | None = None) -> float:

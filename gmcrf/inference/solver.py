@@ -23,13 +23,15 @@ class Progress(NamedTuple):
 class Inference:
     """How to infer.
 
-    engine    "auto" takes, for each connected part, the cheapest exact engine that fits, and otherwise "loopy".
-    memory    The bytes that a junction tree may take.
-    work      The junction-tree cells per variable above which "auto" prefers "loopy"; None is no limit.
-    max_iter, tol, damping, schedule
-              For "loopy": it stops once no log message moves by more than `tol`, and keeps the share `damping`
-              of each old message. For "gibbs", `max_iter` counts sweeps. None is the engine's own default.
-    seed      For "gibbs".
+    Args:
+        engine: "auto" takes, for each connected part, the cheapest exact engine that fits, and otherwise "loopy".
+        memory: The bytes that a junction tree may take.
+        work: The junction-tree cells per variable above which "auto" prefers "loopy"; None is no limit.
+        max_iter: Iterations of "loopy", or sweeps of "gibbs". Here and below, None is the engine's own default.
+        tol: "loopy" stops once no log message moves by more.
+        damping: The share of each old message that "loopy" keeps.
+        schedule: The order of its messages: "sweep", "parallel" or "residual".
+        seed: For "gibbs".
     """
 
     engine: str = "auto"

@@ -16,6 +16,7 @@ from gmcrf.potentials.tree_features import first_child, left, parent, right
 from gmcrf.potentials.vectors import WordVectors
 
 spacing = Field(Spacing())
+"""What stands before the token in raw text: none, space, line or paragraph."""
 
 
 @dataclass(frozen=True)

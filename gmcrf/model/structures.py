@@ -17,6 +17,7 @@ from gmcrf.potentials.features import Field, flattened, positive, word
 from gmcrf.potentials.transforms import Capitalised
 
 capitalised = word.then(Capitalised())
+"""The word in lower case if it begins with a capital, and otherwise no feature."""
 
 
 @dataclass(frozen=True)

@@ -33,12 +33,13 @@ MOST_THREADS = 8  # a step is too small to share among more
 class Adam:
     """An iteration is an epoch. `c1` and `c2` apply to the templates' weights, and not to the networks'.
 
-    rate          The learning rate, which epoch e, from 0, divides by 1 + decay * e.
-    weight_decay  Each step shrinks the networks' weights by this times the rate.
-    batch_tokens  About so many tokens make a step.
-    clip          The largest norm of the gradient of the loss per token.
-    average       Whether the model is a running average of the weights, in which late ones count most.
-    bfloat16      Whether networks multiply in it while training. None: a BiLSTM does, where that is quick.
+    Args:
+        rate: The learning rate, which epoch e, from 0, divides by 1 + decay * e.
+        weight_decay: Each step shrinks the networks' weights by this times the rate.
+        batch_tokens: About so many tokens make a step.
+        clip: The largest norm of the gradient of the loss per token.
+        average: Whether the model is a running average of the weights, in which late ones count most.
+        bfloat16: Whether networks multiply in it while training. None: a BiLSTM does, where that is quick.
     """
 
     rate: float = 3e-3

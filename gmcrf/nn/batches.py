@@ -13,8 +13,10 @@ from gmcrf.graph.arrays import Array
 from gmcrf.inference.evidence import Known
 from gmcrf.nn.engines import array_of
 
-SKIP: int = padding.SKIP  # as a label: there is no token here
-UNKNOWN: int = padding.UNKNOWN  # as a label: this token may have any
+SKIP: int = padding.SKIP
+"""As a label: there is no token here."""
+UNKNOWN: int = padding.UNKNOWN
+"""As a label: this token may have any."""
 
 
 class LabelError(DataError, IndexError):

@@ -23,13 +23,14 @@ FILTER_BIAS = -0.7  # starts a filter's largest response in a word near 0
 class BiLSTM(Encoder):
     """Among the features of Nodes: scores each token's labels from its whole sentence.
 
-    word        The field that holds the word.
-    vectors     Pretrained WordVectors, or their path. They stay as they are, beside the learnt embeddings.
-    columns     Further inputs: fields and conjunctions, which are embedded, and numbers, vectors or `given`.
-    embedding   The length of a learnt word embedding; 0 for none.
-    characters  Filters over the word's characters; 0 for none.
-    hidden      Units in each direction of each of the `layers`.
-    dropout     Of single numbers. `input_dropout` is of a token's whole vector, embedding or spelling.
+    Args:
+        word: The field that holds the word.
+        vectors: Pretrained WordVectors, or their path. They stay as they are, beside the learnt embeddings.
+        columns: Further inputs: fields and conjunctions, which are embedded, and numbers, vectors or `given`.
+        embedding: The length of a learnt word embedding; 0 for none.
+        characters: Filters over the word's characters; 0 for none.
+        hidden: Units in each direction of each of the `layers`.
+        dropout: Of single numbers. `input_dropout` is of a token's whole vector, embedding or spelling.
     """
 
     word: Field = features.word

@@ -37,12 +37,13 @@ class Span(NamedTuple):
 class ChainCRF(Layer):
     """A linear-chain CRF over an encoder's scores, which are (batch, length, labels).
 
-    labels   A count, a list of names, or a dict of names by number.
-    scheme   A span scheme such as "BIO" or "IOBES". Ill-formed paths then have no probability, in training too.
-    forbid   More (previous, current) pairs of labels that never occur. None stands for the start or the end.
-    backend  "auto" takes the Cython engine on the CPU and torch's operations elsewhere; "torch" always the latter.
-
     A mask is true at the positions that hold a token. The chain links those, whatever lies between them.
+
+    Args:
+        labels: A count, a list of names, or a dict of names by number.
+        scheme: A span scheme such as "BIO" or "IOBES". Ill-formed paths then have no probability, in training too.
+        forbid: More (previous, current) pairs of labels that never occur. None stands for the start or the end.
+        backend: "auto" takes the Cython engine on the CPU and torch's operations elsewhere; "torch" always the latter.
     """
 
     def __init__(

@@ -69,13 +69,14 @@ class Encoder(Emitting):
 class Emitter(Encoder):
     """Among the features of Nodes: scores each token's labels with a torch module of your own.
 
-    module    Maps one padded tensor per input to (batch, length, any width). It is also given `lengths` and `mask`
-              if it has parameters of those names. Training works on a copy. In its place may stand a function from
-              the inputs' sizes to a new module.
-    inputs    Fields and their conjunctions come as ids, with 0 for padding and 1 for unknown values. Numbers, word
-              vectors and `given`, the tokens' own vectors, come as floats. None gives lists of the tokens themselves.
-    most_ids  Keeps ids below this, by making the rarest values unknown.
-    name      Under which `gmcrf.load` wants the module back.
+    Args:
+        module: Maps one padded tensor per input to (batch, length, any width). It is also given `lengths` and `mask` if
+            it has parameters of those names. Training works on a copy. In its place may stand a function from the
+            inputs' sizes to a new module.
+        inputs: Fields and their conjunctions come as ids, with 0 for padding and 1 for unknown values. Numbers, word
+            vectors and `given`, the tokens' own vectors, come as floats. None gives lists of the tokens themselves.
+        most_ids: Keeps ids below this, by making the rarest values unknown.
+        name: Under which `gmcrf.load` wants the module back.
     """
 
     module: Function

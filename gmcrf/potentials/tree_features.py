@@ -56,6 +56,7 @@ def _step(step: str, field: Field) -> Field:
 
 
 def parent(field: Field) -> Field:
+    """At the parent."""
     return _step("parent", field)
 
 
@@ -70,10 +71,12 @@ def right(field: Field) -> Field:
 
 
 def first_child(field: Field) -> Field:
+    """At the first child."""
     return _step("first_child", field)
 
 
 def last_child(field: Field) -> Field:
+    """At the last child."""
     return _step("last_child", field)
 
 
@@ -106,7 +109,12 @@ class Measure:
 
 
 _COUNTS = [str(count) for count in range(LARGEST_COUNT + 1)]
-depth, child_count, position = (Field(Measure(name)) for name in ("depth", "child_count", "position"))
+depth = Field(Measure("depth"))
+"""The number of the node's ancestors, up to 20."""
+child_count = Field(Measure("child_count"))
+"""The number of its children, up to 20."""
+position = Field(Measure("position"))
+"""The number of siblings before it, up to 20."""
 
 
 @dataclass(frozen=True)
@@ -200,12 +208,15 @@ def _with_ancestors(parents: Array, levels: int) -> tuple[Array, Array]:
 
 
 def children(field: Field) -> Each:
+    """A feature for each child."""
     return Each(_plain("children", field), 0)
 
 
 def ancestors(field: Field, nearest: int = 8) -> Each:
+    """A feature for each of the `nearest` ancestors."""
     return Each(_plain("ancestors", field), positive(nearest))
 
 
 def descendants(field: Field, levels: int = 8) -> Each:
+    """A feature for each node up to `levels` below."""
     return Each(_plain("descendants", field), -positive(levels))

@@ -34,6 +34,7 @@ class Part:
     children: list["Part"] = field(default_factory=list)
 
     def all(self, name: str) -> Iterator["Part"]:
+        """The children of this name."""
         return (child for child in self.children if child.name == name)
 
 

@@ -96,6 +96,7 @@ def train(
     fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
+    """A parser of the trees in a file of brackets. `params` are those of `gmcrf.CRF`."""
     refuse_label(label, "a parser predicts the brackets and their labels")
     if structure is not None:
         raise DataError("a parser predicts the structure; leave out --structure")
@@ -131,6 +132,7 @@ def tag(
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
+    """The `scores` of the model's trees against a file of brackets."""
     task_of(model, "parse")
     brackets = read_brackets(with_trees(source), encoding)
     sentences, gold = _with_gold(brackets, source)

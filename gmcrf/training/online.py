@@ -85,10 +85,11 @@ class Online:
 class SGD(Online):
     """Stochastic gradient descent on the same objective as L-BFGS, with `c1` and `c2`.
 
-    rate      The first epoch's learning rate. None tries some on `calibration_samples` sequences: from
-              `calibration_rate`, by factors of `calibration_factor`, at most `calibration_candidates` factors away
-              and `calibration_trials` in all.
-    period    Training ends when this many epochs lower the objective by less than the fraction `tol`.
+    Args:
+        rate: The first epoch's learning rate. None tries some on `calibration_samples` sequences: from
+            `calibration_rate`, by factors of `calibration_factor`, at most `calibration_candidates` factors away and
+            `calibration_trials` in all.
+        period: Training ends when this many epochs lower the objective by less than the fraction `tol`.
     """
 
     rate: float | None = None
@@ -148,10 +149,11 @@ class MistakeDriven(Online):
 class Perceptron(MistakeDriven):
     """The structured perceptron (Collins 2002). A sequence's loss is its fraction of wrong labels.
 
-    averaging  Keep the mean of the weights over all steps.
-    calibrate  Multiply the final weights by the factor that best fits the likelihood with `c1` and `c2`. The best
-               labelling stays the same, and probabilities become usable.
-    epsilon    Training ends when an epoch's mean loss per sequence is below this.
+    Args:
+        averaging: Keep the mean of the weights over all steps.
+        calibrate: Multiply the final weights by the factor that best fits the likelihood with `c1` and `c2`. The best
+            labelling stays the same, and probabilities become usable.
+        epsilon: Training ends when an epoch's mean loss per sequence is below this.
     """
 
     def terms(self) -> tuple[str, float, float]:
@@ -166,9 +168,11 @@ class Perceptron(MistakeDriven):
 class PassiveAggressive(MistakeDriven):
     """The least change that puts the gold ahead of a wrong labelling by a margin (Crammer et al. 2006).
 
-    variant          0 has no slack; 1 limits each step to `c`; 2 charges `c` times the squared slack.
-    error_sensitive  The margin is the root of the number of wrong labels, and otherwise 1.
-    averaging, calibrate, epsilon  As for `Perceptron`.
+    `averaging`, `calibrate` and `epsilon` are as for `Perceptron`.
+
+    Args:
+        variant: 0 has no slack; 1 limits each step to `c`; 2 charges `c` times the squared slack.
+        error_sensitive: The margin is the root of the number of wrong labels, and otherwise 1.
     """
 
     variant: int = 1
@@ -192,9 +196,11 @@ class PassiveAggressive(MistakeDriven):
 class AROW(MistakeDriven):
     """Adaptive regularisation of weights (Crammer, Kulesza and Dredze 2009), with a diagonal covariance.
 
-    variance  How unsure each weight starts. It shrinks as the weight is corrected.
-    gamma     Larger values make smaller steps.
-    averaging, calibrate, epsilon  As for `Perceptron`.
+    `averaging`, `calibrate` and `epsilon` are as for `Perceptron`.
+
+    Args:
+        variance: How unsure each weight starts. It shrinks as the weight is corrected.
+        gamma: Larger values make smaller steps.
     """
 
     variance: float = 1.0

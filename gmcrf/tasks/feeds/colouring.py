@@ -34,6 +34,7 @@ li { margin-bottom: 10px } li p { margin: 0 } .weak { opacity: .55 }
 
 
 def report(extraction: Extraction, threshold: float = THRESHOLD) -> str:
+    """An HTML view of the page's text, coloured by label and confidence, beside the items."""
     feed = extraction.feed(threshold)
     key = " ".join(_span(label, label, 1.0) for label in (ITEM, TITLE, LINK, DESCRIPTION, DATE))
     weak = [item for item in extraction.items if item.confidence < threshold]

@@ -15,6 +15,7 @@ from gmcrf.tasks.feeds.survey import Survey
 
 PAGES, FEEDS = (".html", ".htm", ".xhtml"), (".xml", ".rss", ".atom")
 SUFFIXES = PAGES + FEEDS
+"""Of the files that are read as pages and feeds."""
 
 # Folders, or pages beside their feeds; or (page, feed) as `Outline` and `read_feed` take them, or with a `Feed`.
 Examples: TypeAlias = FilePath | Iterable[FilePath | tuple[Any, Any]]

@@ -25,6 +25,8 @@ class Argument(NamedTuple):
 
 
 class Predicate(NamedTuple):
+    """The word at this position of a sentence, counted from 0, with its arguments."""
+
     position: int
     word: str
     arguments: list[Argument]
