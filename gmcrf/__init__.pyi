@@ -37,12 +37,12 @@ from .model.cliques import End as End
 from .model.cliques import Nodes as Nodes
 from .model.cliques import Start as Start
 from .model.crf import CRF as CRF
+from .model.entities import Span as Span
+from .model.hmm import from_hmm as from_hmm
+from .model.learning.expectations import Expect as Expect
+from .model.learning.streams import Files as Files
 from .model.saving import load as load
 from .model.saving import loads as loads
-from .model.entities import Span as Span
-from .model.learning.expectations import Expect as Expect
-from .model.hmm import from_hmm as from_hmm
-from .model.learning.streams import Files as Files
 from .model.structures import Between as Between
 from .model.structures import Edges as Edges
 from .model.structures import ParentChild as ParentChild

@@ -69,6 +69,7 @@ class GraphPosterior:
     """The distribution over a factor graph's labellings. Each answer is computed when it is first asked for.
 
     A labelling is an array of states, by variable id; with `names=True` it is a dict, in the user's names.
+    `engine` names what runs, and `exact` says whether its answers are exact.
     """
 
     def __init__(self, packed: PackedFactors, engine: Engine, evidence: dict[int, set[int]]) -> None:
@@ -201,6 +202,7 @@ class GraphPosterior:
         return min(0.0, float(self._engine.fresh().log_partition(tables)[0]) - self._summed[1])
 
     def probability(self, labelling: Any) -> float:
+        """The exponential of `log_probability`."""
         return math.exp(self.log_probability(labelling))
 
     def _latest(self) -> Progress:
@@ -212,14 +214,17 @@ class GraphPosterior:
 
     @property
     def iterations(self) -> int:
+        """Of the latest sum or max pass; 0 for an exact engine."""
         return self._latest().iterations
 
     @property
     def residual(self) -> float:
+        """What that pass last compared with `tol`."""
         return self._latest().residual
 
     @property
     def converged(self) -> bool:
+        """Whether that pass ended within `tol`."""
         return self._latest().converged
 
     def __repr__(self) -> str:

@@ -42,31 +42,33 @@ _FAILURES = {
 class CRF(Explainable, Estimator):
     """A conditional random field. `fit` minimises the negative log-likelihood + c1 Σ|w| + c2 Σw².
 
-    templates   Clique templates. Without any, the model is a chain: over the tokens' own features if they
-                are dicts, lists or vectors, as in CRFsuite, and over built-in features if they are words.
-    pairs       "seen" gives weights to the (feature, label) pairs of the training data, "all" to every pair.
-                "all-states" and "all-transitions" do that for nodes or for the other cliques alone, and an
-                integer keeps the pairs that are seen so often.
-    min_count   Features that occur less often are dropped.
-    boundaries  Whether to add weights for the first and the last label.
-    scheme      "auto" recognises a span scheme such as IOB2 in the labels, or name one. The model then tells
-                a span's first, inner and last tokens apart, and never predicts an ill-formed span. "plain"
-                takes labels as they are. None is "auto" for raw texts, or words without templates.
-    tokenizer   For raw texts: a function from a text to its tokens, in place of the built-in one.
-    objective   "likelihood" is exact where the graph allows, and otherwise Bethe's estimate. "piecewise" and
-                "pseudolikelihood" are cheaper.
-    inference   A `gmcrf.Inference`, or an engine's name, for graphs that are not chains.
-    trainer     A trainer's name, or its settings. None is "lbfgs", unless a potential has a trainer of its own.
-    max_iter    None is the trainer's limit: 1000 iterations for L-BFGS.
-    tol         Training ends when ten iterations lower the objective by less than this fraction.
-    patience    With development data: stop after this many iterations without a better score, and keep
-                the best weights.
-    warm_start  Whether `fit` starts from the weights that the model has. That saves time, and ends at the same optimum.
-    checkpoint  A file that training keeps its state in, and resumes from if it is there.
-    memory      The most that training may take, in bytes or as "4GB". None is all that the machine has.
-    random_state  Seeds the trainers that shuffle or draw weights. None draws a seed.
-    n_jobs      Threads. None is every core that the process may use.
-    verbose     Whether to show progress on standard error.
+    Args:
+        templates: Clique templates. Without any, the model is a chain: over the tokens' own features if they are dicts,
+            lists or vectors, as in CRFsuite, and over built-in features if they are words.
+        pairs: "seen" gives weights to the (feature, label) pairs of the training data, "all" to every pair.
+            "all-states" and "all-transitions" do that for nodes or for the other cliques alone, and an integer keeps
+            the pairs that are seen so often.
+        min_count: Features that occur less often are dropped.
+        boundaries: Whether to add weights for the first and the last label.
+        scheme: "auto" recognises a span scheme such as IOB2 in the labels, or name one. The model then tells a span's
+            first, inner and last tokens apart, and never predicts an ill-formed span. "plain" takes labels as they are.
+            None is "auto" for raw texts, or words without templates.
+        tokenizer: For raw texts: a function from a text to its tokens, in place of the built-in one.
+        objective: "likelihood" is exact where the graph allows, and otherwise Bethe's estimate. "piecewise" and
+            "pseudolikelihood" are cheaper.
+        inference: A `gmcrf.Inference`, or an engine's name, for graphs that are not chains.
+        trainer: A trainer's name, or its settings. None is "lbfgs", unless a potential has a trainer of its own.
+        max_iter: None is the trainer's limit: 1000 iterations for L-BFGS.
+        tol: Training ends when ten iterations lower the objective by less than this fraction.
+        patience: With development data: stop after this many iterations without a better score, and keep the best
+            weights.
+        warm_start: Whether `fit` starts from the weights that the model has. That saves time, and ends at the same
+            optimum.
+        checkpoint: A file that training keeps its state in, and resumes from if it is there.
+        memory: The most that training may take, in bytes or as "4GB". None is all that the machine has.
+        random_state: Seeds the trainers that shuffle or draw weights. None draws a seed.
+        n_jobs: Threads. None is every core that the process may use.
+        verbose: Whether to show progress on standard error.
     """
 
     def __init__(
@@ -115,7 +117,8 @@ class CRF(Explainable, Estimator):
         self.verbose = verbose
 
     network_: Network
-    report_: dict[str, Any]  # objective, iterations, weights, active, engine, stop, kept, history, params
+    report_: dict[str, Any]
+    """How training went: objective, iterations, weights, active, engine, stop, kept, history, params."""
     tokenizer_: Tokenizer
     task_: dict[str, Any] | None  # what a task on trees needs to tag files: its `name`, and its own settings
     layout_: "Layout | None"  # the columns of the training file, if there was one
@@ -361,14 +364,17 @@ class CRF(Explainable, Estimator):
 
     @property
     def objective_(self) -> float:
+        """The objective of the weights that training kept."""
         return self.report_["objective"]
 
     @property
     def n_iter_(self) -> int:
+        """How many iterations or epochs training ran."""
         return self.report_["iterations"]
 
     @property
     def converged_(self) -> bool:
+        """Whether training ended by its rule of convergence."""
         return self.report_["stop"] == "converged"
 
     def weights(self) -> list[Weight]:

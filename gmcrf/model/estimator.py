@@ -17,9 +17,11 @@ class Estimator:
         return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's parameters, by name."""
         return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
+        """Change parameters of the constructor."""
         known = self._defaults()
         for name in params.keys() - known:
             raise ValueError(f"{type(self).__name__} has no parameter {name!r}; it has {', '.join(known)}")

@@ -36,6 +36,8 @@ BLOCK_TOKENS = (256, 8192)  # at least enough to dwarf Python's share of the wor
 
 
 class Weight(NamedTuple):
+    """What one feature of a template adds to the score of these labels, which are of these layers."""
+
     template: str
     feature: str
     labels: tuple[Any, ...]

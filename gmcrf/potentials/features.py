@@ -90,12 +90,15 @@ class Field(Categorical):
         return replace(self, transforms=(*self.transforms, transform))
 
     def lower(self) -> Self:
+        """In lower case."""
         return self.then(Lower())
 
     def prefix(self, length: int) -> Self:
+        """Its first `length` characters."""
         return self.then(Affix(positive(length)))
 
     def suffix(self, length: int) -> Self:
+        """Its last `length` characters."""
         return self.then(Affix(-positive(length)))
 
     def shape(self, longest: int = 1) -> Self:
@@ -293,6 +296,10 @@ def column(key: int | str) -> Field:
 
 
 word = column(0)
+"""The token if it is a string, and otherwise its first column."""
 bias = Pattern(("bias",))
+"""A constant."""
 given = Given()
+"""The token itself, read as a feature dict, a list or a vector."""
 edge_attributes = Given(of_edges=True)
+"""In `Edges`: the edge's attributes, read as a feature dict."""

@@ -129,6 +129,7 @@ def train(
     fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
+    """A model of the function tags in a file of brackets. `params` are those of `gmcrf.CRF`."""
     refuse_label(label, "function tags are part of each phrase's label")
     model = tagger(structure or STRUCTURE, **params)
     held_out = () if dev is None else examples(_with_gold(dev, encoding))
@@ -140,6 +141,7 @@ def train(
 def tag(
     model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
 ) -> None:
+    """Write the brackets back with the predicted function tags."""
     task_of(model, "functions")
     if confidence:
         raise DataError("--confidence: brackets have no place for it; use predict_marginals from Python")
@@ -148,6 +150,7 @@ def tag(
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
+    """The `scores` of a file of brackets."""
     task_of(model, "functions")
     return scores(model, _with_gold(source, encoding))
 
