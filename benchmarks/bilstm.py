@@ -60,7 +60,7 @@ def share(name, **params):
         def call(*arguments, work=getattr(owner, method)):  # noqa: B008
             began = time.perf_counter()
             result = work(*arguments)
-            seconds[owner] += time.perf_counter() - began
+            seconds[method] += time.perf_counter() - began
             return result
 
         return patch.object(owner, method, call)
@@ -68,7 +68,8 @@ def share(name, **params):
     vectors = data() / "vectors" if "vectors" in name else None
     with clocked(AdamRun, "_step"), clocked(Minibatches, "take"), clocked(Minibatches, "evaluate"):
         model = gmcrf.tagger(emitter="bilstm", vectors=vectors, max_iter=1, **params).fit(*corpus(name)[0])
-    step, crf = (1e3 * seconds[owner] / model.history_[-1]["evaluations"] for owner in (AdamRun, Minibatches))
+    steps = model.history_[-1]["evaluations"]
+    step, crf = (1e3 * (seconds["take"] + seconds[method]) / steps for method in ("_step", "evaluate"))
     print(f"| {name} | {step:.1f} ms | {crf:.2f} ms | {crf / step:.1%} |", flush=True)
 
 

@@ -21,6 +21,7 @@ from gmcrf.model.learning.emitting import Corpus
 from gmcrf.nn.emitter import Design, EmitterWeights, Scoring, finite, seeded, torch_threads
 from gmcrf.potentials.base import Scorer
 from gmcrf.training.minibatches import Minibatches, gathered
+from gmcrf.training.objective import Example
 from gmcrf.training.trainers import History, Iterate, Problem, State
 
 BETAS, EPSILON = (0.9, 0.99), 1e-8
@@ -146,7 +147,7 @@ class AdamRun:
             yield self._last
             random = np.random.default_rng(self._seed(1, self._epoch))
             with torch_threads(self._threads), seeded(self._seed(2, self._epoch)), torch.enable_grad():
-                steps = [self._step(chosen) for chosen in self._batches.shuffled(self._batch_tokens, random)]
+                steps = [self._step(*batch) for batch in self._batches.epoch(self._batch_tokens, random)]
                 self._sample()
             self._epoch += 1
             losses, norms = zip(*steps)
@@ -167,9 +168,9 @@ class AdamRun:
         objective = problem.unit * loss + float(problem.c1 * moved.abs().sum() + problem.c2 * moved.square().sum())
         return Iterate(objective, norm, int(np.count_nonzero(self.weights())), self._steps)
 
-    def _step(self, instances: Array) -> tuple[float, float]:
+    def _step(self, instances: Array, taken: Example) -> tuple[float, float]:
         """The batch's loss, and the norm of its gradient per token."""
-        taken, sentences = self._batches.take(instances), gathered(self._sentences, instances)[0]
+        sentences = gathered(self._sentences, instances)[0]
         tokens = self._batches.tokens_of(instances)
         outputs, added, orders = [], [], []
         for layer, network, design, bfloat16, _ in self._learners:

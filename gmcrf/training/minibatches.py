@@ -1,6 +1,7 @@
 """The likelihood of any few instances of a corpus whose features were extracted once."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gmcrf.potentials.base import Block, Scorer
 from gmcrf.potentials.extraction import Attributes, Observed
 from gmcrf.training.objective import Example, example
 
+AHEAD = 32  # batches compiled in a row, before a network has pushed that code out of the cache
 JITTER = 0.1  # lengths within this fraction of each other may share a batch
 
 
@@ -53,6 +55,12 @@ class Minibatches:
         marks = np.linspace(0, self.tokens, max(round(self.tokens / tokens), 1) + 1)[1:-1]
         batches = [batch for batch in np.split(order, ends.searchsorted(marks, side="right")) if len(batch)]
         return (np.sort(batches[i]) for i in random.permutation(len(batches)))
+
+    def epoch(self, tokens: int, random: np.random.Generator) -> Iterator[tuple[Array, Example]]:
+        """The `shuffled` batches, each with its example."""
+        batches = self.shuffled(tokens, random)
+        while some := list(islice(batches, AHEAD)):
+            yield from [(instances, self.take(instances)) for instances in some]
 
     def tokens_of(self, instances: Array) -> Array:
         return gathered(self._graph.groups[0].offsets, instances)[0]

@@ -53,10 +53,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     unbroken = tagger(max_iter=4, c1=0.1).fit(X, Y, *DEV)
     step = AdamRun._step
 
-    def failing(run, instances):
+    def failing(run, *batch):
         if run._steps == unbroken.history_[2]["evaluations"] + 3:
             raise KeyboardInterrupt
-        return step(run, instances)
+        return step(run, *batch)
 
     model = tagger(max_iter=4, c1=0.1, checkpoint=tmp_path / "state")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -66,7 +66,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert model.n_iter_ == 2
 
     steps = []
-    monkeypatch.setattr(AdamRun, "_step", lambda run, instances: steps.append(1) or step(run, instances))
+    monkeypatch.setattr(AdamRun, "_step", lambda run, *batch: steps.append(1) or step(run, *batch))
     model.fit(X, Y, *DEV)
     assert len(steps) == unbroken.history_[4]["evaluations"] - unbroken.history_[2]["evaluations"]
     np.testing.assert_array_equal(model.network_.weights, unbroken.network_.weights)
