@@ -68,19 +68,19 @@ def main(model, folder):
         model, began = folder / "parser.crf", time.perf_counter()
         megabytes = peak_megabytes([*GMCRF, "train", "--task", "parse", TREES / "train.mrg", "-o", model, "--quiet"])
         print(f"Training: {duration(time.perf_counter() - began)}, {megabytes:,.0f} MB")
-    sentences, gold = gmcrf.read_trees(TREES / "test.mrg")
+    sentences, gold = gmcrf.read_treebank(TREES / "test.mrg")
     seconds = process([*GMCRF, "tag", model, TREES / "test.mrg"])
     print(f"gmcrf tag, the whole command: {len(sentences) / seconds:,.0f} sentences a second")
     found = gmcrf.load(model).predict(sentences)
-    ours = parse.scores(sentences, gold, found)
+    ours = parse.compare(sentences, gold, found)
     print(f"Parser: F1 {100 * ours['short']['f1']:.2f} up to 40 words, {100 * ours['f1']:.2f} on all")
 
-    pcfg = PCFG(*gmcrf.read_trees(TREES / "train.mrg"))
+    pcfg = PCFG(*gmcrf.read_treebank(TREES / "train.mrg"))
     short = [(s, tree, own) for s, tree, own in zip(sentences, gold, found) if len(s) <= parse.SHORT]
     # Where the PCFG has no tree it gets the parser's, so that its gaps do not count against it.
     trees = [pcfg.parse(sentence) for sentence, _, _ in short]
     filled = [own if tree is None else tree for tree, (_, _, own) in zip(trees, short)]
-    f1 = parse.scores(*list(zip(*short))[:2], filled)["f1"]
+    f1 = parse.compare(*list(zip(*short))[:2], filled)["f1"]
     print(f"PCFG: F1 {100 * f1:.2f} up to 40 words; {trees.count(None)} of {len(short):,} sentences have no tree")
     print(f"The parser has {1 - (1 - ours['short']['f1']) / (1 - f1):.1%} less error")
 

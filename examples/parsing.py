@@ -5,9 +5,9 @@ import sys
 import gmcrf
 from gmcrf.tasks import parse
 
-train, test = map(gmcrf.read_trees, sys.argv[1:])
-model = parse.parser().fit(*train)
-print(f"F1 {parse.scores(*test, model.predict(test.sentences))['f1']:.4f}")
+train, test = map(gmcrf.read_treebank, sys.argv[1:])
+model = parse.estimator().fit(*train)
+print(f"F1 {parse.scores(model, *test)['f1']:.4f}")
 
 line = "it/PRP hit/VBD the/DT box/NN with/IN the/DT lid/NN ./."
 sentence = [tuple(token.split("/")) for token in line.split()]

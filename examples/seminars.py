@@ -80,7 +80,7 @@ def cross_validate(structure, inference, X, y, seed=0):
         model.fit(emails, [y[i] for i in train])
         predicted += model.predict([X[i] for i in test])
         gold += [y[i] for i in test]
-    scores = gmcrf.evaluate(gold, predicted, scheme=None)["labels"]
+    scores = gmcrf.evaluate(gold, predicted, scheme="plain")["labels"]
     return {field: 100 * scores[field]["f1"] for field in FIELDS}
 
 

@@ -2,6 +2,7 @@
 
 from . import nn as nn
 from . import plot as plot
+from . import tasks as tasks
 from . import templates as templates
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
@@ -11,18 +12,21 @@ from .errors import NotFittedError as NotFittedError
 from .formats.annotations import read_spans as read_spans
 from .formats.attributes import read_crfsuite as read_crfsuite
 from .formats.constituents import bracketed as bracketed
-from .formats.constituents import read_trees as read_trees
+from .formats.constituents import read_treebank as read_treebank
 from .formats.corpus import read as read
 from .formats.dependencies import read_dependencies as read_dependencies
 from .formats.markup import Page as Page
 from .formats.markup import read_pages as read_pages
+from .formats.outline import Outline as Outline
 from .formats.scoring import evaluate as evaluate
+from .formats.uai import read_evidence as read_evidence
 from .graph.sequences import Document as Document
 from .graph.tokenizers import Text as Text
 from .graph.tokenizers import tokenize as tokenize
 from .graph.trees import Tree as Tree
 from .inference.factor_graph import FactorGraph as FactorGraph
 from .inference.grammar import Grammar as Grammar
+from .inference.graph_posterior import GraphPosterior as GraphPosterior
 from .inference.posterior import Posterior as Posterior
 from .inference.scores import infer_chain as infer_chain
 from .inference.solver import Inference as Inference

@@ -1,7 +1,6 @@
 """Clique templates and the features that score them. docs/features.md is the guide."""
 
-import os
-
+from gmcrf.formats.files import Source
 from gmcrf.model.charts import Brackets, Rules, Segments
 from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
 from gmcrf.model.defaults import BuiltIn, spacing, word_vectors
@@ -88,7 +87,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def read(file: str | os.PathLike[str], encoding: str = "utf-8") -> list[Cliques]:
+def read(source: Source, encoding: str = "utf-8") -> list[Cliques]:
     """The templates of a CRF++ or Wapiti file: U lines score nodes, B lines the chain, and * lines both."""
-    unigrams, bigrams = read_patterns(file, encoding)
+    unigrams, bigrams = read_patterns(source, encoding)
     return [Nodes(unigrams), *([Chain(bigrams, bias=False)] if bigrams else [])]

@@ -8,6 +8,7 @@ from gmcrf.cli import options
 @click.command()
 @click.argument("model")
 @click.argument("data", default="-")
+@click.option("-o", "--output", metavar="FILE", help="Replace this file in one step.  [default: standard output]")
 @click.option("--confidence", is_flag=True, help="Add each label's marginal probability.")
 @click.option("--n-best", type=click.IntRange(1), metavar="N", help="Write the N best labellings of each sequence.")
 @click.option("--text", is_flag=True, help="Read raw text, one text a line, and write its spans as JSON Lines.")
@@ -18,6 +19,7 @@ from gmcrf.cli import options
 def tag(
     model: str,
     data: str,
+    output: str | None,
     confidence: bool,
     n_best: int | None,
     text: bool,
@@ -27,6 +29,7 @@ def tag(
     threads: int | None,
 ) -> None:
     """Write DATA, or standard input, back with predicted labels."""
+    from gmcrf.formats.files import is_among, writer
     from gmcrf.model.saving import load
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import tag_file
@@ -35,35 +38,39 @@ def tag(
         raise click.UsageError("--n-best gives each labelling's probability; leave out --confidence")
     if whole and not text:
         raise click.UsageError("--whole needs --text")
+    if output and is_among(output, model):
+        raise click.ClickException(f"{output}: the output would overwrite the model")
     crf = load(model, encoding=encoding).set_params(n_jobs=threads)
+    source, target = options.source(data), options.output(output)
     if crf.task_ is not None:
         from gmcrf.tasks.recipes import task_named
 
         options.refuse("a model of trees", n_best=n_best, text=text, format=format)
         task_named(crf.task_["name"]).tag(
-            crf, options.source(data), options.write, confidence=confidence, **options.given_encoding(encoding)
+            crf, source, target, confidence=confidence, **options.given_encoding(encoding)
         )
         return
-    reading, source = Reading(format, encoding), options.source(data)
-    if text:
-        from gmcrf.tasks.entities import tag_text
+    reading = Reading(format, encoding)
+    with writer(target, source) as write:
+        if text:
+            from gmcrf.tasks.entities import tag_text
 
-        options.refuse("--text, whose spans have their own probabilities", n_best=n_best)
-        found, source = ("plain", source) if whole or format == "plain" else reading.recognised(source)
-        tag_text(crf, source, options.write, found if found == "json" else format, encoding, whole)
-        return
-    found, source = reading.recognised_for(crf, source)
-    if found == "columns":
-        tag_file(crf, source, options.write, encoding, confidence, n_best)
-    elif found == "crfsuite":
-        from gmcrf.tasks.attributes import tag_attributes
+            options.refuse("--text, whose spans have their own probabilities", n_best=n_best)
+            found, source = ("plain", source) if whole or format == "plain" else reading.recognised(source)
+            tag_text(crf, source, write, found if found == "json" else format, encoding, whole)
+            return
+        found, source = reading.recognised_for(crf, source)
+        if found == "columns":
+            tag_file(crf, source, write, encoding, confidence, n_best)
+        elif found == "crfsuite":
+            from gmcrf.tasks.attributes import tag_attributes
 
-        tag_attributes(crf, source, options.write, encoding, confidence, n_best, guessed=format is None)
-    else:
-        from gmcrf.tasks.entities import tag_records
+            tag_attributes(crf, source, write, encoding, confidence, n_best, guessed=format is None)
+        else:
+            from gmcrf.tasks.entities import tag_records
 
-        options.refuse("annotated text", n_best=n_best)
-        tag_records(crf, source, options.write, found, encoding)
+            options.refuse("annotated text", n_best=n_best)
+            tag_records(crf, source, write, found, encoding)
 
 
 @click.command("eval")

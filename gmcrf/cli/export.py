@@ -1,7 +1,5 @@
 """The command that writes a model in another format."""
 
-import os
-
 import click
 
 from gmcrf.cli import options
@@ -14,9 +12,10 @@ from gmcrf.cli import options
 @options.encoding
 def export(model: str, output: str, format: str, encoding: str) -> None:
     """Write a plain chain as a CRFsuite file, or another tool's model as one of gmcrf's."""
+    from gmcrf.formats.files import is_among
     from gmcrf.model.saving import load
 
     crf = load(model, encoding=encoding)
-    if os.path.exists(output) and os.path.samefile(model, output):
+    if is_among(output, model):
         raise click.ClickException(f"{output}: the new file would overwrite the model")
     crf.save(output, format)

@@ -22,7 +22,7 @@ AMOUNT = click.FloatRange(0)
 @click.option(
     "--engine", metavar="NAME", help="auto, chain, forest, triangles, junction_tree, loopy or gibbs.  [default: auto]"
 )
-@click.option("--memory", type=AMOUNT, metavar="BYTES", help="What a junction tree may take.  [default: 2 GiB]")
+@click.option("--memory", metavar="SIZE", help="The most that a junction tree may take, such as 4GB.  [default: 2GiB]")
 @click.option("--work", type=AMOUNT, metavar="CELLS", help="Prefer loopy above this many cells per variable.")
 @click.option("--max-iter", type=click.IntRange(1), metavar="N", help="Iterations of loopy, or sweeps of gibbs.")
 @click.option("--tol", type=AMOUNT, metavar="X", help="Stop loopy once no log message moves by more.")

@@ -38,6 +38,10 @@ def source(path: str) -> Any:
     return sys.stdin.buffer if path == "-" else path
 
 
+def output(path: str | None) -> Any:
+    return sys.stdout.buffer if path in (None, "-") else path
+
+
 def write(data: bytes) -> None:
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()

@@ -44,7 +44,7 @@ OF_TAGGING = (*OF_MODEL, "inputs", "labels", "unknown", "either", "format")
 @click.option("--min-count", type=COUNT, metavar="N", help="Drop features that occur less often.")
 @click.option("--candidates", type=COUNT, metavar="N", help="Limit words seen N times to the labels that they had.")
 @click.option("--scheme", metavar="NAME", help="auto, plain, IOB2, ...  [default: auto; plain with --template]")
-@click.option("--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive or arow.")
+@click.option("--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow or adam.")
 @click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--checkpoint", metavar="FILE", help="Keep the state of training here, and resume from it.")
 @click.option("--from", "earlier", metavar="MODEL", help="Go on from this model, and keep what it has learnt.")
@@ -80,14 +80,14 @@ def train(
 
     Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far.
     """
-    from gmcrf.tasks.recipes import fitted, task_named
+    from gmcrf.tasks.recipes import TASKS, fitted, task_named
 
     began = time.perf_counter()
     if params["patience"] and not dev:
         raise click.UsageError("--patience needs --dev")
     _check_outputs(output, params["checkpoint"], [*data, dev, params["template"], params["vectors"]], earlier)
     of_tagging = {name: params.pop(name) for name in OF_TAGGING}
-    structure, label = params.pop("structure"), params.pop("label")
+    of_task = {name: params.pop(name) for name in ("structure", "label")}
     params = {name: value for name, value in params.items() if value is not None}
     params |= {"n_jobs": threads, "verbose": not quiet}
     fit = partial(fitted, client=scheduler, method="partial_fit" if earlier else "fit")
@@ -98,21 +98,15 @@ def train(
         from gmcrf.tasks.training import train_tagger
 
         sources = list(map(options.source, data))
-        own: dict[str, Any] = of_tagging | {
-            "structure": structure,
-            "label": label,
-            "encoding": encoding,
-            "earlier": earlier,
-        }
+        own: dict[str, Any] = of_tagging | of_task | {"encoding": encoding, "earlier": earlier}
         model = train_tagger(sources, dev, fit, params, on_workers=scheduler is not None, **own)
     else:
-        options.refuse(f"--task {task}", **of_tagging, **{"from": earlier})
+        params |= {name: of_task.pop(name) for name in TASKS[task]}
+        options.refuse(f"--task {task}", **of_tagging, **of_task, **{"from": earlier})
         if len(data) > 1:
             raise click.UsageError(f"--task {task} reads one file or folder")
         params |= options.given_encoding(encoding)
-        model = task_named(task).train(
-            options.source(data[0]), dev, structure=structure, label=label, fit=fit, **params
-        )
+        model = task_named(task).train(options.source(data[0]), dev, fit=fit, **params)
     model.save(output)
 
     report = {key: value for key, value in model.report_.items() if key != "history"}
@@ -125,17 +119,13 @@ def train(
 
 
 def _check_outputs(output: str, checkpoint: str | None, inputs: list[str | None], earlier: str | None) -> None:
-    from gmcrf.formats.files import check_writable
-
-    def is_same(path: str, other: str | None) -> bool:
-        return bool(other and os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other))
+    from gmcrf.formats.files import check_writable, is_among
 
     check_writable(output)
-    if any(is_same(output, path) for path in inputs):
+    if is_among(output, *inputs):
         raise click.ClickException(f"{output}: the model would overwrite an input")
     if checkpoint and (
-        os.path.realpath(checkpoint) == os.path.realpath(output)
-        or any(is_same(checkpoint, path) for path in [*inputs, earlier])
+        os.path.realpath(checkpoint) == os.path.realpath(output) or is_among(checkpoint, *inputs, earlier)
     ):
         raise click.ClickException(f"{checkpoint}: the checkpoint needs a file of its own")
 

@@ -62,12 +62,12 @@ def recognises(head: str) -> bool:
     return variety[0] <= max(variety[1:]) and len(variety) > 2 and all(_ATTRIBUTE.match(row[-1]) for row in rows)
 
 
-def read_crfsuite(path: Source, encoding: str = "utf-8") -> tuple[Items, list[list[str]]]:
+def read_crfsuite(source: Source, encoding: str = "utf-8") -> tuple[Items, list[list[str]]]:
     """Read a data file of CRFsuite as `X, y` for `CRF.fit`."""
-    name = files.name_of(path)
+    name = files.name_of(source)
     X: list[list[Any]] = []
     y, weights, lines = [], [], []
-    for piece in pieces(path, encoding):
+    for piece in pieces(source, encoding):
         if "" in piece.rows.labels:
             raise DataError(f"{piece.inputs.place(piece.rows.labels.index(''))}: the line has no label before its tab")
         X += piece.inputs

@@ -9,7 +9,7 @@ import numpy as np
 
 from gmcrf._kernels import brackets, token_lines
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, blocks, name_of
+from gmcrf.formats.files import Source, name_of, read_utf8
 from gmcrf.formats.heads import head_words
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.sequences import Column
@@ -22,7 +22,7 @@ _BARE = re.compile(rb"\s*\(\s*\(")
 _WRITABLE = re.compile(r"[^()\s]+", re.ASCII)
 
 
-class Brackets:
+class BracketFile:
     """The trees of a text, which can be written back with other labels.
 
     nodes    In preorder, with the columns "label", as written, and "word", which is None on phrases. A word
@@ -118,14 +118,14 @@ class _Places:
         return f"{self.name}, line {self.lines[tree]}" if len(self.starts) else self.name
 
 
-def parse(text: str, name: str = "<text>") -> Brackets:
+def parse(text: str, name: str = "<text>") -> BracketFile:
     """The trees in a string. Each may take any number of lines."""
-    return Brackets(_utf8(text), name)
+    return BracketFile(_utf8(text), name)
 
 
-def read_brackets(source: Source, encoding: str = "utf-8") -> Brackets:
+def read_brackets(source: Source, encoding: str = "utf-8") -> BracketFile:
     """The trees in a file."""
-    return Brackets(b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0)), name_of(source))
+    return BracketFile(read_utf8(source, encoding), name_of(source))
 
 
 def category(label: str) -> str:

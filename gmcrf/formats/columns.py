@@ -92,7 +92,8 @@ class TokenFile:
         if cause == "restart":
             return "word 1 is in the middle of a sentence; an empty line must come before it"
         if self.format == "conllu":
-            return f"{counted(cells, 'column')}, but CoNLL-U has {self.width}"
+            hint = "; columns of semantic roles need --task roles" * (cells > self.width)
+            return f"{counted(cells, 'column')}, but CoNLL-U has {self.width}{hint}"
         return f"{counted(cells, 'column')}, but line {self.first_line} has {self.width}"
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.formats.brackets import WRAPPERS, Brackets, read_brackets, without_confidence
+from gmcrf.formats.brackets import WRAPPERS, BracketFile, read_brackets, without_confidence
 from gmcrf.formats.confusion import Confusion
 from gmcrf.formats.files import Source
 from gmcrf.formats.scoring import measures
@@ -30,12 +30,12 @@ class Parsed(NamedTuple):
     trees: list[list[Bracket]]
 
 
-def read_trees(source: Source, encoding: str = "utf-8") -> Parsed:
+def read_treebank(source: Source, encoding: str = "utf-8") -> Parsed:
     """The trees of a file of Penn brackets, without traces, function tags, or a TOP above the real root."""
     return parsed(read_brackets(source, encoding))
 
 
-def parsed(brackets: Brackets) -> Parsed:
+def parsed(brackets: BracketFile) -> Parsed:
     nodes, old = brackets.syntax(unwrap=True)
     is_word = brackets.is_word[old]
     kept = np.zeros(brackets.nodes.size, bool)

@@ -30,7 +30,7 @@ class Corpus:
 
 
 def read(
-    path: Source,
+    source: Source,
     *,
     inputs: Choice = None,
     label: Choice = None,
@@ -50,7 +50,7 @@ def read(
     The label `unknown` becomes None, and labels joined by `either` a set. Among span tags, `?` and `|` always do.
     """
     layout = None if like is None else like.layout
-    corpus = read_corpus(path, layout, inputs=inputs, label=label, unknown=unknown, either=either, encoding=encoding)
+    corpus = read_corpus(source, layout, inputs=inputs, label=label, unknown=unknown, either=either, encoding=encoding)
     if documents and not corpus.layout.documents:
         if len(corpus.documents) == 2 and len(corpus.inputs) > 1:
             message = f"{corpus.inputs.source}: no -DOCSTART- or newdoc line divides the file, so it is one document"

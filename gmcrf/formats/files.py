@@ -13,6 +13,8 @@ from gmcrf.errors import DataError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | IO[bytes]
+Output: TypeAlias = FilePath | IO[bytes]
+Write: TypeAlias = Callable[[bytes], object]
 
 BLOCK_SIZE = 1 << 19
 _PACKED = {b"\x1f\x8b\x08": "gzip", b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -104,9 +106,14 @@ def _has_more(stream: IO[bytes]) -> bool:
         return False
 
 
-def read_text(path: Source, encoding: str = "utf-8") -> str:
+def read_utf8(source: Source, encoding: str) -> bytes:
+    """A whole file as UTF-8, without its byte-order mark."""
+    return b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0))
+
+
+def read_text(source: Source, encoding: str = "utf-8") -> str:
     """A small file, without its byte-order mark and with every line break as LF."""
-    text = b"".join(block.text for block in blocks(path, encoding, lambda text, seen: 0))
+    text = read_utf8(source, encoding)
     return b"".join(line + b"\n" * bool(end) for line, end in token_lines.each_line(text)).decode()
 
 
@@ -122,6 +129,32 @@ def check_writable(path: FilePath) -> None:
         raise DataError(f"{name}: the folder {folder} does not exist")
     if not _is_device(path) and not os.access(folder, os.W_OK | os.X_OK):
         raise DataError(f"{name}: the folder {folder} is not writable")
+
+
+def is_among(path: FilePath, *sources: Source | None) -> bool:
+    """Whether this is the very file of one of the sources, under any name."""
+    for source in filter(None, sources):
+        with suppress(OSError, AttributeError):  # no such file, or a stream in memory
+            found = os.stat(source if isinstance(source, str | os.PathLike) else source.fileno())
+            if stat.S_ISREG(found.st_mode) and os.path.samestat(found, os.stat(path)):
+                return True
+    return False
+
+
+@contextmanager
+def writer(output: Output, source: Source) -> Iterator[Write]:
+    """For what is made of `source`. A stream gets each piece at once, and a path is replaced at the end."""
+    if isinstance(output, str | os.PathLike):
+        folder = os.path.join(os.path.realpath(source), "") if isinstance(source, str | os.PathLike) else ()
+        if is_among(output, source) or (os.path.exists(output) and os.path.realpath(output).startswith(folder)):
+            raise DataError(f"{name_of(output)}: the output would overwrite an input")
+    with replacing(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as stream:
+
+        def write(data: bytes) -> None:
+            stream.write(data)
+            stream.flush()
+
+        yield write
 
 
 def write_atomically(path: FilePath, data: bytes) -> None:
@@ -156,7 +189,7 @@ def replacing(path: FilePath, sole_writer: bool = False) -> Iterator[IO[bytes]]:
     except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gmcrf._kernels import token_lines
-from gmcrf.formats.files import Source, blocks, name_of
+from gmcrf.formats.files import Source, blocks, name_of, read_utf8
 from gmcrf.graph.tokenizers import Text
 
 
@@ -16,7 +16,7 @@ def files(source: Source, encoding: str) -> Iterator[Text]:
             if not path.name.startswith("."):
                 yield from files(path, encoding)
     else:
-        text = b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0))
+        text = read_utf8(source, encoding)
         yield Text(text.decode(), place=name_of(source))
 
 

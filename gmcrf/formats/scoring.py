@@ -22,15 +22,11 @@ _COUNTS = ("gold", "predicted", "correct")
 
 
 def evaluate(
-    y_true: Iterable[Iterable[Any]],
-    y_pred: Iterable[Iterable[Any]],
-    *,
-    scheme: str | None = "auto",
-    strict: bool = False,
+    y_true: Iterable[Iterable[Any]], y_pred: Iterable[Iterable[Any]], *, scheme: str = "auto", strict: bool = False
 ) -> dict[str, Any]:
     """Score predicted label sequences against gold ones.
 
-    `scheme` names a span scheme such as "IOB2"; "auto" recognises it, and None scores plain tags. `strict`
+    `scheme` names a span scheme such as "IOB2"; "auto" recognises it, and "plain" scores single tags. `strict`
     discards ill-formed spans, which are otherwise read as conlleval reads them. None or a set in `y_true`
     leaves that token unscored, along with any span that covers or adjoins it.
 
@@ -87,7 +83,7 @@ def score(
     predicted: Column,
     offsets: Offsets,
     *,
-    scheme: str | None = "auto",
+    scheme: str = "auto",
     strict: bool = False,
     model_scheme: str | None = None,
 ) -> dict[str, Any]:
@@ -101,12 +97,12 @@ def score(
         if odd := [gold.types[number] for number in schemes.strays(*gold)]:
             warnings.warn(f"the gold labels {odd[:5]} are no span tags, and count as O", DataWarning, stacklevel=3)
             tags = Column(["O" if label in odd else label for label in gold.types], gold.codes)
-        scheme = schemes.detect(*(predicted if tags.types == ["O"] else tags), offsets, model_scheme)
-    elif scheme is not None:
+        scheme = schemes.detect(*(predicted if tags.types == ["O"] else tags), offsets, model_scheme) or "plain"
+    elif scheme != "plain":
         scheme = schemes.scheme_named(scheme)
         schemes.check_labels(gold.types, scheme)
-    if scheme is None:
-        return _table(gold, predicted, offsets, None, None)
+    if scheme == "plain":
+        return _table(gold, predicted, offsets, scheme, None)
     if model_scheme not in (None, scheme) and not (model_scheme == "IO" and scheme in schemes.SPARING):
         message = f"the gold is in {scheme} and the model in {model_scheme}: spans compare, but accuracies do not"
         warnings.warn(message, DataWarning, stacklevel=3)
@@ -138,15 +134,13 @@ def _scored(gold: Column, predicted: Column) -> tuple[Column, Column]:
     return _only(gold, scored), _only(predicted, scored)
 
 
-def _table(
-    gold: Column, predicted: Column, offsets: Offsets, scheme: str | None, spans: Confusion | None
-) -> dict[str, Any]:
+def _table(gold: Column, predicted: Column, offsets: Offsets, scheme: str, spans: Confusion | None) -> dict[str, Any]:
     """The scores. Without `spans`, tokens are the items."""
     scored = gold.codes >= 0
     right = scored & (_codes_in(gold.types, predicted.types)[predicted.codes] == gold.codes)
 
     # `rows` names the row of the table that each gold label's tokens count towards.
-    rows = [_kind_name(label) if scheme and schemes.is_tag(label) else str(label) for label in gold.types]
+    rows = [_kind_name(label) if spans is not None and schemes.is_tag(label) else str(label) for label in gold.types]
     seen, hit = _tally(rows, gold.codes), _tally(rows, gold.codes[right])
     guesses = [str(label) for label in predicted.types]
     items = [seen, _tally(guesses, predicted.codes), hit] if spans is None else spans.tallies()
@@ -170,16 +164,18 @@ def report(scores: Mapping[str, Any], confusion: bool = False) -> str:
     """The result of `evaluate` as a table, in per cent."""
     if confusion and "confusion" not in scores:
         raise DataError("--confusion: this task has no such table")
-    rows: list[list[Any]] = [["type" if scores["scheme"] else "label", *_FRACTIONS, *_COUNTS]]
+    rows: list[list[Any]] = [["label" if scores["scheme"] == "plain" else "type", *_FRACTIONS, *_COUNTS]]
     for name, row in [*scores["labels"].items(), ("overall", scores)]:
         percentages = [f"{100 * row[key]:.2f}" for key in _FRACTIONS]
         rows.append([name, *map(Cell, percentages), *(Cell(f"{row[key]:,}") for key in _COUNTS)])
     header, *body, overall = text_table(rows)
     rule = "-" * len(header)
-    summary = (
-        f"{scores['scheme'] + ' spans' if scores['scheme'] else 'Plain tags'}; tokens: {scores['tokens']:,}; "
-        f"sequences: {scores['sequences']:,} ({scores['sequence_accuracy']:.2%} wholly right)"
-    )
+    if "end_to_end_f1" in scores:
+        summary = f"Arguments: {scores['tokens']:,}; predicates: {scores['sequences']:,}"
+    else:
+        kind = "Plain tags" if scores["scheme"] == "plain" else f"{scores['scheme']} spans"
+        summary = f"{kind}; tokens: {scores['tokens']:,}; sequences: {scores['sequences']:,}"
+    summary += f" ({scores['sequence_accuracy']:.2%} wholly right)"
     if short := scores.get("short"):
         summary += (
             f"\nThe {short['sequences']:,} sentences of up to {short['longest']} words: F1 {100 * short['f1']:.2f}"

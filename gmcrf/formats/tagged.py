@@ -11,7 +11,7 @@ import numpy as np
 from gmcrf._kernels import token_lines
 from gmcrf.errors import DataError
 from gmcrf.formats import conllu
-from gmcrf.formats.brackets import Brackets
+from gmcrf.formats.brackets import BracketFile
 from gmcrf.formats.columns import TokenFile, cells
 from gmcrf.formats.constituents import escaped, parsed
 from gmcrf.formats.files import Block, Source, blocks, name_of
@@ -29,7 +29,7 @@ _NEEDS = "the parser needs tagged words"
 class Tagged(NamedTuple):
     sentences: list[list[Row]]  # of (word, tag), spelt as in a treebank
     places: Callable[[int], str]
-    wrapper: str | bool | None = False  # of the trees, as `Brackets.wrapper`; False if the text had no trees
+    wrapper: str | bool | None = False  # of the trees, as `BracketFile.wrapper`; False if the text had no trees
 
 
 def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") -> Iterator[Tagged]:
@@ -96,7 +96,7 @@ def _mostly_known(pieces: Iterable[Tagged], tags: Collection[str], name: str) ->
 def _from_brackets(pieces: Iterable[Block], name: str) -> Iterator[Tagged]:
     wrappers: list[str | bool | None] = []  # the first counts
     for text, line in _balanced(pieces):
-        brackets = Brackets(text, name, line)
+        brackets = BracketFile(text, name, line)
         if is_pair := brackets.is_word[brackets.nodes.offsets[:-1]].tolist():
             wrappers = wrappers or [False if is_pair[0] and brackets.wrapper is None else brackets.wrapper]
             yield Tagged(*_joined(parsed(brackets).sentences, is_pair, brackets.nodes.places), wrappers[0])

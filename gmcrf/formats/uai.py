@@ -13,7 +13,7 @@ from itertools import accumulate
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath, name_of, read_text, write_atomically
+from gmcrf.formats.files import FilePath, Source, name_of, read_text, write_atomically
 from gmcrf.graph.arrays import Array
 
 Factor = tuple[tuple[int, ...], Array]  # a scope, and log potentials with an axis for each member
@@ -26,8 +26,8 @@ LARGEST_SCORE = 708  # beyond it, exp is not a normal float64
 class _Words:
     """A file's words, taken in turn. No count is trusted further than the words that are there."""
 
-    def __init__(self, path: FilePath, encoding: str) -> None:
-        self.name, self._text = name_of(path), re.sub("#.*", "", read_text(path, encoding))
+    def __init__(self, source: Source, encoding: str) -> None:
+        self.name, self._text = name_of(source), re.sub("#.*", "", read_text(source, encoding))
         self.words, self.taken = self._text.split(), 0
 
     def line_lengths(self) -> list[int]:
@@ -76,9 +76,9 @@ def _number(word: str) -> float:
         return math.nan
 
 
-def read_model(path: FilePath, encoding: str = "utf-8") -> tuple[list[int], list[Factor]]:
+def read_model(source: Source, encoding: str = "utf-8") -> tuple[list[int], list[Factor]]:
     """Each variable's number of states, and the factors."""
-    words = _Words(path, encoding)
+    words = _Words(source, encoding)
     [kind] = words.take(1, "the word MARKOV or BAYES")
     if kind.upper() not in ("MARKOV", "BAYES"):
         raise words.error(f"a UAI model starts with MARKOV or BAYES, not {kind[:30]!r}")
@@ -109,13 +109,13 @@ def _scope(words: _Words, factor: int, variables: int) -> tuple[int, ...]:
     return tuple(scope)
 
 
-def read_evidence(path: FilePath, encoding: str = "utf-8") -> dict[int, int]:
+def read_evidence(source: Source, encoding: str = "utf-8") -> dict[int, int]:
     """The state of each observed variable.
 
     The file has their number, and then a variable and a state for each. In the layout of 2010 the number of
     samples comes first, which must be 1. That makes the count of words even, and so tells the layouts apart.
     """
-    words = _Words(path, encoding)
+    words = _Words(source, encoding)
     lengths = [length for length in words.line_lengths() if length]
     count = words.integer("the number of observed variables")
     if count > 1 and lengths[0] == 1 and len(lengths) == count + 1 and all(length % 2 for length in lengths):

@@ -6,6 +6,7 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf.errors import DataError
+from gmcrf.formats.sizes import bytes_of
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import ChartGroup, Graph
 from gmcrf.inference.chain import ChainEngine
@@ -45,7 +46,7 @@ def _solvers(graph: Graph, topology: "Topology", options: Inference) -> list[Sol
     _, variables, cells, is_tree = topology.parts()
     parts = np.arange(topology.part_count, dtype=np.int32)
     if options.engine == "junction_tree" and len(parts):
-        return [junction_trees(topology, parts, options.memory)]
+        return [junction_trees(topology, parts, bytes_of(options.memory))]
     if options.engine == "loopy":
         return [Loopy(schedule(parts), parts, options)]
     if options.engine == "gibbs":
@@ -53,7 +54,7 @@ def _solvers(graph: Graph, topology: "Topology", options: Inference) -> list[Sol
 
         return [Gibbs(topology, parts, options)]
     if options.engine in ("auto", "triangles") and (found := recognise(graph)) is not None:
-        return [Triangles(*found, lambda: junction_trees(topology, parts, options.memory))]
+        return [Triangles(*found, lambda: junction_trees(topology, parts, bytes_of(options.memory)))]
     if is_tree.all():
         return [Forest(schedule(parts))]
     if options.engine == "triangles":
@@ -70,7 +71,7 @@ def _solvers(graph: Graph, topology: "Topology", options: Inference) -> list[Sol
 
     work = np.inf if options.work is None else options.work
     most_cells = np.maximum(work * variables, OWN_TABLES * cells)[~is_tree]
-    exact, refused = plan(topology, parts[~is_tree], most_cells, options.memory)
+    exact, refused = plan(topology, parts[~is_tree], most_cells, bytes_of(options.memory))
     solvers: list[Solver] = [Forest(schedule(parts[is_tree]))] if is_tree.any() else []
     if exact is not None:
         solvers.append(exact)

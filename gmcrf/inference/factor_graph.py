@@ -9,7 +9,7 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf.errors import DataError
 from gmcrf.formats import uai
-from gmcrf.formats.files import FilePath
+from gmcrf.formats.files import FilePath, Source
 from gmcrf.graph.arrays import Array
 from gmcrf.inference import networks
 from gmcrf.inference.factors import Block, checked_block, scope_ids
@@ -119,9 +119,9 @@ class FactorGraph:
         return graph
 
     @classmethod
-    def read_uai(cls, path: FilePath, encoding: str = "utf-8") -> Self:
+    def read_uai(cls, source: Source, encoding: str = "utf-8") -> Self:
         """A MARKOV or BAYES model. Variables and factors keep the file's order."""
-        states, factors = uai.read_model(path, encoding)
+        states, factors = uai.read_model(source, encoding)
         graph = cls()
         graph.add_variables(len(states), np.array(states, np.int64))
         for _, alike in groupby(factors, key=lambda factor: factor[1].shape):

@@ -9,6 +9,7 @@ import numpy as np
 
 from gmcrf._kernels.tables import pick
 from gmcrf.errors import DataError
+from gmcrf.formats.sizes import bytes_of
 from gmcrf.graph.arrays import Array, Offsets, offsets_from
 from gmcrf.graph.packed import Graph, Labelling, cells_of
 from gmcrf.inference import windows
@@ -96,7 +97,7 @@ class GeneralEngine:
         from gmcrf.inference.junction_tree import plan
 
         parts = np.flatnonzero(broken[self._topology.parts()[0]]).astype(np.int32)
-        exact, refused = plan(self._topology, parts, np.full(len(parts), np.inf), self._options.memory)
+        exact, refused = plan(self._topology, parts, np.full(len(parts), np.inf), bytes_of(self._options.memory))
         if exact is not None:
             exact.best(tables, states)
         if len(refused.parts):
@@ -108,7 +109,8 @@ class GeneralEngine:
         """Of every part. A forest is a junction tree too, so the rarer questions are answered in one place."""
         if [solver.name for solver in self._solvers] == ["junction_tree"]:
             return self._solvers[0]
-        memory = np.inf if self.name == "forest" else self._options.memory  # a forest's is as large as its tables
+        # A forest's is as large as its tables.
+        memory = np.inf if self.name == "forest" else bytes_of(self._options.memory)
         return junction_trees(self._topology, np.arange(self._topology.part_count, dtype=np.int32), memory)
 
     def _exact(self, tables: Tables, question: str) -> Any:

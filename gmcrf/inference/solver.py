@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import NamedTuple, Protocol
 
+from gmcrf.formats.sizes import bytes_of
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import Tables
 
@@ -25,7 +26,7 @@ class Inference:
 
     Args:
         engine: "auto" takes, for each connected part, the cheapest exact engine that fits, and otherwise "loopy".
-        memory: The bytes that a junction tree may take.
+        memory: The most that a junction tree may take, in bytes or as "4GB".
         work: The junction-tree cells per variable above which "auto" prefers "loopy"; None is no limit.
         max_iter: Iterations of "loopy", or sweeps of "gibbs". Here and below, None is the engine's own default.
         tol: "loopy" stops once no log message moves by more.
@@ -35,7 +36,7 @@ class Inference:
     """
 
     engine: str = "auto"
-    memory: float = 2 * 2**30
+    memory: float | str = 2 * 2**30
     work: float | None = None
     max_iter: int | None = None
     tol: float | None = None
@@ -47,9 +48,9 @@ class Inference:
         def at_least(value: object, low: float, kind: type = Real) -> bool:
             return isinstance(value, kind) and value >= low  # type: ignore[operator]
 
+        bytes_of(self.memory)
         checks = {
             "engine": (self.engine in ENGINES, f"one of {', '.join(ENGINES)}"),
-            "memory": (at_least(self.memory, 0), "a number of bytes"),
             "work": (self.work is None or at_least(self.work, 0), "None or at least 0"),
             "max_iter": (self.max_iter is None or at_least(self.max_iter, 1, Integral), "a positive integer"),
             "tol": (self.tol is None or at_least(self.tol, 0), "at least 0"),

@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 BACKENDS = ("auto", "torch")
 
 
-class Span(NamedTuple):
+class TokenSpan(NamedTuple):
     """Positions `start` up to `end` of a padded row. `probability` is that of exactly this extent and label."""
 
     start: int
@@ -42,6 +42,7 @@ class ChainCRF(Layer):
     Args:
         labels: A count, a list of names, or a dict of names by number.
         scheme: A span scheme such as "BIO" or "IOBES". Ill-formed paths then have no probability, in training too.
+            "plain" takes labels as they are.
         forbid: More (previous, current) pairs of labels that never occur. None stands for the start or the end.
         backend: "auto" takes the Cython engine on the CPU and torch's operations elsewhere; "torch" always the latter.
     """
@@ -49,7 +50,7 @@ class ChainCRF(Layer):
     def __init__(
         self,
         labels: Classes,
-        scheme: str | None = None,
+        scheme: str = "plain",
         *,
         forbid: Iterable[tuple[Any, Any]] = (),
         batch_first: bool = True,
@@ -121,7 +122,7 @@ class ChainCRF(Layer):
         return self._laid_out(self._explained(self._backend(chains).sample, chains, n, generator), axis=1)
 
     @uncompiled
-    def spans(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[Span]]:
+    def spans(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[TokenSpan]]:
         """For each row, the spans of its best path. Labels of no scheme spell spans as runs, except for O."""
         chains = self.chains(emissions, mask)
         backend, reader = self._backend(chains), SpanReader(Labels(DEFAULT_LAYER, self.labels))
@@ -130,10 +131,10 @@ class ChainCRF(Layer):
         offsets = offsets_from(np.bincount(rows, minlength=len(paths)))
         windows = partial(self._explained, backend.windows, chains)
         start, end, kinds, probabilities = reader.along(paths[rows, positions].astype(np.int32), offsets, windows)
-        spans: list[list[Span]] = [[] for _ in paths]
+        spans: list[list[TokenSpan]] = [[] for _ in paths]
         columns = rows[start], positions[start], positions[end - 1] + 1, kinds, probabilities
         for row, first, last, kind, probability in zip(*(column.tolist() for column in columns)):
-            spans[row].append(Span(first, last, reader.kinds[kind], probability))
+            spans[row].append(TokenSpan(first, last, reader.kinds[kind], probability))
         return spans
 
     def names(self, paths: Tensor) -> list[Any]:
@@ -178,17 +179,17 @@ class ChainCRF(Layer):
         return result if self.batch_first else result.transpose(axis, axis + 1)
 
     def extra_repr(self) -> str:
-        return super().extra_repr() + (f", scheme={self.scheme!r}" if self.scheme else "")
+        return super().extra_repr() + (f", scheme={self.scheme!r}" if self.scheme != "plain" else "")
 
 
 def _marginals(solve: Solve, chains: Inputs) -> Tensor:
     return solve(chains, unit(chains))[1][0]
 
 
-def _forbidden(labels: list[Any], scheme: str | None, pairs: Iterable[tuple[Any, Any]]) -> Tensor | None:
+def _forbidden(labels: list[Any], scheme: str, pairs: Iterable[tuple[Any, Any]]) -> Tensor | None:
     count = len(labels)
     allowed = np.ones((count + 1, count + 1), bool)
-    if scheme is not None:
+    if scheme != "plain":
         if labels == list(range(count)):
             raise ValueError(f"the {scheme} scheme needs the labels' names, such as ['O', 'B-PER', 'I-PER']")
         # A pair of labels is well-formed if it is so in some role of each in its span.

@@ -235,7 +235,7 @@ class SkipChainCRF(_CliqueLayer):
     def __init__(
         self,
         labels: Classes,
-        scheme: str | None = None,
+        scheme: str = "plain",
         *,
         forbid: Iterable[tuple[Any, Any]] = (),
         inference: Inference | str = DEFAULT,

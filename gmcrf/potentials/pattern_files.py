@@ -1,13 +1,12 @@
 """Template files of CRF++ and Wapiti."""
 
-import os
 import re
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.files import read_text
+from gmcrf.formats.files import Source, name_of, read_text
 from gmcrf.potentials.features import FURTHEST_OFFSET, Field, Pattern
 
 MOST_COLUMNS = 100_000
@@ -20,16 +19,16 @@ _ONLY_WAPITI = re.compile(r"^\*|^[ub](\s*$|.*%)|%[XtTmM]\[|%x\[\s*@")
 _CLASSES = {"d": "0-9", "a": "A-Za-z", "w": "A-Za-z0-9", "l": "a-z", "u": "A-Z", "p": r"!-/:-@\[-`{-~", "s": r" \t-\r"}
 
 
-def read_patterns(path: str | os.PathLike[str], encoding: str) -> tuple[list[Pattern], list[Pattern]]:
+def read_patterns(source: Source, encoding: str) -> tuple[list[Pattern], list[Pattern]]:
     """The patterns that score a label, and those that score a pair of labels.
 
     A file is read as Wapiti's if it uses anything that CRF++ lacks.
     """
-    lines = [line.strip() for line in re.split(r"\r\n?|\n", read_text(path, encoding))]
+    lines = [line.strip() for line in re.split(r"\r\n?|\n", read_text(source, encoding))]
     wapiti = any(_ONLY_WAPITI.search(line.partition("#")[0]) for line in lines)
     unigrams, bigrams = [], []
     for number, line in enumerate(lines, 1):
-        origin = f"{os.fspath(path)}, line {number}"
+        origin = f"{name_of(source)}, line {number}"
         if wapiti:
             if re.match(r"[^#\s]+#\S*%", line):
                 raise DataError(f"{origin}: the file uses Wapiti's syntax, in which # would cut this template short")
@@ -49,7 +48,7 @@ def read_patterns(path: str | os.PathLike[str], encoding: str) -> tuple[list[Pat
         if line[0] in "Bb*":
             bigrams.append(pattern)
     if not unigrams and not bigrams:
-        raise DataError(f"{os.fspath(path)}: the file holds no template")
+        raise DataError(f"{name_of(source)}: the file holds no template")
     return unigrams, bigrams
 
 

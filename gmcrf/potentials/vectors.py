@@ -40,11 +40,11 @@ class WordVectors:
             raise ValueError(f"scale must be a positive number, not {self.scale!r}")
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str], scale: float | None = None, name: str = "vector") -> Self:
+    def read(cls, source: str | os.PathLike[str], scale: float | None = None, name: str = "vector") -> Self:
         """From word2vec or GloVe text, or a folder with words.txt and one .npy file."""
         from gmcrf.formats.vectors import read_vectors
 
-        return cls(*read_vectors(path), scale, name)
+        return cls(*read_vectors(source), scale, name)
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -1,1 +1,5 @@
-"""Recipes over the model."""
+"""Recipes over the model. __init__.pyi lists the public ones, which are imported on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

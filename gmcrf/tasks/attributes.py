@@ -1,13 +1,13 @@
 """Tagging and scoring CRFsuite's data files."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from gmcrf._kernels import feature_dicts
 from gmcrf.errors import DataError
 from gmcrf.formats.attributes import Piece, escaped, parsed, pieces, read_crfsuite, relabelled
-from gmcrf.formats.files import Block, Source
+from gmcrf.formats.files import Block, Source, Write
 from gmcrf.formats.scoring import evaluate
 from gmcrf.model.crf import CRF
 from gmcrf.potentials.sparse import SparseWeights
@@ -46,7 +46,7 @@ def _to_tag(model: CRF, source: Source, encoding: str, guessed: bool) -> Iterato
 def tag_attributes(
     model: CRF,
     source: Source,
-    write: Callable[[bytes], Any],
+    write: Write,
     encoding: str = "utf-8",
     confidence: bool = False,
     n_best: int | None = None,

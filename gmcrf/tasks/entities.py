@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 from gmcrf.formats import annotations, plain
-from gmcrf.formats.files import Source
+from gmcrf.formats.files import Source, Write
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import Span, find_spans
 from gmcrf.threads import streamed, thread_count
@@ -32,7 +32,7 @@ def _records(model: CRF, source: Source, format: str, encoding: str) -> Iterator
     return _batches(annotations.records(source, format, encoding, names), lambda record: record.text)
 
 
-def tag_records(model: CRF, source: Source, write: Callable[[bytes], Any], format: str, encoding: str) -> None:
+def tag_records(model: CRF, source: Source, write: Write, format: str, encoding: str) -> None:
     """Write annotated text back in its own format, with predicted spans for the gold."""
     pairs = (
         pair
@@ -43,9 +43,7 @@ def tag_records(model: CRF, source: Source, write: Callable[[bytes], Any], forma
         write(b"".join(pieces))
 
 
-def tag_text(
-    model: CRF, source: Source, write: Callable[[bytes], Any], format: str | None, encoding: str, whole: bool
-) -> None:
+def tag_text(model: CRF, source: Source, write: Write, format: str | None, encoding: str, whole: bool) -> None:
     """Write a line of JSON with the spans of each line, each file of a folder or each record of an export."""
     batches: Iterable[list[Any]]
     if format in ("json", "inline"):
@@ -67,7 +65,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def _json_line(text: str, spans: list[Span]) -> str:
-    record = {"text": text, "spans": [span._asdict() for span in spans]}
+    record = {"text": text, "spans": [span._asdict() | {"probability": round(span.probability, 6)} for span in spans]}
     return _encode(record | {"source": place} if (place := getattr(text, "place", "")) else record) + "\n"
 
 

@@ -1,7 +1,6 @@
 """Function tags, such as SBJ and TMP, on the phrases of constituency trees."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,14 @@ import numpy as np
 from gmcrf._kernels import packing
 from gmcrf.errors import DataError
 from gmcrf.formats import scoring
-from gmcrf.formats.brackets import Brackets, category, read_brackets
-from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.brackets import BracketFile, category, read_brackets
+from gmcrf.formats.files import Output, Source, name_of, writer
 from gmcrf.formats.heads import head_words
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees
 from gmcrf.model.crf import CRF
-from gmcrf.tasks.recipes import Fit, edges, fitted, refuse_label, task_of
+from gmcrf.tasks.recipes import Fit, edges, fitted, task_of
 from gmcrf.tasks.sources import to_tag, with_trees
 from gmcrf.templates import (
     Nodes,
@@ -34,6 +33,8 @@ from gmcrf.templates import (
     word,
 )
 
+__all__ = ["estimator", "evaluate", "features", "predict", "read", "scores", "tag", "train"]
+
 UNTAGGED = "-"  # the label of a phrase without function tags
 UNTAGGED_SHARE = 0.7  # of its probability counts, so that recall keeps up with precision
 STRUCTURE = "independent"
@@ -44,7 +45,7 @@ _TAG = re.compile(r"-(?!\d+$).+")
 
 
 def features() -> list[Any]:
-    """They read the trees of `examples`, which hold only bare categories, words and content heads."""
+    """The built-in features. The trees of `read` hold only bare categories, words and content heads."""
     tag, lower = column("tag"), word.lower()
     own, own_tag = head(lower), head(tag)
     governor, governor_tag = parent(own), parent(own_tag)
@@ -79,44 +80,47 @@ def features() -> list[Any]:
     ]
 
 
-def tagger(structure: str = STRUCTURE, **params: Any) -> CRF:
-    """The CRF that `gmcrf train --task functions` fits."""
-    return CRF([Nodes(features()), *edges(structure)], **(TUNED | params))
+def estimator(structure: str | None = None, **params: Any) -> CRF:
+    """The CRF that `train` fits."""
+    return CRF([Nodes(features()), *edges(structure or STRUCTURE)], **(TUNED | params))
 
 
-def examples(brackets: Brackets) -> tuple[Trees, list[list[str]]]:
-    """The trees, whose tokens are their phrases, and each phrase's whole set of tags, such as LOC-PRD."""
+def read(source: Source, *, encoding: str = "utf-8") -> tuple[Trees, list[list[str]]]:
+    """The trees of a file of brackets, whose tokens are their phrases, and each phrase's tags, such as LOC-PRD."""
+    return _examples(read_brackets(source, encoding))
+
+
+def _examples(brackets: BracketFile) -> tuple[Trees, list[list[str]]]:
     trees, nodes = _phrases(brackets)
     types, codes = brackets.nodes.columns["label"]
     return trees, packing.take_nested([_tag_set(label) for label in types], codes[nodes], trees.offsets)
 
 
-def predicted(model: CRF, trees: Trees) -> list[list[str]]:
+def predict(model: CRF, X: Trees) -> list[list[str]]:
     """Each phrase's most probable set of tags, with a lean towards tagging that `model.predict` lacks."""
     classes = model.classes_
     shares = np.array([UNTAGGED_SHARE if tags == UNTAGGED else 1 for tags in classes])
-    marginals = model.predict_marginals(trees, as_arrays=True)
+    marginals = model.predict_marginals(X, as_arrays=True)
     return [[classes[best] for best in (tree * shares).argmax(axis=1).tolist()] for tree in marginals]
 
 
-def tagged(model: CRF, brackets: Brackets) -> str:
+def _tagged(model: CRF, brackets: BracketFile) -> str:
     """The text with predicted function tags in place of any that its phrases had."""
     trees, nodes = _phrases(brackets)
     types, codes = brackets.nodes.columns["label"]
-    pairs = list(zip(codes[nodes].tolist(), (tags for tree in predicted(model, trees) for tags in tree)))
+    pairs = list(zip(codes[nodes].tolist(), (tags for tree in predict(model, trees) for tags in tree)))
     label_of = {(code, tags): _with_tags(types[code], tags) for code, tags in set(pairs)}
     return brackets.relabelled(nodes, [label_of[pair] for pair in pairs])
 
 
-def scores(model: CRF, brackets: Brackets) -> dict[str, Any]:
+def scores(model: CRF, X: Trees, y: list[list[str]]) -> dict[str, Any]:
     """F1 over whole tag sets, leaving out untagged phrases. The accuracies count all phrases."""
-    trees, gold = examples(brackets)
     # A tagged phrase is scored as a span of one token.
     as_spans = (
         [["O" if tags == UNTAGGED else f"B-{tags}" for tags in tree] for tree in labels]
-        for labels in (gold, predicted(model, trees))
+        for labels in (y, predict(model, X))
     )
-    return scoring.evaluate(*as_spans, scheme="IOB2") | {"scheme": None}
+    return scoring.evaluate(*as_spans, scheme="IOB2") | {"scheme": "plain"}
 
 
 def train(
@@ -125,44 +129,47 @@ def train(
     *,
     encoding: str = "utf-8",
     structure: str | None = None,
-    label: str | None = None,
     fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
     """A model of the function tags in a file of brackets. `params` are those of `gmcrf.CRF`."""
-    refuse_label(label, "function tags are part of each phrase's label")
-    model = tagger(structure or STRUCTURE, **params)
-    held_out = () if dev is None else examples(_with_gold(dev, encoding))
-    model = fit(model, *examples(_with_gold(source, encoding)), *held_out)
+    model = estimator(structure, **params)
+    held_out = () if dev is None else _with_gold(dev, encoding)
+    model = fit(model, *_with_gold(source, encoding), *held_out)
     model.task_ = {"name": "functions"}
     return model
 
 
-def tag(
-    model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
-) -> None:
+def tag(model: CRF, source: Source, output: Output, *, encoding: str = "utf-8", confidence: bool = False) -> None:
     """Write the brackets back with the predicted function tags."""
-    task_of(model, "functions")
+    _check(model)
     if confidence:
         raise DataError("--confidence: brackets have no place for it; use predict_marginals from Python")
-    if (given := to_tag(source, write)) is not None:
-        write(tagged(model, read_brackets(given, encoding)).encode())
+    with writer(output, source) as write:
+        if (given := to_tag(source, write)) is not None:
+            write(_tagged(model, read_brackets(given, encoding)).encode())
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
     """The `scores` of a file of brackets."""
-    task_of(model, "functions")
-    return scores(model, _with_gold(source, encoding))
+    _check(model)
+    return scores(model, *_with_gold(source, encoding))
 
 
-def _with_gold(source: Source, encoding: str) -> Brackets:
+def _check(model: CRF) -> None:
+    """A model of the user's own, fitted to what `read` gives, has no task."""
+    if model.task_ is not None:
+        task_of(model, "functions")
+
+
+def _with_gold(source: Source, encoding: str) -> tuple[Trees, list[list[str]]]:
     brackets = read_brackets(with_trees(source), encoding)
     if all(_tag_set(label) == UNTAGGED for label in brackets.nodes.columns["label"].types):
         raise DataError(f"{name_of(source)}: no phrase has a function tag, such as the SBJ of NP-SBJ")
-    return brackets
+    return _examples(brackets)
 
 
-def _phrases(brackets: Brackets) -> tuple[Trees, Array]:
+def _phrases(brackets: BracketFile) -> tuple[Trees, Array]:
     """The trees with only their phrases as tokens, and each token's node in the text."""
     syntax, nodes = brackets.syntax(unwrap=True)
     content = head_words(syntax.parents, syntax.columns["tag"], content=True)

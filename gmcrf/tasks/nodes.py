@@ -1,15 +1,15 @@
 """Labelling every node of a tree: of XML and HTML, whose labels are held in attributes, or of brackets."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.brackets import Brackets, read_brackets, without_confidence
-from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.brackets import BracketFile, read_brackets, without_confidence
+from gmcrf.formats.files import Output, Source, name_of, writer
 from gmcrf.formats.markup import NO_LABEL, SUFFIXES, read_pages
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees, WholeTrees
@@ -28,8 +28,12 @@ from gmcrf.potentials.tree_features import (
     position,
     right,
 )
-from gmcrf.tasks.recipes import Fit, edges, fitted, refuse_label, task_of
+from gmcrf.tasks.recipes import Fit, edges, fitted, task_of
 from gmcrf.tasks.sources import BLANK, held, to_tag, with_trees
+from gmcrf.tasks.tagging import best_labels
+from gmcrf.threads import thread_count
+
+__all__ = ["estimator", "evaluate", "features", "read", "scores", "tag", "train"]
 
 STRUCTURES = {"markup": "parent-child", "brackets": "independent"}  # docs/trees.md compares them
 TUNED: dict[str, dict[str, Any]] = {
@@ -38,8 +42,14 @@ TUNED: dict[str, dict[str, Any]] = {
 }
 
 
-def page_features() -> list[Any]:
-    """For XML and HTML."""
+def features(format: str = "markup") -> list[Any]:
+    """The built-in features for "markup", which is XML and HTML, or for "brackets"."""
+    if format not in TUNED:
+        raise ValueError(f"the format is one of {', '.join(TUNED)}, not {format!r}")
+    return _page_features() if format == "markup" else _phrase_features()
+
+
+def _page_features() -> list[Any]:
     name, style, text = column("name"), column("class"), word.prefix(30)
     place = name & position
     return [
@@ -51,8 +61,7 @@ def page_features() -> list[Any]:
     ]
 
 
-def phrase_features() -> list[Any]:
-    """For brackets."""
+def _phrase_features() -> list[Any]:
     lower, length = word.lower(), column("length")
     return [
         [bias, word, lower, lower.prefix(5), lower.suffix(3), length, depth.matches("^0$")],
@@ -61,17 +70,13 @@ def phrase_features() -> list[Any]:
     ]
 
 
-def labeller(features: Any = None, structure: str | None = None, format: str = "markup", **params: Any) -> CRF:
-    """The CRF that `gmcrf train --task nodes` fits to the format "markup" or "brackets"."""
-    if format not in TUNED:
-        raise ValueError(f"the format is one of {', '.join(TUNED)}, not {format!r}")
-    if features is None:
-        features = page_features() if format == "markup" else phrase_features()
-    return CRF([Nodes(features), edges(structure or STRUCTURES[format])], **TUNED[format] | params)
+def estimator(structure: str | None = None, *, format: str = "markup", **params: Any) -> CRF:
+    """The CRF that `train` fits to the format "markup" or "brackets"."""
+    return CRF([Nodes(features(format)), edges(structure or STRUCTURES[format])], **TUNED[format] | params)
 
 
 def read(
-    source: Source, label: str | None = None, hidden: Sequence[str] = (), encoding: str | None = None
+    source: Source, label: str | None = None, hidden: Sequence[str] = (), *, encoding: str | None = None
 ) -> tuple[Trees, list[list[str]]]:
     """(trees, labels) of brackets; or, given the `label` attribute, of an XML or HTML file or a folder of them."""
     source = with_trees(source)
@@ -84,7 +89,7 @@ def read(
     return _phrases(brackets), [labels[begin:end] for begin, end in pairwise(bounds)]
 
 
-def _phrases(brackets: Brackets) -> Trees:
+def _phrases(brackets: BracketFile) -> Trees:
     """The trees without their labels, and with each node's first word, last word and rough length."""
     nodes, words = brackets.nodes, brackets.nodes.columns["word"]
     lengths = brackets.spans[:, 1] - brackets.spans[:, 0]
@@ -115,13 +120,16 @@ def train(
     fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
-    """`label` names the attribute with the labels and then, after commas, any others to hide from features."""
+    """A model of the labels in brackets, XML or HTML.
+
+    `label` names the attribute with the labels and then, after commas, any others to hide from features.
+    """
     format, source = _recognised(with_trees(source))
-    if format == "brackets":
-        refuse_label(label, f"{name_of(source)}: this is not XML or HTML, so it has no attributes")
+    if format == "brackets" and label is not None:
+        raise DataError(f"{name_of(source)}: this is not XML or HTML, so it has no attributes; leave out --label")
     attribute, *hidden = [None] if format == "brackets" else map(str.strip, (label or "label").split(","))
     settings: dict[str, Any] = {"label": attribute, "hidden": hidden}
-    model = labeller(None, structure, format, **params)
+    model = estimator(structure, format=format, **params)
     X, y = read(source, **settings, encoding=encoding)
     if all(one == NO_LABEL for labels in y for one in labels):
         cause = f"no node has a label in the attribute {attribute!r}; name it with --label"
@@ -135,48 +143,51 @@ def _settings(model: CRF) -> dict[str, Any]:
     return {key: task_of(model, "nodes")[key] for key in ("label", "hidden")}
 
 
-def _predicted(model: CRF, trees: Any, confidence: bool) -> tuple[list[str], list[float] | None]:
+def _predicted(model: CRF, trees: Trees, confidence: bool) -> tuple[list[str], list[float] | None]:
     """The labels of all the trees' nodes and, if asked for, the probability of each."""
-    labels = [label for own in model.predict(trees) for label in own]
-    if not confidence or not labels:
-        return labels, None
-    number = {label: n for n, label in enumerate(model.classes_)}
-    marginals = np.concatenate(model.predict_marginals(trees, as_arrays=True))
-    return labels, marginals[np.arange(len(labels)), [number[label] for label in labels]].tolist()
+    labels, probabilities = best_labels(model, trees, confidence, thread_count(model.n_jobs))
+    return labels.values(), None if probabilities is None else probabilities.tolist()
 
 
-def tag(
-    model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str | None = None, confidence: bool = False
-) -> None:
+def tag(model: CRF, source: Source, output: Output, *, encoding: str | None = None, confidence: bool = False) -> None:
     """Write the input back with the predicted labels in place of its own."""
-    settings, given = _settings(model), to_tag(source, write)
-    if given is None:
-        return
-    if settings["label"] is not None:
+    settings = _settings(model)
+    with writer(output, source) as write:
+        if (given := to_tag(source, write)) is None:
+            return
+        if settings["label"] is None:
+            write(_tagged_brackets(model, read_brackets(given, encoding or "utf-8"), confidence).encode())
+            return
         page, *others = islice(read_pages(given, **settings, encoding=encoding), 2)
         if others:
             raise DataError(
                 f"{name_of(source)}: the folder has several pages, but the output is one document; tag each file"
             )
-        write(page.relabelled(*_predicted(model, [page.tree], confidence)))
-        return
-    brackets = read_brackets(given, encoding or "utf-8")
+        write(page.relabelled(*_predicted(model, Trees.of([page.tree]), confidence)))
+
+
+def _tagged_brackets(model: CRF, brackets: BracketFile, confidence: bool) -> str:
     labels, probabilities = _predicted(model, _phrases(brackets), confidence)
     if probabilities is not None:
         labels = [f"{label}:{probability:.4f}" for label, probability in zip(labels, probabilities)]
-    write(brackets.relabelled(np.arange(len(labels)), labels).encode())
+    return brackets.relabelled(np.arange(len(labels)), labels)
+
+
+def scores(model: CRF, X: Any, y: Sequence[Sequence[str]]) -> dict[str, Any]:
+    """The scores of plain tags, and `root_accuracy`. Precision, recall and F1 leave out the label NOANN."""
+    from gmcrf.formats import scoring
+
+    predicted = model.predict(X)
+    table = scoring.evaluate(y, predicted, scheme="plain")
+    unlabelled = table["labels"].pop(NO_LABEL, {})
+    gold, found, correct = (table[key] - unlabelled.get(key, 0) for key in ("gold", "predicted", "correct"))
+    table |= scoring.measures(table["correct"], table["tokens"], gold, found, correct)
+    return table | {"root_accuracy": sum(true[0] == own[0] for true, own in zip(y, predicted)) / max(len(y), 1)}
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str | None = None) -> dict[str, Any]:
-    """The scores of plain tags, and `root_accuracy`. Precision, recall and F1 leave out NO_LABEL."""
-    from gmcrf.formats import scoring
-
-    X, y = read(source, **_settings(model), encoding=encoding)
-    predicted = model.predict(X)
-    scores = scoring.evaluate(y, predicted, scheme=None)
-    unlabelled = scores["labels"].pop(NO_LABEL, {})
-    gold, found, correct = (scores[key] - unlabelled.get(key, 0) for key in ("gold", "predicted", "correct"))
-    if not gold:
+    """The `scores` of a file or folder."""
+    table = scores(model, *read(source, **_settings(model), encoding=encoding))
+    if not table["gold"]:
         warnings.warn(f"{name_of(source)}: no node has a label", DataWarning, stacklevel=2)
-    scores |= scoring.measures(scores["correct"], scores["tokens"], gold, found, correct)
-    return scores | {"root_accuracy": sum(true[0] == own[0] for true, own in zip(y, predicted)) / max(len(y), 1)}
+    return table

@@ -6,10 +6,9 @@ from itertools import compress
 from typing import Any, cast
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.brackets import Brackets as BracketFile
-from gmcrf.formats.brackets import read_brackets
+from gmcrf.formats.brackets import BracketFile, read_brackets
 from gmcrf.formats.constituents import Bracket, Parsed, as_evalb_counts, bracket_scores, bracketed, parsed
-from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.files import Output, Source, name_of, writer
 from gmcrf.formats.tagged import read_tagged
 from gmcrf.inference.cky import LONGEST_PARSED
 from gmcrf.model.charts import Brackets, Rules
@@ -18,8 +17,10 @@ from gmcrf.model.crf import CRF
 from gmcrf.model.parsing import Parser
 from gmcrf.potentials.features import column, word
 from gmcrf.potentials.span_features import span_count, span_length, span_text
-from gmcrf.tasks.recipes import Fit, fitted, refuse_label, task_of
+from gmcrf.tasks.recipes import Fit, fitted, task_of
 from gmcrf.tasks.sources import unless_empty, with_trees
+
+__all__ = ["estimator", "evaluate", "scores", "tag", "train"]
 
 # Chosen on development data.
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.3, "min_count": 2, "tol": 1e-2}
@@ -29,7 +30,7 @@ SHORT = 40  # words; evalb reports on such sentences apart
 SENTENCES_AT_ONCE = 1000
 
 
-def templates() -> list[Cliques]:
+def _templates() -> list[Cliques]:
     """They read words in column 0 and tags in column 1."""
     tag, lower = column(1), word.lower()
     first, last, length = tag.of(0), tag, span_length(1, 2, 3, 4, 5, 7, 10, 15, 20)
@@ -62,17 +63,22 @@ def _of_an_end(member: int, out: int) -> list[Any]:
     ]
 
 
-def parser(**params: Any) -> CRF:
-    """The CRF that `gmcrf train --task parse` fits. It learns from the results of `gmcrf.read_trees`."""
+def estimator(**params: Any) -> CRF:
+    """The CRF that `train` fits. Its X and y are those of `gmcrf.read_treebank`."""
     from gmcrf.training.online import AdaGrad
 
     if params.get("trainer", "adagrad") == "adagrad":
         params = {"max_iter": EPOCHS, **params, "trainer": AdaGrad(rate=RATE)}
-    return CRF(templates(), **(TUNED | params))
+    return CRF(_templates(), **(TUNED | params))
 
 
-def scores(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
+def scores(model: CRF, X: Sequence[Any], y: Sequence[Any]) -> dict[str, Any]:
     """Labelled brackets as evalb counts them with COLLINS.prm: of all sentences, and again of the "short" ones."""
+    return compare(X, y, model.predict(X))
+
+
+def compare(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
+    """The `scores` of any parser's trees."""
     true, predicted = (
         [as_evalb_counts(*pair) for pair in zip(sentences, trees, strict=True)] for trees in (gold, found)
     )
@@ -87,48 +93,37 @@ def scores(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) 
 
 
 def train(
-    source: Source,
-    dev: Source | None = None,
-    *,
-    encoding: str = "utf-8",
-    structure: str | None = None,
-    label: str | None = None,
-    fit: Fit = fitted,
-    **params: Any,
+    source: Source, dev: Source | None = None, *, encoding: str = "utf-8", fit: Fit = fitted, **params: Any
 ) -> CRF:
     """A parser of the trees in a file of brackets. `params` are those of `gmcrf.CRF`."""
-    refuse_label(label, "a parser predicts the brackets and their labels")
-    if structure is not None:
-        raise DataError("a parser predicts the structure; leave out --structure")
     brackets = read_brackets(with_trees(source), encoding)
     examples = _parsable(brackets, source)
     held_out = () if dev is None else _parsable(read_brackets(with_trees(dev), encoding), dev)
-    model = fit(parser(**params), *examples, *held_out)
+    model = fit(estimator(**params), *examples, *held_out)
     tags = sorted({tag for sentence in examples.sentences for _, tag in sentence})
     model.task_ = {"name": "parse", "tags": tags, "wrapper": brackets.wrapper}
     return model
 
 
-def tag(
-    model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
-) -> None:
+def tag(model: CRF, source: Source, output: Output, *, encoding: str = "utf-8", confidence: bool = False) -> None:
     """One tree on each line. A sentence that is too long gets a flat one, so that the lines stay in step."""
     task = task_of(model, "parse")
-    if (given := unless_empty(source, write)) is None:
-        return
-    for sentences, places, wrapper in read_tagged(given, frozenset(task["tags"]), encoding):
-        wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
-        parsable = _without_long(model, sentences, places, "its words are written under one X")
-        for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
-            some, usable = (own[begin : begin + SENTENCES_AT_ONCE] for own in (sentences, parsable))
-            trees = model.predict(usable)
-            if confidence:
-                trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
-            lines = (
-                bracketed(words, tree if own or not words else [(0, len(words), "X")], wrapper) + "\n"
-                for words, own, tree in zip(some, usable, trees)
-            )
-            write("".join(lines).encode())
+    with writer(output, source) as write:
+        if (given := unless_empty(source, write)) is None:
+            return
+        for sentences, places, wrapper in read_tagged(given, frozenset(task["tags"]), encoding):
+            wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
+            parsable = _without_long(model, sentences, places, "its words are written under one X")
+            for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
+                some, usable = (own[begin : begin + SENTENCES_AT_ONCE] for own in (sentences, parsable))
+                trees = model.predict(usable)
+                if confidence:
+                    trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
+                lines = (
+                    bracketed(words, tree if own or not words else [(0, len(words), "X")], wrapper) + "\n"
+                    for words, own, tree in zip(some, usable, trees)
+                )
+                write("".join(lines).encode())
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
@@ -137,7 +132,7 @@ def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str
     brackets = read_brackets(with_trees(source), encoding)
     sentences, gold = _with_gold(brackets, source)
     usable = _without_long(model, sentences, brackets.nodes.places, "all its brackets count as missed")
-    return scores(sentences, gold, model.predict(usable))
+    return compare(sentences, gold, model.predict(usable))
 
 
 def _with_confidence(tree: list[Bracket], marginals: dict[Bracket, float]) -> list[Bracket]:

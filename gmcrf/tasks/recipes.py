@@ -5,33 +5,22 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source
+from gmcrf.formats.files import Output, Source
 from gmcrf.model.cliques import Cliques
 from gmcrf.model.crf import CRF
 from gmcrf.model.structures import ParentChild, Siblings, Triangles
 
-TASKS = ("nodes", "functions", "roles", "parse")
+# Each task, and the options that its `train` has beside those of all.
+TASKS = {"nodes": ("structure", "label"), "functions": ("structure",), "roles": ("structure",), "parse": ()}
 Fit = Callable[..., CRF]  # of a model and its data, as `fitted` is
 
 
 class Task(Protocol):
     """A module of this package. `train` notes in the model's `task_` its name and whatever else it must keep."""
 
-    def train(
-        self,
-        source: Source,
-        dev: Source | None,
-        *,
-        encoding: str = ...,
-        structure: str | None,
-        label: str | None,
-        fit: Fit = ...,
-        **params: Any,
-    ) -> CRF: ...
+    train: Callable[..., CRF]  # (source, dev, *, encoding, fit, **params), and the task's own options
 
-    def tag(
-        self, model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = ..., confidence: bool
-    ) -> None: ...
+    def tag(self, model: CRF, source: Source, output: Output, *, encoding: str = ..., confidence: bool) -> None: ...
 
     def evaluate(self, model: CRF, source: Source, *, encoding: str = ...) -> dict[str, Any]: ...
 
@@ -49,11 +38,6 @@ def task_of(model: CRF, name: str) -> dict[str, Any]:
     if model.task_ is None or model.task_["name"] != name:
         raise DataError(f"the model was not trained for the task {name}")
     return model.task_
-
-
-def refuse_label(label: str | None, cause: str) -> None:
-    if label is not None:
-        raise DataError(f"{cause}; leave out --label")
 
 
 def edges(structure: str) -> list[Cliques]:

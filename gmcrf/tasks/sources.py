@@ -2,12 +2,11 @@
 
 import io
 import os
-from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, arrivals, name_of
+from gmcrf.formats.files import Source, Write, arrivals, name_of
 from gmcrf.formats.pieces import stream_of
 
 BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and spaces, in UTF-8 or UTF-16
@@ -30,7 +29,7 @@ def with_trees(source: Source) -> Source:
     return source
 
 
-def unless_empty(source: Source, write: Callable[[bytes], Any]) -> Source | None:
+def unless_empty(source: Source, write: Write) -> Source | None:
     """The file, of which only the opening has been read; or None if it was empty, and has been written."""
     unread, opening = arrivals(source), []
     for piece in unread:
@@ -41,7 +40,7 @@ def unless_empty(source: Source, write: Callable[[bytes], Any]) -> Source | None
     return None
 
 
-def to_tag(source: Source, write: Callable[[bytes], Any]) -> Source | None:
+def to_tag(source: Source, write: Write) -> Source | None:
     """The same for a file that is read whole, or a folder."""
     data, source = held(source)
     if data is None or unless_empty(io.BytesIO(data), write):

@@ -7,6 +7,8 @@ from gmcrf.formats.display import printable
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.showing import training_note
 
+WIDTH = 110
+
 
 def summary(model: CRF, top: int) -> dict[str, Any]:
     """Labels, templates, sizes and the `top` strongest weights of each template, ready for JSON."""
@@ -14,7 +16,7 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
     structure = network.structure
     return {
         "labels": model.classes_,
-        "scheme": next((layer.scheme for layer in structure.layers if layer.scheme), None),
+        "scheme": next((layer.scheme for layer in structure.layers if layer.scheme), "plain"),
         **{key: value for key, value in model.report_.items() if key != "history"},
         "templates": [
             {
@@ -32,18 +34,28 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
     }
 
 
+def _side_by_side(features: list[str]) -> list[str]:
+    lines: list[str] = []
+    for feature in features:
+        if lines and len(lines[-1]) + len(feature) + 2 <= WIDTH:
+            lines[-1] += f"; {feature}"
+        else:
+            lines.append(f"  {feature}")
+    return lines
+
+
 def as_text(found: dict[str, Any]) -> str:
     labels = found["labels"] if isinstance(found["labels"], dict) else {"labels": found["labels"]}
     lines = [f"{name} ({len(own)}): {' '.join(map(str, own))}" for name, own in labels.items()]
     lines += [
-        f"span scheme: {found['scheme'] or 'none'}",
+        f"span scheme: {found['scheme']}",
         "parameters: " + ", ".join(f"{name}={value}" for name, value in found["params"].items()),
         f"weights: {found['active']:,} active of {found['weights']:,}",
         f"training: {training_note(found)}",
     ]
     for template in found["templates"]:
         lines += ["", f"{template['name']}: {template['active']:,} weights"]
-        lines += [f"  {feature}" for feature in template["features"]]
+        lines += _side_by_side(template["features"])
         lines += ["  strongest:"] * bool(template["strongest"])
         lines += [
             f"  {weight['weight']:+8.3f}  {' -> '.join(map(str, weight['labels'])):<24}  "

@@ -1,7 +1,6 @@
 """Tagging the tokens of column and CoNLL-U files."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from gmcrf.errors import DataError
 from gmcrf.formats.chunk import Chunk
 from gmcrf.formats.corpus import chunks, read_corpus
-from gmcrf.formats.files import Source
+from gmcrf.formats.files import Source, Write
 from gmcrf.formats.layout import Layout, layout_for_inputs
 from gmcrf.formats.partial import settled
 from gmcrf.graph.arrays import Array
@@ -106,7 +105,7 @@ def best_labels(model: CRF, batch: Sequences, confident: bool, threads: int) -> 
 def tag_file(
     model: CRF,
     source: Source,
-    write: Callable[[bytes], Any],
+    write: Write,
     encoding: str = "utf-8",
     confidence: bool = False,
     n_best: int | None = None,

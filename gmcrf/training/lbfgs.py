@@ -27,27 +27,30 @@ CHUNKS_PER_THREAD = 320  # of remembered steps; less is not worth waking a threa
 
 @dataclass(frozen=True)
 class LBFGS:
-    """The default trainer. `memory` is the number of steps that it remembers; None is five to twenty, by model size."""
+    """The default trainer. It remembers `corrections` past steps; None is five to twenty, by model size."""
 
-    memory: int | None = None
+    corrections: int | None = None
 
     max_iter: ClassVar[int] = 1000
     at_limit: ClassVar[str] = "max_iter"
 
     def __post_init__(self) -> None:
-        if self.memory is not None and not (isinstance(self.memory, Integral) and 1 <= self.memory <= 100):
-            raise ValueError(f"memory must be None or an integer from 1 to 100, not {self.memory!r}")
+        if self.corrections is not None and not (
+            isinstance(self.corrections, Integral) and 1 <= self.corrections <= 100
+        ):
+            raise ValueError(f"corrections must be None or an integer from 1 to 100, not {self.corrections!r}")
 
     def optimiser(self, problem: Problem) -> "QuasiNewton":
-        return QuasiNewton(problem, self.memory or min(max(HISTORY_FLOATS // (2 * problem.objective.size + 1), 5), 20))
+        affordable = HISTORY_FLOATS // (2 * problem.objective.size + 1)
+        return QuasiNewton(problem, self.corrections or min(max(affordable, 5), 20))
 
 
 class Curvature:
     """Dot products among the remembered steps s and gradient changes y."""
 
-    def __init__(self, memory: int) -> None:
+    def __init__(self, corrections: int) -> None:
         self._slots: list[int] = []  # oldest first
-        self._sy, self._yy = np.zeros((memory, memory)), np.zeros((memory, memory))
+        self._sy, self._yy = np.zeros((corrections, corrections)), np.zeros((corrections, corrections))
         self.gamma = 1.0  # the first inverse Hessian is this times the identity
 
     def __bool__(self) -> bool:
@@ -97,12 +100,12 @@ class Curvature:
 class QuasiNewton:
     """One run. The problem's step sizes precondition it."""
 
-    def __init__(self, problem: Problem, memory: int) -> None:
+    def __init__(self, problem: Problem, corrections: int) -> None:
         self._objective, self._unit = problem.objective, problem.unit
         c1, c2 = problem.c1 / problem.unit, problem.c2 / problem.unit
-        self._vectors = _kernels.quasi_newton.Vectors(problem.step_sizes, memory, c1, c2)
-        self._curvature = Curvature(memory)
-        threads = max(1, min(problem.threads, memory * self._vectors.chunks // CHUNKS_PER_THREAD))
+        self._vectors = _kernels.quasi_newton.Vectors(problem.step_sizes, corrections, c1, c2)
+        self._curvature = Curvature(corrections)
+        threads = max(1, min(problem.threads, corrections * self._vectors.chunks // CHUNKS_PER_THREAD))
         self._ranges = list(pairwise(self._vectors.chunks * i // threads for i in range(threads + 1)))
         self._anchor = problem.start if problem.anchored else None  # then the vectors hold the way from it
         if problem.start is not None and not problem.anchored:

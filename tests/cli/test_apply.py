@@ -144,3 +144,31 @@ def test_a_model_with_the_users_functions(run):
 def test_bad_data(run, command, text, expected):
     Path("bad.txt").write_bytes(text)
     assert re.search(rf"bad\.txt.*{expected}", run.error(f"{command} chunk.crf bad.txt"))
+
+
+def test_tag_replaces_its_output_only_when_all_went_well(run):
+    assert not run("tag chunk.crf test.txt -o out").stdout
+    tagged = Path("out").read_bytes()
+    assert tagged == run("tag chunk.crf test.txt -o -").stdout_bytes
+    files = set(Path().iterdir())
+    assert run.error("tag chunk.crf absent.txt -o out").startswith("Error: absent.txt: ")
+    run.error("tag chunk.crf -o out", b"a b\n\xff c\n")
+    assert (Path("out").read_bytes(), set(Path().iterdir())) == (tagged, files)
+
+
+def test_tag_overwrites_neither_its_data_nor_its_model(run):
+    Path("link").symlink_to("test.txt")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for output in ("test.txt", "link", "chunk.crf"):
+        assert "would overwrite" in run.error(f"tag chunk.crf test.txt -o {output}")
+    with open("test.txt", "rb") as redirected:
+        assert "would overwrite" in run.error("tag chunk.crf -o test.txt", redirected)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_draft_of_the_output_is_not_read_as_a_text(run):
+    Path("texts").mkdir()
+    Path("texts/a.txt").write_text("Ada lives in Oslo")
+    run("train train.txt --inputs 0 --max-iter 3 -o m.crf")
+    run("tag m.crf texts --text -o texts/found.jsonl")
+    assert len(Path("texts/found.jsonl").read_text().splitlines()) == 1

@@ -71,15 +71,15 @@ def test_tag_reads_each_form_of_tagged_sentence(parser, text):
 @FORMS
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_tag_writes_each_tree_before_it_reads_the_next_sentence(trained, text, size):
-    data, written = text.encode(), []
+    data, written = text.encode(), io.BytesIO()
 
     def pieces():
         for count in range(1, 4):
             yield from (data[at : at + size] for at in range(0, len(data), size))
-            assert b"".join(written).decode() == TREE * count
+            assert written.getvalue().decode() == TREE * count
 
-    parse.tag(trained, stream_of(pieces(), "pipe"), written.append)
-    assert len(written) == 3
+    parse.tag(trained, stream_of(pieces(), "pipe"), written)
+    assert written.getvalue().decode() == TREE * 3
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -87,15 +87,16 @@ def test_lines_are_counted_across_pieces(trained, newline):
     for text, fault in [(TREE * 2 + "(S\n(a b c))", "line 4: 'c'"), ("it/PRP\n\nit/PRP saw", "line 3: 'saw'")]:
         data = text.replace("\n", newline).encode()
         with pytest.raises(gmcrf.DataError, match=f"pipe, {fault}"):
-            parse.tag(trained, stream_of((bytes([byte]) for byte in data), "pipe"), lambda _: None)
+            parse.tag(trained, stream_of((bytes([byte]) for byte in data), "pipe"), io.BytesIO())
 
 
 def test_an_odd_first_sentence_waits_but_a_stream_of_foreign_tags_is_refused(trained):
-    written = []
+    written = io.BytesIO()
     with pytest.raises(gmcrf.DataError, match="such as 'PRON'"):
-        parse.tag(trained, stream_of(repeat(b"it/PRON " * 50 + b"\n"), "pipe"), written.append)
-    parse.tag(trained, stream_of(iter([b"oh/UH\n", b"it/PRP saw/VBD\n"]), "pipe"), written.append)
-    assert len(written) == 2 and b"(UH oh)" in written[0]
+        parse.tag(trained, stream_of(repeat(b"it/PRON " * 50 + b"\n"), "pipe"), written)
+    parse.tag(trained, stream_of(iter([b"oh/UH\n", b"it/PRP saw/VBD\n"]), "pipe"), written)
+    first, _ = written.getvalue().splitlines()
+    assert b"(UH oh)" in first
 
 
 def test_a_line_may_end_in_a_tagged_bracket(parser):
@@ -143,20 +144,20 @@ def test_bad_input(parser):
     result = parser("tag p.crf", TREE + TREE[:-3], status=1)
     assert result.stdout == TREE and "line 2: unbalanced" in result.stderr
     assert "no trees with phrases" in parser.error("train --task parse - -o m.crf", "(NN box)\n")
-    assert "leave out --structure" in parser.error("train --task parse - --structure chain -o m.crf", TREE)
+    assert "--structure does not apply" in parser("train --task parse - --structure chain -o m.crf", TREE, 2).stderr
 
 
 def test_a_label_of_no_whole_tree_is_explained():
-    [sentence], [tree] = gmcrf.read_trees(io.BytesIO(TREE.encode()))
+    [sentence], [tree] = gmcrf.read_treebank(io.BytesIO(TREE.encode()))
     with pytest.raises(gmcrf.DataError, match="sequence 1: no whole tree has the label 'PP'"):
-        parse.parser().fit([sentence] * 2, [tree, {(2, 4, "PP")}])
+        parse.estimator().fit([sentence] * 2, [tree, {(2, 4, "PP")}])
 
 
 def test_scores_follow_evalb():
     gold = "(TOP (S (NP-SBJ (-NONE- *)) (VP (VB go) (PRT (RP on)) (, ,)) (NP (NP (NN x))) (PRN (: -)) (. .)))"
     found = "(TOP (S (VP (VB go) (ADVP (RP on))) (, ,) (NP (NN x) (: -) (. .))))"
     (sentences, true), (_, predicted) = (parsed(brackets_of(text)) for text in (gold, found))
-    scores = parse.scores(sentences, true, predicted)
+    scores = parse.compare(sentences, true, predicted)
     assert (scores["gold"], scores["predicted"], scores["correct"]) == (5, 4, 4)
     assert {label: row["gold"] for label, row in scores["labels"].items()} == {"S": 1, "VP": 1, "ADVP": 1, "NP": 2}
 
@@ -185,7 +186,7 @@ def test_real_trees_survive_binarisation(data):
     from gmcrf.inference.treebank import Treebank
 
     path = data / "trees/ewt-trees/dev.mrg"
-    sentences, trees = gmcrf.read_trees(path)
+    sentences, trees = gmcrf.read_treebank(path)
     words = offsets_from(map(len, sentences))
     layer, known = Treebank.read(trees, words, None)
     lines = [gmcrf.bracketed(*pair, "TOP") for pair in zip(sentences, layer.spelt(known.values, words))]

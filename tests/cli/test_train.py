@@ -33,14 +33,14 @@ def test_with_a_template_nothing_is_added(run):
     run(f"{SMALL} --pairs all --min-count 2 --c1 0.1 --c2 0.2 --threads 1")
     same = gmcrf.CRF(gmcrf.templates.read("small.tpl"), pairs="all", min_count=2, c1=0.1, c2=0.2, n_jobs=1)
     assert gmcrf.load("m.crf").weights() == same.fit(*gmcrf.read("train.txt")).weights()
-    assert run.json("inspect m.crf")["scheme"] is None
+    assert run.json("inspect m.crf")["scheme"] == "plain"
 
 
 def test_spans_can_be_switched(run):
     run(f"{SMALL} --scheme auto")
     assert run.json("inspect m.crf")["scheme"] == "IOB2"
     run("train test.txt -o m.crf --scheme plain")
-    assert run.json("inspect m.crf")["scheme"] is None
+    assert run.json("inspect m.crf")["scheme"] == "plain"
 
 
 def test_standard_input(run):

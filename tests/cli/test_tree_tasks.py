@@ -52,4 +52,27 @@ def test_a_model_of_another_task_is_refused(trained):
     model, *_ = trained
     other = task_named("functions" if model.task_["name"] != "functions" else "roles")
     with pytest.raises(gmcrf.DataError, match="not trained for the task"):
-        other.tag(model, io.BytesIO(treebank(0, 1).encode()), print)
+        other.tag(model, io.BytesIO(treebank(0, 1).encode()), io.BytesIO())
+
+
+def test_tag_writes_a_file_but_never_its_input(run, trained):
+    model, text, _ = trained
+    model.save("m.crf")
+    Path("full").write_bytes(text.encode())
+    assert not run("tag m.crf full -o out").stdout
+    assert Path("out").read_bytes() == run("tag m.crf full").stdout_bytes
+    with pytest.raises(gmcrf.DataError, match="overwrite an input"):
+        task_named(model.task_["name"]).tag(model, "full", Path("full").resolve())
+    assert Path("full").read_bytes() == text.encode()
+
+
+def test_tag_never_overwrites_a_page_of_its_folder(run):
+    Path("pages").mkdir()
+    Path("pages/a.xml").write_text(table(0), encoding="utf-8")
+    run("train pages --task nodes --label slot -o m.crf")
+    assert "overwrite an input" in run.error("tag m.crf pages -o pages/a.xml")
+
+
+@pytest.mark.parametrize("task", ["functions", "roles", "parse"])
+def test_only_nodes_take_a_label(run, task):
+    assert f"--label does not apply to --task {task}" in run(f"train - --task {task} --label x -o m", status=2).stderr

@@ -46,7 +46,7 @@ def test_plain_scores_agree_with_scikit_learn():
     expected = precision_recall_fscore_support(*flat, zero_division=0)
     for key, values in zip(("precision", "recall", "f1", "gold"), expected):
         assert [scores["labels"][name][key] for name in "0123"] == pytest.approx(values)
-    assert scores["scheme"] is None
+    assert scores["scheme"] == "plain"
     assert scores["accuracy"] == scores["precision"] == scores["recall"] == scores["f1"]
     assert json.loads(json.dumps(scores)) == scores
 
@@ -83,14 +83,14 @@ def test_columns_may_differ_and_hold_unused_types():
 
 def test_choice_of_scheme():
     assert evaluate([["O", "O"]], [["S-X", "O"]])["scheme"] == "IOBES"
-    assert counts(evaluate([["B-X", "I-X"]], [["B-X", "O"]], scheme=None)) == (2, 2, 1)
+    assert counts(evaluate([["B-X", "I-X"]], [["B-X", "O"]], scheme="plain")) == (2, 2, 1)
     assert counts(evaluate([["B-X", "O"]], [["B-X", "<pad>"]], scheme="bio")) == (1, 1, 1)
     assert list(evaluate([["B", "I", "O"]], [["B", "I", "O"]])["labels"]) == ["_"]
     with pytest.raises(DataError, match="'S-X' does not fit the IOB2"):
         evaluate([["S-X"]], [["O"]], scheme="IOB2")
 
 
-@pytest.mark.parametrize("scheme", ["auto", "IOB1", None])
+@pytest.mark.parametrize("scheme", ["auto", "IOB1", "plain"])
 @pytest.mark.parametrize("gold", [[], [[]], [[None]]])
 def test_nothing_to_score(gold, scheme):
     scores = evaluate(gold, [["O"] * len(ys) for ys in gold], scheme=scheme, strict=True)

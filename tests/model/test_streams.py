@@ -11,6 +11,7 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, DataError, Nodes, Skip
+from gmcrf.formats.sizes import bytes_of
 from gmcrf.graph import store
 from gmcrf.model.learning import memory, streams
 from gmcrf.templates import word
@@ -151,7 +152,7 @@ def test_a_model_that_cannot_fit_is_refused_with_its_size():
 
 @pytest.mark.parametrize(("size", "wanted"), [("4GB", 4e9), ("1.5 GiB", 3 << 29), ("300m", 3e8), (2e9, 2e9), (7, 7)])
 def test_sizes_are_read(size, wanted):
-    assert memory.parsed(size) == wanted
+    assert bytes_of(size) == wanted
 
 
 @pytest.mark.parametrize("size", ["much", 0, -1, "1.2.3G", float("nan")])

@@ -153,7 +153,7 @@ def test_engines_and_objectives_that_do_not_suit():
     for params, message in [
         ({"inference": "chain"}, "the chain engine needs"),
         ({"inference": "forest"}, "3 variables that has a cycle"),
-        ({"inference": gmcrf.Inference("junction_tree", memory=8)}, "cells .* memory budget is 8 bytes"),
+        ({"inference": gmcrf.Inference("junction_tree", memory="8B")}, "cells .* memory budget is 8 bytes"),
         ({"objective": "piecewise", "y": [["X", "Y", None]]}, "needs every label"),
     ]:
         with pytest.raises(DataError, match=message):

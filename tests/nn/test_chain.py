@@ -20,12 +20,12 @@ close = torch.testing.assert_close
 @pytest.fixture(params=["auto", "torch"])
 def make(request):
     torch.manual_seed(0)
-    return lambda labels=3, scheme=None, dtype=torch.float64, **options: randomised(
+    return lambda labels=3, scheme="plain", dtype=torch.float64, **options: randomised(
         ChainCRF(labels, scheme, backend=request.param, **options), dtype
     )
 
 
-@pytest.fixture(params=[None, "BIO"])
+@pytest.fixture(params=["plain", "BIO"])
 def crf(request, make):
     return make(BIO, request.param)
 

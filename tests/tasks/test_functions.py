@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from gmcrf import DataError
+from gmcrf import CRF, DataError
 from gmcrf.cli import commands
-from gmcrf.formats.brackets import parse, read_brackets
 from gmcrf.formats.scoring import evaluate, report
 from gmcrf.tasks import functions
 
@@ -39,6 +38,15 @@ def untagged(text):
     return re.sub("-(SBJ|TMP|LOC|PRD)", "", text)
 
 
+def read(text):
+    return functions.read(io.BytesIO(text.encode()))
+
+
+def tagged(model, text):
+    functions.tag(model, io.BytesIO(text.encode()), output := io.BytesIO())
+    return output.getvalue().decode()
+
+
 @pytest.fixture(scope="module")
 def model():
     return functions.train(io.BytesIO(treebank(0).encode()), n_jobs=1)
@@ -54,7 +62,7 @@ def run(tmp_path, monkeypatch):
 
 def test_phrases_are_labelled_with_whole_tag_sets():
     text = "(TOP (S-TTL-1-FRM (NP-SBJ (-NONE- *)) (VP=2 (VB go) (PP-PRD-LOC-3=1 (-LRB- -LRB-))))) (NN x)"
-    trees, labels = functions.examples(parse(text))
+    trees, labels = read(text)
     assert labels == [["FRM-TTL", "-", "LOC-PRD"], []]
     assert [phrase["tag"] for phrase in trees[0]] == ["S", "VP", "PP"]
     assert [phrase["content"] for phrase in trees[0]] == ["go", "go", "-LRB-"]
@@ -62,8 +70,13 @@ def test_phrases_are_labelled_with_whole_tag_sets():
 
 @pytest.mark.parametrize("structure", ["independent", "parent-child", "siblings", "triangles"])
 def test_every_structure_restores_the_tags(structure):
-    model = functions.tagger(structure, n_jobs=1).fit(*functions.examples(parse(treebank(0))))
-    assert functions.tagged(model, parse(untagged(treebank(1)))) == treebank(1)
+    model = functions.estimator(structure, n_jobs=1).fit(*read(treebank(0)))
+    assert tagged(model, untagged(treebank(1))) == treebank(1)
+
+
+def test_train_can_tune():
+    train, dev = (io.BytesIO(treebank(seed, 5).encode()) for seed in (0, 1))
+    assert "search" in functions.train(train, dev, fit=CRF.tune, n_jobs=1).report_
 
 
 def test_blanking_the_gold_changes_no_prediction(model):
@@ -71,7 +84,7 @@ def test_blanking_the_gold_changes_no_prediction(model):
     bare = re.sub(r"[-=]\d", "", untagged(text).replace("(NP (-NONE- *-1))", ""))
     wrong = text.replace("-SBJ", "-TMP").replace("(VP", "(VP-SBJ-7")
     first, *others = (
-        np.concatenate(model.predict_marginals(functions.examples(parse(own))[0], as_arrays=True))
+        np.concatenate(model.predict_marginals(read(own)[0], as_arrays=True))
         for own in (text, bare, wrong, bare.replace("( (S", "(ROOT (S"))
     )
     assert all(np.array_equal(first, other) for other in others)
@@ -79,25 +92,25 @@ def test_blanking_the_gold_changes_no_prediction(model):
 
 @pytest.mark.parametrize(("percent", "expected"), [(45, "TMP"), (35, "-")])
 def test_a_close_call_goes_to_the_tag(percent, expected):
-    trees, labels = functions.examples(parse("(ADVP-TMP (RB x))" * percent + "(ADVP (RB x))" * (100 - percent)))
-    model = functions.tagger(n_jobs=1).fit(trees, labels)
+    trees, labels = read("(ADVP-TMP (RB x))" * percent + "(ADVP (RB x))" * (100 - percent))
+    model = functions.estimator(n_jobs=1).fit(trees, labels)
     assert model.predict(trees)[0] == ["-"]
-    assert functions.predicted(model, trees)[0] == [expected]
+    assert functions.predict(model, trees)[0] == [expected]
 
 
 def test_only_wrong_tags_are_rewritten(model):
     form = "(S (NP{}-1=2 (DT the) (NN cell)) (VP{} (VBD was) (NP-TMP (-NONE- *)) (PP-PRD-4-LOC (IN in) (NP (NN x)))))"
-    assert functions.tagged(model, parse(form.format("-TMP", "-LOC"))) == form.format("-SBJ", "")
+    assert tagged(model, form.format("-TMP", "-LOC")) == form.format("-SBJ", "")
 
 
 @pytest.mark.parametrize("text", ["", "(NN x)", "(S (-NONE- *))\n"])
 def test_a_text_without_phrases_comes_back(model, text):
-    assert functions.tagged(model, parse(text)) == text
+    assert tagged(model, text) == text
 
 
 def test_scores_leave_out_untagged_phrases(model):
     gold = "(S-IMP (NP-SBJ (DT the) (NN cell)) (VP (VBD was) (PP-LOC (IN in) (NP (DT the) (NN gene)))) (. .))"
-    scores = functions.scores(model, parse(gold))
+    scores = functions.scores(model, *read(gold))
     assert list(scores) == list(evaluate([["a"]], [["a"]]))
     assert [scores[key] for key in ("gold", "predicted", "correct", "tokens")] == [3, 2, 1, 5]
     assert (scores["f1"], scores["accuracy"]) == (0.4, 0.6)
@@ -124,7 +137,6 @@ def test_the_commands(run):
     for line, cause in [
         ("tag m.crf bad.mrg", "bad.mrg, line 2: unbalanced"),
         ("tag m.crf test.mrg --confidence", "--confidence"),
-        ("train train.mrg --task functions -o n.crf --label x", "--label"),
         ("train train.mrg --task functions -o n.crf --structure chain", "parent-child"),
     ]:
         result = run(line)
@@ -140,5 +152,5 @@ def test_the_example(run, monkeypatch, capsys):
 
 def test_a_little_of_craft(data):
     lines = (data / "trees/craft/train.mrg").read_text(encoding="utf-8").split("\n")
-    model = functions.tagger("parent-child", n_jobs=1).fit(*functions.examples(parse("\n".join(lines[::20]))))
-    assert functions.scores(model, read_brackets(data / "trees/craft/dev.mrg"))["f1"] > 0.86
+    model = functions.estimator("parent-child", n_jobs=1).fit(*read("\n".join(lines[::20])))
+    assert functions.scores(model, *functions.read(data / "trees/craft/dev.mrg"))["f1"] > 0.86

@@ -103,7 +103,7 @@ def test_the_example(run, monkeypatch, capsysbinary):
 
 def test_real_pages(data):
     X, y = nodes.read(data / "trees/xml/soccer", "slot", ["tuple"])
-    assert nodes.labeller(structure="parent-child", n_jobs=1).fit(X[:10], y[:10]).score(X[10:], y[10:]) > 0.99
+    assert nodes.estimator(structure="parent-child", n_jobs=1).fit(X[:10], y[:10]).score(X[10:], y[10:]) > 0.99
 
 
 def test_a_folder_of_pages_is_not_tagged(run):
@@ -127,7 +127,7 @@ def test_confidences_in_brackets_are_read_past(run):
 
 def test_pages_and_lone_trees_are_no_inputs():
     page = Page('<a label="x">y</a>')
-    model = nodes.labeller(n_jobs=1).fit([page.tree], [page.labels])
+    model = nodes.estimator(n_jobs=1).fit([page.tree], [page.labels])
     for X, message in [([page], "page.tree"), (page, "page.tree"), (page.tree, "one tree")]:
         with pytest.raises(gmcrf.DataError, match=message):
             model.predict(X)

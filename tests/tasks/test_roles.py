@@ -29,9 +29,8 @@ def stream(text):
 
 
 def tagged(model, text, **options):
-    pieces = []
-    roles.tag(model, stream(text), pieces.append, **options)
-    return b"".join(pieces).decode()
+    roles.tag(model, stream(text), output := io.BytesIO(), **options)
+    return output.getvalue().decode()
 
 
 def brief(predicate):
@@ -57,7 +56,6 @@ def test_the_commands(name, tmp_path, monkeypatch):
     assert scores.keys() >= gmcrf.evaluate([["O"]], [["O"]]).keys()
     assert "ARGM-TMP" in run("eval m test").stdout
     assert "ARG0" in run("inspect m").stdout
-    assert "leave out --label" in run.error("train --task roles train -o m --label 3")
 
 
 def test_phrases_from_brackets_and_from_parents(models):

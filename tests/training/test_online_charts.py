@@ -29,7 +29,7 @@ def task(request, tmp_path):
         return [Nodes(word, column(1)), Chain(), Segments(ends)], {"scheme": "auto"}, X[:6], y[:6]
     (tmp_path / "trees.mrg").write_text(TREES)
     templates = [Brackets(word, word.of(0), word & word.of(0)), Rules(word, word[-1])]
-    return templates, {}, *gmcrf.read_trees(tmp_path / "trees.mrg")
+    return templates, {}, *gmcrf.read_treebank(tmp_path / "trees.mrg")
 
 
 @pytest.mark.parametrize("name", ["sgd", "adagrad", "perceptron", "passive-aggressive", "arow"])

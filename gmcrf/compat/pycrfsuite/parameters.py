@@ -121,9 +121,9 @@ class Parameters:
 
         values = self.values
         if self.algorithm == "lbfgs":
-            memory = None if values["num_memories"] == 6 else min(values["num_memories"], 100)
+            corrections = None if values["num_memories"] == 6 else min(values["num_memories"], 100)
             tol = values["delta"] * PERIOD / values["period"] if values["period"] else 0
-            return {"trainer": LBFGS(memory), "max_iter": UNLIMITED, "tol": max(tol, 1e-12)}
+            return {"trainer": LBFGS(corrections), "max_iter": UNLIMITED, "tol": max(tol, 1e-12)}
         if not values["max_iterations"]:
             raise ValueError(f"max_iterations must be at least 1 for {self.algorithm}")
         trainer: Any

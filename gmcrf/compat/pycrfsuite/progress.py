@@ -98,7 +98,7 @@ class Progress:
 
 def _scored(model: CRF, X: TokenLists, y: list[Any], facts: dict[str, Any]) -> list[str]:
     """Adds to `facts`. As in CRFsuite, a label that the holdout lacks counts as 0 in the averages."""
-    found = evaluate(y, model.predict(X), scheme=None)
+    found = evaluate(y, model.predict(X), scheme="plain")
     scores = {str(label): LabelScore(0, 0, 0, None, None, None) for label in model.classes_}
     lines = ["Performance by label (#match, #model, #ref) (precision, recall, F1):"]
     for label, row in found["labels"].items():

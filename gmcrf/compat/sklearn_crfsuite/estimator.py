@@ -231,7 +231,7 @@ class CRF(Estimator):
 
     def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
         """The share of tokens that are labelled rightly."""
-        return evaluate(y, self.predict(X), scheme=None)["accuracy"]
+        return evaluate(y, self.predict(X), scheme="plain")["accuracy"]
 
     def _repr_html_(self) -> str | None:
         return None if self._fitted is None else self.model_._repr_html_()

@@ -2,32 +2,16 @@
 
 import math
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from gmcrf.errors import DataError
+from gmcrf.formats.sizes import bytes_of, in_words
 
 BYTES_PER_WEIGHT = 72  # L-BFGS's fifteen float32 vectors, and the weight's step size and place
 CORPUS_SHARE = 1 / 8  # of the memory, the packed corpus takes at most this, and is mapped from files beyond
 CORPUS_MOST = 1 << 28  # since mapped files are nearly as fast
-_UNITS = {"": 1, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def parsed(size: float | str) -> float:
-    """Bytes, from a number or a text such as "4GB"."""
-    found = re.fullmatch(r"([0-9][0-9.]*(?:e\+?[0-9]+)?) *([KMGT]?)(i?)B?", str(size).strip(), re.IGNORECASE)
-    with suppress(ValueError):
-        if found and float(found[1]) > 0:
-            unit = _UNITS[found[2].upper()]
-            return float(found[1]) * (1024 ** round(math.log(unit, 1000)) if found[3] else unit)
-    raise ValueError(f'memory must be None, a number of bytes or a size such as "4GB", not {size!r}')
-
-
-def in_words(size: float) -> str:
-    unit = max((name for name, worth in _UNITS.items() if worth <= size), key=_UNITS.__getitem__, default="")
-    return f"{size / _UNITS[unit]:.3g} {unit}B".replace("KB", "kB")
 
 
 def available() -> float:
@@ -47,7 +31,7 @@ class Budget:
     """Counts a model's weights before they are made, and refuses those that cannot be trained."""
 
     def __init__(self, memory: float | str | None, threads: int) -> None:
-        self._total = available() if memory is None else parsed(memory)
+        self._total = available() if memory is None else bytes_of(memory)
         self.for_corpus = min(self._total * CORPUS_SHARE, CORPUS_MOST)
         self._each, self._weights = BYTES_PER_WEIGHT + 4 * threads, 0  # a gradient for each thread
 

@@ -1,17 +1,18 @@
 """A CRF's parameters, checked, and what they mean for given data."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
 
+from gmcrf.formats.sizes import bytes_of
 from gmcrf.graph.sequences import Row, Sequences
 from gmcrf.graph.texts import Texts
 from gmcrf.graph.trees import Trees
 from gmcrf.inference.solver import Inference
 from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.defaults import BuiltIn
-from gmcrf.model.learning import memory
 from gmcrf.model.learning.emitting import own_trainer
 from gmcrf.model.network import Structure
 from gmcrf.potentials.features import given
@@ -63,8 +64,7 @@ class Settings:
         self._require("inference", isinstance(self.inference, Inference | str | None), "an Inference or an engine")
         for name in ("boundaries", "warm_start"):
             self._require(name, getattr(self, name) in (True, False), "True or False")
-        if self.memory is not None:
-            memory.parsed(self.memory)
+        self._require("memory", self.memory is None or 0 < bytes_of(self.memory) < math.inf, "None or a positive size")
         self._require("scheme", isinstance(self.scheme, str | None), 'None, "auto", "plain" or a scheme\'s name')
         is_trainer = isinstance(self.trainer, str | None) or (
             hasattr(self.trainer, "optimiser") and not isinstance(self.trainer, type)

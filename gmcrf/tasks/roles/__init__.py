@@ -1,21 +1,21 @@
 """Semantic roles on constituency and dependency trees. docs/roles.md is the guide."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.files import Output, Source, name_of, writer
 from gmcrf.formats.propositions import Propositions, Syntax
 from gmcrf.formats.role_files import read_roles
 from gmcrf.graph.trees import Tree, Trees, WholeTrees
 from gmcrf.model.cliques import Nodes
 from gmcrf.model.crf import CRF
 from gmcrf.model.network import Network
-from gmcrf.tasks.recipes import Fit, edges, fitted, refuse_label
+from gmcrf.tasks.recipes import Fit, edges, fitted
 from gmcrf.tasks.roles.answers import Argument, Predicate, answers, packed_words
 from gmcrf.tasks.roles.candidates import instances
 from gmcrf.tasks.roles.columns import Lexicon, described, lexicon_of, marked
@@ -38,12 +38,10 @@ def train(
     *,
     encoding: str = "utf-8",
     structure: str | None = None,
-    label: str | None = None,
     fit: Fit = fitted,
     **params: Any,
 ) -> CRF:
     """A model of roles, with a classifier that finds predicates. `params` are those of `gmcrf.CRF`."""
-    refuse_label(label, "roles are read from their own columns")
     gold = read_roles(with_trees(source), encoding, gold=True).propositions
     kind, lexicon = gold.syntax.kind, lexicon_of(gold)
     templates = [Nodes(OF_CANDIDATES[kind]), *edges(structure or STRUCTURES[kind])]
@@ -104,18 +102,17 @@ def _found(model: CRF, given: Propositions) -> Found:
     return labeller.roles(given.predicates if len(given.predicates) else labeller.predicates())
 
 
-def tag(
-    model: CRF, source: Source, write: Callable[[bytes], Any], *, encoding: str = "utf-8", confidence: bool = False
-) -> None:
+def tag(model: CRF, source: Source, output: Output, *, encoding: str = "utf-8", confidence: bool = False) -> None:
     """Write the file back with predicted role columns. With `confidence`, a role reads ARG0:0.9871."""
-    if (given := to_tag(source, write)) is None:
-        return
-    file = read_roles(given, encoding)
-    found, _, probabilities = _found(model, file.propositions)
-    if confidence:
-        roles = [f"{role}:{probability:.4f}" for role, probability in zip(found.arguments.roles, probabilities)]
-        found = replace(found, arguments=found.arguments._replace(roles=roles))
-    write(file.labelled(found).encode(encoding))
+    with writer(output, source) as write:
+        if (given := to_tag(source, write)) is None:
+            return
+        file = read_roles(given, encoding)
+        found, _, probabilities = _found(model, file.propositions)
+        if confidence:
+            roles = [f"{role}:{probability:.4f}" for role, probability in zip(found.arguments.roles, probabilities)]
+            found = replace(found, arguments=found.arguments._replace(roles=roles))
+        write(file.labelled(found).encode(encoding))
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:

@@ -1,0 +1,8 @@
+"""The public recipes."""
+
+from . import edits as edits
+from . import feeds as feeds
+from . import functions as functions
+from . import nodes as nodes
+from . import parse as parse
+from . import roles as roles
