@@ -6,7 +6,7 @@ import select
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from gmcrf._kernels import token_lines
 from gmcrf.errors import DataError
@@ -14,7 +14,7 @@ from gmcrf.errors import DataError
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | IO[bytes]
 Output: TypeAlias = FilePath | IO[bytes]
-Write: TypeAlias = Callable[[bytes], object]
+Write: TypeAlias = Callable[[bytes], Any]
 
 BLOCK_SIZE = 1 << 19
 _PACKED = {b"\x1f\x8b\x08": "gzip", b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}

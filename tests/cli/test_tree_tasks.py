@@ -7,7 +7,7 @@ import pytest
 
 import gmcrf
 from gmcrf.tasks.recipes import task_named
-from tests.tasks.role_corpora import conll_2005
+from tests.tasks.role_corpora import conll_2005, universal
 from tests.tasks.test_functions import treebank
 from tests.tasks.test_nodes import table
 
@@ -76,3 +76,7 @@ def test_tag_never_overwrites_a_page_of_its_folder(run):
 @pytest.mark.parametrize("task", ["functions", "roles", "parse"])
 def test_only_nodes_take_a_label(run, task):
     assert f"--label does not apply to --task {task}" in run(f"train - --task {task} --label x -o m", status=2).stderr
+
+
+def test_a_file_of_roles_points_to_its_task(run):
+    assert "need --task roles" in run.error("train - -o m.crf", universal(2))

@@ -75,7 +75,7 @@ def test_every_structure_restores_the_tags(structure):
 
 
 def test_train_can_tune():
-    train, dev = (io.BytesIO(treebank(seed, 5).encode()) for seed in (0, 1))
+    train, dev = (io.BytesIO(treebank(0, count).encode()) for count in (8, 3))
     assert "search" in functions.train(train, dev, fit=CRF.tune, n_jobs=1).report_
 
 
