@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("cython_ext")
 CHECKED = bool(os.environ.get("GMCRF_CHECKED"))  # with sanitizers and bounds checks
 STAGE = Path("build/checked/cython" if CHECKED else "build/cython")
+PACKAGE = STAGE / "gmcrf" / "_kernels"
 CORES = os.cpu_count() or 1
 
 GNU = sys.platform != "win32"
@@ -28,32 +30,45 @@ if GNU and platform.machine() == "x86_64":
     LEVELS["avx512"] = [*LEVELS["avx2"], "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw"]
 
 
-def translated() -> dict[str, Path]:
-    """Each kernel's C++."""
-    # Cython finds a .pxd by its package path, so the sources are compiled from a copy at that path.
-    package = STAGE / "gmcrf" / "_kernels"
-    package.mkdir(parents=True, exist_ok=True)
-    copies = [Path(shutil.copy2(path, package)) for path in sorted(SOURCES.glob("*.p[xy][dx]"))]
-    kernels = [path for path in copies if path.suffix == ".pyx"]
-    cythonize(
-        [Extension(f"gmcrf._kernels.{path.stem}", [str(path)], language="c++") for path in kernels],
-        include_path=[str(STAGE)],
-        nthreads=CORES,
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    )
-    return {path.stem: path.with_suffix(".cpp") for path in kernels}
+def builds() -> Iterator[tuple[str, str, list[str]]]:
+    """Each kernel, the name of a module that is built from it, and that module's flags."""
+    for path in sorted(SOURCES.glob("*.pyx")):
+        if "_kernels.simd cimport" in path.read_text(encoding="utf-8"):
+            yield from ((path.stem, f"{path.stem}_{level}", flags) for level, flags in LEVELS.items())
+        else:
+            yield path.stem, path.stem, []
 
 
-def extension(name: str, source: Path, flags: list[str]) -> Extension:
+class Build(build_ext):
+    """Translates each kernel once, and only when it is compiled. An sdist needs no C++."""
+
+    def run(self) -> None:
+        # Cython finds a .pxd by its package path, so the sources are translated from a copy at that path.
+        PACKAGE.mkdir(parents=True, exist_ok=True)
+        copies = [Path(shutil.copy2(path, PACKAGE)) for path in sorted(SOURCES.glob("*.p[xy][dx]"))]
+        cythonize(
+            [Extension(f"gmcrf._kernels.{p.stem}", [str(p)], language="c++") for p in copies if p.suffix == ".pyx"],
+            include_path=[str(STAGE)],
+            nthreads=CORES,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": CHECKED,
+                "wraparound": False,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        )
+        for kernel, module, _ in builds():
+            if module != kernel:
+                renamed = f'#define PyInit_{kernel} PyInit_{module}\n#include "{kernel}.cpp"\n'
+                (PACKAGE / f"{module}.cpp").write_text(renamed)
+        super().run()
+
+
+def extension(name: str, flags: list[str]) -> Extension:
     return Extension(
         f"gmcrf._kernels.{name}",
-        [str(source)],
+        [str(PACKAGE / f"{name}.cpp")],
         include_dirs=[str(SOURCES), numpy.get_include()],
         depends=[str(SOURCES / "simd.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *INLINE],
@@ -62,16 +77,9 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
     )
 
 
-def extensions() -> Iterator[Extension]:
-    for name, source in translated().items():
-        if "_kernels.simd cimport" not in source.with_suffix(".pyx").read_text(encoding="utf-8"):
-            yield extension(name, source, [])
-            continue
-        for level, flags in LEVELS.items():  # one translation serves them all, under another name for each
-            renamed = source.with_stem(f"{name}_{level}")
-            renamed.write_text(f'#define PyInit_{name} PyInit_{name}_{level}\n#include "{source.name}"\n')
-            yield extension(f"{name}_{level}", renamed, flags)
-
-
 if __name__ == "__main__":
-    setup(ext_modules=list(extensions()), options={"build_ext": {"parallel": CORES}})
+    setup(
+        ext_modules=[extension(module, flags) for _, module, flags in builds()],
+        cmdclass={"build_ext": Build},
+        options={"build_ext": {"parallel": CORES}},
+    )

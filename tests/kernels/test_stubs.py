@@ -66,7 +66,9 @@ def test_a_stub_matches_its_kernel(name):
     stub = parsed(f"{name}.pyi")
     # A class that only kernels use needs no stub, and mypy objects as soon as Python names it.
     functions = {
-        key for key, value in inspect.getmembers(module, inspect.isroutine) if value.__module__ == module.__name__
+        key
+        for key, value in inspect.getmembers(module, inspect.isroutine)
+        if module.__name__.startswith(value.__module__)
     }
     assert {key for key in functions if not key.startswith("_")} <= declared(stub).keys()
     assert_same_members(stub, module)
