@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from html.entities import name2codepoint
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -19,6 +20,9 @@ _CHARSET = re.compile(
 )
 _CHARSET_REACH = 1 << 16
 _HTML_START = re.compile(rb"\s*(?:<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body)\b", re.I | re.S)
+_OF_HEAD = {"title", "meta", "link", "base", "script", "style", "noscript", "template"}
+# Pages that declare one of these are written in its superset, which is how browsers read them.
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949", "big5": "cp950"}
 _ENTITIES = "".join(f'<!ENTITY {name} "&#{code};">' for name, code in name2codepoint.items() if code > 127)
 
 
@@ -72,8 +76,12 @@ def _declared(data: bytes) -> str:
                 continue
         except (LookupError, UnicodeError):
             continue
-        as_in_browsers = match[0][1:2] != b"?" and codecs.lookup(charset).name in ("iso8859-1", "ascii")
-        return "cp1252" if as_in_browsers and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", data) else charset
+        if match[0][1:2] == b"?":  # XML means what it says
+            return charset
+        codec = codecs.lookup(charset).name
+        if codec in ("iso8859-1", "ascii") and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", data):
+            return "cp1252"
+        return _SUPERSETS.get(codec, charset)
     return "utf-8"
 
 
@@ -98,7 +106,18 @@ def root_of(markup: Markup) -> Any:
     if strays := list(root.itersiblings("*")):  # what follows </html> gets a root of its own
         root.extend(strays)
         etree.strip_tags(root, "html")
+    if markup.is_html and (head := root.find("head")) is not None:
+        _close_head(head)
     return root
+
+
+def _close_head(head: Any) -> None:
+    """The body begins at the first element that a head cannot hold. libxml2 knows that only of HTML 4's elements."""
+    if content := list(dropwhile(lambda child: child.tag in _OF_HEAD or not isinstance(child.tag, str), head)):
+        if (body := head.getparent().find("body")) is None:
+            head.addnext(body := head.makeelement("body"))
+        content[-1].tail, body.text = (content[-1].tail or "") + (body.text or "") or None, None
+        body[:0] = content
 
 
 def too_deep(markup: Markup, line: int | None) -> DataError:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
-from itertools import dropwhile
 from typing import Any
 
 from gmcrf.errors import DataError
@@ -20,7 +19,6 @@ GLUED, SPACED, BROKEN = range(3)  # what stands before a text: nothing, white sp
 HEADINGS = frozenset(["h1", "h2", "h3", "h4", "h5", "h6"])
 
 _UNSEEN = {"head", "title", "script", "style", "svg", "template", "select", "textarea", "iframe", "rt", "rp"}
-_OF_HEAD = {"title", "meta", "link", "base", "script", "style", "noscript", "template"}
 _INLINE = {"a", "abbr", "acronym", "b", "bdi", "bdo", "big", "cite", "code", "del", "dfn", "em", "font", "i", "img"}
 _INLINE |= {"ins", "kbd", "mark", "nobr", "q", "ruby", "s", "samp", "small", "span", "strike", "strong", "sub", "sup"}
 _INLINE |= {"time", "tt", "u", "var", "wbr"}
@@ -84,10 +82,6 @@ class Outline:
 
         self.name = name or ("<page>" if isinstance(page, bytes | str) else name_of(page))
         self._markup, self.root = parse(_within_limit(page, self.name), self.name, encoding, html=True)
-        if (head := self.root.find("head")) is not None:  # without a <body> tag, libxml2 leaves HTML5's elements there
-            strays = list(dropwhile(lambda child: child.tag in _OF_HEAD or not isinstance(child.tag, str), head))
-            for stray in reversed([child for child in strays if child.tag not in ("title", "meta", "link")]):
-                head.addnext(stray)
         self.nodes = _numbered(self._condensed())
 
     def _condensed(self) -> Node:

@@ -189,3 +189,19 @@ def test_a_tree_is_pickled(data):
     again = pickle.loads(pickle.dumps(tree))
     assert list(again) == list(tree)
     assert etree.tostring(again.objects[0]) == etree.tostring(tree.objects[0])
+
+
+@pytest.mark.parametrize("body", ["", "<body>"])
+def test_the_body_begins_where_a_browser_begins_it(body):
+    text = f"<!doctype html><title>T</title><main label=a>one</main>{body}<p label=b>two"
+    root = Page(text).root
+    assert [[child.tag for child in part] for part in root] == [["title"], ["main", "p"]]
+
+
+@pytest.mark.parametrize(
+    "declared, codec, text",
+    [("gb2312", "gbk", "镕"), ("shift_jis", "cp932", "①"), ("euc-kr", "cp949", "똠"), ("big5", "cp950", "碁")],
+)
+def test_a_declared_charset_stands_for_its_superset(declared, codec, text):
+    page = Page(f"<html><meta charset={declared}><p>{text}".encode(codec))
+    assert page.root.findtext("body/p") == text
