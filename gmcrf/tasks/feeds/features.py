@@ -21,7 +21,7 @@ WIDTHS = (3, 8, 14, 22, 32, 50, PROSE, 120, 200)
 _OF_TITLES = bits("heading", "title", "anchor", "summary", "byline", "topic", "more", "date", "hidden", "small")
 _STRENGTHS = (1, 1.5, 2, 3, 4)
 _INDEX = re.compile(r"/(?:tags?|categor\w+|authors?|topics?|users?|page|archives?|search|login)(?:[/.?]|$)|[?&]page=")
-_ARROW = re.compile(r"^[«‹←<]|[»›→>]$")
+ARROW = re.compile(r"^[«‹←<]|[»›→>]$")
 _COUNTED = re.compile(r"\(\d+\)$|^\d+(?: \w+)?$")
 
 
@@ -124,7 +124,7 @@ class Features:
                 beside_main=self._has_main and not survey.cues[record.run[0].number] & MAIN,
                 best_though_announced=family is self._best and self._region(record) & (ANNOUNCED | bits("related")),
                 in_margin=self._region(record) & MARGINS,
-                arrow=_ARROW.search(lead.text) and not lead.cues & HEADING,
+                arrow=ARROW.search(lead.text) and not lead.cues & HEADING,
                 alone=record.is_alone,
                 adopted=survey.is_adopted(lead),
                 lead_mute=lead.is_mute and not survey.is_adopted(lead),

@@ -46,8 +46,8 @@ class Extraction:
                 key = item.link or (item.title, item.date)
                 items[key] = max(items.get(key, item), item, key=lambda one: bool(one.date) + bool(one.description))
         root = self.survey.outline.root
-        metas = {meta.get("name", "").lower(): meta.get("content", "") for meta in root.iterfind("head/meta")}
-        title = plain(root.findtext("head/title") or root.findtext("body/title") or "")
+        metas = {meta.get("name", "").lower(): meta.get("content", "") for meta in root.iterfind("*/meta")}
+        title = plain(root.findtext("*/title") or "")
         return Feed(title, self.survey.url, plain(metas.get("description", "")), list(items.values()))
 
     def warn(self, feed: Feed) -> None:
@@ -87,12 +87,21 @@ class Extraction:
         chances = [chance(title[0].number, TITLE)]
         if link:
             chances.append(max(chance(one.href.number, LINK) for one in links if one.url == link.url))
-        description = joined(node for node in self._nodes(part, DESCRIPTION) if node.name == TEXT)
         confidence = sum(chances) / len(chances)
         is_reference = link is not None and self.page.roles[link.href.number] == "link"
         if is_reference and confidence < SURE and "items" not in self._settings:
             return None  # without a site's model, a link within another record is an item only if that is sure
-        return Item(joined(title), link.url if link else "", description, self._date(part, link), confidence)
+        return Item(
+            joined(title), link.url if link else "", self._description(part, link), self._date(part, link), confidence
+        )
+
+    def _description(self, part: Part, link: Link | None) -> str:
+        """A last "read more" is left out, unless a site's model has learnt what belongs."""
+        leaves = [node for node in self._nodes(part, DESCRIPTION) if node.name == TEXT]
+        last = self.survey.link_at.get(leaves[-1].number - 1) if leaves and "items" not in self._settings else None
+        if last and link and last.is_mute and leaves[-1] in last.anchor and last.url.partition("#")[0] == link.url:
+            leaves.pop()
+        return joined(leaves)
 
     def _titles(self, part: Part) -> list[list[Node]]:
         """Each stretch of title leaves that no other text or link interrupts."""

@@ -19,12 +19,24 @@ REACH = 80  # nodes between a title and its link
 
 _PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--", " \u00ad\u200b")
 _NO_LETTER = re.compile(r"[\W_]+")
-_INCIDENTAL = re.compile(r"^https?://(?:www\.)?|[?&]utm_\w+=[^&#]*|/?(?:index\.\w+)?(?=$|[?#])", re.I)
+_INCIDENTAL = re.compile(r"^https?://(?:www\.)?|/?(?:index\.\w+)?(?=$|[?#])", re.I)
+_TRACKER = re.compile(
+    r"(?:utm|at|mtm|pk|mc|ns)_\w+=|(?:fbclid|gclid|cmpid|ncid|ocid|xtor|wt[._]mc\w*)=|(?:ref|from|source|src|via)=(?:rss|atom|feed)",
+    re.I,
+)
+
+
+def untracked(url: str) -> str:
+    """Without the parameters that only say where a reader came from."""
+    rest, mark, fragment = url.partition("#")
+    address, _, query = rest.partition("?")
+    kept = "&".join(part for part in query.split("&") if not _TRACKER.match(part))
+    return address + "?" * bool(kept) + kept + ("" if _TRACKER.match(fragment) else mark + fragment)
 
 
 def address_key(url: str) -> str:
     """Equal for addresses that differ only in scheme, `www.`, escapes, tracking or the ending of a folder."""
-    return _INCIDENTAL.sub("", unquote(url))
+    return _INCIDENTAL.sub("", unquote(untracked(url)))
 
 
 def _squashed(text: str) -> str:

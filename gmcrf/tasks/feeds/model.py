@@ -29,8 +29,9 @@ from gmcrf.model.saving import load
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features import VERSION, Features, Row
 from gmcrf.tasks.feeds.fields import Remainder
-from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, RSS, TITLE, WITHIN
+from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, LINK, RSS, TITLE, WITHIN
 from gmcrf.tasks.feeds.places import place_rows
+from gmcrf.tasks.feeds.strays import strays
 
 GENERAL = Path(__file__).with_name("general.crf")
 SURE = 0.95
@@ -96,11 +97,7 @@ def labelled(model: CRF, page: Features) -> Labelling:
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
     labels, marginals = _inferred(settings.get("items", model.network_), batch, folded)
-
-    for left, node in pairwise(page.nodes):  # a title goes on into another block only if that is sure
-        goes_on = labels[left.number] == labels[node.number] == TITLE != labels[node.parent]
-        if goes_on and node.name == TEXT and node.gap == BROKEN and marginals[node.number].max() < SURE:
-            labels[node.number] = DROP
+    _prune(page, labels, marginals, scores)
 
     rest = Remainder(page, labels)
     batch = batch_of([page], rest.kinds, rest.rows(), rest.kept)
@@ -112,6 +109,19 @@ def labelled(model: CRF, page: Features) -> Labelling:
                 labels[node] = WITHIN
                 marginals[node, RSS.labels.index(WITHIN)] = own.max()
     return Labelling(labels, marginals)
+
+
+def _prune(page: Features, labels: list[str], marginals: Array, site_scores: Array) -> None:
+    """Drops the doubtful ends of titles, and the items that make no list unless the site's model asks for them."""
+    for left, node in pairwise(page.nodes):  # a title goes on into another block only if that is sure
+        goes_on = labels[left.number] == labels[node.number] == TITLE != labels[node.parent]
+        if goes_on and node.name == TEXT and node.gap == BROKEN and marginals[node.number].max() < SURE:
+            labels[node.number] = DROP
+
+    is_taught = site_scores[:, RSS.labels.index(LINK)] > site_scores[:, RSS.labels.index(DROP)]
+    for nodes, link in strays(page, labels):
+        if not is_taught[link.href.number]:
+            labels[nodes[0].number : nodes[-1].end] = [DROP] * len(nodes)
 
 
 def _columns(network: Network) -> list[int]:

@@ -59,7 +59,7 @@ def _files(path: Path) -> list[tuple[Path, Path]]:
 def _address(outline: Outline, feed: Feed) -> str:
     """A feed links to its site, and not always to this page. The address that explains most of its links wins."""
     root = outline.root
-    claimed = root.xpath("head/link[@rel='canonical']/@href | head/meta[@property='og:url']/@content")
+    claimed = root.xpath("*/link[@rel='canonical']/@href | */meta[@property='og:url']/@content")
     first = next((item.link for item in feed.items if item.link), "")
     options = [feed.link, *(web_address(feed.link or first, claim.strip()) for claim in claimed)]
     options += [feed.link.rstrip("/") + "/" * bool(feed.link), *(web_address(first, up) for up in ("/", ".", ".."))]

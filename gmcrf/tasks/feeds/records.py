@@ -182,8 +182,16 @@ def runs(survey: Survey, siblings: list[Node], places: Sequence[int], before: in
     for place, (first, last) in zip(places, pairwise([*starts, end])):
         while last > place + 1 and counts[kinds[last - 1]] == 1 and is_guess:
             last -= 1
+        if is_guess and _has_heading(survey, siblings[place]):  # the next such sibling is a record without a link
+            twins = (k for k in range(place + 1, last) if kinds[k] == kinds[place])
+            last = next((k for k in twins if _has_heading(survey, siblings[k])), last)
         found.append(siblings[first:last])
     return found
+
+
+def _has_heading(survey: Survey, node: Node) -> bool:
+    """Whether one lies within it, beside other content."""
+    return any(own & HEADING for own in survey.own[node.number + 1 : node.end])
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from gmcrf.formats.syndication import Feed
+from gmcrf.tasks.feeds.matching import untracked
 
 _WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")  # each character, where words have no spaces
 
@@ -20,8 +21,8 @@ def _overlap(one: str, other: str) -> float:
 def compare(feeds: Iterable[tuple[Feed, Feed]]) -> dict[str, Any]:
     """Precision, recall and F1 over (right, made) feeds.
 
-    An item is right if its title and link both are. Dates and descriptions are those of items with the same link: a
-    date is right within a day, and a description earns its overlap in words.
+    An item is right if its title and link both are, tracking parameters apart. Dates and descriptions are those of
+    items with the same link: a date is right within a day, and a description earns its overlap in words.
     """
     counts = {name: Counter[str]() for name in ("items", "dates", "descriptions")}
     credit = dict.fromkeys(counts, 0.0)
@@ -30,11 +31,11 @@ def compare(feeds: Iterable[tuple[Feed, Feed]]) -> dict[str, Any]:
             counts["items"][side] += len(feed.items)
             counts["dates"][side] += sum(bool(item.date) for item in feed.items)
             counts["descriptions"][side] += sum(bool(item.description) for item in feed.items)
-        first, second = (Counter((item.title, item.link) for item in feed.items) for feed in (right, made))
+        first, second = (Counter((item.title, untracked(item.link)) for item in feed.items) for feed in (right, made))
         credit["items"] += (first & second).total()
-        waiting = {item.link or item.title: item for item in right.items}
+        waiting = {untracked(item.link) or item.title: item for item in right.items}
         for item in made.items:
-            if twin := waiting.pop(item.link or item.title, None):
+            if twin := waiting.pop(untracked(item.link) or item.title, None):
                 credit["dates"] += bool(item.date and twin.date and abs(item.date - twin.date) <= timedelta(days=1))
                 credit["descriptions"] += _overlap(item.description, twin.description)
     return {name: _measures(credit[name], own["gold"], own["predicted"]) for name, own in counts.items()}

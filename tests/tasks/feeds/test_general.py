@@ -125,3 +125,14 @@ def test_a_cards_title_and_a_posts_references_stay_apart_from_their_neighbours()
     references = "<ul><li><a href='/r/{n}a'>check the brace usage</a></li><li><a href='/r/{n}b'>rename</a></li></ul>"
     for form in (card, POST.replace("</p>", "</p>" + references)):
         assert pairs(feeds.make(framed(f"<div>{rows(form)}</div>"), URL)) == pairs(feed_of(range(5)))
+
+
+@pytest.mark.parametrize("count", [3, 4, 6])
+def test_a_post_without_a_link_is_no_part_of_the_one_before(count):
+    posts = rows(POST, [0]) + rows(POST.replace("{u}", "javascript:void(0)"), [1]) + rows(POST, range(2, count))
+    assert feeds.make(framed(f"<div>{posts}</div>"), URL).items == feed_of([0, *range(2, count)]).items
+
+
+def test_a_description_ends_before_its_read_more():
+    form = POST.replace("</p><a href='{u}'>Read more</a>", " <a href='{u}#more'>Continue reading</a></p>")
+    assert feeds.make(framed(f"<div>{rows(form)}</div>"), URL).items == feed_of(range(5)).items

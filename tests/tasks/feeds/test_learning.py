@@ -161,3 +161,14 @@ def test_a_site_model_learns_items_that_link_within_the_page():
     right = [Item(story(n).title, f"{URL}#s{n}", story(n).description) for n in range(8)]
     model = feeds.learn([(page_of(range(4), form), Feed("", URL, "", right[:4]))])
     assert feeds.make(page_of(range(4, 8), form), URL, model).items == right[4:]
+
+
+@pytest.mark.parametrize("tracked", ["utm_source=rss&id={}", "id={}&fbclid=7&ref=rss", "id={}#xtor=RSS-1"])
+def test_tracking_parameters_matter_neither_to_learning_nor_to_scores(tracked):
+    page = framed(f"<div>{rows(POST.replace('{u}', '/view?id={n}'))}</div>")
+    feed = feed_of(range(5))
+    for number, item in enumerate(feed.items):
+        item.link = "https://example.org/view?" + tracked.format(number)
+    model = feeds.learn([(page, feed)])
+    assert feeds.alignment(model)["problems"] == []
+    assert [own["f1"] for own in feeds.evaluate([(page, feed)], model).values()] == [1, 1, 1]
