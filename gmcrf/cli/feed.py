@@ -22,10 +22,10 @@ def feed() -> None:
 
 
 def _check_output(path: str, *inputs: str | None) -> None:
-    from gmcrf.formats.files import check_writable
+    from gmcrf.formats.files import check_writable, is_among
 
     check_writable(path)
-    if os.path.exists(path) and any(one and os.path.exists(one) and os.path.samefile(path, one) for one in inputs):
+    if is_among(path, *map(options.source, filter(None, inputs))):
         raise click.UsageError(f"{path} is also an input; write to another file")
 
 
