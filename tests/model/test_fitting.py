@@ -73,7 +73,7 @@ def test_an_unlabelled_sequence_changes_nothing(unknown):
     np.testing.assert_allclose(marginals(more, X), marginals(CRF(pairs="all").fit(X, y), X), atol=2e-3)
 
 
-@pytest.mark.parametrize("unknown", [None, np.nan, {"N", "V"}], ids=repr)
+@pytest.mark.parametrize("unknown", [None, np.nan, {"N", "V"}])
 def test_score_and_dev_count_only_known_labels(unknown):
     x, known = [{"w": "the"}, {"w": "cat"}, {"w": "sees"}], ["D", unknown, "N"]
     model = CRF().fit(X, y, [x], [known])

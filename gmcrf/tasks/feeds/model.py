@@ -93,7 +93,11 @@ def labelled(model: CRF, page: Features) -> Labelling:
     scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
     if "items" in settings:
         _, (nodes,) = model.network_.scored(batch_of([page], None, place_rows(page)))
-        scores[:, _columns(model.network_)] = settings["trust"] * nodes.own()[:, : len(RSS.labels)]
+        scores[:, _columns(model.network_)] = nodes.own()[:, : len(RSS.labels)]
+        leads = [record.lead.href.number for record in page.records.all]
+        # The trust was earned on one template, and does not carry over to a page where no link is known.
+        if settings["linkless"] or _is_taught(scores)[leads].any():
+            scores *= settings["trust"]
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
     labels, marginals = _inferred(settings.get("items", model.network_), batch, folded)
@@ -118,10 +122,15 @@ def _prune(page: Features, labels: list[str], marginals: Array, site_scores: Arr
         if goes_on and node.name == TEXT and node.gap == BROKEN and marginals[node.number].max() < SURE:
             labels[node.number] = DROP
 
-    is_taught = site_scores[:, RSS.labels.index(LINK)] > site_scores[:, RSS.labels.index(DROP)]
+    is_taught = _is_taught(site_scores)
     for nodes, link in strays(page, labels):
         if not is_taught[link.href.number]:
             labels[nodes[0].number : nodes[-1].end] = [DROP] * len(nodes)
+
+
+def _is_taught(site_scores: Array) -> Array:
+    """Which nodes a site's weights take for an item's link."""
+    return site_scores[:, RSS.labels.index(LINK)] > site_scores[:, RSS.labels.index(DROP)]
 
 
 def _columns(network: Network) -> list[int]:
