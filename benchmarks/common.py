@@ -46,11 +46,12 @@ def peak_megabytes(command):
     return int(subprocess.check_output([sys.executable, "-c", starter, *map(str, command)])) * 1024 / 1e6
 
 
-def header(peer, ours="gmcrf"):
+def header(peer, ours="gmcrf", more=()):
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     print(f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, {_kernels.level} kernels\n")
-    print(f"| Work | {ours} | {peer} | Ratio |\n|---|--:|--:|--:|", flush=True)
+    titles = [ours, peer, "Ratio", *more]
+    print(f"| Work | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}", flush=True)
 
 
 def row(work, ours, theirs):

@@ -86,9 +86,10 @@ def learn(
 ) -> None:
     """Learn a site from the NAME.html and NAME.xml pairs below DIR."""
     from gmcrf.tasks import feeds
+    from gmcrf.tasks.feeds.pairs import SUFFIXES
 
     _check_output(output, base)
-    if os.path.exists(output) and Path(output).suffix.lower() in feeds.SUFFIXES:
+    if os.path.exists(output) and Path(output).suffix.lower() in SUFFIXES:
         raise click.UsageError(f"{output} is a page or a feed; save the model in another file")
     if general:
         options.refuse("--general", base=base, complete=complete)

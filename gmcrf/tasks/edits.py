@@ -12,6 +12,8 @@ from gmcrf.model.structures import ParentChild, Siblings
 from gmcrf.potentials.label_features import forbid_if
 from gmcrf.potentials.tree_features import depth, position
 
+__all__ = ["DROP", "Part", "Schema", "inside", "joining"]
+
 DROP = "drop"
 
 

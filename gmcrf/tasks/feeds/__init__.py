@@ -14,12 +14,11 @@ from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.learning import alignment, learn, learn_general
 from gmcrf.tasks.feeds.making import THRESHOLD, Extraction
 from gmcrf.tasks.feeds.model import Model, opened
-from gmcrf.tasks.feeds.pairs import SUFFIXES, Examples, read_pairs
+from gmcrf.tasks.feeds.pairs import Examples, read_pairs
 from gmcrf.tasks.feeds.scoring import compare
 from gmcrf.tasks.feeds.survey import Survey
 
 __all__ = [
-    "SUFFIXES",
     "Extraction",
     "Feed",
     "Item",
