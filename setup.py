@@ -23,7 +23,9 @@ FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"] if
 # Kernels pass constants to inline functions so that their loops unroll into registers.
 INLINE = [("CYTHON_INLINE", "inline __attribute__((always_inline))")] if GNU else []
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
-FLAGS += ["-O1", "-g1", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS] if CHECKED else []
+FLAGS += (
+    ["-O1", "-g1", "-Wno-maybe-uninitialized", "-fno-wrapv", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS] if CHECKED else []
+)
 LEVELS = {"baseline": []}
 if GNU and platform.machine() == "x86_64":
     LEVELS["avx2"] = ["-mavx2", "-mfma"]
@@ -59,18 +61,17 @@ class Build(build_ext):
             },
         )
         for kernel, module, _ in builds():
-            if module != kernel:
-                renamed = f'#define PyInit_{kernel} PyInit_{module}\n#include "{kernel}.cpp"\n'
-                (PACKAGE / f"{module}.cpp").write_text(renamed)
+            if module != kernel and not (renamed := PACKAGE / f"{module}.cpp").exists():
+                renamed.write_text(f'#define PyInit_{kernel} PyInit_{module}\n#include "{kernel}.cpp"\n')
         super().run()
 
 
-def extension(name: str, flags: list[str]) -> Extension:
+def extension(kernel: str, name: str, flags: list[str]) -> Extension:
     return Extension(
         f"gmcrf._kernels.{name}",
         [str(PACKAGE / f"{name}.cpp")],
         include_dirs=[str(SOURCES), numpy.get_include()],
-        depends=[str(SOURCES / "simd.h")],
+        depends=[str(SOURCES / "simd.h"), str(PACKAGE / f"{kernel}.cpp")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *INLINE],
         extra_compile_args=FLAGS + flags,
         extra_link_args=SANITIZERS,
@@ -79,7 +80,7 @@ def extension(name: str, flags: list[str]) -> Extension:
 
 if __name__ == "__main__":
     setup(
-        ext_modules=[extension(module, flags) for _, module, flags in builds()],
+        ext_modules=[extension(*build) for build in builds()],
         cmdclass={"build_ext": Build},
         options={"build_ext": {"parallel": CORES}},
     )

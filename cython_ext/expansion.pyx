@@ -291,7 +291,9 @@ cdef class Expander:
             for a in range(<Py_ssize_t>self.atoms.size()):
                 atom = self.atoms[a]
                 atom.member += arity if atom.member < 0 else 0
-                self.locate(atom, self.viewed.data() + atom.view * size, members, arity, count, &self.found[a * count])
+                self.locate(
+                    atom, self.viewed.data() + atom.view * size, members, arity, count, self.found.data() + a * count
+                )
             for p in range(patterns):
                 self.encode(p, count)
         if self.asked_ends.back():
