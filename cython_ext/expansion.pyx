@@ -203,7 +203,8 @@ cdef class Expander:
         for step in range(first, last):
             values = self.found.data() + self.steps[step].atom * count
             if step == first:
-                memcpy(codes, values, count * sizeof(int32_t))
+                if count:  # or else the pointers may be null
+                    memcpy(codes, values, count * sizeof(int32_t))
                 kinds = key_count(<Keys>self.value_keys[self.atoms[self.steps[step].atom].view])
             else:
                 tuples = &self.tuples[self.steps[step].tuples]
