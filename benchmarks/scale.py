@@ -59,7 +59,7 @@ def dask(folder):
     print(f"| One-thread workers, {tokens:,} tokens | Whole fit | An iteration |\n|--:|--:|--:|")
     for workers in (1, 2):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster, direct_to_workers=True) as client:
             report = fitted(path, client=client)
         times = f"{duration(report['seconds'])} | {duration(report['iteration'])}"
         print(f"| {workers} | {times} |", flush=True)

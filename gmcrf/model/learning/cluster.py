@@ -1,8 +1,10 @@
 """Training on Dask. Each worker holds a shard, and an iteration sends it the weights and takes back a gradient."""
 
+import ctypes
 import hashlib
 import os
 import pickle
+import platform
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -37,6 +39,7 @@ except ModuleNotFoundError:
     raise ModuleNotFoundError('training on a cluster needs Dask: pip install "dask[distributed]"') from None
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60  # to wait for a scheduler, and for a first or a replacement worker
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, KEPT_BYTES = -1, -3, 1 << 25  # for mallopt
 MOST_LOSSES = 3  # of one shard's worker during one call
 Stretch = tuple[FilePath, float, float]  # a file, and the fractions of its tokens at which a share begins and ends
 
@@ -65,10 +68,18 @@ def _translation(own: Numbering, final: Numbering) -> Callable[[Observed], Obser
     return translated
 
 
+def _keep_freed_memory() -> None:
+    """Dask has glibc give back whatever is freed. Fresh pages for each block would take a third of the time."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option in (M_MMAP_THRESHOLD, M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
+
+
 class Keeper:
     """A worker's actor. Its errors come back as results, so that one which is raised means that it is lost."""
 
     def __init__(self, threads: int | None) -> None:
+        _keep_freed_memory()
         self._shard = Shard(threads or distributed.get_worker().state.nthreads)
 
     def call(self, method: str, arguments: bytes) -> bytes:
