@@ -133,6 +133,8 @@ class AdamRun:
         if not own.values.any():
             own.values[:] = network.flattened()
         network.adopt(own.values)
+        for array in (array for source in design.inputs for array in source.arrays()):
+            self._fingerprint = zlib.crc32(np.ascontiguousarray(array).data, self._fingerprint)
         views = zip(network.tensors().values(), *map(network.views, own))
         self._moving += [(tensor, Moving(*rest)) for tensor, *rest in views]
         bfloat16 = self._settings.bfloat16
@@ -272,7 +274,7 @@ class AdamRun:
 
     def restore(self, state: State) -> None:
         if state["of"] != self._fingerprint:
-            raise DataError("the checkpoint is from another emitter or other words; remove it, or name another file")
+            raise DataError("the checkpoint is from another emitter or other inputs; remove it, or name another file")
         for name, vector in zip(("average", *Moving._fields), (self._average, *self._all)):
             vector.numpy()[:] = state[name]
         for learner in self._learners:

@@ -54,6 +54,9 @@ class Packed(Protocol):
     def padded(self, tokens: Array, mask: Array, training: bool, device: torch.device) -> Any:
         """The values of the (batch, length) `tokens`, of which only those under the mask are real."""
 
+    def arrays(self) -> tuple[Array, ...]:
+        """What tells these inputs from others, for a checkpoint."""
+
 
 class Ids:
     def __init__(self, ids: Array) -> None:
@@ -66,6 +69,9 @@ class Ids:
             ids[torch.rand(ids.shape).numpy() < self._rarity[ids]] = UNKNOWN
         return torch.as_tensor(ids * mask, device=device)
 
+    def arrays(self) -> tuple[Array, ...]:
+        return (self._ids,)
+
 
 class Rows:
     def __init__(self, matrix: Array, rows: Array) -> None:
@@ -73,6 +79,9 @@ class Rows:
 
     def padded(self, tokens: Array, mask: Array, training: bool, device: torch.device) -> torch.Tensor:
         return torch.as_tensor(self._matrix[np.where(mask, self._rows[tokens], -1)], device=device)
+
+    def arrays(self) -> tuple[Array, ...]:
+        return self._matrix, self._rows
 
 
 class Spelt:
@@ -90,6 +99,9 @@ class Spelt:
         arrays = self._windows[places], offsets[:-1], words.reshape(tokens.shape)
         return Letters(*(torch.as_tensor(array, device=device) for array in arrays))
 
+    def arrays(self) -> tuple[Array, ...]:
+        return self._windows, self._offsets, self._codes
+
 
 class Raw:
     def __init__(self, tokens: list[Any]) -> None:
@@ -97,6 +109,9 @@ class Raw:
 
     def padded(self, tokens: Array, mask: Array, training: bool, device: torch.device) -> list[list[Any]]:
         return [self._tokens[first : first + n] for first, n in zip(tokens[:, 0].tolist(), mask.sum(axis=1).tolist())]
+
+    def arrays(self) -> tuple[Array, ...]:
+        return ()  # an object's repr may differ from run to run
 
 
 def checked(source: Any) -> Input:

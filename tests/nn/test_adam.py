@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 from gmcrf import CRF, Chain, DataError, Nodes, load  # noqa: E402
 from gmcrf.nn import Adam, BiLSTM, Emitter  # noqa: E402
 from gmcrf.nn.adam import AdamRun  # noqa: E402
-from gmcrf.templates import bias, given, word  # noqa: E402
+from gmcrf.templates import WordVectors, bias, given, word  # noqa: E402
 from tests.model.corpora import marginals, words  # noqa: E402
 
 X, Y = words(0, count=8)
@@ -73,6 +73,21 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert [entry["objective"] for entry in model.history_] == [entry["objective"] for entry in unbroken.history_]
     with pytest.raises(DataError, match="the checkpoint is from"):
         tagger(dropout=0.1, c1=0.1, checkpoint=tmp_path / "state").fit(X, Y, *DEV)
+
+
+@pytest.mark.parametrize("changed", ["vectors", "given"])
+def test_a_checkpoint_from_other_numbers_of_the_same_shape_is_refused(tmp_path, changed):
+    def fit(value, epochs):
+        source, tokens = given, [np.full((len(x), 2), value) for x in X]
+        if changed == "vectors":
+            source, tokens = word.vector(WordVectors([X[0][0]], np.array([[1, value]]))), X
+        templates = [Nodes(Emitter(torch.nn.Identity(), source))]
+        return CRF(templates, max_iter=epochs, n_jobs=1, checkpoint=tmp_path / "state").fit(tokens, Y)
+
+    fit(1.0, 1)
+    assert fit(1.0, 2).n_iter_ == 2
+    with pytest.raises(DataError, match="the checkpoint is from"):
+        fit(-1.0, 3)
 
 
 def test_early_stopping_keeps_the_best_epoch(tmp_path):
