@@ -24,7 +24,6 @@ class Store:
         self._map: mmap.mmap | None = None  # the one being filled
         self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
         self._close_file: Callable[[], object] = lambda: None
-        self.mapped = 0  # bytes
 
     def keep(self, array: Array) -> Array:
         """The array, or a read-only twin."""
@@ -51,7 +50,6 @@ class Store:
         self._file.write(array.data)
         self._file.flush()
         self._used += array.nbytes + -array.nbytes % LINE
-        self.mapped += array.nbytes
         return np.frombuffer(self._map, array.dtype, array.size, start).reshape(array.shape)
 
     def release(self) -> None:

@@ -55,6 +55,23 @@ class Counts(NamedTuple):
     inner: dict[int, "Counts"]
 
 
+def renumbered(numbers: Array | None, inner: dict[int, Callable[[Observed], Observed]], observed: Observed) -> Observed:
+    """With attribute a as numbers[a], whose last entry serves -1. `inner` renumbers what each feature nests."""
+    attributes, vectors, nested = observed
+    if attributes is not None and numbers is not None:
+        ids, values = numbers.take(attributes.ids), attributes.values
+        if values is not None:  # a 0, such as False, has been counted, and scores nothing
+            np.putmask(ids, values == 0, -1)
+            values = None if np.array_equal(values, values != 0) else values
+        attributes = attributes._replace(ids=ids, values=values)
+    return Observed(attributes, vectors, nested | {n: each(nested[n]) for n, each in inner.items()})
+
+
+def vectors_in(shape: Shape) -> int:
+    """A table's size in the widest vectors, so that which attributes are hot does not depend on the processor."""
+    return math.prod(shape[:-1]) * -(-shape[-1] // 16)
+
+
 class Census:
     """Count every block, ask for the potentials, then renumber what was observed.
 
@@ -188,16 +205,7 @@ class Census:
 
     def renumbered(self, observed: Observed) -> Observed:
         """With the attribute numbers of the potentials' vocabulary."""
-        attributes, vectors, nested = observed
-        if attributes is not None:
-            ids, values = self._renumbered.take(attributes.ids), attributes.values
-            if values is not None:  # a 0, such as False, has been counted, and scores nothing
-                np.putmask(ids, values == 0, -1)
-                values = None if np.array_equal(values, values != 0) else values
-            attributes = attributes._replace(ids=ids, values=values)
-        return Observed(
-            attributes, vectors, nested | {n: inner.renumbered(nested[n]) for n, inner in self._inner.items()}
-        )
+        return renumbered(self._renumbered, {n: inner.renumbered for n, inner in self._inner.items()}, observed)
 
     def _compact(self, cells: Array) -> Array:
         return cells.astype(np.min_scalar_type(self._cells))
@@ -213,8 +221,7 @@ class Census:
         lengths[counts < min_count] = 0
         check(int(lengths.sum()))
 
-        # Counted in the widest vectors, so that the model does not depend on the processor.
-        vectors = self._cells // self._shape[-1] * -(-self._shape[-1] // 16)
+        vectors = vectors_in(self._shape)
         hot = np.flatnonzero((counts >= HOT_COUNT) & (lengths >= vectors))
         hot = hot[np.argsort(-counts[hot], kind="stable")][: HOT_CELLS // (16 * vectors)]
         cold = lengths > 0

@@ -92,7 +92,7 @@ def trainer_named(name: str, **settings: Any) -> Trainer:
     return getattr(import_module(f"gmcrf.{module}"), kind)(**settings)
 
 
-def block_tokens(trainer: Any, tokens: int, sequences: int = 1, gold: Sequence[Known] = ()) -> int | None:
+def block_tokens(trainer: Any, tokens: int, sequences: int, gold: Sequence[Known]) -> int | None:
     """A trainer that steps after each block has a `block_size` for such a corpus."""
     return trainer.block_size(tokens, sequences, gold) if hasattr(trainer, "block_size") else None
 

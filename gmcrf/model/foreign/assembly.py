@@ -16,6 +16,7 @@ from gmcrf.model.crf import CRF
 from gmcrf.model.network import Network
 from gmcrf.model.saving import holding
 from gmcrf.potentials.base import Potential, Shape
+from gmcrf.potentials.census import vectors_in
 from gmcrf.potentials.features import Feature, constants
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
@@ -98,7 +99,7 @@ def _sparse(shape: Shape, weights: Weights) -> tuple[Potential, Array]:
     places = ranks[weights.owners] * table_size + weights.cells
     by_place = np.argsort(places, kind="stable")
     require(np.diff(places[by_place]).all(), "a weight is given twice")
-    vectors = table_size // shape[-1] * -(-shape[-1] // 16)
+    vectors = vectors_in(shape)
     hot = min(int(np.count_nonzero(lengths > vectors)), HOT_CELLS // (16 * vectors))
     compact = np.min_scalar_type(table_size)
     lengths, cells = lengths[order].astype(compact), weights.cells[by_place].astype(compact)

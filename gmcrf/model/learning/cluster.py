@@ -26,6 +26,7 @@ from gmcrf.model.learning.compiling import Gold, Seen, Survey
 from gmcrf.model.learning.shards import EngineUse, Packing, Renumbering, Shard
 from gmcrf.model.learning.streams import Files
 from gmcrf.model.network import Network, Structure
+from gmcrf.potentials import census
 from gmcrf.potentials.census import Counts
 from gmcrf.potentials.extraction import Numbering, Observed
 from gmcrf.potentials.sparse import SparseWeights
@@ -58,14 +59,7 @@ def _translation(own: Numbering, final: Numbering) -> Callable[[Observed], Obser
     has_attributes = own.vocabulary is not None and final.vocabulary is not None
     numbers = np.append(final.vocabulary.numbers(own.vocabulary, False), np.int32(-1)) if has_attributes else None
     inner = {number: _translation(nested, final.nested[number]) for number, nested in own.nested.items()}
-
-    def translated(observed: Observed) -> Observed:
-        attributes, vectors, nested = observed
-        if attributes is not None and numbers is not None:
-            attributes = attributes._replace(ids=numbers.take(attributes.ids))
-        return Observed(attributes, vectors, nested | {number: each(nested[number]) for number, each in inner.items()})
-
-    return translated
+    return partial(census.renumbered, numbers, inner)
 
 
 def _keep_freed_memory() -> None:
