@@ -1,11 +1,28 @@
 """The exceptions and warnings that gmcrf raises on purpose."""
 
+import re
 
-class DataError(ValueError):
+# What a terminal acts on, and the marks that reorder the text after them.
+CONTROLS = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+
+
+def escape_controls(text: str) -> str:
+    """The text with its control characters spelt as escapes, such as \\x1b."""
+    return re.sub(CONTROLS, lambda control: ascii(control[0])[1:-1], text)
+
+
+class _QuotesInput(Exception):
+    """Its message may quote a user's file, and is safe to print."""
+
+    def __str__(self) -> str:
+        return escape_controls(super().__str__())
+
+
+class DataError(_QuotesInput, ValueError):
     """Input that cannot be used. The message gives the place and the cause."""
 
 
-class ModelFileError(ValueError):
+class ModelFileError(_QuotesInput, ValueError):
     """A model file that cannot be opened: damaged, of a newer format, or short of a user's function."""
 
 
@@ -17,5 +34,5 @@ class ConvergenceWarning(UserWarning):
     """Training stopped before it reached the optimum."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(_QuotesInput, UserWarning):
     """Input that was usable, but probably not as its author meant."""

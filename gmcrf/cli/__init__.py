@@ -15,6 +15,8 @@ from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
 from gmcrf.cli.infer import infer
 from gmcrf.cli.train import train
+from gmcrf.errors import escape_controls
+from gmcrf.formats.console import log
 
 
 class Commands(click.Group):
@@ -23,17 +25,18 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+                warnings.showwarning = lambda message, *_, **__: log(f"Warning: {message}")
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}") from None
+            message = f"{place}{error.strerror or error}"
         except (ValueError, NotImplementedError, ModuleNotFoundError) as error:
-            raise click.ClickException(str(error)) from None
+            message = str(error)
         except MemoryError:
-            raise click.ClickException("out of memory") from None
+            message = "out of memory"
+        raise click.ClickException(escape_controls(message))
 
 
 @click.group(cls=Commands, commands=[train, tag, evaluate, inspect, export, infer, feed])
@@ -47,4 +50,18 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # imports and readers make many objects and few cycles
     atexit.register(gc.freeze)  # nor is there any need to look for cycles on the way out
-    commands(sys.argv[1:], prog_name="gmcrf", help_option_names=["-h", "--help"])
+    if sys.stderr is None:  # it was closed, and click would print errors among the results
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    try:
+        commands(sys.argv[1:], prog_name="gmcrf", help_option_names=["-h", "--help"])
+    finally:
+        _drop_unwritable_text()
+
+
+def _drop_unwritable_text() -> None:
+    """Python would try once more to write it at exit, and then change the exit status to 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from gmcrf.cli import options
+from gmcrf.formats.console import log
 
 AMOUNT = click.FloatRange(0)
 
@@ -37,5 +38,5 @@ def infer(model: str, task: str, evidence: str | None, encoding: str, as_json: b
 
     settings = {name: value for name, value in settings.items() if value is not None}
     report = uai.solve(model, task, evidence, encoding, **settings)
-    click.echo(uai.verdict(report), err=True)
+    log(uai.verdict(report))
     options.show(report if as_json else uai.as_text(report))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from gmcrf.formats.console import is_terminal, log
 from gmcrf.graph.arrays import Array
 from gmcrf.training.checkpoints import Checkpoint, Progress
 from gmcrf.training.stopping import PERIOD
@@ -86,19 +87,25 @@ def _progress(verbose: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
     """A bar on a terminal, and a line every ten iterations in a log, or every one if they are slow."""
     if not verbose:
         yield lambda entry: None
-        return
-    from tqdm import tqdm
+    elif not is_terminal(sys.stderr):
+        yield _log_iteration
+    else:
+        from tqdm import tqdm  # it carries on by itself if the terminal hangs up
 
-    layout = "training: iteration {n} [{elapsed}, {rate_fmt}]{postfix}"
-    with tqdm(file=sys.stderr, disable=None, bar_format=layout) as bar:
+        with tqdm(file=sys.stderr, bar_format="training: iteration {n} [{elapsed}, {rate_fmt}]{postfix}") as bar:
 
-        def show(entry: dict[str, Any]) -> None:
-            status = f"objective {entry['objective']:.2f}, {entry['active']:,} active weights"
-            status += f", dev {entry['dev']:.4f}" if "dev" in entry else ""
-            if not bar.disable:
-                bar.set_postfix_str(status, refresh=False)
+            def show(entry: dict[str, Any]) -> None:
+                bar.set_postfix_str(_status(entry), refresh=False)
                 bar.update(entry["iteration"] - bar.n)
-            elif entry["iteration"] % PERIOD == 0 or entry["seconds"] > 3 * entry["iteration"]:
-                print(f"iteration {entry['iteration']}: {status}", file=sys.stderr)
 
-        yield show
+            yield show
+
+
+def _log_iteration(entry: dict[str, Any]) -> None:
+    if entry["iteration"] % PERIOD == 0 or entry["seconds"] > 3 * entry["iteration"]:
+        log(f"iteration {entry['iteration']}: {_status(entry)}")
+
+
+def _status(entry: dict[str, Any]) -> str:
+    dev = f", dev {entry['dev']:.4f}" if "dev" in entry else ""
+    return f"objective {entry['objective']:.2f}, {entry['active']:,} active weights{dev}"
