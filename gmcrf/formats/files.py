@@ -1,11 +1,10 @@
-"""Reading text in any encoding, block by block, and writing files safely."""
+"""Reading text in any encoding, block by block."""
 
 import codecs
 import os
 import select
-import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from gmcrf._kernels import token_lines
@@ -117,82 +116,9 @@ def read_text(source: Source, encoding: str = "utf-8") -> str:
     return b"".join(line + b"\n" * bool(end) for line, end in token_lines.each_line(text)).decode()
 
 
-def check_writable(path: FilePath) -> None:
-    """Fail now, rather than after the work, if `write_atomically` could not write here."""
-    name, target = os.fspath(path), os.path.realpath(path)
-    folder = os.path.dirname(target)
-    if os.path.isdir(target):
-        raise DataError(f"{name}: this is a folder; give the name of a file")
-    if name.endswith(("/", os.sep)):
-        raise DataError(f"{name}: this names a folder; give the name of a file")
-    if not os.path.isdir(folder):
-        raise DataError(f"{name}: the folder {folder} does not exist")
-    if not _is_device(path) and not os.access(folder, os.W_OK | os.X_OK):
-        raise DataError(f"{name}: the folder {folder} is not writable")
+def __getattr__(name: str) -> Any:
+    if name not in ("check_writable", "replacing", "write_atomically", "writer"):
+        raise AttributeError(name)
+    from gmcrf.formats import writing
 
-
-def is_among(path: FilePath, *sources: Source | None) -> bool:
-    """Whether this is the very file of one of the sources, under any name."""
-    for source in filter(None, sources):
-        with suppress(OSError, AttributeError):  # no such file, or a stream in memory
-            found = os.stat(source if isinstance(source, str | os.PathLike) else source.fileno())
-            if stat.S_ISREG(found.st_mode) and os.path.samestat(found, os.stat(path)):
-                return True
-    return False
-
-
-@contextmanager
-def writer(output: Output, source: Source) -> Iterator[Write]:
-    """For what is made of `source`. A stream gets each piece at once, and a path is replaced at the end."""
-    if isinstance(output, str | os.PathLike):
-        folder = os.path.join(os.path.realpath(source), "") if isinstance(source, str | os.PathLike) else ()
-        if is_among(output, source) or (os.path.exists(output) and os.path.realpath(output).startswith(folder)):
-            raise DataError(f"{name_of(output)}: the output would overwrite an input")
-    with replacing(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as stream:
-
-        def write(data: bytes) -> None:
-            stream.write(data)
-            stream.flush()
-
-        yield write
-
-
-def write_atomically(path: FilePath, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
-
-
-@contextmanager
-def replacing(path: FilePath, sole_writer: bool = False) -> Iterator[IO[bytes]]:
-    """Replace a file in one step. After a failure, the old file is whole and nothing else is left.
-
-    A `sole_writer` always drafts under one name, so that it clears away the draft of a process that was killed.
-    """
-    check_writable(path)
-    if _is_device(path):  # renaming would replace the device or pipe itself
-        with open(path, "wb") as file:
-            yield file
-        return
-    target = os.path.realpath(path)
-    folder, name = os.path.split(target)
-    temporary = os.path.join(folder, f".gmcrf-{name[-100:] if sole_writer else os.urandom(8).hex()}.tmp")
-    try:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
-        with open(temporary, "xb") as file:
-            if os.path.exists(target):
-                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except BaseException as error:
-        with suppress(OSError):
-            os.unlink(temporary)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        raise
-
-
-def _is_device(path: FilePath) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path)
+    return getattr(writing, name)
