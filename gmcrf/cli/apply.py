@@ -1,8 +1,14 @@
 """The commands that use a saved model."""
 
+from typing import IO, TYPE_CHECKING
+
 import click
 
 from gmcrf.cli import options
+
+if TYPE_CHECKING:
+    from gmcrf.formats.files import FilePath
+    from gmcrf.model.crf import CRF
 
 
 @click.command()
@@ -29,7 +35,7 @@ def tag(
     threads: int | None,
 ) -> None:
     """Write DATA, or standard input, back with predicted labels."""
-    from gmcrf.formats.files import is_among, writer
+    from gmcrf.formats.writing import writer
     from gmcrf.model.saving import load
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import tag_file
@@ -38,10 +44,8 @@ def tag(
         raise click.UsageError("--n-best gives each labelling's probability; leave out --confidence")
     if whole and not text:
         raise click.UsageError("--whole needs --text")
-    if output and is_among(output, model):
-        raise click.ClickException(f"{output}: the output would overwrite the model")
     crf = load(model, encoding=encoding).set_params(n_jobs=threads)
-    source, target = options.source(data), options.output(output)
+    source, target = options.source(data), _checked_output(output, crf, model, data, encoding)
     if crf.task_ is not None:
         from gmcrf.tasks.recipes import task_named
 
@@ -71,6 +75,23 @@ def tag(
 
             options.refuse("annotated text", n_best=n_best)
             tag_records(crf, source, write, found, encoding)
+
+
+def _checked_output(output: str | None, crf: "CRF", model: str, data: str, encoding: str) -> str | IO[bytes]:
+    """Where tagged text goes: standard output, or a file that it may replace."""
+    if output is None:
+        return options.standard_output()
+    from gmcrf.cli import outputs
+    from gmcrf.formats.overwriting import Kind
+
+    def is_earlier_output(path: "FilePath") -> bool:
+        from gmcrf.formats.tagged_output import is_tagged_output
+
+        labels = {str(label) for layer in crf.network_.structure.layers for label in layer.classes}
+        return is_tagged_output(path, options.source(data), labels, encoding)
+
+    outputs.check(output, Kind("recognised as tagged output", is_earlier_output), model, data)
+    return options.standard_output() if outputs.is_standard(output) else output
 
 
 @click.command("eval")

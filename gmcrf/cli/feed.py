@@ -2,10 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from gmcrf.cli import options
+from gmcrf.errors import DataError
+from gmcrf.formats.console import log
 
 SHOWN = 20  # problems of alignment; --json has them all
 
@@ -21,55 +24,46 @@ def feed() -> None:
     """Make RSS feeds from HTML pages."""
 
 
-def _check_output(path: str, *inputs: str | None) -> None:
-    from gmcrf.formats.files import check_writable, is_among
-
-    check_writable(path)
-    if is_among(path, *map(options.source, filter(None, inputs))):
-        raise click.UsageError(f"{path} is also an input; write to another file")
-
-
 @feed.command()
 @click.argument("page", default="-")
 @click.option("--url", required=True, metavar="URL", help="The page's own address.")
 @model_option
 @threshold_option
-@click.option("-o", "--output", metavar="FILE", help="Replace this file in one step, unless the feed is empty.")
+@click.option(
+    "-o", "--output", default="-", metavar="FILE", help="Replace this feed in one step, unless the new one is empty."
+)
 @click.option("--report", metavar="FILE", help="Also write an HTML view of the page's labels.")
 @encoding_option
 def make(
-    page: str,
-    url: str,
-    model: str | None,
-    threshold: float,
-    output: str | None,
-    report: str | None,
-    encoding: str | None,
+    page: str, url: str, model: str | None, threshold: float, output: str, report: str | None, encoding: str | None
 ) -> None:
     """Write the RSS 2.0 feed of PAGE, or of standard input."""
-    from gmcrf.formats.files import write_atomically
+    from gmcrf.cli import outputs
+    from gmcrf.formats.overwriting import FEED, REPORT
     from gmcrf.tasks import feeds
 
     if page.startswith(("http://", "https://")):
         raise click.UsageError("PAGE is a file, and nothing is fetched: curl -fsSL URL | gmcrf feed make --url URL")
-    for path in filter(None, (output, report)):
-        _check_output(path, page, model)
+    outputs.check(output, FEED, page, model)
+    if report:
+        if outputs.are_same(report, output):
+            raise click.UsageError("the feed and the report need a file each; name them with -o and --report")
+        outputs.check(report, REPORT, page, model)
     extraction = feeds.extract(options.source(page) if page == "-" else Path(page), url, model, encoding=encoding)
     made = extraction.feed(threshold)
     extraction.warn(made)
     if report:
-        write_atomically(report, feeds.report(extraction, threshold).encode())
-    if not output:
-        options.write(made.rss())
-    elif made.items or not os.path.isfile(output):
-        write_atomically(output, made.rss())
-    else:
-        raise click.ClickException(f"{output} is left as it was")
+        outputs.write(report, feeds.report(extraction, threshold).encode())
+    if not made.items and not outputs.is_standard(output) and os.path.isfile(output):
+        raise DataError(f"{output} is left as it was")
+    outputs.write(output, made.rss())
 
 
 @feed.command()
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="MODEL", help="Where to save the model.")
+@click.option(
+    "-o", "--output", required=True, metavar="MODEL", help="The model file to write, or - for standard output."
+)
 @click.option("--complete", is_flag=True, help="What a feed lacks is wrong, and not just unknown.")
 @click.option("--base", metavar="MODEL", help="The general model to build on.  [default: the package's]")
 @click.option("--general", is_flag=True, help="Train a general model, from the pages of many sites.")
@@ -85,27 +79,26 @@ def learn(
     as_json: bool,
 ) -> None:
     """Learn a site from the NAME.html and NAME.xml pairs below DIR."""
+    from gmcrf.cli import outputs
+    from gmcrf.formats.overwriting import MODEL
     from gmcrf.tasks import feeds
-    from gmcrf.tasks.feeds.pairs import SUFFIXES
+    from gmcrf.tasks.feeds.model import GENERAL
 
-    _check_output(output, base)
-    if os.path.exists(output) and Path(output).suffix.lower() in SUFFIXES:
-        raise click.UsageError(f"{output} is a page or a feed; save the model in another file")
+    outputs.check(output, MODEL, *folders, None if general else base or str(GENERAL))
     if general:
         options.refuse("--general", base=base, complete=complete)
         model = feeds.learn_general(folders, encoding=encoding)
     else:
         model = feeds.learn(folders, complete=complete, base=base, encoding=encoding)
-    model.save(output)
-    found = feeds.alignment(model)
-    if as_json:
-        options.show(found)
-        return
-    for problem in found["problems"][:SHOWN]:
-        click.echo("{page}: {item!r:.80} {cause}".format(**problem), err=True)
-    if len(found["problems"]) > SHOWN:
-        click.echo(f"and {len(found['problems']) - SHOWN} more, which --json lists", err=True)
-    options.show("Pages: {pages}. Items aligned: {aligned} of {items}.".format(**found))
+    output = outputs.save_model(model, output)
+    alignment: dict[str, Any] = feeds.alignment(model) | {"model": output}
+    if not as_json:
+        for problem in alignment["problems"][:SHOWN]:
+            log("{page}: {item!r:.80} {cause}".format(**problem))
+        if len(alignment["problems"]) > SHOWN:
+            log(f"and {len(alignment['problems']) - SHOWN} more, which --json lists")
+    sentence = "Pages: {pages}. Items aligned: {aligned} of {items}.".format(**alignment)
+    outputs.finish_training(model, output, alignment if as_json else sentence)
 
 
 @feed.command("eval")

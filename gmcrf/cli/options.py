@@ -1,10 +1,16 @@
 """What the commands share."""
 
 import json
+import re
 import sys
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
+
+from gmcrf.errors import CONTROLS, escape_controls
+
+if TYPE_CHECKING:
+    from gmcrf.formats.files import Source
 
 encoding = click.option(
     "--encoding", default="utf-8", metavar="NAME", help="The files' text encoding.  [default: utf-8]"
@@ -34,20 +40,34 @@ def given_encoding(encoding: str) -> dict[str, str]:
     return {} if origin is click.core.ParameterSource.DEFAULT else {"encoding": encoding}
 
 
-def source(path: str) -> Any:
-    return sys.stdin.buffer if path == "-" else path
+def source(path: str) -> "Source":
+    if path != "-":
+        return path
+    if sys.stdin is None:
+        raise click.ClickException("standard input is closed; name a file to read")
+    return sys.stdin.buffer
 
 
-def output(path: str | None) -> Any:
-    return sys.stdout.buffer if path in (None, "-") else path
+def standard_output() -> IO[bytes]:
+    if sys.stdout is None:
+        raise click.ClickException("standard output is closed")
+    return sys.stdout.buffer
 
 
 def write(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+    stream = standard_output()
+    stream.write(data)
+    stream.flush()
+
+
+def render(result: str | dict[str, Any]) -> str:
+    """Lines of text, or one of JSON, with no raw control character."""
+    if isinstance(result, str):
+        return "".join(escape_controls(line) + "\n" for line in result.rstrip("\n").split("\n"))
+    text = json.dumps(result, ensure_ascii=False, default=repr)
+    return re.sub(CONTROLS, lambda control: f"\\u{ord(control[0]):04x}", text) + "\n"
 
 
 def show(result: str | dict[str, Any]) -> None:
-    """Always as UTF-8, whatever the locale."""
-    text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=repr)
-    write(text.rstrip("\n").encode("utf-8", "backslashreplace") + b"\n")
+    """Print a command's result, as UTF-8 whatever the locale."""
+    write(render(result).encode("utf-8", "backslashreplace"))

@@ -1,6 +1,5 @@
 """The command that fits a model."""
 
-import os
 import time
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import click
 
 from gmcrf.cli import options
+from gmcrf.errors import DataError
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 PAIRS = ["seen", "all", "all-states", "all-transitions"]
@@ -17,7 +17,9 @@ OF_TAGGING = (*OF_MODEL, "inputs", "labels", "unknown", "either", "format")
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "-o", "--output", required=True, metavar="MODEL", help="The model file to write, or - for standard output."
+)
 @click.option(
     "--task", type=click.Choice(["tag", "nodes", "functions", "roles", "parse"]), default="tag", help="[default: tag]"
 )
@@ -78,8 +80,9 @@ def train(
 ) -> None:
     """Train on DATA: columns, CoNLL-U, an annotation tool's export, or text with inline tags.
 
-    Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far.
+    Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
     """
+    from gmcrf.cli import outputs
     from gmcrf.tasks.recipes import TASKS, fitted, task_named
 
     began = time.perf_counter()
@@ -107,35 +110,32 @@ def train(
             raise click.UsageError(f"--task {task} reads one file or folder")
         params |= options.given_encoding(encoding)
         model = task_named(task).train(options.source(data[0]), dev, fit=fit, **params)
-    model.save(output)
+    output = outputs.save_model(model, output)
 
     report = {key: value for key, value in model.report_.items() if key != "history"}
     if dev is not None:
         report["dev"] = model.history_[report["kept"]].get("dev")
-    report |= {"converged": model.converged_, "seconds": time.perf_counter() - began}
-    options.show(report if as_json else _sentence(report, output))
-    if report["stop"] == "interrupted":
-        raise SystemExit(130)
+    report |= {"converged": model.converged_, "seconds": time.perf_counter() - began, "model": output}
+    outputs.finish_training(model, output, report if as_json else _sentence(report))
 
 
 def _check_outputs(output: str, checkpoint: str | None, inputs: list[str | None], earlier: str | None) -> None:
-    from gmcrf.formats.files import check_writable, is_among
+    from gmcrf.cli import outputs
+    from gmcrf.formats.overwriting import CHECKPOINT, MODEL
 
-    check_writable(output)
-    if is_among(output, *inputs):
-        raise click.ClickException(f"{output}: the model would overwrite an input")
-    if checkpoint and (
-        os.path.realpath(checkpoint) == os.path.realpath(output) or is_among(checkpoint, *inputs, earlier)
-    ):
-        raise click.ClickException(f"{checkpoint}: the checkpoint needs a file of its own")
+    outputs.check(output, MODEL, *inputs)  # it may replace the earlier model, which it goes on from
+    if checkpoint:
+        if outputs.is_standard(checkpoint) or outputs.are_same(checkpoint, output):
+            raise DataError(f"{checkpoint}: the checkpoint needs a file of its own")
+        outputs.check(checkpoint, CHECKPOINT, *inputs, earlier)
 
 
-def _sentence(report: dict[str, Any], output: str) -> str:
+def _sentence(report: dict[str, Any]) -> str:
     stop = {"early": "stopped early", "max_iter": "not converged", "stalled": "not converged"}
     dev = f", dev score {report['dev']:.4f}" if report.get("dev") is not None else ""
     dev += ", with c1 {c1:g} and c2 {c2:g}".format_map(report["params"]) if "search" in report else ""
     return (
-        f"{output}: {report['active']:,} of {report['weights']:,} weights active, "
+        f"{report['model']}: {report['active']:,} of {report['weights']:,} weights active, "
         f"objective {report['objective']:.2f}{dev}; {stop.get(report['stop'], report['stop'])} "
         f"after {report['iterations']} iterations, {report['seconds']:.1f} s"
     )

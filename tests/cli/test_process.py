@@ -43,6 +43,28 @@ def test_ctrl_c_saves_the_best_weights():
     assert objective(model, *gmcrf.read("train.txt")) == pytest.approx(report["objective"], rel=1e-4)
 
 
+def test_ctrl_c_keeps_a_finished_model():
+    finished = Path("chunk.crf").read_bytes()
+    arguments = ["train", "train.txt", "-o", "chunk.crf", "--template", "small.tpl", "--c2", "0.01", "--json"]
+    for name in ("chunk.interrupted.crf", "chunk.interrupted-2.crf"):
+        done = subprocess.run([sys.executable, "-c", INTERRUPTED, *arguments], capture_output=True, text=True)
+        assert (done.returncode, json.loads(done.stdout)["model"]) == (130, name)
+        assert name in done.stderr
+        assert gmcrf.load(name).n_iter_ == 10
+    assert Path("chunk.crf").read_bytes() == finished
+
+
+@pytest.mark.parametrize("kill", ["terminate", "kill"])
+def test_a_killed_run_leaves_no_draft(kill):
+    before = set(Path().iterdir())
+    with subprocess.Popen([*GMCRF, "tag", "chunk.crf", "-o", "out.txt"], stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"The DT\ndog NN\n\n" * 100_000)  # more than a pipe holds, so tagging has begun
+        process.stdin.flush()
+        getattr(process, kill)()
+        process.wait()
+    assert set(Path().iterdir()) == before
+
+
 def test_another_process_writes_the_same_bytes():
     subprocess.run(
         [*GMCRF, "train", "train.txt", "-o", "m.crf"],
