@@ -41,6 +41,19 @@ def flatten(sequences, Py_ssize_t first):
     return tokens, copied(cnp.NPY_INT64, offsets.data(), offsets.size())
 
 
+cdef int check_category(value, key, place, Py_ssize_t token) except -1:
+    """Refuse a value whose string would be a useless feature."""
+    cdef bint is_collection = isinstance(value, (list, tuple, dict, set))
+    if isinstance(value, (int, float)) or not (is_collection or getattr(value, "ndim", 0)):
+        return 0
+    if not is_collection or (len(value) and all([isinstance(item, Number) for item in value])):
+        raise DataError(
+            f"{place(token)}: column {key!r} holds a vector, but is read as a word or a tag; give each token as a dict "
+            "of features, such as {'word': word, 'vector': vector}, or give WordVectors to the model"
+        )
+    raise DataError(f"{place(token)}: column {key!r} holds {value!r:.40}; are the lists nested too deep?")
+
+
 def field(list tokens, key, place):
     """(types, codes) of one field of each token. A word is its own field 0. Numbers become strings."""
     cdef Py_ssize_t t, count = len(tokens)
@@ -58,9 +71,8 @@ def field(list tokens, key, place):
                 raise DataError(f"{place(t)}: a feature reads column {key!r}, which this token lacks") from None
             if isinstance(value, bytes) or isinstance(tokens[t], bytes):
                 raise DataError(f"{place(t)}: column {key!r} holds bytes; decode them first")
-            if isinstance(value, (list, tuple, dict)):
-                raise DataError(f"{place(t)}: column {key!r} holds {value!r:.40}; are the lists nested too deep?")
-            if value is not None:
+            if type(value) is not str and value is not None:
+                check_category(value, key, place, t)
                 value = str(value)
         elif not is_first:
             raise DataError(f"{place(t)}: a feature reads column {key!r} of a plain word; {ONE_SEQUENCE}")

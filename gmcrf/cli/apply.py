@@ -1,6 +1,6 @@
 """The commands that use a saved model."""
 
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -98,6 +98,7 @@ def _checked_output(output: str | None, crf: "CRF", model: str, data: str, encod
 @click.argument("model")
 @click.argument("data")
 @click.option("--strict", is_flag=True, help="Discard ill-formed spans, as seqeval's strict mode does.")
+@click.option("--background", metavar="LABEL", help="The plain tag that precision, recall and F1 leave out.")
 @click.option("--confusion", is_flag=True, help="Also show what was taken for what.")
 @options.labels
 @options.unknown
@@ -110,6 +111,7 @@ def evaluate(
     model: str,
     data: str,
     strict: bool,
+    background: str | None,
     confusion: bool,
     labels: str | None,
     unknown: str | None,
@@ -126,22 +128,27 @@ def evaluate(
     from gmcrf.tasks.tagging import evaluate_file
 
     crf, reading = load(model, encoding=encoding).set_params(n_jobs=threads), Reading(format, encoding, labels=labels)
+    scoring: dict[str, Any] = {} if background is None else {"background": background}
     if crf.task_ is not None:
         from gmcrf.tasks.recipes import task_named
 
         options.refuse("a model of trees", strict=strict, labels=labels, unknown=unknown, either=either, format=format)
-        scores = task_named(crf.task_["name"]).evaluate(crf, options.source(data), **options.given_encoding(encoding))
+        if crf.task_["name"] != "nodes":
+            options.refuse(f"the task {crf.task_['name']}", background=background)
+        task = task_named(crf.task_["name"])
+        scores = task.evaluate(crf, options.source(data), **options.given_encoding(encoding), **scoring)
     else:
         found, source = reading.recognised_for(crf, options.source(data))
         if found == "columns":
-            scores = evaluate_file(crf, source, encoding, strict, unknown=unknown, either=either)
+            scores = evaluate_file(crf, source, encoding, strict, unknown=unknown, either=either, **scoring)
         elif found == "crfsuite":
             from gmcrf.tasks.attributes import evaluate_attributes
 
-            scores = evaluate_attributes(crf, source, encoding, strict, guessed=format is None)
+            scores = evaluate_attributes(crf, source, encoding, strict, guessed=format is None, **scoring)
         else:
             from gmcrf.tasks.entities import evaluate_records
 
+            options.refuse("annotated text", background=background)
             scores = evaluate_records(crf, source, found, encoding, labels)
     options.show(scores if as_json else report(scores, confusion))
 

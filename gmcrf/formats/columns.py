@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,12 @@ from gmcrf.errors import DataError
 from gmcrf.formats import conllu, files
 from gmcrf.formats.files import Block, Source
 from gmcrf.formats.layout import Layout, counted
-from gmcrf.graph.arrays import Array
+from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.sequences import Column
 
 SAMPLE_LINES = 1000
-MARKER_BYTES = 256  # searched again, in case a read ended within a marker; missing one only makes a block longer
-BREAK = rb"(?:\r{0,2}\n|\r(?!\r?\n))"
-DOCUMENT_START = rb"[\r\n](?=[ \t]*-DOCSTART-\s)|%b[ \t]*%b(?=(?:#[^\r\n]*%b)*# *newdoc\s)" % (BREAK, BREAK, BREAK)
+LONGEST_DOCUMENT = 20_000  # lines; a file without markers would otherwise take memory as one graph
+_LINE_END = re.compile(rb"\r{0,2}\n|\r")
 
 
 class TokenFile:
@@ -33,10 +32,7 @@ class TokenFile:
         self.name = files.name_of(source)
         self.encoding = encoding
         self.newline = b""
-        by_document = eager and layout is not None and layout.documents
-        self._unread = files.blocks(
-            source, encoding, _last_document_end if by_document else token_lines.last_sequence_end
-        )
+        self._unread = files.blocks(source, encoding, token_lines.last_sequence_end)
         self._opening: list[Block] = []
         sample = self._sample(eager)
         lines = list(sample.values())
@@ -75,16 +71,34 @@ class TokenFile:
 
     def scan(self, columns: Sequence[int]) -> Iterator[tuple[Block, Any]]:
         """Each block with its `token_lines.Rows`, which hold the spans of these columns."""
-        wanted = np.array(columns, np.int32)
+        for block in self._blocks():
+            yield block, self._rows(block, columns)
+
+    def scan_documents(self, columns: Sequence[int]) -> Iterator[tuple[Block, Any]]:
+        """`scan` in blocks of whole documents. A block's last document waits, since more of it may follow."""
+        waiting = Block(b"", 1)
+        for more in self._blocks():
+            text, line = block = Block(waiting.text + more.text, waiting.line)
+            end = _last_document_start(text, self._rows(block, columns))
+            waiting = Block(text[end:], line + token_lines.line_count(text[:end]))
+            if end:
+                whole = Block(text[:end], line)
+                yield whole, self._rows(whole, columns)
+        if waiting.text:
+            yield waiting, self._rows(waiting, columns)
+
+    def _blocks(self) -> Iterator[Block]:
         opening, self._opening = self._opening, []
         for text, line in chain(opening, self._unread):
-            if not text.endswith((b"\n", b"\r")):
-                text += self.newline
-            rows = token_lines.Rows(text, line, self.width, self.tabs, self.format == "conllu", wanted)
-            if rows.fault:
-                line, cause, cells = rows.fault
-                raise DataError(f"{self.name}, line {line}: {self._explain(cause, cells)}")
-            yield Block(text, line), rows
+            yield Block(text if text.endswith((b"\n", b"\r")) else text + self.newline, line)
+
+    def _rows(self, block: Block, columns: Sequence[int]) -> Any:
+        wanted = np.array(columns, np.int32)
+        rows = token_lines.Rows(*block, self.width, self.tabs, self.format == "conllu", wanted)
+        if rows.fault:
+            line, cause, cells = rows.fault
+            raise DataError(f"{self.name}, line {line}: {self._explain(cause, cells)}")
+        return rows
 
     def _explain(self, cause: str, cells: int) -> str:
         if cause == "id":
@@ -97,10 +111,35 @@ class TokenFile:
         return f"{counted(cells, 'column')}, but line {self.first_line} has {self.width}"
 
 
-def _last_document_end(text: bytearray, seen: int) -> int:
-    """Before the last -DOCSTART- line, or the last run of comments with a newdoc in it."""
-    begin = max(seen - MARKER_BYTES, 0)
-    return max((begin + marker.end() for marker in re.finditer(DOCUMENT_START, bytes(text[begin:]))), default=0)
+def divide_documents(lines: Array, documents: Offsets) -> Offsets:
+    """Divide a long document at each first sentence that lies LONGEST_DOCUMENT lines past the last division.
+
+    Sentence i begins on line `lines[i]`, and `documents` are offsets over sentences.
+    """
+    starts = documents.tolist()
+    for begin, end in pairwise(documents.tolist()):
+        while lines[end - 1] - lines[begin] >= LONGEST_DOCUMENT:
+            begin = int(lines.searchsorted(lines[begin] + LONGEST_DOCUMENT))
+            starts.append(begin)
+    return np.array(sorted(starts), np.int64)
+
+
+def documents_of(rows: Any) -> Offsets:
+    """The documents of a block that begins with one, as offsets over its sentences."""
+    marked = np.array(sorted({0, *rows.documents.tolist(), len(rows.offsets) - 1}), np.int64)
+    return divide_documents(rows.lines[rows.offsets[:-1]], marked)
+
+
+def _last_document_start(text: bytes, rows: Any) -> int:
+    """Where the block's last document begins, with its comments; or the block's end, if that has no token yet."""
+    if not len(rows.lines) or len(rows.offsets) - 1 in rows.documents:
+        return len(text)
+    if not (token := rows.offsets[documents_of(rows)[-2]]):
+        return 0
+    row_before, row = rows.spans[0][token - 1 : token + 1, 0].tolist()
+    after_empty_line = token_lines.last_sequence_end(bytearray(text[:row]), row_before)
+    line_end = _LINE_END.search(text, row_before)  # a -DOCSTART- line needs no empty line before it
+    return max(after_empty_line, line_end.end() if line_end else 0)
 
 
 def cells(text: bytes, spans: Array) -> Column:

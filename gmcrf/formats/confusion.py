@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from gmcrf.formats.display import Cell, element, html_table, notebook_html, text_table
+from gmcrf.graph.arrays import Array
 
 NONE = "(none)"  # the other side has no span of that extent
 WIDEST = 120  # characters of a grid in a terminal
@@ -31,16 +32,29 @@ class Confusion(dict[str, Counter[str]]):
         return table
 
     @classmethod
-    def of_spans(cls, gold: Iterable[tuple[Any, ...]], predicted: Iterable[tuple[Any, ...]]) -> Self:
-        """Each span is its place, and then its label. One place may hold several, even of one label."""
+    def of_spans(
+        cls, gold: Iterable[tuple[Any, ...]], predicted: Iterable[tuple[Any, ...]], weights: "Array | None" = None
+    ) -> Self:
+        """Each span is its place, and then its label. One place may hold several, even of one label.
+
+        With `weights`, a place begins with the number of its sequence, and a span counts as that one's weight.
+        """
         true, found = Counter(gold), Counter(predicted)
-        pairs = Counter((str(span[-1]),) * 2 for span in (true & found).elements())
+        pairs: Counter[tuple[str, str]] = Counter()
+
+        def count(place: tuple[Any, ...], gold_label: str, predicted_label: str) -> None:
+            pairs[gold_label, predicted_label] += 1 if weights is None else weights[place[0]]
+
+        for span in (true & found).elements():
+            count(span, str(span[-1]), str(span[-1]))
         guesses: dict[Any, list[str]] = {}
         for span in sorted((found - true).elements(), key=repr):
             guesses.setdefault(span[:-1], []).append(str(span[-1]))
         for span in sorted((true - found).elements(), key=repr):
-            pairs[str(span[-1]), (guesses.get(span[:-1]) or [NONE]).pop()] += 1
-        pairs.update((NONE, label) for left in guesses.values() for label in left)
+            count(span, str(span[-1]), (guesses.get(span[:-1]) or [NONE]).pop())
+        for place, labels in guesses.items():
+            for label in labels:
+                count(place, NONE, label)
         return cls.of(pairs.items())
 
     def __missing__(self, gold: Any) -> Counter[str]:

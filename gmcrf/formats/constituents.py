@@ -12,7 +12,7 @@ from gmcrf.formats.brackets import WRAPPERS, BracketFile, read_brackets, without
 from gmcrf.formats.confusion import Confusion
 from gmcrf.formats.files import Source
 from gmcrf.formats.scoring import measures
-from gmcrf.graph.arrays import offsets_from
+from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.sequences import Row
 
 Bracket = tuple[int, int, Any]
@@ -80,11 +80,12 @@ def as_evalb_counts(sentence: Sequence[Any], tree: Iterable[Bracket]) -> list[Br
     ]
 
 
-def bracket_scores(gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]], tokens: int) -> dict[str, Any]:
+def bracket_scores(
+    gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]], tokens: int, weights: Array | None = None
+) -> dict[str, Any]:
     """In the form that `scoring.evaluate` gives. The gold brackets are the items, so accuracy is recall."""
-    confusion = Confusion.of_spans(
-        *(((s, *span) for s, tree in enumerate(trees) for span in tree) for trees in (gold, found))
-    )
+    true, predicted = ([(s, *span) for s, tree in enumerate(trees) for span in tree] for trees in (gold, found))
+    confusion = Confusion.of_spans(true, predicted, weights)
     tallies = confusion.tallies()
     wholly_right = sum(Counter(ours) == Counter(theirs) for ours, theirs in zip(gold, found, strict=True))
 
@@ -97,6 +98,8 @@ def bracket_scores(gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]]
         "sequences": len(gold),
         "sequence_accuracy": wholly_right / max(len(gold), 1),
         "scheme": "Bracketed",
+        "average": "micro",
+        "background": [],
         "labels": {
             label: row(*(tally.get(label, 0) for tally in tallies)) for label in sorted({*tallies[0], *tallies[1]})
         },

@@ -11,7 +11,8 @@ from gmcrf._kernels import packing, strings, token_lines
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats import conllu
 from gmcrf.formats.chunk import Chunk
-from gmcrf.formats.columns import TokenFile, cells
+from gmcrf.formats.column_check import check_columns, common_values
+from gmcrf.formats.columns import TokenFile, cells, divide_documents, documents_of
 from gmcrf.formats.files import Source
 from gmcrf.formats.layout import Choice, Layout, choose_layout, counted, join_label
 from gmcrf.formats.partial import with_partial_labels
@@ -34,7 +35,7 @@ def read(
     *,
     inputs: Choice = None,
     label: Choice = None,
-    like: Columns | None = None,
+    like: Columns | Layout | None = None,
     documents: bool = False,
     unknown: str | None = None,
     either: str | None = None,
@@ -44,19 +45,15 @@ def read(
 
     In a column file the last column is the label and the others are inputs; in CoNLL-U, FORM is the input
     and UPOS the label. `inputs` ("0,2", "FORM,LEMMA") and `label` (1, "XPOS", "UPOS+FEATS") change that.
-    `like` is the X of another file, whose columns this one must have too. With `documents`, a sequence
-    is not a sentence but all that lies between -DOCSTART- or `# newdoc` lines.
+    `like` is the X of another file, whose columns this one must have too, unless `inputs` or `label` says where
+    they are. With `documents`, a sequence is not a sentence but all that lies between -DOCSTART- or `# newdoc` lines.
 
     The label `unknown` becomes None, and labels joined by `either` a set. Among span tags, `?` and `|` always do.
     """
-    layout = None if like is None else like.layout
-    corpus = read_corpus(source, layout, inputs=inputs, label=label, unknown=unknown, either=either, encoding=encoding)
-    if documents and not corpus.layout.documents:
-        if len(corpus.documents) == 2 and len(corpus.inputs) > 1:
-            message = f"{corpus.inputs.source}: no -DOCSTART- or newdoc line divides the file, so it is one document"
-            warnings.warn(message, DataWarning, stacklevel=2)
-        corpus.inputs.in_documents(corpus.documents)
-    corpus.inputs.layout = replace(corpus.layout, documents=corpus.inputs.documents is not None)
+    layout = like if isinstance(like, Layout | None) else like.layout
+    options: dict[str, Any] = {"inputs": inputs, "label": label, "unknown": unknown, "either": either}
+    corpus = read_corpus(source, layout, documents=documents, encoding=encoding, **options)
+    corpus.inputs.layout = corpus.layout
     return corpus.inputs, packing.take_nested(*corpus.labels, corpus.inputs.offsets)
 
 
@@ -66,31 +63,35 @@ def read_corpus(
     *,
     inputs: Choice = None,
     label: Choice = None,
+    documents: bool = False,
     unknown: str | None = None,
     either: str | None = None,
     encoding: str = "utf-8",
 ) -> Corpus:
     """Read a whole labelled file, with the layout of a training file or with one of its own."""
-    if layout is not None and (inputs is not None or label is not None):
-        raise ValueError("a layout already says which columns are the inputs and the label")
-    file = TokenFile(source, encoding, layout, eager=False)
+    trained = layout
+    is_chosen = inputs is not None or label is not None
+    file = TokenFile(source, encoding, None if is_chosen else trained, eager=False)
     no_tokens = DataError(f"{file.name}: the file has no tokens")
     if not file.first_line:
         raise no_tokens
-    if layout is None:
+    if trained is None:
         layout = choose_layout(file.format, file.width, inputs, label, file.place())
+    elif is_chosen:
+        layout = _rearranged(trained, file, inputs, label)
     else:
-        layout = _fitted(layout, file, needs_gold=True)
+        layout = _fitted(trained, file, needs_gold=True)
+    layout = replace(layout, documents=layout.documents or documents)
 
     wanted = layout.inputs + layout.label
     tables = [strings.Strings() for _ in wanted]
-    codes, lines, lengths, documents = [], [], [], {0}
+    codes, lines, lengths, starts = [], [], [], {0}
     sequences = 0
     for block, rows in file.scan(wanted):
         codes.append([token_lines.intern(block.text, *column) for column in zip(rows.spans, tables)])
         lines.append(rows.lines)
         lengths.append(np.diff(rows.offsets))
-        documents.update((sequences + rows.documents).tolist())
+        starts.update((sequences + rows.documents).tolist())
         sequences += len(lengths[-1])
     if not sequences:
         raise no_tokens
@@ -102,14 +103,20 @@ def read_corpus(
         raise DataError(f"{file.name}: the file has no gold labels: {names} is {conllu.BLANK!r} throughout")
     if file.format == "conllu" and layout.label == (conllu.UPOS,):
         unknown = unknown or conllu.BLANK  # every word has a part of speech
-    found = Columns(columns, offsets_from(np.concatenate(lengths)), file.name, np.concatenate(lines))
-    bounds = np.array(sorted({*documents, sequences}), np.int64)
-    return Corpus(
-        found.in_documents(bounds) if layout.documents else found,
-        with_partial_labels(_joined(gold), unknown, either, file.name),
-        replace(layout, spaces=any(" " in "".join(column.types) for column in columns)),
-        bounds,
-    )
+    labels = _joined(gold)
+    if trained is None:
+        layout = replace(layout, common_values=tuple(map(common_values, [*columns, labels])))
+    else:
+        check_columns(trained, [*columns, labels], file.name)
+    layout = replace(layout, spaces=any(" " in "".join(column.types) for column in columns))
+    batch = Columns(columns, offsets_from(np.concatenate(lengths)), file.name, np.concatenate(lines))
+    bounds = np.array(sorted({*starts, sequences}), np.int64)
+    if layout.documents:
+        if trained is None and len(bounds) == 2 and sequences > 1:
+            message = f"{file.name}: no -DOCSTART- or newdoc line says where its documents begin"
+            warnings.warn(message, DataWarning, stacklevel=3)
+        batch.in_documents(divide_documents(batch.lines[batch.offsets[:-1]], bounds))
+    return Corpus(batch, with_partial_labels(labels, unknown, either, file.name), layout, bounds)
 
 
 def chunks(source: Source, layout: Layout, encoding: str = "utf-8") -> Iterator[Chunk]:
@@ -122,13 +129,31 @@ def chunks(source: Source, layout: Layout, encoding: str = "utf-8") -> Iterator[
         label = layout.in_format(file.format, file.name).label
     written = (*label, conllu.MISC) if file.format == "conllu" else (file.width,)
     first = 0
-    for block, rows in file.scan(inputs + written):
+    scan = file.scan_documents if layout.documents else file.scan
+    for block, rows in scan(inputs + written):
         columns = [cells(block.text, spans) for spans in rows.spans[:count]]
         sequences = Columns(columns, rows.offsets, file.name, rows.lines, first)
+        if not first and sequences.size:
+            check_columns(layout, columns, file.name)
         if layout.documents:
-            sequences.in_documents(np.union1d(rows.documents, [0, len(sequences)]).astype(np.int64))
+            sequences.in_documents(documents_of(rows))
         yield Chunk(sequences, file, block, label, dict(zip(written, rows.spans[count:])), rows.markers)
         first += len(sequences)
+
+
+def _rearranged(trained: Layout, file: TokenFile, inputs: Choice, label: Choice) -> Layout:
+    """The layout of a file in which the user says where the model's inputs or its label are."""
+    if (file.format, file.width) == (trained.format, trained.width):
+        label = trained.label if label is None else label
+    if inputs is None and file.format == trained.format:
+        inputs = trained.inputs
+    chosen = choose_layout(file.format, file.width, inputs, label, file.place())
+    if (len(chosen.inputs), len(chosen.label)) != (len(trained.inputs), len(trained.label)):
+        raise DataError(
+            f"{file.name}: --inputs and --label must choose {counted(len(trained.inputs), 'input')} and "
+            f"{counted(len(trained.label), 'label')}, as the model has"
+        )
+    return replace(trained, format=chosen.format, width=chosen.width, inputs=chosen.inputs, label=chosen.label)
 
 
 def _fitted(layout: Layout, file: TokenFile, needs_gold: bool) -> Layout:

@@ -114,11 +114,3 @@ def read_text(source: Source, encoding: str = "utf-8") -> str:
     """A small file, without its byte-order mark and with every line break as LF."""
     text = read_utf8(source, encoding)
     return b"".join(line + b"\n" * bool(end) for line, end in token_lines.each_line(text)).decode()
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("check_writable", "replacing", "write_atomically", "writer"):
-        raise AttributeError(name)
-    from gmcrf.formats import writing
-
-    return getattr(writing, name)

@@ -21,6 +21,7 @@ class Layout:
     label: tuple[int, ...]
     spaces: bool = False  # whether any input held a space, which settles rows that can be split two ways
     documents: bool = False  # whether a sequence is a whole document
+    common_values: tuple[tuple[str, ...], ...] = ()  # of each input and then of the label, to know them again by
 
     def check(self) -> None:
         """For a layout that comes from a model file."""
@@ -32,6 +33,8 @@ class Layout:
             and self.label
             and all(type(column) is int and column in inputs for column in self.inputs)
             and all(type(column) is int and column in labels for column in self.label)
+            and len(self.common_values) in (0, len(self.inputs) + 1)
+            and all(type(value) is str for values in self.common_values for value in values)
         ):
             raise ValueError(f"not a possible layout: {self}")
 
@@ -43,13 +46,13 @@ class Layout:
             if self.inputs != (conllu.FORM,):
                 names = ", ".join(conllu.NAMES[column] for column in self.inputs)
                 raise DataError(f"{source}: the model reads {names} of CoNLL-U, but this is a column file")
-            return Layout(format, 0, (0,), tuple(range(-len(self.label), 0)), self.spaces, self.documents)
+            return replace(self, format=format, width=0, inputs=(0,), label=tuple(range(-len(self.label), 0)))
         if len(self.inputs) > 1 or len(self.label) > 1:
             raise DataError(
                 f"{source}: this is CoNLL-U, but the model is for column files "
                 f"with {counted(len(self.inputs), 'input')} and {counted(len(self.label), 'label')}"
             )
-        return Layout(format, conllu.WIDTH, (conllu.FORM,), (conllu.UPOS,), self.spaces, self.documents)
+        return replace(self, format=format, width=conllu.WIDTH, inputs=(conllu.FORM,), label=(conllu.UPOS,))
 
     def at_width(self, width: int) -> "Layout | None":
         """Where the columns are in a file of this width, if it can be read. Without gold, `label` is ()."""

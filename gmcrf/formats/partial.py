@@ -3,7 +3,7 @@
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.schemes import is_tag
+from gmcrf.formats.spelling import is_tag, standard_tags
 from gmcrf.graph.sequences import Column
 
 UNKNOWN, EITHER = "?", "|"
@@ -15,7 +15,7 @@ def with_partial_labels(labels: Column, unknown: str | None, either: str | None,
     Among plain tags `?` and `|` may be meant as they stand, so only among span tags are they taken unasked.
     """
     members = {member for label in labels.types for member in label.split(either or EITHER)} - {unknown or UNKNOWN}
-    if all(member == "O" or (is_tag(member) and len(member) > 2) for member in members):
+    if all(tag == "O" or (is_tag(tag) and len(tag) > 2) for tag in standard_tags(sorted(members))):
         unknown, either = unknown or UNKNOWN, either or EITHER
 
     def meaning(label: str) -> Any:

@@ -26,6 +26,7 @@ from gmcrf.formats.schemes import (
     scheme_named,
     tag_for,
 )
+from gmcrf.formats.spelling import spelling_of
 from gmcrf.graph.arrays import Array, Offsets
 
 _ROLE_NAMES = {BEGIN: "begin", INSIDE: "inside", END: "end", SINGLE: "single"}
@@ -46,14 +47,17 @@ class Recoding:
     def __init__(self, classes: Sequence[Any], scheme: str) -> None:
         self.scheme = scheme_named(scheme)
         check_labels(classes, self.scheme)
-        self.classes: list[str] = list(classes)
-        fillers = [*map(self._filler, Tags(classes).kinds), "O"]
-        if set(fillers).isdisjoint(classes):
-            self.classes.append(fillers[0])
-        self._tags = Tags(self.classes)
+        self.classes: list[Any] = list(classes)
+        spelling = spelling_of(classes)
+        self._standard = spelling.standardise(classes)
+        fillers = [*map(self._filler, Tags(self._standard).kinds), "O"]
+        if set(fillers).isdisjoint(self._standard):
+            self.classes.append(spelling.write(fillers[0]))
+            self._standard.append(fillers[0])
+        self._tags = Tags(self._standard)
         self.kinds = self._tags.kinds
 
-        states = [(code, role) for code, label in enumerate(self.classes) for role in self._roles_of(label)]
+        states = [(code, role) for code, tag in enumerate(self._standard) for role in self._roles_of(tag)]
         self.label_of = np.array([code for code, _ in states], np.int32)
         self.kind_of = self._tags.kind[self.label_of]
         self._role_of = np.array([role for _, role in states], np.uint8)
@@ -62,7 +66,8 @@ class Recoding:
         self.closes = (self._role_of & END) > 0
         counts = Counter(code for code, _ in states)
         self.names = [
-            self.classes[code] + (f" ({_ROLE_NAMES[role]})" if counts[code] > 1 else "") for code, role in states
+            f"{self.classes[code]} ({_ROLE_NAMES[role]})" if counts[code] > 1 else self.classes[code]
+            for code, role in states
         ]
         self.allowed_start, self.allowed_end, self.allowed_pairs = self._constraints()
 
@@ -112,18 +117,31 @@ class Recoding:
         states[unsettled] = np.where(rows.sum(axis=1) == 1, rows.argmax(axis=1), -1)
         return states, possible if (states < 0).any() else None
 
+    def unusable(self, count: int) -> list[Any]:
+        """Those of the first `count` classes that no well-formed labelling over these classes has."""
+        given = self.label_of < count
+        on_a_path = given.copy()
+        for reached, pairs in ((self.allowed_start, self.allowed_pairs), (self.allowed_end, self.allowed_pairs.T)):
+            reached = reached & given
+            while (further := pairs[reached].any(axis=0) & given & ~reached).any():
+                reached |= further
+            on_a_path &= reached
+        usable = set(self.label_of[on_a_path].tolist())
+        return [label for code, label in enumerate(self.classes[:count]) if code not in usable]
+
     def _filler(self, kind: str) -> str:
         """The label of this type that is well-formed when it fills a sequence of any length."""
         return tag_for(self.scheme, INSIDE if self.scheme in SPARING else SINGLE, kind)
 
-    def _roles_of(self, label: str) -> list[int]:
-        if label == "O":
+    def _roles_of(self, tag: str) -> list[int]:
+        if tag == "O":
             return [INSIDE]
         letters = LETTERS[self.scheme]
-        if self.scheme in SPARING and label[0] == "I":
+        if self.scheme in SPARING and tag[0] == "I":
             return list(_ROLE_NAMES)
-        roles = [role for role in _ROLE_NAMES if letters[role] == label[0]]
-        if SINGLE in roles and tag_for(self.scheme, INSIDE, label[2:]) not in self.classes:
+        roles = [role for role in _ROLE_NAMES if letters[role] == tag[0]]
+        ends = (tag_for(self.scheme, role, tag[2:]) for role in (BEGIN, END))
+        if SINGLE in roles and not all(end in self._standard for end in ends):
             return [SINGLE]  # a longer span would need the missing label
         return roles
 
@@ -141,14 +159,14 @@ class Recoding:
 
     def _repaired(self, reading: Reading) -> Array:
         """The codes of the labels that the scheme would write, or -1 where unknown."""
-        code_of = {label: code for code, label in enumerate(self.classes)}
+        code_of = {tag: code for code, tag in enumerate(self._standard)}
         wanted = [[tag_for(self.scheme, role, kind) for role in range(4)] for kind in self.kinds]
         table = [[code_of.get(label, -1) for label in row] for row in wanted]
-        table += [[-1] * 4, [code_of.get("O", -1)] * 4]
+        table += [[-1] * 4] * 2
         roles = reading.roles(self.scheme)
-        codes = np.array(table, np.int32)[reading.kind, roles]
+        codes = np.where(reading.kind >= 0, np.array(table, np.int32)[reading.kind, roles], reading.codes)
         if len(missing := np.flatnonzero((codes < 0) & (reading.kind >= 0))):
-            label = wanted[reading.kind[missing[0]]][roles[missing[0]]]
+            label = spelling_of(self.classes).write(wanted[reading.kind[missing[0]]][roles[missing[0]]])
             raise DataError(f"repairing an ill-formed span needs the label {label!r}, which the model lacks")
         return codes
 
@@ -218,8 +236,9 @@ class Recoding:
         return total == total.min()
 
 
-def _extended(classes: Sequence[str], labels: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys([*classes, *labels]))
+def _extended(classes: Sequence[Any], tags: Iterable[str]) -> list[Any]:
+    """The classes, and then any of these standard tags that they lack, spelt as they are."""
+    return list(dict.fromkeys([*classes, *map(spelling_of(classes).write, tags)]))
 
 
 def _stuck(possible: Array, offsets: Offsets) -> list[slice]:

@@ -3,6 +3,7 @@
 Every scheme is read by one rule, conlleval's: neighbours share a span when they have the same type, the
 first does not claim to close a span and the second does not claim to open one. Schemes differ only in how
 they write. A label is well-formed when it is what its scheme would write for the spans that were read.
+Labels may have any `Spelling`.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf.errors import DataError
+from gmcrf.formats.spelling import BLANKS, STANDARD, has_background_name, is_tag, spelling_of, standard_tags
 from gmcrf.graph.arrays import Array, Offsets
 
 # A token's role in its span, as two bits: BEGIN if it opens the span, END if it closes it.
@@ -28,12 +30,15 @@ LETTERS = {
     "IOBES": "IBES",
     "BILOU": "IBLU",
     "BMES": "MBES",
+    "IOBS": "IBIS",
+    "IOBE": "IBEB",
+    "BME": "MBEB",
 }
-SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU", "BMES", "IO")
+SCHEMES = ("IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU", "BMES", "IO", "IOBS", "IOBE", "BME")
 # These mark a boundary only where two spans of one type meet.
 SPARING = ("IOB1", "IOE1")
 
-_ALIASES = {"BIO": "IOB2", "BIOES": "IOBES", "BILUO": "BILOU"}
+_ALIASES = {"BIO": "IOB2", "BIOES": "IOBES", "BILUO": "BILOU", "BIOS": "IOBS", "BIOE": "IOBE"}
 _CLAIMS = {"O": INSIDE, "I": INSIDE, "M": INSIDE, "B": BEGIN, "E": END, "L": END, "S": SINGLE, "U": SINGLE}
 
 
@@ -55,18 +60,16 @@ def scheme_named(name: str) -> str:
     return scheme
 
 
-def is_tag(label: Any) -> bool:
-    """Whether a label is O, a bare letter such as B, or a letter and a type such as B-ARGM-TMP."""
-    if not isinstance(label, str) or label[:1] not in _CLAIMS:
-        return False
-    return len(label) == 1 or (label[0] != "O" and label[1] == "-" and len(label) > 2)
+def misfits(classes: Sequence[Any], scheme: str) -> list[int]:
+    """The numbers of the classes that the scheme never writes."""
+    tags = spelling_of(classes).standardise(classes)
+    return [number for number, tag in enumerate(tags) if not is_tag(tag) or tag[0] not in "O" + LETTERS[scheme]]
 
 
 def check_labels(classes: Sequence[Any], scheme: str) -> None:
     """Refuse a label that the scheme never writes."""
-    for label in classes:
-        if not is_tag(label) or label[0] not in "O" + LETTERS[scheme]:
-            raise _misfit(label, scheme)
+    if numbers := misfits(classes, scheme):
+        raise _misfit(classes[numbers[0]], scheme)
 
 
 def _misfit(label: Any, scheme: str) -> DataError:
@@ -88,6 +91,7 @@ class Tags:
     """
 
     def __init__(self, labels: Sequence[str]) -> None:
+        labels = standard_tags(labels)
         numbers: dict[str, int] = {}
         kind = [OUTSIDE if label == "O" else numbers.setdefault(label[2:], len(numbers)) for label in labels]
         self.kinds = list(numbers)
@@ -99,13 +103,13 @@ class Tags:
 class Reading:
     """The lenient reading of packed labels.
 
-    `kind` and `letter` have an entry per token. The others have one per gap, gap t lying before token t:
+    `codes`, `kind` and `letter` have an entry per token. The others have one per gap, gap t lying before token t:
     `edge` between sequences, `vague` beside an unknown label, `alike` between tokens of one type, and `cut`
     where no span goes across. An unknown label passes as alike, so it never makes a neighbour ill-formed.
     """
 
     def __init__(self, tags: Tags, codes: Array, offsets: Offsets) -> None:
-        codes = codes.astype(np.intp, copy=False)  # or each lookup would convert them again
+        self.codes = codes = codes.astype(np.intp, copy=False)  # or each lookup would convert them again
         self.kind, self.letter, claim = tags.kind[codes], tags.letter[codes], tags.claim[codes]
         self.edge, self.vague, self.alike = np.zeros((3, len(codes) + 1), bool)
         self.edge[offsets] = True
@@ -127,43 +131,67 @@ class Reading:
         return (proper != self.letter) & (self.kind >= 0)
 
 
-def detect(classes: Sequence[Any], codes: Array, offsets: Offsets, likely: str | None = None) -> str | None:
-    """The scheme that has all the classes' letters and leaves fewest labels ill-formed. None: plain tags.
+def detect(
+    classes: Sequence[Any], codes: Array, offsets: Offsets, likely: str | None = None, respelt: bool = False
+) -> str | None:
+    """The scheme that leaves fewest labels ill-formed, or None for plain tags. It may lack a letter that is a slip.
 
-    `likely` wins a tie.
+    A tie goes to a scheme that has all the letters, and then to `likely`. Labels such as SIZE_B may be no span tags
+    at all, so any that are not standard, or were not before they were `respelt`, must also behave as span tags do.
     """
-    if not all(map(is_tag, classes)):
+    standard = standard_tags(classes)
+    if not all(map(is_tag, standard)) or not (letters := {tag[0] for tag in standard} - {"O"}):
         return None
-    letters = {label[0] for label in classes} - {"O"}
-    candidates = [scheme for scheme in LETTERS if letters <= set(LETTERS[scheme])]
-    if not letters or not candidates:
-        return None
-    tags = Tags(classes)
+    tags = Tags(standard)
     reading = Reading(tags, codes, offsets)
-    scheme = min(candidates, key=lambda scheme: (np.count_nonzero(reading.ill_formed(scheme)), scheme != likely))
-    if tags.kinds == [""] and not _letters_spell_spans(classes, codes, reading.ill_formed(scheme)):
-        return None
-    return scheme
+    complete = [scheme for scheme in LETTERS if letters <= set(LETTERS[scheme])]
+
+    def faults(scheme: str) -> tuple[int, bool, bool]:
+        return int(np.count_nonzero(reading.ill_formed(scheme))), scheme not in complete, scheme != likely
+
+    if tags.kinds == [""]:  # bare letters may as well be parts of speech or characters
+        scheme = min(complete, key=faults, default=None)
+        return scheme if scheme and _bare_letters_spell_spans(set(standard), reading, scheme) else None
+    scheme = min(LETTERS, key=faults)
+    is_plainly_tagged = complete and not respelt and spelling_of(classes) == STANDARD
+    return scheme if is_plainly_tagged or _behave_as_span_tags(reading, scheme) else None
 
 
 def strays(classes: Sequence[Any], codes: Array) -> list[int]:
     """The classes that are no span tags, if they are so rare among typed tags that they must be slips."""
-    odd = [number for number, label in enumerate(classes) if not is_tag(label)]
-    if not odd or sum(is_tag(label) and len(label) > 2 for label in classes) < 2:
+    tags = spelling_of(classes).standardise(classes)
+    odd = [
+        number
+        for number, (label, tag) in enumerate(zip(classes, tags))
+        if not is_tag(tag) or (tag == "O" and not has_background_name(label) and label not in BLANKS)
+    ]
+    if not odd or sum(is_tag(tag) and len(tag) > 2 for tag in tags) < 2:
         return []
     return odd if 50 * np.count_nonzero(np.isin(codes, odd)) <= np.count_nonzero(codes >= 0) else []
 
 
-def _letters_spell_spans(classes: Sequence[str], codes: Array, ill_formed: Array) -> bool:
-    """Bare letters may as well be parts of speech or characters, so they must behave like span tags."""
-    letters = set(classes)
+def _bare_letters_spell_spans(letters: set[str], reading: Reading, scheme: str) -> bool:
     if letters <= set("BIO"):
         return len(letters) > 1
-    if not (letters & set("EL") and ("B" in letters or letters >= set("IO"))):
-        return False
-    uses = np.bincount(codes[codes >= 0], minlength=len(classes))
-    misuses = np.bincount(codes[ill_formed], minlength=len(classes))
-    return bool(np.all(3 * misuses <= uses))
+    has_ends = letters & set("EL") and ("B" in letters or letters >= set("IO"))
+    return bool(has_ends) and _behave_as_span_tags(reading, scheme)
+
+
+def _behave_as_span_tags(reading: Reading, scheme: str) -> bool:
+    """Whether the scheme would write two thirds of the tags, and of the uses of each of its letters."""
+    uses = np.bincount(reading.letter[reading.kind >= 0], minlength=256)
+    misuses = np.bincount(reading.letter[reading.ill_formed(scheme)], minlength=256)
+    letters = list(LETTERS[scheme].encode())
+    return bool(3 * misuses.sum() <= uses.sum() and np.all(3 * misuses[letters] <= uses[letters]))
+
+
+def convert(tags: Sequence[str], codes: Array, offsets: Offsets, scheme: str) -> tuple[list[str], Array]:
+    """(tags, codes) that spell the same spans in another scheme. A code of -1 stays."""
+    table = Tags(tags)
+    reading = Reading(table, codes, offsets)
+    converted = ["O", *(tag_for(scheme, role, kind) for kind in table.kinds for role in range(4))]
+    new_codes = np.where(reading.kind >= 0, 1 + 4 * reading.kind + reading.roles(scheme), np.minimum(codes, 0))
+    return converted, new_codes.astype(np.int32)
 
 
 def spans(classes: Sequence[Any], codes: Array, offsets: Offsets, scheme: str, strict: bool = False) -> Spans:
@@ -173,8 +201,8 @@ def spans(classes: Sequence[Any], codes: Array, offsets: Offsets, scheme: str, s
     keep their meaning, and are ill-formed.
     """
     scheme = scheme_named(scheme)
-    for label in classes:
-        if not is_tag(label):
+    for label, tag in zip(classes, spelling_of(classes).standardise(classes)):
+        if not is_tag(tag):
             raise _misfit(label, scheme)
     tags = Tags(classes)
     reading = Reading(tags, codes, offsets)

@@ -12,6 +12,7 @@ from gmcrf.formats import schemes
 from gmcrf.formats.confusion import NONE, Confusion
 from gmcrf.formats.display import Cell, text_table
 from gmcrf.formats.marks import marks_of
+from gmcrf.formats.spelling import are_numbers, background_of, is_tag, spelling_of
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.tokenizers import Tokens
@@ -22,24 +23,34 @@ _COUNTS = ("gold", "predicted", "correct")
 
 
 def evaluate(
-    y_true: Iterable[Iterable[Any]], y_pred: Iterable[Iterable[Any]], *, scheme: str = "auto", strict: bool = False
+    y_true: Iterable[Iterable[Any]],
+    y_pred: Iterable[Iterable[Any]],
+    *,
+    scheme: str = "auto",
+    strict: bool = False,
+    background: Any = "auto",
 ) -> dict[str, Any]:
     """Score predicted label sequences against gold ones.
 
     `scheme` names a span scheme such as "IOB2"; "auto" recognises it, and "plain" scores single tags. `strict`
     discards ill-formed spans, which are otherwise read as conlleval reads them. None or a set in `y_true`
-    leaves that token unscored, along with any span that covers or adjoins it.
+    leaves that token unscored, along with any span that covers or adjoins it. `background` is the plain tag
+    that precision, recall and F1 leave out; "auto" knows it by a name such as O, and None counts every tag.
 
     The result has `accuracy` over tokens; `precision`, `recall` and `f1`, micro-averaged from the counts
     `gold`, `predicted` and `correct` of spans (of tokens for plain tags); all of these again under
     `labels`, per span type or plain tag; their `confusion` table; `sequence_accuracy`; the `scheme`; and
-    how many `tokens` and `sequences` were scored.
+    how many `tokens` and `sequences` were scored. `background` lists the tags that were left out. Where a tag
+    may be a background but cannot be known as one, `average` is "macro": the overall precision, recall and F1
+    are then means over the tags.
 
     Where each sequence's labels are a dict of several layers, the result is a dict of those by layer.
     """
     y_true, y_pred = (list(y) if isinstance(y, Iterator) else y for y in (y_true, y_pred))
     if layers := _by_layer(y_true, y_pred):
-        scores = {name: evaluate(*pair, scheme=scheme, strict=strict) for name, pair in layers.items()}
+        scores = {
+            name: evaluate(*pair, scheme=scheme, strict=strict, background=background) for name, pair in layers.items()
+        }
         return scores if len(scores) > 1 else scores.popitem()[1]
     gold, offsets = packed(y_true, "y_true")
     predicted, predicted_offsets = packed(y_pred, "y_pred")
@@ -53,7 +64,13 @@ def evaluate(
     if len(uneven := np.flatnonzero(lengths != predicted_lengths)):
         i = uneven[0]
         raise DataError(f"sequence {i} has {lengths[i]} labels in y_true, but {predicted_lengths[i]} in y_pred")
-    return score(gold, predicted, offsets, scheme=scheme, strict=strict)
+    return score(gold, predicted, offsets, scheme=scheme, strict=strict, background=background)
+
+
+def main_score(scores: Mapping[str, Any]) -> float:
+    """The one figure to choose a model by: F1 if there are items to find, and accuracy if every token is one."""
+    is_retrieval = scores["scheme"] != "plain" or scores["background"]
+    return scores["f1" if is_retrieval else "accuracy"]
 
 
 def _by_layer(y_true: Any, y_pred: Any) -> dict[str, tuple[list[Any], list[Any]]]:
@@ -85,29 +102,78 @@ def score(
     *,
     scheme: str = "auto",
     strict: bool = False,
+    background: Any = "auto",
     model_scheme: str | None = None,
+    weights: Array | None = None,
 ) -> dict[str, Any]:
     """`evaluate` for packed labels. A gold code of -1, or a gold type of None, is not scored.
 
-    `model_scheme` is that of the predictions, if it is known.
+    `model_scheme` is that of the predictions, if it is known. A sequence counts as often as its entry of `weights`.
     """
+    every_label = [label for label in dict.fromkeys([*predicted.types, *gold.types]) if label is not None]
     gold, predicted = _scored(gold, predicted)
-    tags = gold
-    if scheme == "auto":
-        if odd := [gold.types[number] for number in schemes.strays(*gold)]:
-            warnings.warn(f"the gold labels {odd[:5]} are no span tags, and count as O", DataWarning, stacklevel=3)
-            tags = Column(["O" if label in odd else label for label in gold.types], gold.codes)
-        scheme = schemes.detect(*(predicted if tags.types == ["O"] else tags), offsets, model_scheme) or "plain"
-    elif scheme != "plain":
+    token_weights = None if weights is None else np.repeat(weights, np.diff(offsets))
+    if scheme != "plain" and (scheme != "auto" or background == "auto"):
+        scheme, gold_tags, predicted_tags = _as_span_tags(gold, predicted, offsets, every_label, scheme, model_scheme)
+        if scheme != "plain":
+            written_in = scheme, model_scheme or scheme
+            spans = _span_confusion(gold_tags, predicted_tags, offsets, written_in, strict, token_weights)
+            if model_scheme not in (None, scheme):  # or right spans would count as wrong tokens
+                gold = gold_tags = Column(*schemes.convert(*gold_tags, offsets, written_in[1]))
+                predicted = predicted_tags
+            elif spelling_of(gold.types) != spelling_of(predicted.types):
+                gold, predicted = gold_tags, predicted_tags
+            return _table(
+                gold, predicted, offsets, scheme, list(map(_kind_name, gold_tags.types)), spans, token_weights
+            )
+    table = _table(gold, predicted, offsets, "plain", list(map(str, gold.types)), None, token_weights)
+    return table | _overall_of_plain_tags(table, every_label, background)
+
+
+def _as_span_tags(
+    gold: Column, predicted: Column, offsets: Offsets, every_label: list[Any], scheme: str, model_scheme: str | None
+) -> tuple[str, Column, Column]:
+    """The gold's scheme, or "plain"; and both sides as standard tags, with O for any label that is no span tag."""
+
+    def in_a_spelling(column: Column) -> Column:
+        """Standard tags by the spelling of both sides together, which knows more, or else by its own."""
+        choices = (spelling_of(labels).standardise(column.types) for labels in (every_label, column.types))
+        return Column(max(choices, key=lambda tags: sum(map(is_tag, tags))), column.codes)
+
+    gold_tags, predicted_tags = in_a_spelling(gold), in_a_spelling(predicted)
+    if scheme != "auto":
         scheme = schemes.scheme_named(scheme)
-        schemes.check_labels(gold.types, scheme)
-    if scheme == "plain":
-        return _table(gold, predicted, offsets, scheme, None)
-    if model_scheme not in (None, scheme) and not (model_scheme == "IO" and scheme in schemes.SPARING):
-        message = f"the gold is in {scheme} and the model in {model_scheme}: spans compare, but accuracies do not"
-        warnings.warn(message, DataWarning, stacklevel=3)
-    spans = _span_confusion(tags, predicted, offsets, (scheme, model_scheme or scheme), strict)
-    return _table(gold, predicted, offsets, scheme, spans)
+        schemes.check_labels(gold_tags.types, scheme)
+    else:
+        if odd := [gold.types[number] for number in schemes.strays(*gold_tags)]:
+            warnings.warn(f"the gold labels {odd[:5]} are no span tags, and count as O", DataWarning, stacklevel=4)
+            gold_tags = _only_tags(gold_tags)
+        sample = predicted_tags if set(gold_tags.types) <= {"O"} else gold_tags
+        respelt = model_scheme is None and not set(sample.types) <= {"O", *every_label}
+        unmarked = model_scheme if set(sample.types) <= {"O"} else None
+        scheme = schemes.detect(*sample, offsets, model_scheme, respelt) or unmarked or "plain"
+    return scheme, gold_tags, _only_tags(predicted_tags)
+
+
+def _only_tags(column: Column) -> Column:
+    return Column([label if is_tag(label) else "O" for label in column.types], column.codes)
+
+
+def _overall_of_plain_tags(table: dict[str, Any], labels: list[Any], background: Any) -> dict[str, Any]:
+    """Overall figures that finding nothing cannot earn. Pooled over all tags, F1 would only be the accuracy."""
+    rows = table["labels"]
+    if background != "auto":
+        left_out = [] if background is None else [str(background)]
+        if left_out and left_out[0] not in map(str, labels):
+            raise DataError(f"the background {background!r} is none of the labels, which begin {labels[:5]}")
+    else:
+        majority = next((name for name, row in rows.items() if 2 * row["gold"] > table["gold"]), None)
+        left_out = background_of(list(dict.fromkeys(map(str, labels))), majority)
+        if rows and not left_out and (majority is not None or are_numbers(labels)):
+            means = {key: sum(row[key] for row in rows.values()) / len(rows) for key in ("precision", "recall", "f1")}
+            return means | {"average": "macro"}
+    counts = (sum(row[key] for name, row in rows.items() if name not in left_out) for key in _COUNTS)
+    return measures(table["correct"], table["gold"], *counts) | {"background": left_out}
 
 
 def score_offsets(
@@ -116,6 +182,7 @@ def score_offsets(
     tokens: Tokens,
     gold_labels: list[Any],
     predicted_labels: Column,
+    weights: Array | None = None,
 ) -> dict[str, Any]:
     """`score` for each text's spans, which are correct only if start, end and label all match.
 
@@ -125,8 +192,9 @@ def score_offsets(
         {(i, *mark[:3]) for i, own in enumerate(spans) for mark in marks_of(own, f"text {i}")}
         for spans in (gold, predicted)
     )
-    labels, _ = packed([gold_labels], "the gold")
-    return _table(*_scored(labels, predicted_labels), tokens.offsets, "IOB2", Confusion.of_spans(true, found))
+    labels, guesses = _scored(packed([gold_labels], "the gold")[0], predicted_labels)
+    rows = list(map(_kind_name, labels.types))
+    return _table(labels, guesses, tokens.offsets, "IOB2", rows, Confusion.of_spans(true, found, weights))
 
 
 def _scored(gold: Column, predicted: Column) -> tuple[Column, Column]:
@@ -134,29 +202,46 @@ def _scored(gold: Column, predicted: Column) -> tuple[Column, Column]:
     return _only(gold, scored), _only(predicted, scored)
 
 
-def _table(gold: Column, predicted: Column, offsets: Offsets, scheme: str, spans: Confusion | None) -> dict[str, Any]:
-    """The scores. Without `spans`, tokens are the items."""
+def _table(
+    gold: Column,
+    predicted: Column,
+    offsets: Offsets,
+    scheme: str,
+    rows: list[Any],
+    spans: Confusion | None,
+    weights: Array | None = None,
+) -> dict[str, Any]:
+    """The scores. Without `spans`, tokens are the items.
+
+    `rows` names the row of the table that each gold label's tokens count towards, or None. `weights` are per token.
+    """
     scored = gold.codes >= 0
-    right = scored & (_codes_in(gold.types, predicted.types)[predicted.codes] == gold.codes)
+    same_label = (
+        _codes_in(gold.types, predicted.types)[predicted.codes] == _codes_in(gold.types, gold.types)[gold.codes]
+    )
+    right = scored & same_label
+    seen, hit = _tally(rows, gold.codes, weights), _tally(rows, np.where(right, gold.codes, -1), weights)
+    if spans is None:
+        guesses = [str(label) for label in predicted.types]
+        items = [seen, _tally(guesses, predicted.codes, weights), hit]
+        confusion = _confusion(rows, gold.codes[scored], guesses, predicted.codes[scored])
+    else:
+        items, confusion = spans.tallies(), spans
 
-    # `rows` names the row of the table that each gold label's tokens count towards.
-    rows = [_kind_name(label) if spans is not None and schemes.is_tag(label) else str(label) for label in gold.types]
-    seen, hit = _tally(rows, gold.codes), _tally(rows, gold.codes[right])
-    guesses = [str(label) for label in predicted.types]
-    items = [seen, _tally(guesses, predicted.codes), hit] if spans is None else spans.tallies()
-
-    size, sequences = int(np.count_nonzero(scored)), _sequences_with(scored, offsets)
+    sequences = _sequences_with(scored, offsets)
     return {
-        **measures(int(np.count_nonzero(right)), size, *(sum(tally.values()) for tally in items)),
-        "tokens": size,
+        **measures(_count(right, weights), _count(scored, weights), *(sum(tally.values()) for tally in items)),
+        "tokens": _count(scored, None),
         "sequences": sequences,
         "sequence_accuracy": _share(sequences - _sequences_with(scored & ~right, offsets), sequences),
         "scheme": scheme,
+        "average": "micro",
+        "background": [],
         "labels": {
             name: measures(*(tally.get(name, 0) for tally in (hit, seen, *items)))
             for name in sorted({*seen, *items[0], *items[1]})
         },
-        "confusion": _confusion(rows, gold.codes[scored], guesses, predicted.codes[scored]) if spans is None else spans,
+        "confusion": confusion,
     }
 
 
@@ -176,6 +261,12 @@ def report(scores: Mapping[str, Any], confusion: bool = False) -> str:
         kind = "Plain tags" if scores["scheme"] == "plain" else f"{scores['scheme']} spans"
         summary = f"{kind}; tokens: {scores['tokens']:,}; sequences: {scores['sequences']:,}"
     summary += f" ({scores['sequence_accuracy']:.2%} wholly right)"
+    if scores.get("background"):
+        summary += (
+            f"\nOverall precision, recall and F1 count the tokens that are not {' or '.join(scores['background'])}."
+        )
+    if scores.get("average") == "macro":
+        summary += "\nOverall precision, recall and F1 are means over the labels; --background names one to leave out."
     if short := scores.get("short"):
         summary += (
             f"\nThe {short['sequences']:,} sentences of up to {short['longest']} words: F1 {100 * short['f1']:.2f}"
@@ -230,12 +321,10 @@ def _kind_name(tag: str) -> str | None:
 
 
 def _span_confusion(
-    gold: Column, predicted: Column, offsets: Offsets, written_in: tuple[str, str], strict: bool
+    gold: Column, predicted: Column, offsets: Offsets, written_in: tuple[str, str], strict: bool, weights: Array | None
 ) -> Confusion:
-    # A prediction that is no span tag is wrong, but no reason to refuse the rest.
-    guesses = [label if schemes.is_tag(label) else "O" for label in predicted.types]
     true = schemes.spans(*gold, offsets, written_in[0], strict)
-    found = schemes.spans(guesses, predicted.codes, offsets, written_in[1], strict)
+    found = schemes.spans(*predicted, offsets, written_in[1], strict)
 
     # Spans do not overlap, so a gold span can be looked up by its first token.
     end_at, span_at = np.zeros((2, len(gold.codes)), np.int64)
@@ -245,22 +334,29 @@ def _span_confusion(
     taken_for[span_at[found.start[matched]]] = found.kind[matched]
     spurious = found.kind[~matched]
     rows, columns = ([*(kind or _UNTYPED for kind in own.kinds), NONE] for own in (true, found))
-    gold_kinds = np.append(true.kind, np.full(len(spurious), len(true.kinds)))
-    return _confusion(rows, gold_kinds, columns, np.append(taken_for, spurious))
+    gold_kinds = np.concatenate([true.kind, np.full(len(spurious), len(true.kinds))])
+    if weights is not None:
+        weights = weights[np.concatenate([true.start, found.start[~matched]])]
+    return _confusion(rows, gold_kinds, columns, np.concatenate([taken_for, spurious]), weights)
 
 
-def _confusion(rows: list[Any], gold: Array, columns: list[str], predicted: Array) -> Confusion:
-    """Of items whose codes stand for these names."""
-    cells = np.sort(gold.astype(np.int64) * len(columns) + predicted)
-    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-    pairs = ((rows[cell // len(columns)], columns[cell % len(columns)]) for cell in cells[firsts].tolist())
-    return Confusion.of(zip(pairs, np.diff(firsts, append=len(cells)).tolist()))
+def _confusion(
+    rows: list[Any], gold: Array, columns: list[str], predicted: Array, weights: Array | None = None
+) -> Confusion:
+    """The table of items whose codes stand for these names."""
+    cells, cell_of = np.unique(gold.astype(np.int64) * len(columns) + predicted, return_inverse=True)
+    pairs = ((rows[cell // len(columns)], columns[cell % len(columns)]) for cell in cells.tolist())
+    return Confusion.of(zip(pairs, np.bincount(cell_of, weights).tolist()))
 
 
-def _tally(names: list[Any], codes: Array) -> dict[str, int]:
+def _count(flags: Array, weights: Array | None) -> float:
+    return int(np.count_nonzero(flags)) if weights is None else float(weights[flags].sum())
+
+
+def _tally(names: list[Any], codes: Array, weights: Array | None) -> dict[str, int]:
     """How often each name occurs. Code -1 and the name None are not counted."""
     tally: dict[str, int] = {}
-    for name, count in zip(names, np.bincount(codes + 1)[1:].tolist()):
+    for name, count in zip(names, np.bincount(codes + 1, weights)[1:].tolist()):
         if count and name is not None:
             tally[name] = tally.get(name, 0) + count
     return tally
@@ -271,7 +367,7 @@ def _sequences_with(flags: Array, offsets: Offsets) -> int:
     return int(np.count_nonzero(np.logical_or.reduceat(flags, starts)))
 
 
-def measures(right: int, tokens: int, gold: int, predicted: int, correct: int) -> dict[str, float]:
+def measures(right: float, tokens: float, gold: float, predicted: float, correct: float) -> dict[str, float]:
     return {
         "accuracy": _share(right, tokens),
         "precision": _share(correct, predicted),
@@ -283,5 +379,5 @@ def measures(right: int, tokens: int, gold: int, predicted: int, correct: int) -
     }
 
 
-def _share(part: int, whole: int) -> float:
+def _share(part: float, whole: float) -> float:
     return part / whole if whole else 0.0

@@ -13,7 +13,8 @@ from itertools import accumulate
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath, Source, name_of, read_text, write_atomically
+from gmcrf.formats.files import FilePath, Source, name_of, read_text
+from gmcrf.formats.writing import write_atomically
 from gmcrf.graph.arrays import Array
 
 Factor = tuple[tuple[int, ...], Array]  # a scope, and log potentials with an axis for each member

@@ -112,9 +112,11 @@ def _joined(offsets: list[Offsets]) -> Offsets:
 def _common_layout(outlines: Sequence[Outline]) -> Any:
     if (first := outlines[0].layout) is None:
         return None
-    layout = replace(first, spaces=any(outline.layout.spaces for outline in outlines))
+    largest = max(outlines, key=lambda outline: outline.offsets[-1]).layout
+    shared = {"spaces": any(outline.layout.spaces for outline in outlines), "common_values": largest.common_values}
+    layout = replace(first, **shared)
     for outline in outlines:
-        if replace(outline.layout, spaces=layout.spaces) != layout:
+        if replace(outline.layout, **shared) != layout:
             raise DataError(
                 f"{outline.source}: it has {outline.layout.width} columns ({outline.layout.format}), "
                 f"but {outlines[0].source} has {layout.width} ({layout.format})"

@@ -29,6 +29,14 @@ class Row(tuple[str, ...]):
     __slots__ = ()
 
 
+class Token(NamedTuple):
+    """A word of a text, which is `text[start:end]`. A model reads it as its word."""
+
+    start: int
+    end: int
+    word: str
+
+
 class Sentence(list[Any]):
     """A sequence from a file. It remembers the file's layout for a model that is fitted on a list of them."""
 
@@ -151,6 +159,8 @@ class TokenLists(Sequences):
             listed = [_nodes(sequence) if hasattr(sequence, "adj") else sequence for sequence in listed]
         self.tokens, self.offsets = packing.flatten(listed, first)
         self.sentences, self.size, self.first = self.offsets, len(self.tokens), first
+        if self.size and type(self.tokens[0]) is Token:
+            self.tokens = [token.word if type(token) is Token else token for token in self.tokens]
         if Document in kinds:
             lengths = [_sentence_lengths(*pair) for pair in zip(listed, np.diff(self.offsets).tolist())]
             self.sentences, self.documents = offsets_from(np.concatenate(lengths)), offsets_from(map(len, lengths))

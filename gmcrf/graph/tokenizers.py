@@ -12,6 +12,7 @@ from gmcrf._kernels import tokenising
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, Offsets, offsets_from
 from gmcrf.graph.functions import Function
+from gmcrf.graph.sequences import Token
 
 
 class Text(str):
@@ -123,6 +124,6 @@ def _are_offsets(token: Any, text: str) -> bool:
     return all(isinstance(offset, Integral) for offset in token[:2]) and 0 <= token[0] < token[1] <= len(text)
 
 
-def tokenize(text: str) -> list[tuple[int, int, str]]:
+def tokenize(text: str) -> list[Token]:
     """The built-in tokens of a text, as (start, end, word)."""
-    return _located(text, Tokenizer()._tokens(text), "the text")
+    return list(map(Token._make, _located(text, Tokenizer()._tokens(text), "the text")))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gmcrf._kernels import span_windows
 from gmcrf.formats import schemes
+from gmcrf.formats.spelling import background_of
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.engine import Engine, Tables
@@ -27,7 +28,7 @@ class Found(NamedTuple):
 
 
 class SpanReader:
-    """How one layer's states spell spans. Labels of no scheme spell them as runs, except for O."""
+    """How one layer's states spell spans. Labels of no scheme spell them as runs, except for a background such as O."""
 
     def __init__(self, layer: Labels) -> None:
         opens: Array
@@ -41,7 +42,8 @@ class SpanReader:
             kind, opens, closes = tags.kind[:-1], tags.claim[:-1] & schemes.BEGIN, tags.claim[:-1] & schemes.END
         else:
             self.kinds = layer.classes
-            kind = np.array([-1 if label == "O" else number for number, label in enumerate(layer.classes)])
+            background = ["O", *background_of(layer.classes)]
+            kind = np.array([-1 if label in background else number for number, label in enumerate(layer.classes)])
             opens = closes = np.zeros(len(kind))
         self._states = kind, opens, closes = kind.astype(np.int32), opens.astype(bool), closes.astype(bool)
         # Recoded states mark every end, and other labels imply some.

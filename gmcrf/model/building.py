@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.recoding import Recoding
-from gmcrf.formats.schemes import LETTERS, detect, scheme_named, strays
+from gmcrf.formats.schemes import detect, misfits, scheme_named, strays
 from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.choice import DEFAULT
 from gmcrf.inference.evidence import Known
@@ -64,22 +62,41 @@ def _layer(name: str, labels: list[Any], batch: Sequences, wanted: str, earlier:
             f"there are {len(classes):,} different labels, past the limit of {MOST_LABELS:,}; "
             f"is the right column the label? The first are {classes[:5]}"
         )
-    for known_scheme in (layer.scheme for layer in earlier if layer.scheme and wanted == "auto"):
-        # The first data may have shown too few letters, as IOB1 without a B passes for IO.
-        wanted = known_scheme if all(str(label)[:1] in "O" + LETTERS[known_scheme] for label in classes) else wanted
     if wanted == "auto":
-        for stray in strays(classes, known.values):
-            raise DataError(
-                f"{batch.place(int(np.argmax(known.values == stray)))}: nearly all labels are span tags, but "
-                f"{classes[stray]!r} is not; correct it, or set the scheme to plain"
-            )
-        scheme = detect(classes, known.values, batch.sentences)
+        scheme = _recognise_scheme(classes, known, batch, next((layer for layer in earlier if layer.scheme), None))
     else:
         scheme = None if wanted == "plain" else scheme_named(wanted)
     if scheme is None:
         return Labels(name, classes), known
     recoding = Recoding.covering(classes, known.values, batch.sentences, scheme, known.mask)
     return Labels(name, recoding.classes, scheme), Known(*recoding.encode(known.values, batch.sentences, known.mask))
+
+
+def _recognise_scheme(classes: list[Any], known: Known, batch: Sequences, earlier: Labels | None) -> str | None:
+    """The span scheme of the labels, or None for plain tags. A label that breaks with the others is an error."""
+
+    def refuse(number: int, cause: str) -> DataError:
+        uses = known.values == number if known.mask is None else known.mask[:, number] & ~known.mask.all(axis=1)
+        return DataError(f"{batch.place(int(uses.argmax()))}: {cause}")
+
+    if earlier is not None and earlier.scheme is not None:
+        if not (foreign := misfits(classes, earlier.scheme)):
+            return earlier.scheme
+        # The first data may have shown too few letters, as IOB1 without a B passes for IO.
+        scheme = detect(classes, known.values, batch.sentences)
+        if scheme is None or misfits(classes, scheme):
+            new = next((number for number in foreign if number >= len(earlier.classes)), len(earlier.classes))
+            cause = f"{classes[new]!r} does not fit the model's {earlier.scheme} tags, such as {earlier.classes[:3]}"
+            raise refuse(new, f"{cause}; correct it, or choose the right column as the label")
+        return scheme
+    if odd := strays(classes, known.values):
+        cause = f"nearly all labels are span tags, but {classes[odd[0]]!r} is not"
+        raise refuse(odd[0], f"{cause}; correct it, or set the scheme to plain")
+    scheme = detect(classes, known.values, batch.sentences)
+    if scheme is not None and (odd := misfits(classes, scheme)):
+        cause = f"the labels follow the {scheme} scheme, which has no tag such as {classes[odd[0]]!r}"
+        raise refuse(odd[0], f"{cause}; correct it, or set the scheme to one that has it or to plain")
+    return scheme
 
 
 def _merged(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques]:

@@ -197,7 +197,7 @@ class CRF(Explainable, Estimator):
         continues = continues and earlier is not None
         if continues:
             settings = settings.continuing(self.network_.structure)
-        with lesson_of(settings, *data) as (lesson, tokenizer, layout):
+        with lesson_of(settings, self.layout_ if continues else None, *data) as (lesson, tokenizer, layout):
             own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
 
             def watch(entry: dict[str, Any], now: Callable[[bool], tuple[Network, dict[str, Any]]]) -> Any:
@@ -322,7 +322,7 @@ class CRF(Explainable, Estimator):
 
         `tokens` gives the text's own tokens, or each text's, in any form that `gmcrf.Text` takes.
         """
-        texts = [text] if isinstance(text, str) else list(text)
+        texts = [text] if isinstance(text, str) else list(listed(text))
         if tokens is not None:
             own = [tokens] if isinstance(text, str) else list(tokens)
             if len(own) != len(texts):
@@ -333,18 +333,28 @@ class CRF(Explainable, Estimator):
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
+        scores = self._scores(listed(X), y, strict, None)
+        return scores[0] if len(scores) == 1 else by_layer(self.network_.structure.layers, scores)
+
+    def score(self, X: Inputs, y: Iterable[Any], sample_weight: Iterable[float] | None = None) -> float:
+        """The task's own measure, averaged over layers.
+
+        That is F1 of spans or brackets, F1 without the background for plain tags that have one such as O, and
+        otherwise accuracy. A sequence counts as often as its `sample_weight`.
+        """
+        from gmcrf.model.scoring import checked_sample_weight, mean_score
+
+        X = listed(X)
+        weights = None if sample_weight is None else checked_sample_weight(sample_weight, len(X))
+        return mean_score(self._scores(X, y, False, weights))
+
+    def _scores(self, X: Any, y: Iterable[Any], strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
         from gmcrf.model.scoring import Marker
 
-        if are_texts(X := listed(X)):
-            return score_texts(self.tokenizer_, X, y, self.spans(X))
+        if are_texts(X):
+            return [score_texts(self.tokenizer_, X, y, self.spans(X), sample_weight)]
         marker = Marker(self.network_, packed(X), y, thread_count(self.n_jobs))
-        return by_layer(self.network_.structure.layers, marker.scores(self.network_.weights, strict))
-
-    def score(self, X: Inputs, y: Iterable[Any]) -> float:
-        """The share of known labels that are predicted rightly, averaged over layers."""
-        scores = self.evaluate(X, y)
-        each_layer = scores.values() if len(self.network_.structure.layers) > 1 else [scores]
-        return float(np.mean([one["accuracy"] for one in each_layer]))
+        return marker.scores(self.network_.weights, strict, sample_weight)
 
     @property
     def classes_(self) -> Any:
@@ -404,7 +414,7 @@ class CRF(Explainable, Estimator):
 
         A plain chain over attributes can also be written in the `format` "crfsuite".
         """
-        from gmcrf.formats.files import write_atomically
+        from gmcrf.formats.writing import write_atomically
 
         write_atomically(path, self.to_bytes(format))
 

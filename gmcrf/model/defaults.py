@@ -6,6 +6,8 @@ A model saves the features themselves, so changing this file leaves saved models
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.texts import Spacing, Texts
 from gmcrf.graph.trees import Trees
@@ -28,14 +30,20 @@ class BuiltIn:
         if isinstance(batch, Trees):
             return [Nodes(bias, [_node_features(column(name)) for name in batch.nodes.columns]), ParentChild()]
         token, word = batch.first_token(), column(0)
-        if isinstance(token, dict):
+        if isinstance(token, dict) or _is_vector(token):
             return [Nodes(given), Chain(), Start(), End()]
         features = [bias, _word_features(word)]
-        if isinstance(token, tuple | list):
+        if isinstance(token, tuple | list | np.ndarray):
             features += [_tag_features(column(c), word) for c in range(1, len(token))]
         if isinstance(batch, Texts):
             features += [_spacing_features(word), _mention_features(word)]
         return [Nodes(features), Chain(), Start(), End()]
+
+
+def _is_vector(token: Any) -> bool:
+    if isinstance(token, tuple | list):
+        return bool(token) and all(isinstance(value, float | np.floating) for value in token)
+    return bool(getattr(token, "ndim", 0)) and np.asarray(token).dtype.kind == "f"
 
 
 def word_vectors(vectors: WordVectors) -> Cliques:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gmcrf._kernels import packing
 from gmcrf.errors import DataError
+from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.texts import Texts
 from gmcrf.graph.tokenizers import Tokenizer
@@ -52,7 +53,7 @@ def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tu
 
 
 def score_texts(
-    tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any], found: list[list[Span]]
+    tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any], found: list[list[Span]], weights: Array | None = None
 ) -> dict[str, Any]:
     """A span is right only if its offsets are exactly the gold's, even where those cut a token."""
     from gmcrf.formats.alignment import token_labels
@@ -62,7 +63,8 @@ def score_texts(
     tokens, gold = tokenizer.split(texts), checked_spans(texts, spans)
     predicted = [[(span.start, span.end, str(span.label)) for span in own] for own in found]
     labels = packed([token_labels(texts, tokens, predicted, for_training=False)], "the predictions")[0]
-    return score_offsets(gold, predicted, tokens, token_labels(texts, tokens, gold, for_training=False), labels)
+    gold_labels = token_labels(texts, tokens, gold, for_training=False)
+    return score_offsets(gold, predicted, tokens, gold_labels, labels, weights)
 
 
 def find_spans(

@@ -1,6 +1,6 @@
 """Whatever users pass as X, packed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gmcrf.errors import DataError
@@ -20,10 +20,22 @@ def listed(X: Inputs) -> Any:
         raise DataError("X is one tree; pass a list of trees")
     if isinstance(X, Sequences):
         return X
-    items = X if isinstance(X, list) else [X] if _is_page(X) else list(X)
+    items = X if isinstance(X, list) else [X] if _is_page(X) else list(_rows(X))
     if items and _is_page(items[0]):
         raise DataError("a Page is not an input; pass a list of trees, such as [page.tree]")
     return items
+
+
+def _rows(X: Any) -> Iterable[Any]:
+    """The inputs in a container. A table or a dict would iterate over its names instead."""
+    if isinstance(X, Mapping):
+        raise DataError(f"X is a dict with the keys {list(X)[:5]}; pass a list of texts or of sequences")
+    if (names := getattr(X, "column_names", getattr(X, "columns", None))) is None:
+        return X
+    if len(names) != 1:
+        raise DataError(f"X is a table with the columns {list(names)[:5]}; pass the one that holds the inputs")
+    column = X[names[0]]
+    return column.to_pylist() if hasattr(column, "to_pylist") else column
 
 
 def _is_page(value: Any) -> bool:

@@ -109,6 +109,15 @@ def _check_members(template: Cliques, group: Group, batch: Sequences) -> None:
                 raise DataError(f"{batch.place(token)}: a clique of {template.name} has this variable twice")
 
 
+def _check_word(token: Any, place: str) -> None:
+    """Refuse a token whose first column, which a model of words would read, is no word."""
+    if isinstance(token, list):
+        raise DataError(f"{place} is a list, but the model reads words; are the lists nested too deep?")
+    is_row = isinstance(token, tuple) or getattr(token, "ndim", 0) > 0
+    if is_row and len(token) and not isinstance(token[0], str | None):
+        raise DataError(f"{place} is {token!r:.40}, but the model reads words; give each token's word alone")
+
+
 def _numbering(potentials: list[Potential], features: Sequence[Any]) -> Numbering:
     vocabulary = next((p.vocabulary for p in potentials if isinstance(p, SparseWeights)), None)
     sizes = {p.name: p.dimensions for p in potentials if isinstance(p, DenseWeights)}
@@ -147,8 +156,8 @@ class Network(Cached):
         return [SpanReader(layer) for layer in self.structure.layers]
 
     def observed(self, batch: Sequences) -> tuple[Graph, list[Observed]]:
-        if self.structure.on_words and type(batch) is TokenLists and batch.size and isinstance(batch.tokens[0], list):
-            raise DataError(f"{batch.place(0)} is a list, but the model reads words; are the lists nested too deep?")
+        if self.structure.on_words and type(batch) is TokenLists and batch.size and type(batch.tokens[0]) is not str:
+            _check_word(batch.tokens[0], batch.place(0))
         graph = self.structure.graph(batch)
         return graph, [extractor.observe(batch, group) for extractor, group in zip(self._extractors, graph.groups)]
 

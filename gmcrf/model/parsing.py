@@ -82,9 +82,11 @@ class TreeMarking:
         labels = dict.fromkeys(label for tree in self._gold.values() for _, _, label in tree)
         self.unseen = [label for label in labels if label not in layer.classes]
 
-    def scores(self, labelling: Labelling, strict: bool) -> list[dict[str, Any]]:
+    def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
         found = self._layer.spelt(labelling[0], self._words)
-        return [bracket_scores(list(self._gold.values()), [found[s] for s in self._gold], int(self._words[-1]))]
+        weights = None if sample_weight is None else sample_weight[list(self._gold)]
+        gold, predicted = list(self._gold.values()), [found[s] for s in self._gold]
+        return [bracket_scores(gold, predicted, int(self._words[-1]), weights)]
 
 
 def parser_for(

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.formats.scoring import score
+from gmcrf.errors import DataError
+from gmcrf.formats.scoring import main_score, score
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Labelling
 from gmcrf.graph.sequences import Column, Sequences
@@ -21,7 +22,7 @@ class Marking:
     """Gold labels of tokens. A structure whose labels are of another kind has a `marking` of its own."""
 
     def __init__(self, layers: list[Labels], batch: Sequences, y: Iterable[Any]) -> None:
-        self._layers, self._offsets = layers, batch.sentences
+        self._layers, self._offsets, self._documents = layers, batch.sentences, batch.documents
         self._gold, self.unseen = [], []
         for layer, labels in zip(layers, flat_labels(y, [layer.name for layer in layers], batch.offsets)):
             numbers = {label: number for number, label in enumerate(layer.classes)}
@@ -29,11 +30,14 @@ class Marking:
             self._gold.append(Column(list(numbers), codes))
             self.unseen += list(numbers)[len(layer.classes) :]
 
-    def scores(self, labelling: Labelling, strict: bool) -> list[dict[str, Any]]:
+    def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
+        if sample_weight is not None and self._documents is not None:
+            sample_weight = np.repeat(sample_weight, np.diff(self._documents))
         scores = []
         for layer, gold, states in zip(self._layers, self._gold, labelling):
             predicted = Column(layer.classes, layer.label_of[states])
-            scores.append(score(gold, predicted, self._offsets, strict=strict, model_scheme=layer.scheme))
+            options: dict[str, Any] = {"strict": strict, "model_scheme": layer.scheme, "weights": sample_weight}
+            scores.append(score(gold, predicted, self._offsets, **options))
         return scores
 
 
@@ -47,7 +51,7 @@ class Marker:
         parts = batch.blocks(network.structure.block_tokens)
         self._blocks = each(lambda part: (network.compile(part), part.first), parts, threads)
 
-    def scores(self, weights: Array, strict: bool = False) -> list[dict[str, Any]]:
+    def scores(self, weights: Array, strict: bool = False, sample_weight: Array | None = None) -> list[dict[str, Any]]:
         """Per layer."""
         scorer = self._network.scorer
         prepared = scorer.prepare(weights)
@@ -59,4 +63,19 @@ class Marker:
             return labelling
 
         found = zip(*each(best, self._blocks, self._threads))
-        return self._marking.scores(list(map(np.concatenate, found)), strict)
+        return self._marking.scores(list(map(np.concatenate, found)), strict, sample_weight)
+
+
+def mean_score(layers: Iterable[dict[str, Any]]) -> float:
+    """The mean of each layer's main score."""
+    return float(np.mean([main_score(scores) for scores in layers]))
+
+
+def checked_sample_weight(sample_weight: Iterable[float], count: int) -> Array:
+    """A weight for each of `count` sequences, as an array."""
+    weights = np.array(list(sample_weight), np.float64)
+    if weights.shape != (count,):
+        raise DataError(f"there are {count} sequences, but sample_weight has the shape {weights.shape}")
+    if len(wrong := np.flatnonzero(~((weights >= 0) & (weights <= 1e12)))):
+        raise DataError(f"sequence {wrong[0]}: its weight is {weights[wrong[0]]}, but must lie between 0 and 1e12")
+    return weights

@@ -192,8 +192,13 @@ def _forbidden(labels: list[Any], scheme: str, pairs: Iterable[tuple[Any, Any]])
     if scheme != "plain":
         if labels == list(range(count)):
             raise ValueError(f"the {scheme} scheme needs the labels' names, such as ['O', 'B-PER', 'I-PER']")
-        # A pair of labels is well-formed if it is so in some role of each in its span.
         recoding = Recoding(labels, scheme)
+        if unusable := recoding.unusable(count):
+            raise ValueError(
+                f"under the {scheme} scheme, {unusable[:5]} can be part of no span, since the labels that would "
+                "begin or end it are missing; add them, or name the scheme that these labels follow"
+            )
+        # A pair of labels is well-formed if it is so in some role of each in its span.
         roles = (recoding.label_of == np.arange(count)[:, None]).astype(np.float32)
         allowed[:-1, :-1] = roles @ recoding.allowed_pairs @ roles.T
         allowed[-1, :-1], allowed[:-1, -1] = roles @ recoding.allowed_start, roles @ recoding.allowed_end

@@ -1,6 +1,5 @@
 """Limits each frequent word to the labels that it has had."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.strings import Strings
 from gmcrf._kernels.tables import Table, keep_only
-from gmcrf.errors import DataWarning
+from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.inference.labels import Labels
 from gmcrf.potentials.constraints import Weightless
@@ -80,8 +79,7 @@ class Shortlists(Weightless):
         entries = zip(given, feature.lexicon)
         more = [(a, state) for a, (_, labels) in entries for label in labels for state in states_of.get(label, ())]
         if feature.lexicon and not more:
-            message = f"{feature!r}: its lexicon names none of the model's labels, such as {layer.classes[:3]}"
-            warnings.warn(message, DataWarning, stacklevel=2)
+            raise DataError(f"{feature!r}: its lexicon names none of the model's labels, such as {layer.classes[:3]}")
         owners, states = np.concatenate([[counts.owners, counts.cells], np.array(more, int).reshape(-1, 2).T], axis=1)
 
         labelled = np.bincount(counts.owners, counts.pair_counts, len(vocabulary))  # a set of labels counts for each

@@ -1,7 +1,8 @@
 """Features applied to inputs: the attributes and vectors of each clique."""
 
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from gmcrf._kernels import feature_dicts, word_forms
 from gmcrf._kernels.expansion import Expander
 from gmcrf._kernels.scopes import boundaries
+from gmcrf._kernels.strings import Strings
 from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array, Offsets
 from gmcrf.graph.packed import Group
@@ -25,6 +27,7 @@ from gmcrf.potentials.tree_features import Each
 Name = str | int  # of a vector: its key in a token's dict, or its feature's number in the template
 
 MEMO_LIMIT = 1 << 20  # entries that one expander may remember, which bounds memory on endless input
+_NUMBERS_AS_TEXT = rb"(:[\[(\s]*[-+]?\.?\d[-+.\deE,;\s\])]*)?"  # what follows a key whose value is, or spells, numbers
 
 
 class Attributes(NamedTuple):
@@ -206,7 +209,35 @@ class Extractor:
                 index = np.full(len(tokens), -1, np.int32)
                 index[cliques] = np.arange(len(cliques))
                 vectors[name] = Vectors(_stacked(name, rows, size, cliques, place), index)
+        if listed or self._sizes:
+            self._check_vector_keys(tokens, listed, place)
         return Attributes(starts, ids, values)
+
+    def _check_vector_keys(self, tokens: list[Any], listed: dict[str, Any], place: Callable[[int], str]) -> None:
+        """Refuse a key that holds a vector in one place and a number in another. The model would ignore one."""
+        for name in listed.keys() - self._sizes.keys():
+            if not name or self._knows(name):
+                what = f"key {name!r} holds" if name else "the token is"
+                raise DataError(f"{place(listed[name][0][0])}: {what} a vector, which it was not in training")
+        for name in (name for name in self._sizes if isinstance(name, str)):
+            with_vector = listed[name][0] if name in listed else []
+            if len(with_vector) == len(tokens) or (self._grow and not name):
+                continue
+            others = np.delete(np.arange(len(tokens)), with_vector).tolist()
+            attributes = Strings()
+            starts, ids, values, _ = feature_dicts.read([tokens[t] for t in others], attributes, True, str)
+            numeric = re.compile(re.escape(name.encode()) + _NUMBERS_AS_TEXT if name else b".*")
+            for number, attribute in enumerate(attributes):
+                if numeric.fullmatch(attribute) and (self._grow or not self._knows(attribute)):
+                    uses = np.flatnonzero((ids == number) & (True if values is None else values != 0))
+                    if len(uses):
+                        token = others[starts.searchsorted(uses[0], side="right") - 1]
+                        owner = f"key {name!r} must hold" if name else "the token must be"
+                        wanted = f"a vector of {self._sizes[name]} numbers, as elsewhere, or None"
+                        raise DataError(f"{place(token)}: {owner} {wanted}")
+
+    def _knows(self, attribute: str | bytes) -> bool:
+        return bool(feature_dicts.read([[attribute]], self._vocabulary, False, str)[1][0] >= 0)
 
 
 def _derivations(views: list[tuple[Transform, ...]]) -> list[tuple[int, Any]]:

@@ -32,12 +32,23 @@ def gazetteer(
     `entries` are strings or lists of tokens, or the path of a file with one on each line.
     """
     if isinstance(entries, str | os.PathLike):
-        if not (lines := read_text(entries, encoding).strip()):
-            raise DataError(f"{os.fspath(entries)}: the file has no entries")
-        entries = lines.splitlines()
+        entries = _read_entries(entries, encoding)
     texts = sorted({entry if isinstance(entry, str) else " ".join(entry) for entry in entries})
     source = Gazetteer(name, texts, replace(field, offset=0, member=-1), ignore_case)
     return Field(source, offset=field.offset, member=field.member)
+
+
+def _read_entries(path: str | os.PathLike[str], encoding: str) -> list[str]:
+    lines = [line.strip() for line in read_text(path, encoding).split("\n")]
+    if not any(lines):
+        raise DataError(f"{os.fspath(path)}: the file has no entries")
+    for number, line in enumerate(lines, 1):
+        if "\t" in line:
+            raise DataError(
+                f"{os.fspath(path)}, line {number}: it has several columns, but a gazetteer has one name on each line; "
+                "for names of several types, make a gazetteer of each"
+            )
+    return list(filter(None, lines))
 
 
 @dataclass(eq=False, repr=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.formats.schemes import is_tag
+from gmcrf.formats.spelling import span_types
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.functions import Function
 from gmcrf.graph.packed import Group
@@ -21,15 +21,16 @@ LARGEST = 1e15  # it is multiplied by the values of input features
 
 @dataclass(frozen=True, repr=False)
 class OfLabels(Feature):
-    """A function of a clique's labels, times each of some input features. `test` may name a built-in one."""
+    """A function of a clique's labels, times each of some input features. `test` may be "equal" or "same_type"."""
 
     test: Function | str
     times: tuple[Feature, ...]
 
     def table(self, layers: Sequence[Labels]) -> Array:
         """Its value for each tuple of states."""
-        test = _TESTS[self.test] if isinstance(self.test, str) else self.test.call
-        values = [test(*labels) for labels in product(*(layer.classes for layer in layers))]
+        test = _all_equal if isinstance(self.test, str) else self.test.call
+        axes = [span_types(layer.classes) if self.test == "same_type" else layer.classes for layer in layers]
+        values = [test(*labels) for labels in product(*axes)]
         table = _numbers(values, repr(self))
         if table.ndim > 1:
             raise DataError(f"{self!r} must give one number for each tuple of labels")
@@ -42,14 +43,8 @@ class OfLabels(Feature):
         return self.test if isinstance(self.test, str) else self.test.name
 
 
-def _kind(label: Any) -> Any:
-    return label[2:] if is_tag(label) and label != "O" else label
-
-
-_TESTS: dict[str, Callable[..., bool]] = {
-    "equal": lambda *labels: len(set(labels)) == 1,
-    "same_type": lambda *labels: len(set(map(_kind, labels))) == 1,
-}
+def _all_equal(*labels: Any) -> bool:
+    return len(set(labels)) == 1
 
 
 def _of_the_input(times: Any) -> tuple[Feature, ...]:

@@ -87,7 +87,12 @@ def _ranked(piece: Piece, candidates: list[Any], fields: dict[Any, bytes]) -> by
 
 
 def evaluate_attributes(
-    model: CRF, source: Source, encoding: str = "utf-8", strict: bool = False, guessed: bool = False
+    model: CRF,
+    source: Source,
+    encoding: str = "utf-8",
+    strict: bool = False,
+    guessed: bool = False,
+    background: Any = "auto",
 ) -> dict[str, Any]:
     X, y = read_crfsuite(source, encoding)
     if guessed:
@@ -96,4 +101,4 @@ def evaluate_attributes(
             raise DataError(
                 f"{X.source}: no line starts with a label of the model; in CRFsuite's format it comes first"
             )
-    return evaluate(y, [list(map(str, labels)) for labels in model.predict(X)], strict=strict)
+    return evaluate(y, [list(map(str, labels)) for labels in model.predict(X)], strict=strict, background=background)

@@ -8,6 +8,7 @@ from gmcrf.errors import DataError
 from gmcrf.formats.attributes import Items, read_crfsuite
 from gmcrf.formats.corpus import read
 from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.layout import Layout
 from gmcrf.formats.sniffing import sniff
 from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.crf import CRF
@@ -24,6 +25,7 @@ class Reading:
     label: str | None = None
     labels: str | None = None
     documents: bool = False
+    layout: Layout | None = None  # of the model that training goes on from
 
     def recognised(self, source: Source) -> tuple[str, Source]:
         """The format, "columns" (CoNLL-U too), "crfsuite", "json" or "inline", and the source to read from now."""
@@ -76,7 +78,8 @@ class Reading:
             return read_spans(source, labels=self.labels, format=format, encoding=self.encoding, known=known)
         if like is not None:
             return read(source, like=like, encoding=self.encoding)
-        return read(source, inputs=self.inputs, label=self.label, documents=self.documents, encoding=self.encoding)
+        columns: dict[str, Any] = {"inputs": self.inputs, "label": self.label, "like": self.layout}
+        return read(source, documents=self.documents, encoding=self.encoding, **columns)
 
     def templates(self, file: str | None, X: Any, **others: Any) -> list[Cliques] | None:
         """Those of a template file, or CRFsuite's for its data, which has no words for `others` to work on."""

@@ -9,8 +9,9 @@ from gmcrf._kernels import packing
 from gmcrf.errors import DataError
 from gmcrf.formats import scoring
 from gmcrf.formats.brackets import BracketFile, category, read_brackets
-from gmcrf.formats.files import Output, Source, name_of, writer
+from gmcrf.formats.files import Output, Source, name_of
 from gmcrf.formats.heads import head_words
+from gmcrf.formats.writing import writer
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees
@@ -120,7 +121,7 @@ def scores(model: CRF, X: Trees, y: list[list[str]]) -> dict[str, Any]:
         [["O" if tags == UNTAGGED else f"B-{tags}" for tags in tree] for tree in labels]
         for labels in (y, predict(model, X))
     )
-    return scoring.evaluate(*as_spans, scheme="IOB2") | {"scheme": "plain"}
+    return scoring.evaluate(*as_spans, scheme="IOB2") | {"scheme": "plain", "background": [UNTAGGED]}
 
 
 def train(

@@ -9,8 +9,9 @@ import numpy as np
 
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.brackets import BracketFile, read_brackets, without_confidence
-from gmcrf.formats.files import Output, Source, name_of, writer
+from gmcrf.formats.files import Output, Source, name_of
 from gmcrf.formats.markup import NO_LABEL, SUFFIXES, read_pages
+from gmcrf.formats.writing import writer
 from gmcrf.graph.sequences import Column
 from gmcrf.graph.trees import Trees, WholeTrees
 from gmcrf.model.cliques import Nodes
@@ -173,21 +174,20 @@ def _tagged_brackets(model: CRF, brackets: BracketFile, confidence: bool) -> str
     return brackets.relabelled(np.arange(len(labels)), labels)
 
 
-def scores(model: CRF, X: Any, y: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """The scores of plain tags, and `root_accuracy`. Precision, recall and F1 leave out the label NOANN."""
+def scores(model: CRF, X: Any, y: Sequence[Sequence[str]], background: Any = "auto") -> dict[str, Any]:
+    """The scores of plain tags, and `root_accuracy`. Precision, recall and F1 leave out NOANN, or else `background`."""
     from gmcrf.formats import scoring
 
     predicted = model.predict(X)
-    table = scoring.evaluate(y, predicted, scheme="plain")
-    unlabelled = table["labels"].pop(NO_LABEL, {})
-    gold, found, correct = (table[key] - unlabelled.get(key, 0) for key in ("gold", "predicted", "correct"))
-    table |= scoring.measures(table["correct"], table["tokens"], gold, found, correct)
+    has_unlabelled = any(NO_LABEL in labels for labels in (*y, *predicted))
+    table = scoring.evaluate(y, predicted, scheme="plain", background=NO_LABEL if has_unlabelled else background)
+    table["labels"].pop(NO_LABEL, None)
     return table | {"root_accuracy": sum(true[0] == own[0] for true, own in zip(y, predicted)) / max(len(y), 1)}
 
 
-def evaluate(model: CRF, source: Source, *, encoding: str | None = None) -> dict[str, Any]:
+def evaluate(model: CRF, source: Source, *, encoding: str | None = None, background: Any = "auto") -> dict[str, Any]:
     """The `scores` of a file or folder."""
-    table = scores(model, *read(source, **_settings(model), encoding=encoding))
+    table = scores(model, *read(source, **_settings(model), encoding=encoding), background)
     if not table["gold"]:
         warnings.warn(f"{name_of(source)}: no node has a label", DataWarning, stacklevel=2)
     return table

@@ -8,8 +8,9 @@ from typing import Any, cast
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.brackets import BracketFile, read_brackets
 from gmcrf.formats.constituents import Bracket, Parsed, as_evalb_counts, bracket_scores, bracketed, parsed
-from gmcrf.formats.files import Output, Source, name_of, writer
+from gmcrf.formats.files import Output, Source, name_of
 from gmcrf.formats.tagged import read_tagged
+from gmcrf.formats.writing import writer
 from gmcrf.inference.cky import LONGEST_PARSED
 from gmcrf.model.charts import Brackets, Rules
 from gmcrf.model.cliques import Cliques

@@ -121,7 +121,7 @@ def tag_file(
 
 
 def evaluate_file(
-    model: CRF, source: Source, encoding: str = "utf-8", strict: bool = False, **marks: Any
+    model: CRF, source: Source, encoding: str = "utf-8", strict: bool = False, background: Any = "auto", **marks: Any
 ) -> dict[str, Any]:
     """`marks` are `unknown` and `either`. Labels in doubt are not scored."""
     from gmcrf.formats.scoring import score
@@ -130,4 +130,5 @@ def evaluate_file(
     predicted, _ = best_labels(model, corpus.inputs, confident=False, threads=thread_count(model.n_jobs))
     classes = Column([str(label) for label in predicted.types], predicted.codes)  # a file's labels are text
     scheme = model.network_.structure.layers[0].scheme
-    return score(settled(corpus.labels), classes, corpus.inputs.sentences, strict=strict, model_scheme=scheme)
+    gold, offsets = settled(corpus.labels), corpus.inputs.sentences
+    return score(gold, classes, offsets, strict=strict, background=background, model_scheme=scheme)

@@ -10,7 +10,7 @@ from gmcrf.model.learning.streams import Files
 from gmcrf.model.saving import load
 from gmcrf.tasks.examples import Reading
 from gmcrf.tasks.recipes import Fit
-from gmcrf.tasks.tagging import layout_of, tagger
+from gmcrf.tasks.tagging import tagger
 
 
 def train_tagger(
@@ -37,10 +37,7 @@ def train_tagger(
     if earlier is not None:
         fixed = {"structure": structure, "template": template, "emitter": emitter, "vectors": vectors}
         model = _continued(earlier, reading, **fixed, candidates=candidates, **{"max-length": max_length})
-        if model.layout_ is not None and (layout := layout_of(model)).width:
-            inputs, label = ",".join(map(str, layout.inputs)), "+".join(map(str, layout.label))
-            reading = replace(reading, inputs=reading.inputs or inputs, label=reading.label or label)
-        reading = replace(reading, documents=model.network_.structure.on_documents)
+        reading = replace(reading, documents=model.network_.structure.on_documents, layout=model.layout_)
 
     # Workers may have files that this machine lacks.
     is_remote = on_workers and reading.format in (None, "columns") and reading.labels is None
@@ -80,4 +77,4 @@ def _as_files(reading: Reading, sources: list[Any], dev: Any, **marks: Any) -> t
         if isinstance(source, str) and not _may_be_columns(reading, source):
             raise DataError(f"{name_of(source)}: several files, --unknown and --either are for column or CoNLL-U files")
     options = {name: getattr(reading, name) for name in ("inputs", "label", "documents", "encoding")} | marks
-    return Files(sources, **options), None, dev
+    return Files(sources, like=reading.layout, **options), None, dev

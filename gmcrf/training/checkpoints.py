@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath, check_writable, replacing
+from gmcrf.formats.files import FilePath
+from gmcrf.formats.writing import check_writable, replacing
 from gmcrf.graph.arrays import Array
 from gmcrf.training.trainers import History, Optimiser
 

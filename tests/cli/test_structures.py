@@ -115,7 +115,7 @@ def test_n_best_lists_rank_whole_documents(run, suffix):
 
 def test_a_file_without_markers_is_one_document(run):
     Path("bare.txt").write_text(columns(stories(0, 5)).replace("-DOCSTART- O\n\n", ""))
-    assert "it is one document" in run("train bare.txt -o own.crf --structure skip").stderr
+    assert "says where its documents begin" in run("train bare.txt -o own.crf --structure skip").stderr
     assert run.json("eval skip.crf bare.txt")["f1"] == 1
     assert not run("tag skip.crf", stdin="").stdout
 

@@ -10,7 +10,7 @@ from gmcrf.formats.schemes import SCHEMES, spans
 from gmcrf.graph.arrays import offsets_from
 
 PREFIXES = {"IO": "I", "IOB1": "BI", "IOB2": "BI", "IOE1": "IE", "IOE2": "IE"}
-PREFIXES |= {"IOBES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
+PREFIXES |= {"IOBES": "BIES", "BILOU": "BILU", "BMES": "BMES", "IOBS": "BIS", "IOBE": "BIE", "BME": "BME"}
 
 
 def all_classes(scheme):
@@ -22,11 +22,15 @@ def write(segments, scheme):
     labels = []
     kinds = [None, *(kind for kind, _ in segments), None]
     for before, (kind, length), after in zip(kinds, segments, kinds[2:]):
-        letters = ["M" if scheme == "BMES" else "I"] * length
+        letters = ["M" if scheme in ("BMES", "BME") else "I"] * length
         if scheme == "IOB2" or (scheme == "IOB1" and before == kind):
             letters[0] = "B"
         if scheme == "IOE2" or (scheme == "IOE1" and after == kind):
             letters[-1] = "E"
+        if scheme == "IOBS":
+            letters[0] = "S" if length == 1 else "B"
+        if scheme in ("IOBE", "BME"):
+            letters[-1], letters[0] = "E", "B"
         if len(PREFIXES[scheme]) == 4:
             begin, _, end, single = PREFIXES[scheme]
             letters = [single] if length == 1 else [begin, *letters[2:], end]

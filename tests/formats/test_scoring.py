@@ -47,7 +47,8 @@ def test_plain_scores_agree_with_scikit_learn():
     for key, values in zip(("precision", "recall", "f1", "gold"), expected):
         assert [scores["labels"][name][key] for name in "0123"] == pytest.approx(values)
     assert scores["scheme"] == "plain"
-    assert scores["accuracy"] == scores["precision"] == scores["recall"] == scores["f1"]
+    means = precision_recall_fscore_support(*flat, average="macro")[:3]
+    assert [scores[key] for key in ("precision", "recall", "f1")] == pytest.approx(means)
     assert json.loads(json.dumps(scores)) == scores
 
 
@@ -83,7 +84,7 @@ def test_columns_may_differ_and_hold_unused_types():
 
 def test_choice_of_scheme():
     assert evaluate([["O", "O"]], [["S-X", "O"]])["scheme"] == "IOBES"
-    assert counts(evaluate([["B-X", "I-X"]], [["B-X", "O"]], scheme="plain")) == (2, 2, 1)
+    assert counts(evaluate([["B-X", "I-X"]], [["B-X", "O"]], scheme="plain", background=None)) == (2, 2, 1)
     assert counts(evaluate([["B-X", "O"]], [["B-X", "<pad>"]], scheme="bio")) == (1, 1, 1)
     assert list(evaluate([["B", "I", "O"]], [["B", "I", "O"]])["labels"]) == ["_"]
     with pytest.raises(DataError, match="'S-X' does not fit the IOB2"):

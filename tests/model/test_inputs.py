@@ -85,7 +85,7 @@ def test_labels_come_back_as_they_were_given(model, names):
     fitted = CRF().fit(X, gold)
     assert repr(fitted.predict(X)) == repr([[renamed[tag] for tag in tags] for tags in model.predict(X)])
     assert list(fitted.predict_marginals_single(X[0])[0]) == fitted.classes_
-    assert fitted.score(X, gold) == model.score(X, y)
+    assert fitted.evaluate(X, gold)["accuracy"] == model.score(X, y)
 
 
 def test_numpy_labels_become_python_ones():

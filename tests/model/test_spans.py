@@ -156,7 +156,6 @@ def test_a_stray_label_among_span_tags_is_named():
 def test_gold_is_read_in_its_own_scheme():
     X = [["a", "b", "c"]] * 3
     model = CRF().fit(X, [["B-X", "I-X", "O"]] * 3)
-    with pytest.warns(UserWarning, match="gold is in IOBES"):
-        assert model.evaluate(X, [["B-X", "E-X", "O"]] * 3, strict=True)["f1"] == 1
+    assert model.evaluate(X, [["B-X", "E-X", "O"]] * 3, strict=True)["f1"] == 1
     sparing = CRF().fit(X, [["I-X", "I-X", "O"]] * 3)
     assert sparing.evaluate(X, [["I-X", "I-X", "O"], ["I-X", "B-X", "O"], ["I-X", "I-X", "O"]])["correct"] == 2

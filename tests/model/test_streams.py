@@ -4,6 +4,7 @@ import errno
 import itertools
 import tempfile
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +109,7 @@ def test_files_make_one_corpus(halves):
     for given in (iter(halves), gmcrf.Files(halves), str(SAMPLE / "train.txt")):
         model = gmcrf.tagger(tol=1e-6).fit(given, X_dev=SAMPLE / "test.txt")
         assert_same(model, wanted, X)
-        assert model.layout_ == wanted.layout_
+        assert replace(model.layout_, common_values=()) == replace(wanted.layout_, common_values=())
         assert model.history_[-1]["dev"] == wanted.evaluate(*gmcrf.read(SAMPLE / "test.txt"))["f1"]
     assert "DT" in gmcrf.CRF().fit(gmcrf.Files(halves, inputs=0, label=1)).classes_
 

@@ -315,6 +315,13 @@ def test_a_scheme_allows_exactly_the_well_formed_paths(scheme):
     assert sorted(paths[log_p.isfinite()].tolist()) == well_formed.tolist()
 
 
+@pytest.mark.parametrize("scheme", ["IOBES", "IOE2"])
+def test_labels_that_can_form_no_span_are_refused(scheme):
+    labels = ["O", "B-PER", "I-PER"] if scheme == "IOBES" else ["O", "I-PER"]
+    with pytest.raises(ValueError, match="can be part of no span"):
+        ChainCRF(labels, scheme)
+
+
 def test_forbidden_pairs_survive_copies(make):
     crf = make(dict(enumerate("abc")), forbid=[("a", "a"), (None, "b"), (None, "c"), ("c", None)])
     for twin in (crf, copy.deepcopy(crf).float(), pickle.loads(pickle.dumps(crf))):

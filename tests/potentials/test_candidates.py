@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import gmcrf
-from gmcrf import CRF, DataError, DataWarning
+from gmcrf import CRF, DataError
 from gmcrf.cli import commands
 from gmcrf.templates import Chain, Nodes, bias, candidates, column, given, word
 from tests.oracle import Recursion
@@ -92,8 +92,8 @@ def test_a_lowered_key_lowers_the_lexicon():
     assert possible(model, ["MAY", "Paris"]) == [set("AB"), {"C"}]
 
 
-def test_a_lexicon_of_other_labels_gets_a_warning():
-    with pytest.warns(DataWarning, match="names none of the model's labels, such as .*B-LOC"):
+def test_a_lexicon_of_other_labels_is_refused():
+    with pytest.raises(ValueError, match="names none of the model's labels, such as .*B-LOC"):
         CRF(Nodes(word, candidates(lexicon={"Paris": "LOC"}))).fit([["in", "Rome"]], [["O", "B-LOC"]])
 
 

@@ -51,7 +51,6 @@ def test_matches_its_twin(seed):
         (["東京都"], "東 京 都 東京 都", "BIEBE"),
         (["paris"], "Paris paris", "OS"),
         (["", " ", "a"], "a  b", "SOO"),
-        ([], "a a b", "OOO"),
     ],
 )
 def test_longest_leftmost_matches(entries, sentence, expected):
@@ -59,7 +58,7 @@ def test_longest_leftmost_matches(entries, sentence, expected):
 
 
 def test_no_match_crosses_sequences():
-    assert tags_of(gazetteer(["New York"]), "in New", "York is") == ["OO", "OO"]
+    assert tags_of(gazetteer(["New York"]), "in New", "York is", "New York") == ["OO", "OO", "BE"]
 
 
 def test_ignore_case():

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from gmcrf.formats.files import FilePath, write_atomically
+from gmcrf.formats.files import FilePath
+from gmcrf.formats.writing import write_atomically
 from gmcrf.model.crf import CRF
 from gmcrf.model.foreign import crfsuite
 

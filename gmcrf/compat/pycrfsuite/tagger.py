@@ -12,7 +12,8 @@ from typing import Any, Self
 from gmcrf._kernels import packing
 from gmcrf.compat.pycrfsuite.files import model_bytes
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath, write_atomically
+from gmcrf.formats.files import FilePath
+from gmcrf.formats.writing import write_atomically
 from gmcrf.graph.sequences import TokenLists
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.posterior import allowed_states, check_possible

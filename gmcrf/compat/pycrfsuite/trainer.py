@@ -1,6 +1,7 @@
 """Collects sequences and trains on them."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, Self
@@ -12,7 +13,9 @@ from gmcrf.compat.pycrfsuite.items import items_of
 from gmcrf.compat.pycrfsuite.parameters import PARAMETERS, Parameters
 from gmcrf.compat.pycrfsuite.progress import Data, Progress
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath, check_writable
+from gmcrf.formats.console import try_write
+from gmcrf.formats.files import FilePath
+from gmcrf.formats.writing import check_writable
 from gmcrf.graph.sequences import TokenLists
 from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels
 from gmcrf.model.crf import CRF
@@ -84,7 +87,7 @@ class BaseTrainer:
     def message(self, message: str) -> None:
         """Receives the log, line by line."""
         if self.verbose:
-            print(message, end="")
+            try_write(sys.stdout, message)
 
     def train(self, model: FilePath, holdout: int = -1) -> None:
         """Write the model to this file, if one is named. The group `holdout` is scored at each iteration.
@@ -152,7 +155,7 @@ class Trainer(BaseTrainer):
             getattr(self, f"on_{event}")(log.last_log, *more)
 
     def _show(self, log: str) -> None:
-        print(log, end="")
+        try_write(sys.stdout, log)
 
     def on_iteration(self, log: str, info: dict[str, Any]) -> None:
         self._show(log)

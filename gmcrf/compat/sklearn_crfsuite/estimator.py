@@ -16,8 +16,9 @@ from gmcrf.compat.pycrfsuite.tagger import Opened, ParsedDump, Tagger
 from gmcrf.compat.sklearn_crfsuite._fileresource import FileResource
 from gmcrf.compat.sklearn_crfsuite.trainer import LinePerIterationTrainer
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.files import FilePath, check_writable
+from gmcrf.formats.files import FilePath
 from gmcrf.formats.scoring import evaluate
+from gmcrf.formats.writing import check_writable
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import TokenLists
 from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels

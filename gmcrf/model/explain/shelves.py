@@ -9,7 +9,7 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
-from gmcrf.formats.schemes import is_tag
+from gmcrf.formats.spelling import span_types
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.labels import Labels, layer_number
 from gmcrf.model.network import Network, Structure, Weight
@@ -57,7 +57,8 @@ def state_names(structure: Structure, template: int, cell: int) -> tuple[Any, ..
 def states_of(layer: Labels, label: Any) -> list[int]:
     """The states of a label or a span type, or the one state of this name. There are none if the layer lacks it."""
     named = [state for state, names in enumerate(zip(layer.by_state, layer.state_names)) if label in names]
-    return named or [state for state, tag in enumerate(layer.by_state) if is_tag(tag) and (tag[2:] or tag) == label]
+    types = span_types(layer.classes)
+    return named or [state for state, number in enumerate(layer.label_of.tolist()) if types[number] == label]
 
 
 def cells_named(structure: Structure, template: int, labels: tuple[Any, ...]) -> list[int]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gmcrf.formats.display import Cell, Html, element, html_table, notebook_html, printable, text_table
-from gmcrf.formats.schemes import is_tag
+from gmcrf.formats.spelling import span_types
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.engine import Engine
@@ -66,8 +66,9 @@ def prediction(network: Network, batch: Sequences) -> Prediction:
 
 def colour_numbers(labels: Iterable[Any]) -> dict[Any, int]:
     """One for each span type, or each label that is no blank; the first part stands for NOUN+Case=Nom."""
-    texts = {label: str(label) for label in labels if label is not None and str(label) not in UNMARKED}
-    kinds = {label: text[2:] if is_tag(text) else re.split(r"\b[|+]", text)[0] for label, text in texts.items()}
+    distinct = [label for label in dict.fromkeys(labels) if label is not None]
+    types = zip(distinct, map(str, span_types(distinct)))
+    kinds = {label: re.split(r"\b[|+]", kind)[0] for label, kind in types if kind not in UNMARKED}
     numbers = {kind: number for number, kind in enumerate(sorted(set(kinds.values())))}
     return {label: numbers[kind] for label, kind in kinds.items()}
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gmcrf._kernels.strings import Strings
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.schemes import is_tag
+from gmcrf.formats.spelling import is_tag, span_types, spelling_of, standard_tags
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Group
 from gmcrf.graph.scopes import Runs
@@ -125,8 +125,10 @@ def checked(expectations: Expect | Iterable[Expect] | None) -> list[Expect]:
 def layers_of(expectations: Sequence[Expect]) -> list[Labels]:
     """The labels that they name. Spans need an outside, named or not."""
     classes = [label for expect in expectations for label in expect.classes]
-    has_spans = any(is_tag(label) and len(label) > 2 for label in classes)
-    return [Labels(expectations[0].layer or DEFAULT_LAYER, classes + ["O"] * has_spans)] if expectations else []
+    distinct = list(dict.fromkeys(classes))
+    if any(is_tag(tag) and len(tag) > 2 for tag in standard_tags(distinct)):
+        classes.append(spelling_of(distinct).write("O"))
+    return [Labels(expectations[0].layer or DEFAULT_LAYER, classes)] if expectations else []
 
 
 def check_labels(expectations: Sequence[Expect], layers: list[Labels], gold: list[Known]) -> None:
@@ -135,9 +137,10 @@ def check_labels(expectations: Sequence[Expect], layers: list[Labels], gold: lis
     if len(layer.classes) < 2:
         raise DataError(f"the only label is {layer.classes[0]!r}; name some values that have another")
     given = {layer.by_state[state] for state in np.unique(states[states >= 0]).tolist()}
-    kinds = {str(label)[2:] for label in given if layer.scheme}
+    type_of = dict(zip(layer.classes, span_types(layer.classes) if layer.scheme else layer.classes))
+    given_types = {type_of[label] for label in given}
     named = dict.fromkeys(label for expect in expectations for label in expect.classes)
-    if given and (absent := [label for label in named if label not in given and str(label)[2:] not in kinds]):
+    if given and (absent := [label for label in named if type_of[label] not in given_types]):
         warnings.warn(f"expectations name labels that the labelled data lacks: {absent[:5]}", DataWarning, stacklevel=6)
 
 

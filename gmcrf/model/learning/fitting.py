@@ -17,13 +17,14 @@ from gmcrf.model.building import structure_for
 from gmcrf.model.charts import chart_builder
 from gmcrf.model.learning import transfer
 from gmcrf.model.learning.compiling import Gold, Survey, even_share
+from gmcrf.model.learning.coverage import check_coverage
 from gmcrf.model.learning.emitting import Corpus
 from gmcrf.model.learning.expectations import Expect, check_labels, layers_of, targets_for
 from gmcrf.model.learning.memory import Budget
 from gmcrf.model.learning.settings import Settings
 from gmcrf.model.learning.shards import EngineUse, Holder, Packing, Shard
 from gmcrf.model.network import Network, Structure
-from gmcrf.model.scoring import Marker
+from gmcrf.model.scoring import Marker, checked_sample_weight, mean_score
 from gmcrf.potentials.base import Cached
 from gmcrf.threads import thread_count
 from gmcrf.training.checkpoints import Checkpoint
@@ -192,6 +193,8 @@ def _structure_and_gold(settings: Settings, lesson: Lesson) -> tuple[Structure, 
     structure, known = build(templates, batch, lesson.y, settings.boundaries, scheme, inference, earlier)
     if lesson.earlier and lesson.anchored:
         structure.on_documents |= lesson.earlier.structure.on_documents
+    else:
+        check_coverage(templates, batch)
     if lesson.expectations:
         check_labels(lesson.expectations, structure.layers, known)
     if isinstance(batch, Texts) and structure.layers[0].classes == ["O"]:
@@ -212,18 +215,14 @@ def _arrays_of(network: Network) -> list[Array]:
 def _instance_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
-    weights = np.array(sample_weight, np.float64)
-    if weights.shape != (count,):
-        raise DataError(f"there are {count} sequences, but sample_weight has the shape {weights.shape}")
-    for i in np.flatnonzero(~((weights >= 0) & (weights <= 1e12))):
-        raise DataError(f"sequence {i}: its weight is {weights[i]}, but must lie between 0 and 1e12")
+    weights = checked_sample_weight(sample_weight, count)
     if not weights.any():
         raise DataError("every sample weight is 0")
     return weights
 
 
 def _dev_scorer(network: Network, batch: Sequences, y: Iterable[Any], threads: int) -> Callable[[Array], float]:
-    """Span F1, or accuracy for plain tags, averaged over layers."""
+    """A function from weights to what `CRF.score` would give on the development data."""
     if not batch.size:
         raise DataError("the development data has no tokens")
     if all(own is None or (isinstance(own, list) and all(label is None for label in own)) for own in y):
@@ -232,4 +231,4 @@ def _dev_scorer(network: Network, batch: Sequences, y: Iterable[Any], threads: i
     if marker.unseen:
         message = f"labels found only in the development data count as errors: {marker.unseen[:10]}"
         warnings.warn(message, DataWarning, stacklevel=6)
-    return lambda weights: float(np.mean([layer["f1"] for layer in marker.scores(weights)]))
+    return lambda weights: mean_score(marker.scores(weights))

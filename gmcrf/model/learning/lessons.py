@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from typing import Any
 
+from gmcrf.formats.layout import Layout
 from gmcrf.graph.functions import Function
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.tokenizers import Tokenizer
@@ -20,6 +21,7 @@ from gmcrf.model.learning.streams import Files, gathered, is_pair
 @contextmanager
 def lesson_of(
     settings: Settings,
+    layout: Layout | None,
     X: Any,
     y: Iterable[Any] | None,
     X_dev: Any,
@@ -28,7 +30,10 @@ def lesson_of(
     expectations: Any,
     client: Any,
 ) -> Iterator[tuple[Lesson, Tokenizer, Any]]:
-    """With the tokenizer, and the layout of any files. A cluster holds its shards until this ends."""
+    """With the tokenizer, and the layout of any files. A cluster holds its shards until this ends.
+
+    `layout` is that of the model that training goes on from.
+    """
     expectations = checked(expectations)
     with ExitStack() as stack:
         cluster = None
@@ -37,7 +42,8 @@ def lesson_of(
 
             cluster = stack.enter_context(connected(client, settings.n_jobs))
         X, y = _sources(X, y, may_be_unlabelled=bool(expectations))
-        if isinstance(files := X, Files):
+        files = X.with_layout(layout) if isinstance(X, Files) else None
+        if files is not None:
             X, y = files.read() if cluster is None else cluster.read(files)
         X = listed(X)
         tokenizer = Tokenizer(None if settings.tokenizer is None else Function.of(settings.tokenizer), not are_texts(X))
@@ -51,7 +57,7 @@ def lesson_of(
         if X_dev is not None:
             X_dev, y_dev = _sources(X_dev, y_dev, may_be_unlabelled=False)
             if isinstance(X_dev, Files):
-                X_dev, y_dev = X_dev.like(batch, files if isinstance(files, Files) else None).read()
+                X_dev, y_dev = X_dev.like(batch, files).read()
             dev = examples(tokenizer, X_dev, y_dev)
         elif y_dev is not None:
             raise ValueError("X_dev and y_dev go together")

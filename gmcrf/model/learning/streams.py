@@ -10,6 +10,7 @@ import numpy as np
 
 from gmcrf.errors import DataError
 from gmcrf.formats.files import FilePath
+from gmcrf.formats.layout import Layout
 from gmcrf.graph.pieces import Pieces, shelved
 from gmcrf.graph.sequences import Sequences, TokenLists
 from gmcrf.graph.store import Store
@@ -31,6 +32,10 @@ class Files:
         self.paths, self.options = [paths] if isinstance(paths, str | os.PathLike) else list(paths), options
         if not self.paths:
             raise DataError("there is no file to read")
+
+    def with_layout(self, layout: Layout | None) -> "Files":
+        """These files, to be read as a trained model's were."""
+        return self if layout is None else Files(self.paths, **{"like": layout} | self.options)
 
     def like(self, batch: Sequences, files: "Files | None") -> "Files":
         """These files with the columns of the training data, unless they name their own."""

@@ -1,6 +1,5 @@
 """A search over the penalties. The data is compiled once, and each run starts where the last one ended."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.errors import DataError
+from gmcrf.formats.console import log
 from gmcrf.model.learning.fitting import Fitted, Lesson, Training, fit
 from gmcrf.model.learning.settings import Settings
 from gmcrf.training.lbfgs import LBFGS
@@ -49,7 +49,7 @@ class Search:
                 break
             rows.append({"c1": point.c1, "c2": point.c2, "dev": score, "active": active, "iterations": outcome.kept})
             if settings.verbose:
-                print(f"c1 {point.c1:g}, c2 {point.c2:g}: dev {score:.4f}, {active:,} active weights", file=sys.stderr)
+                log(f"c1 {point.c1:g}, c2 {point.c2:g}: dev {score:.4f}, {active:,} active weights")
             if best is None or (score, point.c1 + point.c2) > best[0]:  # a tie goes to the stronger penalties
                 best = (score, point.c1 + point.c2), point, outcome
             if is_interrupted := outcome.stop == "interrupted":

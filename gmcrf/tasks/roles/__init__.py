@@ -8,9 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Output, Source, name_of, writer
+from gmcrf.formats.files import Output, Source, name_of
 from gmcrf.formats.propositions import Propositions, Syntax
 from gmcrf.formats.role_files import read_roles
+from gmcrf.formats.writing import writer
 from gmcrf.graph.trees import Tree, Trees, WholeTrees
 from gmcrf.model.cliques import Nodes
 from gmcrf.model.crf import CRF
