@@ -140,8 +140,8 @@ class Recoding:
         if self.scheme in SPARING and tag[0] == "I":
             return list(_ROLE_NAMES)
         roles = [role for role in _ROLE_NAMES if letters[role] == tag[0]]
-        ends = (tag_for(self.scheme, role, tag[2:]) for role in (BEGIN, END))
-        if SINGLE in roles and not all(end in self._standard for end in ends):
+        partners = (tag_for(self.scheme, role, tag[2:]) for role in {INSIDE, *_ROLE_NAMES.keys() - roles})
+        if SINGLE in roles and not any(partner in self._standard for partner in partners):
             return [SINGLE]  # a longer span would need the missing label
         return roles
 

@@ -47,7 +47,7 @@ def test_plain_scores_agree_with_scikit_learn():
     for key, values in zip(("precision", "recall", "f1", "gold"), expected):
         assert [scores["labels"][name][key] for name in "0123"] == pytest.approx(values)
     assert scores["scheme"] == "plain"
-    means = precision_recall_fscore_support(*flat, average="macro")[:3]
+    means = precision_recall_fscore_support(*flat, average="macro", zero_division=0)[:3]
     assert [scores[key] for key in ("precision", "recall", "f1")] == pytest.approx(means)
     assert json.loads(json.dumps(scores)) == scores
 

@@ -93,7 +93,7 @@ def test_a_lowered_key_lowers_the_lexicon():
 
 
 def test_a_lexicon_of_other_labels_is_refused():
-    with pytest.raises(ValueError, match="names none of the model's labels, such as .*B-LOC"):
+    with pytest.raises(ValueError, match=r"names none of the model's labels, such as .*B-LOC"):
         CRF(Nodes(word, candidates(lexicon={"Paris": "LOC"}))).fit([["in", "Rome"]], [["O", "B-LOC"]])
 
 
