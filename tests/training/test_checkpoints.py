@@ -2,6 +2,8 @@
 
 import errno
 import os
+import random
+import shutil
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from gmcrf import DataError
 from gmcrf.templates import Chain, Nodes, candidates, word
 from gmcrf.training import checkpoints
 from tests.model.corpora import dicts
+from tests.model.fixtures.make_format_1_tasks import FOLDER
 
 X, Y = dicts(0, 60)
 
@@ -84,6 +87,87 @@ def test_other_files_and_damaged_checkpoints_are_refused_and_kept(tmp_path):
         with pytest.raises(DataError, match="not a checkpoint, or it is damaged"):
             gmcrf.CRF(checkpoint=path).fit(X, Y)
         assert path.read_bytes() == content
+
+
+class Recorder:
+    """An optimiser with a small state, so that every bit of its checkpoint can be tried."""
+
+    restored = None
+
+    def state(self):
+        return {"dots": np.arange(3.0), "epoch": 2}
+
+    def restore(self, state):
+        self.restored = state
+
+
+def test_every_truncation_flipped_byte_and_addition_is_refused(tmp_path):
+    path, optimiser = tmp_path / "run", Recorder()
+    checkpoint = checkpoints.Checkpoint(path, ["data"], None)
+    checkpoint.save(optimiser, checkpoints.Progress([{"iteration": 0}], None))
+    whole, bits = path.read_bytes(), random.Random(0)
+    cut = [whole[:size] for size in range(1, len(whole))]
+    flipped = [whole[:i] + bytes([byte ^ 1 << bits.randrange(8)]) + whole[i + 1 :] for i, byte in enumerate(whole)]
+    for content in (*cut, *flipped, whole + b"\n", b"\n" + whole, whole * 2):
+        path.unlink()  # overwriting waits for the disk
+        path.write_bytes(content)
+        with pytest.raises(DataError, match=r"^.*run: this is not a checkpoint, or it is damaged; name another file$"):
+            checkpoint.resume(optimiser)
+    assert optimiser.restored is None
+    path.write_bytes(whole)
+    assert checkpoint.resume(optimiser).history == [{"iteration": 0}]
+    assert (optimiser.restored["dots"].tolist(), optimiser.restored["epoch"]) == ([0, 1, 2], 2)
+
+
+def test_a_renamed_member_is_refused(tmp_path):
+    """A zip's own checksums do not cover the names."""
+    path = tmp_path / "run"
+    killed(gmcrf.CRF(checkpoint=path), 3)
+    path.write_bytes(path.read_bytes().replace(b"state.dots", b"state.dote"))
+    with pytest.raises(DataError, match="run: this is not a checkpoint, or it is damaged"):
+        gmcrf.CRF(checkpoint=path).fit(X, Y)
+
+
+@pytest.mark.parametrize("members", [{"x": [1]}, {"gmcrf_checkpoint": b"[]"}, {"gmcrf_checkpoint": [1, 2]}], ids=str)
+def test_another_npz_file_is_refused_and_kept(tmp_path, members):
+    np.savez(path := tmp_path / "run.npz", **members)
+    before = path.read_bytes()
+    with pytest.raises(DataError, match=r"run\.npz: this is not a checkpoint"):
+        gmcrf.CRF(checkpoint=path).fit(X, Y)
+    assert path.read_bytes() == before
+
+
+def test_a_checkpoint_of_the_first_release_is_refused_unless_its_model_goes_on(tmp_path):
+    shutil.copy(FOLDER / "run.ckpt", path := tmp_path / "run")
+    data = gmcrf.read(FOLDER / "train.txt")
+    with pytest.raises(DataError, match="run: the checkpoint is from an older gmcrf; remove it"):
+        gmcrf.CRF(checkpoint=path).fit(*data)
+    assert path.read_bytes() == (FOLDER / "run.ckpt").read_bytes()
+    gmcrf.load(FOLDER / "resumable.crf").set_params(checkpoint=path, trainer="lbfgs", max_iter=None).partial_fit(*data)
+    assert path.read_bytes() != (FOLDER / "run.ckpt").read_bytes()
+
+
+def test_a_checkpoint_of_a_later_release_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "VERSION", checkpoints.VERSION + 1)
+        killed(gmcrf.CRF(checkpoint=tmp_path / "run"), 3)
+    with pytest.raises(DataError, match="run: the checkpoint is from a newer gmcrf"):
+        gmcrf.CRF(checkpoint=tmp_path / "run").fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "state"),
+    [
+        ("lbfgs", "active dots evaluations gamma slots sy value vectors yy"),
+        ("sgd", "epoch rate steps value weights"),
+        ("arow", "clock epoch scales sums value weights"),
+    ],
+)
+def test_a_change_of_state_comes_with_a_new_version(tmp_path, trainer, state):
+    killed(gmcrf.CRF(trainer=trainer, checkpoint=tmp_path / "run"), 2)
+    with np.load(tmp_path / "run") as members:
+        names = sorted(name.removeprefix("state.") for name in members if name.startswith("state."))
+    assert (checkpoints.VERSION, " ".join(names)) == (2, state)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
