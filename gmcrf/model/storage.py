@@ -1,6 +1,6 @@
 """The model file: a zip of numpy arrays and one JSON description, sealed by a checksum.
 
-docs/model-file.md gives the format. Opening a file builds only the kinds of part that KINDS lists.
+docs/model-file.md gives the format. Opening a file builds only the kinds of part that forms.KINDS lists.
 """
 
 import hashlib
@@ -10,8 +10,6 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,72 +20,10 @@ from gmcrf.errors import ModelFileError
 from gmcrf.formats.npy import read_npy
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.functions import Function
-from gmcrf.model.parts import assembled, settings_of
+from gmcrf.model.forms import KINDS, unknown_name
+from gmcrf.model.parts import assembled
 
 FORMAT = 1
-
-# kind -> (version, module within gmcrf, class). A part that changes its meaning gets a new version.
-KINDS = {
-    "network": (1, "model.network", "Network"),
-    "structure": (1, "model.network", "Structure"),
-    "labels": (1, "inference.labels", "Labels"),
-    "parser": (1, "model.parsing", "Parser"),
-    "treebank": (1, "inference.treebank", "Treebank"),
-    "segmenter": (1, "model.segmenting", "Segmenter"),
-    "segmented_labels": (1, "model.segmenting", "SegmentedLabels"),
-    "chart_scopes": (1, "graph.spans", "ChartScopes"),
-    "span_length": (1, "potentials.span_features", "Length"),
-    "span_text": (1, "potentials.span_features", "Joined"),
-    "span_count": (1, "potentials.span_features", "Count"),
-    "span_in": (1, "potentials.span_features", "Entry"),
-    "layout": (1, "formats.layout", "Layout"),
-    "tokenizer": (1, "graph.tokenizers", "Tokenizer"),
-    "spacing": (1, "graph.texts", "Spacing"),
-    "cliques": (1, "model.cliques", "Cliques"),
-    "runs": (1, "graph.scopes", "Runs"),
-    "boundary": (1, "graph.scopes", "Boundary"),
-    "listed": (1, "graph.scopes", "Listed"),
-    "same": (1, "graph.scopes", "Same"),
-    "adjacent": (1, "graph.scopes", "Adjacent"),
-    "graph_edges": (1, "graph.scopes", "GraphEdges"),
-    "repeats": (1, "model.structures", "Repeats"),
-    "inference": (1, "inference.solver", "Inference"),
-    "of_labels": (1, "potentials.label_features", "OfLabels"),
-    "computed": (1, "potentials.label_features", "Computed"),
-    "capitalised": (1, "potentials.transforms", "Capitalised"),
-    "tied_weights": (1, "potentials.tied", "TiedWeights"),
-    "computed_weight": (1, "potentials.tied", "ComputedWeight"),
-    "family": (1, "graph.scopes", "Family"),
-    "step": (1, "potentials.tree_features", "Step"),
-    "measure": (1, "potentials.tree_features", "Measure"),
-    "path": (1, "potentials.tree_features", "Path"),
-    "each": (1, "potentials.tree_features", "Each"),
-    "xpath": (1, "potentials.xpath", "Expression"),
-    "forbidden": (1, "potentials.label_features", "Forbidden"),
-    "constraint": (1, "potentials.constraints", "Constraint"),
-    "candidates": (1, "potentials.candidates", "Candidates"),
-    "shortlists": (1, "potentials.candidates", "Shortlists"),
-    "field": (1, "potentials.features", "Field"),
-    "conjunction": (1, "potentials.features", "Conjunction"),
-    "pattern": (1, "potentials.features", "Pattern"),
-    "numeric": (1, "potentials.features", "Numeric"),
-    "given": (1, "potentials.features", "Given"),
-    "lower": (1, "potentials.transforms", "Lower"),
-    "affix": (1, "potentials.transforms", "Affix"),
-    "shape": (1, "potentials.transforms", "Shape"),
-    "matches": (1, "potentials.transforms", "Matches"),
-    "mapped": (1, "potentials.transforms", "Mapped"),
-    "wapiti_macro": (1, "potentials.pattern_files", "WapitiMacro"),
-    "gazetteer": (1, "potentials.gazetteers", "Gazetteer"),
-    "word_vectors": (1, "potentials.vectors", "WordVectors"),
-    "sparse_weights": (1, "potentials.sparse", "SparseWeights"),
-    "dense_weights": (1, "potentials.dense", "DenseWeights"),
-    "shared_weights": (1, "potentials.shared", "SharedWeights"),
-    "bilstm": (1, "nn.bilstm", "BiLSTM"),
-    "emitter": (1, "nn.emitter", "Emitter"),
-    "emitter_weights": (1, "nn.emitter", "EmitterWeights"),
-}
-_KIND_OF = {(f"gmcrf.{module}", name): kind for kind, (_, module, name) in KINDS.items()}
 
 _SEAL = re.compile(rb"\ngmcrf format (\d{4}) sha256 ([0-9a-f]{64})\n")
 _SEAL_SIZE = 91
@@ -104,6 +40,7 @@ class Writer:
         self.parts: list[dict[str, Any]] = []
         self.functions: set[str] = set()
         self._numbers: dict[int, int] = {}
+        self._kind_of = {form.path: kind for kind, form in KINDS.items()}
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -128,13 +65,14 @@ class Writer:
         if isinstance(value, Function):
             self.functions.add(value.name)
             return {"function": value.name}
-        kind = _KIND_OF.get((type(value).__module__, type(value).__name__))
-        if kind is None or not is_dataclass(value):
+        kind = self._kind_of.get(f"{type(value).__module__}.{type(value).__name__}")
+        if kind is None:
             raise TypeError(f"a model file cannot hold {value!r:.60}; labels must be strings, numbers or tuples")
         if id(value) not in self._numbers:
-            settings = {name: self.encode(item) for name, item in settings_of(value).items()}
+            form = KINDS[kind]
+            settings = {key: self.encode(getattr(value, name)) for key, name in form.names.items()}
             self._numbers[id(value)] = len(self.parts)
-            self.parts.append({"kind": kind, "version": KINDS[kind][0], "settings": settings})
+            self.parts.append({"kind": kind, "version": form.version, "settings": settings})
         return {"part": self._numbers[id(value)]}
 
 
@@ -146,13 +84,13 @@ class Reader:
         self._parts: list[Any] = []
 
     def add_part(self, kind: str, version: int, settings: dict[str, Any]) -> None:
-        if kind not in KINDS or version != KINDS[kind][0]:
-            raise ModelFileError(f"it has a part {kind!r:.60} of version {version!r:.20}, which needs a newer gmcrf")
-        _, module, name = KINDS[kind]
-        cls = getattr(import_module(f"gmcrf.{module}"), name)
-        if settings.keys() != {field.name for field in fields(cls) if field.compare}:
-            raise ValueError(f"the part {kind!r} has the wrong settings")
-        self._parts.append(assembled(cls, {key: self.decode(item) for key, item in settings.items()}))
+        if kind not in KINDS:
+            raise unknown_name("kind of part", kind)
+        form, what = KINDS[kind], f"the part {kind!r}"
+        values = form.read(what, version, {key: self.decode(item) for key, item in settings.items()})
+        if len(values) != len(form.names):
+            raise ValueError(f"{what} has too few settings")
+        self._parts.append(assembled(form.cls, values))
 
     def decode(self, value: Any) -> Any:
         match value:
@@ -202,8 +140,10 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
         )
     if hashlib.sha256(memoryview(data)[:-_DIGEST_SIZE]).hexdigest().encode() != seal[2]:
         raise ModelFileError("the model is damaged: its checksum does not match")
-    if int(seal[1]) != FORMAT:
+    if int(seal[1]) > FORMAT:
         raise ModelFileError(f"the model has format {int(seal[1])}, which needs a newer gmcrf")
+    if int(seal[1]) == 0:
+        raise ModelFileError("the model is not valid: there is no format 0")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = archive.infolist()

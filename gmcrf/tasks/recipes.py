@@ -29,7 +29,7 @@ def task_named(name: str) -> Task:
     if name == "feeds":
         raise DataError("this model makes feeds; use it with `gmcrf feed make` or `gmcrf feed eval`")
     if name not in TASKS:
-        raise DataError(f"the task {name!r} needs a newer gmcrf")
+        raise DataError(f"there is no task {name!r}")
     return cast(Task, import_module(f"gmcrf.tasks.{name}"))
 
 

@@ -89,6 +89,26 @@ def test_a_newer_part(saved, load, change):
         load(resealed(saved, lambda parts, _: parts["sparse_weights"].update(change)))
 
 
+def test_a_format_that_never_was_is_not_called_newer(saved, load):
+    with pytest.raises(ModelFileError, match=r"not valid: there is no format 0$"):
+        load(resealed(saved, format=0))
+
+
+@pytest.mark.parametrize(
+    "change", [*({"version": version} for version in (0, -1, "2", 1.5, True, None)), {"kind": 7}], ids=repr
+)
+def test_a_version_or_kind_that_never_was_is_not_called_newer(saved, load, change):
+    with pytest.raises(ModelFileError, match="not valid") as refusal:
+        load(resealed(saved, lambda parts, _: parts["sparse_weights"].update(change)))
+    assert "newer gmcrf" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("change", [lambda keys: keys.pop("classes"), lambda keys: keys.update(label_of=None)])
+def test_a_part_with_a_key_too_few_or_too_many(saved, load, change):
+    with pytest.raises(ModelFileError, match=r"not valid.*the part 'labels' has"):
+        load(resealed(saved, lambda parts, _: change(parts["labels"]["settings"])))
+
+
 @pytest.mark.parametrize(
     ("kind", "setting", "change"),
     [

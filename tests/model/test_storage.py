@@ -14,7 +14,7 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, Chain, ModelFileError, Nodes
-from gmcrf.model import storage
+from gmcrf.model import forms
 from gmcrf.templates import word
 from tests.model.corpora import dicts, words
 from tests.model.fixtures.make_format_1 import FUNCTIONS, GRAPHS, INPUTS, trained, trained_on_graphs
@@ -56,7 +56,7 @@ def kinds_in(path):
 
 
 def test_the_fixtures_hold_every_kind_of_part():
-    assert set().union(*map(kinds_in, FIXTURES.glob("*.crf"))) == set(storage.KINDS)
+    assert set().union(*map(kinds_in, FIXTURES.glob("*.crf"))) == set(forms.KINDS)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""The features that find items with their titles and links, on any site."""
+"""The features that find items with their titles and links, on any site.
+
+Saved models rely on what they mean, so a change needs a new version of the task in gmcrf/model/forms.py.
+"""
 
 import re
 from bisect import bisect_right
@@ -9,8 +12,6 @@ from gmcrf.formats.outline import CAPTION, HREF, TEXT, Node
 from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, HEADING, MAIN, MARGINS, bits, named
 from gmcrf.tasks.feeds.records import Family, Record, Records
 from gmcrf.tasks.feeds.survey import PERIOD, PROSE, Link, Survey, width
-
-VERSION = 1  # of what these features mean; a model that was trained on another is refused
 
 TRUSTED = 3  # a feature that is given so many times is penalised less, by the square of that
 

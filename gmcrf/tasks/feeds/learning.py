@@ -19,7 +19,7 @@ from gmcrf.potentials.features import column, given
 from gmcrf.potentials.label_features import forbid_if
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.aligning import Alignment
-from gmcrf.tasks.feeds.features import VERSION, Features
+from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.fields import Remainder
 from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS, SECOND_PASS
 from gmcrf.tasks.feeds.model import Model, batch_of, labelled, opened, settings_of
@@ -59,7 +59,6 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
     orders = sum((lesson.alignment.day_first for lesson in lessons), Counter[bool]())
     model.task_ = settings = {
         "name": "feeds",
-        "version": VERSION,
         "items": settings_of(general).get("items", general.network_),
         "fields": settings_of(general)["fields"],
         "day_first": orders.most_common(1)[0][0] if orders else None,
@@ -115,7 +114,7 @@ def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
     ]
     fields = CRF([_nodes(REMAINING, SECOND_PASS), Siblings(column("kind"))], **FIELDS | params)
     _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, SECOND_PASS)
-    items.task_ = {"name": "feeds", "version": VERSION, "fields": fields.network_}
+    items.task_ = {"name": "feeds", "fields": fields.network_}
     return items
 
 

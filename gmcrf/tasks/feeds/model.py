@@ -27,7 +27,7 @@ from gmcrf.model.crf import CRF
 from gmcrf.model.network import Network
 from gmcrf.model.saving import load
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.features import VERSION, Features, Row
+from gmcrf.tasks.feeds.features import Features, Row
 from gmcrf.tasks.feeds.fields import Remainder
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, LINK, RSS, TITLE, WITHIN
 from gmcrf.tasks.feeds.places import place_rows
@@ -51,8 +51,6 @@ def opened(model: Model) -> CRF:
     place = f"{os.fspath(model)}: " if isinstance(model, str | os.PathLike) else ""
     if crf.task_ is None or crf.task_["name"] != "feeds":
         raise DataError(f"{place}the model was not made by `gmcrf feed learn`")
-    if crf.task_["version"] != VERSION:
-        raise DataError(f"{place}the model has features of version {crf.task_['version']}, which needs a newer gmcrf")
     return crf
 
 
