@@ -100,6 +100,17 @@ def test_wapiti_without_patterns(tail, name):
     assert model.predict_marginals_single([[name]])[0]["Qé"] == pytest.approx(1 / (1 + math.exp(-weight(1))))
 
 
+@pytest.mark.parametrize("head", ["#mdl#0#", "#mdl#1#", "#mdl#2#"], ids=["maxent", "memm", "crf"])
+@pytest.mark.parametrize("tail", ["/1/1", "/1"], ids=["recorded", "older"])
+def test_wapiti_in_maxent_mode_reads_each_token_alone(head, tail):
+    patterns = ["u:%x[0,0]", "u1:%x[-1,0]/%X[@-1,0]", '*:%t[2,0,"2$"]%x[@2,0]%x[@-3,0]', "u2:%x[@1,0]", "b"]
+    keys = ["uu:A", "uu1:_x-1/b", "u*:true_x+1_x-2", "uu2:B", "ub"]
+    model = loads(wapiti(patterns, keys, head, tail).encode())
+    margins = [sum(weight(2 * key + 1) - (key and weight(2 * key)) for key in fired) for fired in ([0, 2], [1, 2, 3])]
+    for copy in (model, loads(model.to_bytes())):
+        np.testing.assert_allclose(marginals(copy, [["A", "B"]])[:, 1], 1 / (1 + np.exp(-np.array(margins))), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

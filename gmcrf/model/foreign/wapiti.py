@@ -1,6 +1,7 @@
 """Wapiti's models: a header, patterns, labels, observations, and `index=weight` lines."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gmcrf.model.cliques import Chain, Cliques, Nodes
 from gmcrf.model.crf import CRF
 from gmcrf.model.foreign.assembly import Weights, chain_model, require, strings_at
 from gmcrf.model.foreign.lines import Lines
-from gmcrf.potentials.features import given
+from gmcrf.potentials.features import Pattern, given
 from gmcrf.potentials.pattern_files import parse_pattern
 
 MAXENT, MEMM, LINEAR_CHAIN = range(3)
@@ -21,18 +22,20 @@ def loads(data: bytes, encoding: str) -> CRF:
     lines = Lines(data)
     encoding = "utf-8" if lines.text.isascii() else encoding
     kind, active = _heading(lines, r"#mdl#(?:([012])#)?N", "#mdl#type#weights", absent=LINEAR_CHAIN)
-    if kind == MEMM:
-        raise ModelFileError("this Wapiti model is a MEMM, not a CRF")
-    count, _, all_unigrams = _heading(lines, r"#rdr#N/N(?:/N)?", "#rdr#patterns/columns")
-    patterns = [lines.text[begin:end].decode(encoding) for begin, end in zip(*_strings(lines, count))]
-    templates = _templates(patterns, encoding)
+    count, _, autouni = _heading(lines, r"#rdr#N/N(?:/N)?", "#rdr#patterns/columns")
+    patterns = _patterns(
+        [lines.text[begin:end].decode(encoding) for begin, end in zip(*_strings(lines, count))], encoding
+    )
     labels = [lines.text[begin:end].decode(encoding) for begin, end in zip(*_strings(lines))]
 
     begins, ends = _strings(lines)
     kinds = lines.codes[begins]
     lines.check(slice(lines.taken - len(kinds), lines.taken), np.isin(kinds, _KINDS), "an observation")
-    # Without patterns, the tokens are lists of observations, to which `all_unigrams` has added the u.
-    names = strings_at(lines.text, begins + bool(all_unigrams and not patterns), ends, "observations", encoding)
+    # `--me` sets autouni, which puts a u before every observation. Older files do not record the flag.
+    if not autouni and patterns and len(begins):
+        prefixes = tuple(pattern.literals[0].encode(encoding) for pattern in patterns)
+        autouni = lines.text.startswith(prefixes, begins[0] + 1) and not lines.text.startswith(prefixes, begins[0])
+    names = strings_at(lines.text, begins + bool(autouni), ends, "observations", encoding)
 
     rows = lines.take(active)
     indices, _ = lines.numbered(rows, "=", "index=weight")
@@ -45,6 +48,9 @@ def loads(data: bytes, encoding: str) -> CRF:
     owners = np.searchsorted(starts, indices, side="right") - 1
     cells = indices - starts[owners]
     is_pair = cells >= of_nodes[owners]
+    if kind == MEMM and is_pair.any():  # without such weights, all three kinds of model are the same
+        raise ModelFileError("this Wapiti model is a MEMM, not a CRF")
+    templates = _templates(patterns, bool(autouni))
     weights = Weights(names, owners, cells - is_pair * of_nodes[owners], values)
     return chain_model("Wapiti", templates, labels, [weights.where(~is_pair), weights.where(is_pair)], int(starts[-1]))
 
@@ -67,18 +73,40 @@ def _strings(lines: Lines, count: int | None = None) -> tuple[Array, Array]:
     return begins, ends
 
 
-def _templates(patterns: list[str], encoding: str) -> list[Cliques]:
-    if not patterns:
-        return [Nodes(given), Chain(given, bias=False)]
-    unigrams, bigrams = [], []
-    for number, line in enumerate(patterns, 3):
+def _patterns(texts: list[str], encoding: str) -> list[Pattern]:
+    patterns = []
+    for number, line in enumerate(texts, 3):
         require(line.startswith(("u", "b", "*")), f"line {number} should be a pattern")
         if encoding != "utf-8" and re.search(r"%[tTmM]\[", line):
             raise ModelFileError(
                 f"line {number} has a regular expression over the bytes of {encoding}, and gmcrf's work on UTF-8; "
                 "convert the data and train again"
             )
-        pattern = parse_pattern(line, "wapiti", f"the model's line {number}")
-        unigrams += [pattern] * (line[0] != "b")
-        bigrams += [pattern] * (line[0] != "u")
+        patterns.append(parse_pattern(line, "wapiti", f"the model's line {number}"))
+    return patterns
+
+
+def _templates(patterns: list[Pattern], autouni: bool) -> list[Cliques]:
+    """Without patterns, the tokens are lists of observations."""
+    if not patterns:
+        return [Nodes(given), Chain(given, bias=False)]
+    unigrams = [pattern for pattern in patterns if not pattern.literals[0].startswith("b")]
+    bigrams = [pattern for pattern in patterns if not pattern.literals[0].startswith("u")]
+    if autouni:  # Wapiti then reads each line as a sequence of its own
+        return [Nodes(list(map(_without_neighbours, unigrams)))]
     return [Nodes(unigrams), *([Chain(bigrams, bias=False)] if bigrams else [])]
+
+
+def _without_neighbours(pattern: Pattern) -> Pattern:
+    """The pattern as it expands in a sequence of one token: a macro that points elsewhere gives padding."""
+    literals, fields = [pattern.literals[0]], []
+    for macro, after in zip(pattern.fields, pattern.literals[1:]):
+        offset = macro.offset + 1 if macro.absolute and macro.offset < 0 else macro.offset
+        field = replace(macro, offset=offset, absolute=False)
+        if offset == 0:
+            fields.append(field)
+            literals.append(after)
+        else:
+            padding = field.padding("-" if offset < 0 else "+")[-1]
+            literals[-1] += (padding.decode() if isinstance(padding, bytes) else padding) + after
+    return Pattern(tuple(literals), tuple(fields), pattern.origin)
