@@ -14,14 +14,13 @@ from gmcrf.formats import files
 from gmcrf.formats.files import Block, Source
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import TokenLists
+from gmcrf.graph.weights import with_weight
 
 _ATTRIBUTE = re.compile(r"[^=:]+[=:].")
 
 
 class Items(TokenLists):
     """Sequences from such a file. Token t is from line `lines[t]` of `source`."""
-
-    sample_weight: Array | None = None  # from the @weight lines; `fit` uses it unless it is given another
 
     def __init__(self, sequences: list[list[Any]], source: str, lines: Array, first: int = 0) -> None:
         super().__init__(sequences, first)
@@ -30,8 +29,6 @@ class Items(TokenLists):
     def part(self, begin: int, end: int) -> Self:
         part = super().part(begin, end)
         part.lines = self.lines[self.offsets[begin] : self.offsets[end]]
-        if self.sample_weight is not None:
-            part.sample_weight = self.sample_weight[begin:end]
         return part
 
     def place(self, token: int) -> str:
@@ -63,24 +60,21 @@ def recognises(head: str) -> bool:
 
 
 def read_crfsuite(source: Source, encoding: str = "utf-8") -> tuple[Items, list[list[str]]]:
-    """Read a data file of CRFsuite as `X, y` for `CRF.fit`."""
+    """Read a data file of CRFsuite as `X, y` for `CRF.fit`. Each sequence of X carries its `@weight`."""
     name = files.name_of(source)
     X: list[list[Any]] = []
-    y, weights, lines = [], [], []
+    y, lines = [], []
     for piece in pieces(source, encoding):
         if "" in piece.rows.labels:
             raise DataError(f"{piece.inputs.place(piece.rows.labels.index(''))}: the line has no label before its tab")
-        X += piece.inputs
+        X += map(with_weight, piece.inputs, piece.rows.weights)
         y += _nested(piece.rows.labels, piece.rows)
-        weights += piece.rows.weights
         lines.append(piece.rows.lines)
     if not X:
         raise DataError(f"{name}: the file has no tokens")
     if not any(token.as_dict() for sequence in X for token in sequence):
         raise DataError(f"{name}: no token has an attribute; in CRFsuite's format, tabs divide the fields")
-    items = Items(X, name, np.concatenate(lines))
-    items.sample_weight = np.array(weights)
-    return items, y
+    return Items(X, name, np.concatenate(lines)), y
 
 
 def pieces(source: Source, encoding: str) -> Iterator[Piece]:

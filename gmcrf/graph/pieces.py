@@ -12,6 +12,7 @@ from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Offsets, offsets_from
 from gmcrf.graph.sequences import Column, Sequences, TokenLists
 from gmcrf.graph.store import Store
+from gmcrf.graph.weights import weight_of
 
 Fetch = Callable[[], Sequences]
 
@@ -25,11 +26,13 @@ class Outline(NamedTuple):
     first_token: Any
     layout: Any
     source: str
+    sample_weight: list[float]
 
     @classmethod
     def of(cls, batch: Sequences) -> Self:
         token = batch.first_token() if batch.size else None
-        return cls(batch.offsets, batch.sentences, batch.documents, token, batch.layout, getattr(batch, "source", ""))
+        source = getattr(batch, "source", "")
+        return cls(batch.offsets, batch.sentences, batch.documents, token, batch.layout, source, sample_weights(batch))
 
 
 class Pieces(Sequences):
@@ -44,6 +47,7 @@ class Pieces(Sequences):
             self.documents = _joined(own)
         self.size, self.first, self.layout = int(self.offsets[-1]), 0, _common_layout(self._outlines)
         self.firsts = offsets_from(len(outline.offsets) - 1 for outline in self._outlines)  # each piece's sequences
+        self.sample_weight = [weight for outline in self._outlines for weight in outline.sample_weight]
         self._last: Sequences | None = None
 
     def _piece(self, number: int) -> Sequences:
@@ -86,6 +90,13 @@ class Pieces(Sequences):
     def place(self, token: int) -> str:
         piece = self._piece_with(min(int(np.searchsorted(self.offsets, token, side="right")), len(self)) - 1)
         return piece.place(token - self.offsets[piece.first])
+
+
+def sample_weights(batch: Sequences) -> list[float]:
+    """The weight that each sequence carries."""
+    if isinstance(batch, Pieces):
+        return batch.sample_weight
+    return list(map(weight_of, batch)) if isinstance(batch, TokenLists) else [1.0] * len(batch)
 
 
 def shelved(batch: Sequences, store: Store) -> tuple[Outline, Fetch]:

@@ -11,6 +11,7 @@ import gmcrf
 from gmcrf import DataError, DataWarning
 from gmcrf.formats import files
 from gmcrf.formats.attributes import recognises
+from gmcrf.graph.weights import weight_of
 from tests.model.corpora import dicts
 from tests.model.test_foreign import TOKENS, crfpp, loads, wapiti
 
@@ -30,7 +31,7 @@ def peer(run):
 def read(tmp_path, text):
     (tmp_path / "data").write_bytes(text if isinstance(text, bytes) else text.encode())
     X, y = gmcrf.read_crfsuite(tmp_path / "data")
-    return [[token.as_dict() for token in x] for x in X], y, X.sample_weight.tolist()
+    return [[token.as_dict() for token in x] for x in X], y, list(map(weight_of, X))
 
 
 def firsts(text):

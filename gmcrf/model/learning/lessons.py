@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from gmcrf.graph.functions import Function
+from gmcrf.graph.pieces import sample_weights
 from gmcrf.graph.sequences import Sequences
 from gmcrf.graph.tokenizers import Tokenizer
 from gmcrf.model.entities import are_texts
@@ -55,9 +56,7 @@ def lesson_of(
             dev = examples(tokenizer, X_dev, y_dev)
         elif y_dev is not None:
             raise ValueError("X_dev and y_dev go together")
-        if sample_weight is None:
-            sample_weight = getattr(batch, "sample_weight", None)  # a CRFsuite file's own
-        weights = None if sample_weight is None else list(sample_weight)
+        weights = sample_weights(batch) if sample_weight is None else list(sample_weight)
         lesson = Lesson(batch, list(y), weights, dev and (dev[0], list(dev[1])), expectations, cluster=cluster)
         yield lesson, tokenizer, getattr(X if isinstance(X, Sequences) or not X else X[0], "layout", None)
 
