@@ -365,8 +365,6 @@ def test_set_params_of_the_file(model, path, tmp_path):
 
 def test_fit_leaves_a_loaded_file_alone(path):
     before, crf = path.read_bytes(), CRF(model_filename=path)
-    with pytest.raises(ValueError, match="would overwrite"):
-        crf.fit(*pairs(["a"], ["b"]))
     crf.predict(X)
     with pytest.warns(DataWarning, match="stays as it is"):
         crf.fit(*pairs(["a"], ["b"]))

@@ -1,9 +1,13 @@
 """The model files of the stand-ins: CRFsuite's, unless the model holds something that those cannot."""
 
 import os
+import warnings
+from itertools import count
 from pathlib import Path
 
-from gmcrf.formats.files import FilePath, write_atomically
+from gmcrf.errors import DataError, DataWarning
+from gmcrf.formats.files import FilePath, check_writable, write_atomically
+from gmcrf.model import foreign
 from gmcrf.model.crf import CRF
 from gmcrf.model.foreign import crfsuite
 
@@ -16,8 +20,40 @@ def has_content(path: FilePath) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
-def write_model(path: FilePath, data: bytes) -> None:
+def head_of(path: FilePath) -> bytes:
+    """The first bytes of a file. A path that is missing, or is a device, has none."""
+    if not has_content(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(64)
+
+
+def check_output(path: FilePath) -> None:
+    """Fail before training if a model cannot be written here, or would replace something that is no model."""
+    check_writable(path)
+    head = head_of(path)
+    if head and not foreign.recognises(head) and not (head.startswith(b"PK") and head[30:40] == b"model.json"):
+        raise DataError(
+            f"{os.fspath(path)}: this file is not a model, so training will not replace it; give another name"
+        )
+
+
+def is_finished(model: CRF) -> bool:
+    """Whether training was neither interrupted nor stuck where it began."""
+    return model.report_["stop"] != "interrupted" and not (model.report_["stop"] == "stalled" and model.n_iter_ == 0)
+
+
+def write_model(path: FilePath, data: bytes, finished: bool) -> FilePath:
+    """Write a model, and return where. An unfinished one goes beside any model that is already there."""
+    if not finished and has_content(path):
+        names = (f"{os.fspath(path)}.unfinished{number or ''}" for number in count())
+        beside = next(name for name in names if not os.path.lexists(name))
+        write_atomically(beside, data)
+        message = f"training has not finished, so {os.fspath(path)} stays as it is; the new weights are in {beside}"
+        warnings.warn(message, DataWarning, stacklevel=2)
+        return beside
     if os.path.isfile(path) and not has_content(path):  # a temporary file, whose owner may hold it open
         Path(path).write_bytes(data)
     else:
         write_atomically(path, data)
+    return path

@@ -139,5 +139,7 @@ class Parameters:
             return {"trainer": trainer, "max_iter": values["max_iterations"], "tol": values["delta"]}
         kind = {"ap": online.Perceptron, "pa": online.PassiveAggressive, "arow": online.AROW}[self.algorithm]
         names = _DEFAULTS[self.algorithm].keys() - {"max_iterations"}
-        trainer = kind(**{"variant" if name == "type" else name: values[name] for name in names}, calibrate=False)
-        return {"trainer": trainer, "max_iter": values["max_iterations"]}
+        settings = {"variant" if name == "type" else name: values[name] for name in names}
+        if self.algorithm == "arow":
+            settings["averaging"] = False  # CRFsuite keeps the last weights
+        return {"trainer": kind(**settings, calibrate=False), "max_iter": values["max_iterations"]}

@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from gmcrf._kernels import packing
-from gmcrf.compat.pycrfsuite.files import model_bytes
+from gmcrf.compat.pycrfsuite.files import head_of, model_bytes
+from gmcrf.compat.pycrfsuite.items import on_any_tokens
 from gmcrf.errors import DataError
 from gmcrf.formats.files import FilePath, write_atomically
 from gmcrf.graph.sequences import TokenLists
@@ -86,7 +87,7 @@ class Scored:
 
     def __init__(self, opened: Opened, xseq: Any) -> None:
         self._layer = opened.layer
-        self._engine, self._tables = opened.model.network_.scored(TokenLists([xseq]))
+        self._engine, self._tables = on_any_tokens(opened.model.network_.scored, TokenLists([xseq]))
 
     def decode(self) -> list[Any]:
         [states], self._best_score = self._engine.best(copies(self._tables))
@@ -213,5 +214,7 @@ class Tagger:
         text = "".join("\n  ".join([f"{name} = {{", *lines]) + "\n}\n\n" for name, lines in sections.items())
         if filename is None:
             sys.stdout.write(text)
+        elif (head := head_of(filename)) and not head.startswith(b"FILEHEADER"):
+            raise DataError(f"{filename}: this file is not a dump, so it will not be replaced; give another name")
         else:
             write_atomically(filename, text.encode())

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from itertools import pairwise
 from typing import Any, Self
 
 from gmcrf._kernels import feature_dicts, packing
 from gmcrf.compat.pycrfsuite._logparser import TrainLogParser
-from gmcrf.compat.pycrfsuite.files import model_bytes, write_model
-from gmcrf.compat.pycrfsuite.items import items_of
+from gmcrf.compat.pycrfsuite.files import check_output, is_finished, model_bytes, write_model
+from gmcrf.compat.pycrfsuite.items import items_of, list_tokens, with_tokens
 from gmcrf.compat.pycrfsuite.parameters import PARAMETERS, Parameters
 from gmcrf.compat.pycrfsuite.progress import Data, Progress
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath, check_writable
+from gmcrf.formats.files import FilePath
 from gmcrf.graph.sequences import TokenLists
+from gmcrf.graph.weights import weight_of, with_weight
 from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels
 from gmcrf.model.crf import CRF
 
@@ -49,7 +49,7 @@ class BaseTrainer:
     def append(self, xseq: Any, yseq: Iterable[Any], group: int = 0) -> None:
         """Keep a copy of one sequence and its labels. One group can be held out from training."""
         number = len(self._sequences)
-        items = items_of(xseq, number)
+        items = with_weight(items_of(xseq, number), weight_of(xseq))
         [labels] = flat_labels([yseq], [DEFAULT_LAYER], packing.flatten([items], number)[1], number)
         self._sequences.append((items, [y.decode() if type(y) is bytes else y for y in labels], group))
 
@@ -89,10 +89,10 @@ class BaseTrainer:
     def train(self, model: FilePath, holdout: int = -1) -> None:
         """Write the model to this file, if one is named. The group `holdout` is scored at each iteration.
 
-        After Ctrl-C the file has the best weights so far.
+        Ctrl-C keeps the best weights so far, beside the file if that already holds a model.
         """
         if os.fspath(model):
-            check_writable(model)
+            check_output(model)
 
         def chosen(held: bool) -> Data:
             rows = [row for row in self._sequences if (row[2] == holdout >= 0) == held]
@@ -100,20 +100,20 @@ class BaseTrainer:
 
         def store(fitted: CRF) -> None:
             if os.fspath(model):
-                write_model(model, model_bytes(fitted))
+                write_model(model, model_bytes(fitted), is_finished(fitted))
 
         self.fit(chosen(False), chosen(True), store)
 
     def fit(self, data: Data, holdout: Data | None, store: Callable[[CRF], Any]) -> None:
         """Train on these sequences, not the appended ones, and hand the model to `store`."""
         model = self._parameters.model(random_state=self.random_state, n_jobs=self.n_jobs)
-        X, y = data
+        X, y = list_tokens(data[0]), data[1]
         if not self._parameters.counts_zeros:
             X = _without_zeros(X)
         if holdout is not None and holdout[0].size:
             try:
                 flat_labels(holdout[1], [DEFAULT_LAYER], holdout[0].offsets)
-                holdout = _without_zeros(holdout[0]), holdout[1]
+                holdout = _without_zeros(list_tokens(holdout[0])), holdout[1]
             except DataError as error:
                 raise DataError(f"in the development data, {error}") from None
         else:
@@ -133,8 +133,7 @@ class BaseTrainer:
 
 
 def _without_zeros(X: TokenLists) -> TokenLists:
-    items = feature_dicts.items(X.tokens, X.place, zeros=False)
-    return TokenLists([items[begin:end] for begin, end in pairwise(X.offsets.tolist())])
+    return with_tokens(X, feature_dicts.items(X.tokens, X.place, zeros=False))
 
 
 class Trainer(BaseTrainer):

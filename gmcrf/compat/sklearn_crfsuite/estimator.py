@@ -2,21 +2,23 @@
 
 import os
 import tempfile
+import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from gmcrf.compat.pycrfsuite.files import has_content, write_model
+from gmcrf.compat.pycrfsuite.files import check_output, has_content, is_finished, write_model
+from gmcrf.compat.pycrfsuite.items import on_any_tokens
 from gmcrf.compat.pycrfsuite.progress import Data
 from gmcrf.compat.pycrfsuite.tagger import Opened, ParsedDump, Tagger
 from gmcrf.compat.sklearn_crfsuite._fileresource import FileResource
 from gmcrf.compat.sklearn_crfsuite.trainer import LinePerIterationTrainer
-from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.files import FilePath, check_writable
+from gmcrf.errors import DataWarning
+from gmcrf.formats.files import FilePath
 from gmcrf.formats.scoring import evaluate
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import TokenLists
@@ -55,12 +57,13 @@ class CRF(Estimator):
     """sklearn-crfsuite's estimator. None selects CRFsuite's default for the algorithm.
 
     `random_state` and `n_jobs` are as in `gmcrf.CRF`, and `model_` is the fitted `gmcrf.CRF` itself.
-    `model_filename` is a model to load if the file is there, and otherwise where `fit` writes.
+    `model_filename` is where `fit` writes, and until then a model to load. Clones leave it alone.
     """
 
     training_log_: Any = None
     _fitted: Fitted | None = None
-    _file_is_input = False
+    _file_is_input = False  # the estimator has loaded `model_filename`
+    _file_is_borrowed = False  # the estimator is a clone, and has the name from its original
 
     def __init__(
         self,
@@ -114,8 +117,8 @@ class CRF(Estimator):
     @model_filename.setter
     def model_filename(self, path: FilePath | None) -> None:
         if path != self.model_filename:
-            self._file_is_input = path is not None and has_content(path)
-            if self._file_is_input:
+            self._file_is_input = self._file_is_borrowed = False
+            if path is not None and has_content(path):
                 self._fitted = self.training_log_ = None
         vars(self)["model_filename"] = path
 
@@ -125,26 +128,29 @@ class CRF(Estimator):
         return self
 
     def __sklearn_clone__(self) -> Self:
-        """A file that an earlier clone has written is still no input."""
         from sklearn.base import clone
 
         twin = type(self)(**clone(self.get_params(deep=False), safe=False))
-        twin._file_is_input = self._file_is_input
+        twin._file_is_borrowed = True
+        if "_metadata_request" in vars(self):
+            twin._metadata_request = self.get_metadata_routing()
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._found() is not None
+        return self._fitted is not None or (self.model_filename is not None and has_content(self.model_filename))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also from sklearn-crfsuite's own pickles, if this package stands in `sys.modules` in its place."""
         vars(self).update(CRF._defaults() | state)
-        if (resource := vars(self).pop("modelfile", None)) is not None:
-            self._file_is_input = self.model_filename is not None
-            if data := vars(resource).get("__FILE_RESOURCE_DATA__"):
-                self._fitted = Fitted(Opened.from_bytes(data))
+        resource = vars(self).pop("modelfile", None)
+        if data := getattr(resource, "__FILE_RESOURCE_DATA__", None):
+            self._fitted = Fitted(Opened.from_bytes(data))
 
     def fit(self, X: Iterable[Any], y: Iterable[Any], X_dev: Any = None, y_dev: Any = None) -> Self:
-        """Development data is only reported on. An error leaves the model as it was; Ctrl-C keeps the new one."""
+        """Development data is only reported on. An error leaves the model as it was.
+
+        Ctrl-C keeps the best weights so far, beside `model_filename` if that already holds a model.
+        """
         if (X_dev is None) != (y_dev is None):
             raise ValueError("Pass both X_dev and y_dev to use the holdout data")
         values = {name: getattr(self, name) for name in CRF._defaults() if name not in _NOT_OF_THE_ALGORITHM}
@@ -158,31 +164,30 @@ class CRF(Estimator):
         trainer.random_state, trainer.n_jobs = self.random_state or 0, self.n_jobs
         output = self._output()
 
-        def store(opened: Opened) -> None:
+        def store(opened: Opened, finished: bool) -> None:
             self._fitted, self.training_log_ = Fitted(opened), trainer.logparser
             if output is not None:
-                write_model(output, opened.data)
-                self._fitted.file = FileResource(output)
+                self._fitted.file = FileResource(write_model(output, opened.data, finished))
 
         data, dev = (TokenLists(X), list(y)), None if X_dev is None else (TokenLists(X_dev), list(y_dev))
         if self.trainer_cls is None:
-            trainer.fit(data, dev, lambda model: store(Opened(model)))
+            trainer.fit(data, dev, lambda model: store(Opened(model), is_finished(model)))
         else:
             _train_through_a_file(trainer, data, dev, store)
         return self
 
     def _output(self) -> FilePath | None:
         """Where `fit` may write."""
-        if (path := self.model_filename) is None:
+        path = self.model_filename
+        if path is None or (self._file_is_borrowed and not _is_refit_of_a_search()):
             return None
-        if not (self._file_is_input and has_content(path)):
-            check_writable(path)
-            return path
-        if self._fitted is None:  # whoever reruns a script means to replace it, and must not be left with the old one
-            raise DataError(f"{os.fspath(path)}: fit would overwrite this model; remove it, or change model_filename")
-        message = f"{os.fspath(path)} was loaded, so it stays as it is; `modelfile.name` has the new model"
-        warnings.warn(message, DataWarning, stacklevel=3)
-        return None
+        if (self._file_is_input or self._file_is_borrowed) and has_content(path):
+            cause = "is older than this search" if self._file_is_borrowed else "was loaded"
+            message = f"{os.fspath(path)} {cause}, so it stays as it is; `modelfile.name` has the new model"
+            warnings.warn(message, DataWarning, stacklevel=3)
+            return None
+        check_output(path)
+        return path
 
     def _found(self) -> Fitted | None:
         path = self.model_filename
@@ -204,18 +209,21 @@ class CRF(Estimator):
         model.n_jobs = self.n_jobs
         return model
 
-    def _batch(self, X: Iterable[Any]) -> TokenLists:
-        """As in sklearn-crfsuite, the last sequence becomes the tagger's current one."""
-        tagger, batch = self._needed().tagger, TokenLists(X)
-        if len(batch):
-            tagger.set_later(batch.tokens[batch.offsets[-2] :])
-        return batch
+    def _apply(self, method: Callable[[TokenLists], list[Any]], X: Iterable[Any]) -> list[Any]:
+        """Call a method of the model. As in sklearn-crfsuite, the last sequence becomes the tagger's current one."""
+
+        def work(batch: TokenLists) -> list[Any]:
+            if len(batch):
+                self._needed().tagger.set_later(batch.tokens[batch.offsets[-2] :])
+            return method(batch)
+
+        return on_any_tokens(work, TokenLists(X))
 
     def predict(self, X: Iterable[Any]) -> Array:
         """A one-dimensional array with a list of labels for each sequence."""
         if type(self).predict_single is not CRF.predict_single:  # a subclass has a say in each sequence
             return np.fromiter(map(self.predict_single, X), object)
-        return np.asarray(self.model_.predict(self._batch(X)))
+        return np.asarray(self._apply(self.model_.predict, X))
 
     def predict_single(self, xseq: Any) -> list[Any]:
         return self._needed().tagger.tag(xseq)
@@ -224,10 +232,10 @@ class CRF(Estimator):
         """A one-dimensional array with, for each sequence, a dict of the labels' probabilities at each token."""
         if type(self).predict_marginals_single is not CRF.predict_marginals_single:
             return np.fromiter(map(self.predict_marginals_single, X), object)
-        return np.asarray(self.model_.predict_marginals(self._batch(X)))
+        return np.asarray(self._apply(self.model_.predict_marginals, X))
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
-        return self.model_.predict_marginals(self._batch([xseq]))[0]
+        return self._apply(self.model_.predict_marginals, [xseq])[0]
 
     def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
         """The share of tokens that are labelled rightly."""
@@ -280,7 +288,13 @@ class CRF(Estimator):
         return fitted.info.transitions if (fitted := self._found()) else None
 
 
-def _train_through_a_file(trainer: Any, data: Data, dev: Data | None, store: Any) -> None:
+def _is_refit_of_a_search() -> bool:
+    """Whether a search is fitting its `best_estimator_`. Only the callers tell that clone from a fold's."""
+    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
+    return "sklearn.model_selection._search" in callers and "sklearn.model_selection._validation" not in callers
+
+
+def _train_through_a_file(trainer: Any, data: Data, dev: Data | None, store: Callable[[Opened, bool], None]) -> None:
     """A user's trainer is driven through its public methods, any of which it may have overridden."""
     for group, (X, y) in enumerate([data] if dev is None else [data, dev]):
         flat_labels(y, [DEFAULT_LAYER], X.offsets)
@@ -288,8 +302,10 @@ def _train_through_a_file(trainer: Any, data: Data, dev: Data | None, store: Any
             trainer.append(xseq, yseq, group)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.crfsuite")
+        finished = False
         try:
             trainer.train(str(path), holdout=-1 if dev is None else 1)
+            finished = True
         finally:
             if path.exists():
-                store(Opened.from_bytes(path.read_bytes()))
+                store(Opened.from_bytes(path.read_bytes()), finished)

@@ -7,6 +7,14 @@ from gmcrf.errors import DataError, ModelFileError
 from gmcrf.model.crf import CRF
 from gmcrf.model.foreign import crfpp, crfsuite, wapiti
 
+_CRFPP_START, _WAPITI_START = re.compile(rb"version: \d+\s+cost-factor:"), b"#mdl#"
+
+
+def recognises(head: bytes) -> bool:
+    """Whether a file that starts with these bytes is a model of one of these tools, even a damaged one."""
+    head = head.removeprefix(codecs.BOM_UTF8)
+    return head.startswith((crfsuite.MAGIC, _WAPITI_START)) or _CRFPP_START.match(head) is not None
+
 
 def loads(data: bytes, encoding: str = "utf-8") -> CRF | None:
     """None if the file is of none of these tools. `encoding` is that of the data that it was trained on."""
@@ -19,9 +27,9 @@ def loads(data: bytes, encoding: str = "utf-8") -> CRF | None:
     try:
         if head.startswith(crfsuite.MAGIC):
             return crfsuite.loads(data, encoding)
-        if re.match(rb"version: \d+\s+cost-factor:", head):
+        if _CRFPP_START.match(head):
             return crfpp.loads(data, encoding)
-        if head.startswith(b"#mdl#"):
+        if head.startswith(_WAPITI_START):
             return wapiti.loads(data, encoding)
     except DataError as error:  # in a template, or too many labels
         raise ModelFileError(str(error)) from None
