@@ -130,6 +130,45 @@ def test_online_algorithms_learn_as_well(algorithm):
     assert ours.score(*test) > peer.score(*test) - 0.04
 
 
+@pytest.mark.parametrize("algorithm", ["ap", "pa", "arow"])
+def test_the_same_weights_from_one_sequence(algorithm):
+    """One sequence leaves nothing to shuffle, and real values leave no ties."""
+    rng = np.random.default_rng(0)
+    X = [[{f"f{rng.integers(8)}": rng.integers(100, 1024) / 1024 for _ in range(3)} for _ in range(30)]]
+    y = [[str(label) for label in rng.integers(3, size=30)]]
+    ours, peer = (m.CRF(algorithm, max_iterations=4).fit(X, y).state_features_ for m in (sklearn_crfsuite, theirs))
+    for key in ours | peer:
+        assert ours.get(key, 0) == pytest.approx(peer.get(key, 0), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda names: dict.fromkeys(names).keys(), lambda names: dict(enumerate(names)).values(), set, iter],
+    ids=["keys", "values", "set", "iterator"],
+)
+@pytest.mark.parametrize("params", [{}, {"min_freq": 2}, {"trainer_cls": pycrfsuite.Trainer}], ids=str)
+def test_a_token_may_be_any_iterable(wrap, params):
+    lists, y = [[["bias", f"w={word}"] for word in sentence] for sentence in ("abc", "ba", "cab")], ["PQP", "QP", "PPQ"]
+    y = list(map(list, y))
+
+    def X():
+        return [list(map(wrap, sequence)) for sequence in lists]
+
+    ours, wanted = sklearn_crfsuite.CRF(**params).fit(X(), y, X(), y), sklearn_crfsuite.CRF(**params).fit(lists, y)
+    assert ours.state_features_ == pytest.approx(wanted.state_features_, abs=1e-4)
+    assert ours.training_log_.last_iteration["item_accuracy"] == 1
+    assert ours.predict(X()).tolist() == list(map(ours.predict_single, X())) == y
+    np.testing.assert_allclose(table(ours.predict_marginals(X())), table(wanted.predict_marginals(lists)), atol=1e-4)
+    assert ours.tagger_.tag() == y[-1]
+    assert pycrfsuite.ItemSequence(X()[0]).items() == their_pycrfsuite.ItemSequence(lists[0]).items()
+
+
+def test_the_score_is_token_accuracy_for_spans_too():
+    X, y = [[["a"], ["b"], ["c"], ["c"]]], [["B-X", "I-X", "O", "O"]]
+    scores = [m.CRF().fit(X * 9, y * 9).score(X, [["B-X", "O", "O", "O"]]) for m in (sklearn_crfsuite, theirs)]
+    assert scores == [0.75, 0.75]
+
+
 def test_the_same_names():
     names = list(inspect.signature(theirs.CRF).parameters)
     assert list(sklearn_crfsuite.CRF().get_params()) == [*names, "random_state", "n_jobs"]
@@ -137,7 +176,7 @@ def test_the_same_names():
     for name in ("Trainer", "BaseTrainer", "Tagger", "ItemSequence"):
         wanted = {member for member in dir(getattr(their_pycrfsuite, name)) if member[0] != "_"} - {"verbose"}
         assert wanted <= set(dir(getattr(pycrfsuite, name)))
-    own = {member for member in vars(theirs.CRF) if member[0] != "_" and not member.endswith("_request")}
+    own = {member for member in vars(theirs.CRF) if member[0] != "_"}
     assert own <= set(dir(sklearn_crfsuite.CRF))
 
 

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import gmcrf
 from gmcrf import CRF, Chain, Nodes
+from gmcrf.compat import sklearn_crfsuite
 from gmcrf.templates import WordVectors, gazetteer, word
 from tests.model.corpora import dicts, words
 
@@ -148,3 +149,94 @@ def test_a_seed_may_be_drawn_and_a_trainer_is_no_class():
     assert again.weights() == model.weights()
     with pytest.raises(ValueError, match=r"gmcrf\.SGD\(\)"):
         CRF(trainer=gmcrf.SGD).fit(X, y)
+
+
+def test_nested_parameters():
+    model = CRF(trainer=(trainer := gmcrf.SGD(period=3)), inference="loopy")
+    model.set_params(trainer__rate=0.5, inference__damping=0.25)
+    assert (model.trainer, trainer.rate) == (gmcrf.SGD(rate=0.5, period=3), None)
+    assert model.inference == gmcrf.Inference("loopy", damping=0.25)
+    assert model.get_params().items() >= {"trainer__rate": 0.5, "inference__damping": 0.25}.items()
+    assert CRF().set_params(**model.get_params()).get_params() == clone(model).get_params()
+    assert CRF().set_params(trainer__gamma=2, trainer="arow").trainer == gmcrf.AROW(gamma=2)
+    with pytest.raises(ValueError, match="SGD has no setting 'gamma'"):
+        model.set_params(c1=2, trainer__gamma=1)
+    assert model.c1 == 0
+
+
+def test_a_search_over_nested_parameters():
+    grid = {"crf__trainer__rate": np.array([1e-9, 0.1]), "crf__inference__damping": [0.5]}
+    search = GridSearchCV(make_pipeline(CRF(trainer="sgd", max_iter=5)), grid, cv=2, error_score="raise").fit(X, y)
+    wanted = CRF(trainer=gmcrf.SGD(rate=search.best_params_["crf__trainer__rate"]), max_iter=5).fit(X, y)
+    assert search.best_estimator_[0].weights() == wanted.weights()
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"c1": 0.5, "c2": 0.25, "tol": 2**-10, "min_count": 2, "pairs": 2, "max_iter": 900, "patience": 5},
+        {"boundaries": True, "warm_start": True, "verbose": False, "n_jobs": 2, "memory": 2**30},
+        {"pairs": "all", "scheme": "plain", "objective": "piecewise", "inference": "auto", "trainer": "lbfgs"},
+        {"trainer__corrections": 3, "inference__damping": 0.5, "inference__max_iter": 9, "inference__seed": 1},
+        {"trainer": "sgd", "trainer__rate": 0.125, "trainer__block_tokens": 9, "random_state": 3},
+        {"trainer": "passive-aggressive", "trainer__variant": 2, "trainer__c": 0.5, "trainer__averaging": False},
+    ],
+    ids=lambda params: next(iter(params)),
+)
+def test_numpy_scalars_are_pythons(params):
+    kinds = {bool: np.bool_, int: np.int32, float: np.float32, str: np.str_}
+    scalars = {name: kinds[type(value)](value) for name, value in params.items()}
+    model, wanted = (CRF().set_params(**given).fit(X, y, X, y) for given in (scalars, params))
+    assert model.to_bytes() == wanted.to_bytes()
+    assert gmcrf.loads(model.to_bytes()).predict(X) == model.predict(X) == wanted.predict(X)
+
+
+@pytest.mark.parametrize("source", [np.random.RandomState, np.random.default_rng])
+def test_a_seed_is_drawn_from_a_source_of_random_numbers(source):
+    first, again, other = (CRF(trainer="perceptron", max_iter=3, random_state=source(n)).fit(X, y) for n in (0, 0, 1))
+    assert first.weights() == again.weights() != other.weights()
+    assert gmcrf.loads(first.to_bytes()).fit(X, y).weights() == first.weights()
+
+
+@pytest.fixture
+def routing():
+    with sklearn.config_context(enable_metadata_routing=True):
+        yield
+
+
+def refitted(model, **metadata):
+    return GridSearchCV(model, {}, cv=2, error_score="raise").fit(X, y, **metadata).best_estimator_
+
+
+def test_sample_weights_are_routed(routing):
+    weights = np.arange(len(X)) % 3
+    wanted = CRF().fit(X, y, sample_weight=weights).weights()
+    assert refitted(CRF(), sample_weight=weights).weights() == wanted
+    assert refitted(CRF().set_fit_request(sample_weight="trust"), trust=weights).weights() == wanted
+    assert make_pipeline(CRF()).fit(X, y, sample_weight=weights)[0].weights() == wanted
+
+
+def test_development_data_is_routed_on_request(routing):
+    dev = {"X_dev": X[:3], "y_dev": y[:3]}
+    with pytest.raises(ValueError, match="X_dev"):
+        refitted(CRF(), **dev)
+    assert "dev" in refitted(CRF().set_fit_request(X_dev=True, y_dev=True), **dev).history_[-1]
+    stand_in = sklearn_crfsuite.CRF().set_fit_request(X_dev=True, y_dev=True)
+    assert refitted(stand_in, **dev).training_log_.last_iteration["scores"]
+    with pytest.raises(TypeError, match="no argument 'weights'"):
+        CRF().set_score_request(weights=True)
+
+
+def test_a_request_needs_routing():
+    with pytest.raises(RuntimeError, match="enable_metadata_routing"):
+        CRF().set_fit_request(sample_weight=True)
+
+
+def test_fitting_imports_no_scikit_learn():
+    script = """
+import sys, gmcrf
+gmcrf.CRF(trainer="sgd").set_params(trainer__rate=0.1).fit([[["a"]]], [["P"]]).get_params()
+print("sklearn" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -2,9 +2,11 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
+
+import numpy as np
 
 from gmcrf.formats.sizes import bytes_of
 from gmcrf.graph.sequences import Row, Sequences
@@ -51,6 +53,9 @@ class Settings:
     verbose: bool
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, _native(value))
+        object.__setattr__(self, "random_state", _seed(self.random_state))
         for name in ("c1", "c2", "tol"):
             value = getattr(self, name)
             self._require(name, isinstance(value, Real) and 0 <= float(value) < 1e30, "a number of at least 0")
@@ -71,10 +76,8 @@ class Settings:
         )
         self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or an object such as gmcrf.SGD()")
         self._require("checkpoint", isinstance(self.checkpoint, str | os.PathLike | None), "None or a path")
-        if self.random_state is None:  # as in scikit-learn, but the seed is recorded
-            object.__setattr__(self, "random_state", int.from_bytes(os.urandom(4)))
         is_seed = isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 1 << 63
-        self._require("random_state", is_seed, "None or an integer of at least 0")
+        self._require("random_state", is_seed, "None, an integer of at least 0, a RandomState or a Generator")
         self._require("n_jobs", isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0, "None or not 0")
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
@@ -116,6 +119,26 @@ class Settings:
         if is_text:
             return templates, "plain" if self.scheme == "plain" else "IOB2"
         return templates, self.scheme or ("auto" if is_built_in else "plain")
+
+
+def _native(value: Any) -> Any:
+    """The value with Python's scalars in place of numpy's, which a search over an array of values passes."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    settings = getattr(value, "__dict__", {})  # of a trainer or an Inference
+    scalars = {name: item.item() for name, item in settings.items() if isinstance(item, np.generic)}
+    return replace(value, **scalars) if scalars else value
+
+
+def _seed(random_state: Any) -> Any:
+    """Draw a seed from None, a RandomState or a Generator, so that the model can record it."""
+    if random_state is None:
+        return int.from_bytes(os.urandom(4))
+    if hasattr(random_state, "bytes"):  # isinstance would import numpy.random
+        return int.from_bytes(random_state.bytes(4))
+    return random_state
 
 
 def _has_built_in(templates: Any) -> bool:
