@@ -70,8 +70,16 @@ def escaped(text: Any) -> str:
     return _UNWRITABLE.sub(lambda match: _ESCAPES.get(match[0], "_"), str(text)) or "_"
 
 
+def has_words(sentence: Sequence[Any]) -> bool:
+    """Whether it holds more than punctuation. evalb skips a sentence that does not."""
+    return any(token[1] not in PUNCTUATION for token in sentence)
+
+
 def as_evalb_counts(sentence: Sequence[Any], tree: Iterable[Bracket]) -> list[Bracket]:
-    """Without punctuation, the phrases that hold nothing else, and TOP; and with PRT as ADVP."""
+    """Without punctuation, the phrases that hold nothing else, and TOP; and with PRT as ADVP.
+
+    ROOT and S1 go as TOP does. evalb would count them, and so gain a correct bracket in every sentence.
+    """
     before = [0, *accumulate(token[1] not in PUNCTUATION for token in sentence)]
     return [
         (before[start], before[end], ALIKE.get(label, label))

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.brackets import BracketFile, read_brackets
-from gmcrf.formats.constituents import Bracket, Parsed, as_evalb_counts, bracket_scores, bracketed, parsed
+from gmcrf.formats.constituents import Bracket, Parsed, as_evalb_counts, bracket_scores, bracketed, has_words, parsed
 from gmcrf.formats.files import Output, Source, name_of, writer
 from gmcrf.formats.tagged import read_tagged
 from gmcrf.inference.cky import LONGEST_PARSED
@@ -73,7 +73,10 @@ def estimator(**params: Any) -> CRF:
 
 
 def scores(model: CRF, X: Sequence[Any], y: Sequence[Any]) -> dict[str, Any]:
-    """Labelled brackets as evalb counts them with COLLINS.prm: of all sentences, and again of the "short" ones."""
+    """Labelled brackets as evalb counts them with COLLINS.prm: of all sentences, and again of the "short" ones.
+
+    The bracket around a tree never counts, whereas that file deletes it only if it is called TOP.
+    """
     return compare(X, y, model.predict(X))
 
 
@@ -87,9 +90,10 @@ def compare(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any])
         words = sum(len(sentences[s]) for s in chosen)
         return bracket_scores([true[s] for s in chosen], [predicted[s] for s in chosen], words)
 
-    short = over([s for s, sentence in enumerate(sentences) if len(sentence) <= SHORT])
+    scored = [s for s, sentence in enumerate(sentences) if has_words(sentence)]
+    short = over([s for s in scored if len(sentences[s]) <= SHORT])
     del short["labels"], short["scheme"], short["confusion"]
-    return over(range(len(sentences))) | {"short": short | {"longest": SHORT}}
+    return over(scored) | {"short": short | {"longest": SHORT}}
 
 
 def train(
