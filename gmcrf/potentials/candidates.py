@@ -95,7 +95,7 @@ class Shortlists(Weightless):
     @cached_property
     def _lists(self) -> tuple[Offsets, Array]:
         """Each word's start in `states`, and its length or 0 if it is free. The last entries serve unknown words."""
-        return offsets_from(self.lengths), np.append(self.lengths * self.limited, 0)
+        return offsets_from(self.lengths), np.append(self.lengths * self.limited, np.int64(0))
 
     def _lengths(self, observed: Observed) -> Array:
         return self._lists[1].take(observed.nested[self.number].attributes.ids)

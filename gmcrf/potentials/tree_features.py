@@ -38,7 +38,7 @@ class Step:
         nodes = trees.kept
         for step in self.steps:
             nodes = trees.nodes.links[step][nodes]
-        used, found = np.unique(np.append(codes, len(types))[nodes], return_inverse=True)
+        used, found = np.unique(np.append(codes, np.int64(len(types)))[nodes], return_inverse=True)
         return Column([types[code] if code < len(types) else NOWHERE for code in used.tolist()], found.astype(np.int32))
 
 

@@ -159,7 +159,7 @@ def _keys(old: Potential, new: Potential, match: Match) -> tuple[Array, Array] |
         return (np.zeros(1), np.zeros(1)) if match.number(old.number) == new.number else None
     if isinstance(old, SparseWeights) and isinstance(new, SparseWeights):
         vocabulary, places = match.vocabulary(old.vocabulary)
-        before = np.repeat(np.append(new.vocabulary.numbers(vocabulary, False), -1)[places], old.lengths)
+        before = np.repeat(np.append(new.vocabulary.numbers(vocabulary, False), np.int64(-1))[places], old.lengths)
         after = np.repeat(np.arange(len(new.lengths)), new.lengths)
     elif isinstance(old, SharedWeights) and isinstance(new, SharedWeights):
         before = np.array([new.names.index(name) if name in new.names else -1 for name in old.names])[old.owners]
