@@ -1,7 +1,10 @@
 """The layers under torch's own machinery."""
 
 import io
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -108,19 +111,26 @@ def test_routes_that_would_lose_the_layer_are_refused():
             ask(forward_ad.make_dual(inputs, inputs))
 
 
+def take_distributed_steps(store):
+    """Ends its process, because the destructor of torch's process group can hang."""
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=0, world_size=1)
+    model, (inputs, mask, labels) = randomised(Tagger(), torch.float32), example()
+    shared = DistributedDataParallel(model)
+    for step_mask in (mask & False, mask & (torch.arange(4) == 0), mask):
+        model.zero_grad()
+        shared(inputs, step_mask, labels).backward()
+    close([p.grad for p in model.parameters()], with_gradients(model, model(inputs, mask, labels))[1])
+    print("the gradients agree", flush=True)
+    os._exit(0)
+
+
 def test_distributed_steps_reach_every_parameter(tmp_path, monkeypatch):
     """A parameter left without a gradient, as by a batch with no pairs or no tokens, would fail the next step."""
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
-    try:
-        model, (inputs, mask, labels) = randomised(Tagger(), torch.float32), example()
-        shared = DistributedDataParallel(model)
-        for own in (mask & False, mask & (torch.arange(4) == 0), mask):
-            model.zero_grad()
-            shared(inputs, own, labels).backward()
-        close([p.grad for p in model.parameters()], with_gradients(model, model(inputs, mask, labels))[1])
-    finally:
-        torch.distributed.destroy_process_group()
+    script = f"import tests.nn.test_integration as tests; tests.take_distributed_steps({str(tmp_path / 'store')!r})"
+    root = Path(__file__).parents[2]
+    child = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True, timeout=120)
+    assert (child.returncode, child.stdout) == (0, "the gradients agree\n"), child.stderr
 
 
 def test_activation_checkpoints():
