@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport floats
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.schedules cimport Factor, Node, Schedule
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, flush_denormals, load, logarithm, max_of, maximum, restore_mode, splat, store,
@@ -103,30 +104,32 @@ def iterate(Schedule plan not None, list tables not None, out, bint is_max, Py_s
     cdef vector[int32_t] members = vector[int32_t](2 * size, count)
     cdef float[2 * STRETCH] cavities
     cdef float message, residual = 0
-    cdef unsigned mode
     if not read_scores(plan, pointers, odds.data(), cells.data(), members.data(), row.data()):
         return None
     beliefs = odds
-    with nogil:
-        mode = flush_denormals()
-        while iteration < most and (iteration == 0 or residual > tol or tol == 0):
-            iteration, residual = iteration + 1, 0
-            memcpy(updated.data(), odds.data(), (count + 1) * sizeof(float))
-            for i in range(size // STRETCH):
-                at = 2 * i * STRETCH
-                for j in range(2 * STRETCH):
-                    cavities[j] = beliefs[members[at + j]]
-                if is_max:
-                    residual = max(residual, send(True, &messages[at], cavities, &cells[2 * at], damping))
-                else:
-                    residual = max(residual, send(False, &messages[at], cavities, &cells[2 * at], damping))
-                for j in range(at, at + 2 * STRETCH):
-                    updated[members[j]] += messages[j]
-            beliefs.swap(updated)
-        for i in range(<Py_ssize_t>plan.factors.size()):
-            for j in range(2):
-                message = messages[i // STRETCH * STRETCH + j * STRETCH + i]
-                at = plan.messages[plan.factors[i].first + j].at
-                rows[at], rows[at + 1] = min(-message, 0), min(message, 0)
+    cdef unsigned mode = flush_denormals()
+    try:
+        with nogil:
+            while iteration < most and (iteration == 0 or residual > tol or tol == 0):
+                iteration, residual = iteration + 1, 0
+                memcpy(updated.data(), odds.data(), (count + 1) * sizeof(float))
+                for i in range(size // STRETCH):
+                    poll(4 * STRETCH)
+                    at = 2 * i * STRETCH
+                    for j in range(2 * STRETCH):
+                        cavities[j] = beliefs[members[at + j]]
+                    if is_max:
+                        residual = max(residual, send(True, &messages[at], cavities, &cells[2 * at], damping))
+                    else:
+                        residual = max(residual, send(False, &messages[at], cavities, &cells[2 * at], damping))
+                    for j in range(at, at + 2 * STRETCH):
+                        updated[members[j]] += messages[j]
+                beliefs.swap(updated)
+            for i in range(<Py_ssize_t>plan.factors.size()):
+                for j in range(2):
+                    message = messages[i // STRETCH * STRETCH + j * STRETCH + i]
+                    at = plan.messages[plan.factors[i].first + j].at
+                    rows[at], rows[at + 1] = min(-message, 0), min(message, 0)
+    finally:
         restore_mode(mode)
     return iteration, residual

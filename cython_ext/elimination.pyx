@@ -19,6 +19,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.int_maps cimport entry_of, number_of, reserve_pairs
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.topology cimport Topology
 
 cdef enum:
@@ -33,6 +34,7 @@ cdef enum:
     NEAR_MISS = 16  # an order this many times past the limit still earns more attempts
     CELLS_PER_EFFORT = 40  # which holds the search to about a third of the time of one solve
 
+    LOOK_UP = 64  # the operations that an edge costs, with its cache miss
     SMALL = 2048  # the vertices of a trial on a large part
 
 
@@ -76,6 +78,7 @@ cdef class Greedy:
 
     cdef int join(self, int32_t a, int32_t b) except -1 nogil:
         cdef Vertex* vertex
+        poll(LOOK_UP)
         reserve_pairs(&self.edges, 1)
         number_of(&self.edges, min(a, b), max(a, b))
         for _ in range(2):
@@ -100,6 +103,7 @@ cdef class Greedy:
             else:
                 out.push_back(link.vertex)
                 at = &link.next
+        poll(LOOK_UP * (1 + out.size()))
         return 0
 
     cdef int offer(self, int32_t v) except -1 nogil:

@@ -16,6 +16,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, new_array
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.messages cimport (
     BATCH, Work, add_pair, add_row, batch_rows, copy_row, finish_pairs, joint, lower_to_zero, lowest, marginalise,
     member, node_scores, normalise, reduce, run_length, scale_row, start_work, stride_of, tiny,
@@ -172,39 +173,42 @@ cdef int solve(
     cdef vector[double] log_z = vector[double](parts), weights = vector[double](parts)
     cdef const Factor* factors = plan.factors.data()
     cdef const Node* node
-    cdef unsigned mode
-    with nogil:
-        mode = flush_denormals()
-        for n in range(<Py_ssize_t>plan.nodes.size()):
-            node_scores(&work, &plan.nodes[n], inside + plan.nodes[n].at)
-        while f < total:
-            if work.pairs[factors[f].group].facing[0]:
-                count = run_length(factors + f, total - f, 1, True)
-                up_pairs(&work, plan, factors + f, count, inside, kept, &in_logs[f], log_z.data())
-            else:
-                count = 1
-                log_z[factors[f].part] += up_in_logs(&work, plan, factors + f, inside, kept)
-            f += count
-        for p in range(parts):
-            node = &plan.nodes[plan.first_node[p + 1] - 1]
-            log_z[p] += normalise(inside + node.at, node.width)
-            totals[plan.instances[p]] += log_z[p]
-            weights[p] = 0 if log_z[p] == -INFINITY else by_instance[plan.instances[p]] if by_instance else 1
-        while overwrite and f > 0:
-            if work.pairs[factors[f - 1].group].facing[0]:
-                count = run_length(factors + f - 1, f, -1, True)
-                down_pairs(&work, plan, factors + f - count, count, inside, kept, &in_logs[f - count], weights.data())
-            else:
-                count = 1
-                down_in_logs(&work, plan, factors + f - 1, inside, kept, weights[factors[f - 1].part])
-            f -= count
-        for n in range(<Py_ssize_t>plan.nodes.size() if overwrite else 0):
-            node = &plan.nodes[n]
-            scale_row(
-                <floating*>(<Table>work.tables[node.layer]).dense_data + <int64_t>node.row * node.width,
-                inside + node.at, <floating>weights[node.part], node.width,
-            )
-        finish_pairs(&work, _precision)
+    cdef unsigned mode = flush_denormals()
+    try:
+        with nogil:
+            for n in range(<Py_ssize_t>plan.nodes.size()):
+                node_scores(&work, &plan.nodes[n], inside + plan.nodes[n].at)
+            while f < total:
+                if work.pairs[factors[f].group].facing[0]:
+                    count = run_length(factors + f, total - f, 1, True)
+                    up_pairs(&work, plan, factors + f, count, inside, kept, &in_logs[f], log_z.data())
+                else:
+                    count = 1
+                    log_z[factors[f].part] += up_in_logs(&work, plan, factors + f, inside, kept)
+                poll(count * (<Table>work.tables[factors[f].group]).size)
+                f += count
+            for p in range(parts):
+                node = &plan.nodes[plan.first_node[p + 1] - 1]
+                log_z[p] += normalise(inside + node.at, node.width)
+                totals[plan.instances[p]] += log_z[p]
+                weights[p] = 0 if log_z[p] == -INFINITY else by_instance[plan.instances[p]] if by_instance else 1
+            while overwrite and f > 0:
+                if work.pairs[factors[f - 1].group].facing[0]:
+                    count = run_length(factors + f - 1, f, -1, True)
+                    f -= count
+                    down_pairs(&work, plan, factors + f, count, inside, kept, &in_logs[f], weights.data())
+                else:
+                    count, f = 1, f - 1
+                    down_in_logs(&work, plan, factors + f, inside, kept, weights[factors[f].part])
+                poll(count * (<Table>work.tables[factors[f].group]).size)
+            for n in range(<Py_ssize_t>plan.nodes.size() if overwrite else 0):
+                node = &plan.nodes[n]
+                scale_row(
+                    <floating*>(<Table>work.tables[node.layer]).dense_data + <int64_t>node.row * node.width,
+                    inside + node.at, <floating>weights[node.part], node.width,
+                )
+            finish_pairs(&work, _precision)
+    finally:
         restore_mode(mode)
     return 0
 

@@ -29,6 +29,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles
 from gmcrf._kernels.chains cimport Chain, fill_padding, is_longer, list_chains
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.products cimport SUM, multiply
 from gmcrf._kernels.scaled_rows cimport emission, floor_of, is_negligible, product, scale
 from gmcrf._kernels.simd cimport (
@@ -125,9 +126,9 @@ cdef inline void row_dots(
         store(out + first * lanes, sums_of(&terms[0]))
 
 
-cdef inline void forward(
+cdef inline int forward(
     Bundle bundle, floating* emit, floating* alpha, floating* sums, Py_ssize_t width
-) noexcept nogil:
+) except -1 nogil:
     cdef const Chain* chains = bundle.chains
     cdef const floating* scores = <const floating*>bundle.nodes.dense_data
     cdef floating* table = <floating*>bundle.tables
@@ -145,6 +146,7 @@ cdef inline void forward(
     for at in range(count * width):
         alpha[at] = 1
     for t in range(chains[0].length):
+        poll(count * states * width)
         while chains[active - 1].length <= t:
             active -= 1
         at = t * count * width
@@ -165,12 +167,13 @@ cdef inline void forward(
                 bundle.log_z[n] += log(pending)
                 pending = 1
         bundle.log_z[n] += log(pending)
+    return 0
 
 
-cdef inline void backward(
+cdef inline int backward(
     Bundle bundle, floating* emit, const floating* alpha, floating* beta, const floating* sums,
     floating* overlaps, Py_ssize_t width,
-) noexcept nogil:
+) except -1 nogil:
     """Turns emit into ahead, and leaves p(y[t]) in beta."""
     cdef const Chain* chains = bundle.chains
     cdef floating* tables = <floating*>bundle.tables
@@ -178,6 +181,7 @@ cdef inline void backward(
     cdef Py_ssize_t t, n, i, at, count = bundle.count, active = 0, states = bundle.nodes.states
     cdef Py_ssize_t later = count * width
     for t in range(chains[0].length - 1, -1, -1):
+        poll(count * states * width)
         at = t * count * width
         if is_shared(bundle.links):
             multiply(SUM, beta + at, active, emit + at + later, width, 1, tables + states * width, states, width)
@@ -199,6 +203,7 @@ cdef inline void backward(
         bundle.error[n] *= 2 * states * <double>floor_of(emit)
         if not is_negligible(bundle.error[n], emit):
             bundle.log_z[n], bundle.is_unsure = NAN, True
+    return 0
 
 
 cdef inline void write_nodes(
@@ -220,10 +225,10 @@ cdef inline void write_nodes(
                 store(out + t * width + v * lanes, if_less(marginal, noise, zero, marginal * weight))
 
 
-cdef inline void write_shared_links(
+cdef inline int write_shared_links(
     Bundle bundle, floating* alpha, floating* ahead, const floating* overlaps, const double* weights,
     Py_ssize_t width,
-) noexcept nogil:
+) except -1 nogil:
     """totals += E * (sum over t of the outer product of alpha[t] / o[t] and ahead[t+1])."""
     cdef Py_ssize_t n, t, j, at, count = bundle.count, size = bundle.links.size
     cdef Py_ssize_t first = 0, pairs = (bundle.chains[0].length - 1) * count
@@ -241,6 +246,7 @@ cdef inline void write_shared_links(
                 memset(alpha + at * width, 0, width * sizeof(floating))
                 memset(ahead + (at + count) * width, 0, width * sizeof(floating))
     while first < pairs:
+        poll(PAIRS_AT_ONCE * size)
         multiply(
             SUM, outer, bundle.nodes.states, alpha + first * width, 1, width,
             ahead + (first + count) * width, min(<Py_ssize_t>PAIRS_AT_ONCE, pairs - first), width,
@@ -248,12 +254,13 @@ cdef inline void write_shared_links(
         for j in range(size):
             totals[j] += outer[j] * table[j]
         first += PAIRS_AT_ONCE
+    return 0
 
 
-cdef inline void write_own_links(
+cdef inline int write_own_links(
     Bundle bundle, Py_ssize_t n, const floating* alpha, const floating* ahead, const floating* overlaps,
     const double* weights, Py_ssize_t width,
-) noexcept nogil:
+) except -1 nogil:
     """For chain n. Without a dense form, its totals are first summed in the working precision."""
     cdef Chain chain = bundle.chains[n]
     cdef Py_ssize_t t, i, v, j, k, at, lanes = lanes_of(alpha), size = bundle.links.size
@@ -264,6 +271,7 @@ cdef inline void write_own_links(
     cdef floating weight = weights[chain.number] if weights else 1
     cdef Vec[floating] before, joint, noise = splat(<floating>bundle.error[n])
     for t in range(chain.length - 1):
+        poll(size)
         table, at = table_of(bundle, n, t, <floating*>bundle.cache), t * bundle.count + n
         for i in range(bundle.links.states):
             before = splat(alpha[at * width + i] * (1 / overlaps[at]))
@@ -282,11 +290,12 @@ cdef inline void write_own_links(
             for j in range(size):
                 totals[j] += weight * summed[j]
                 summed[j] = 0
+    return 0
 
 
-cdef inline void run_bundle(
+cdef inline int run_bundle(
     Bundle bundle, floating* memory, const double* weights, bint overwrite, Py_ssize_t width
-) noexcept nogil:
+) except -1 nogil:
     cdef Py_ssize_t n, t, steps = bundle.chains[0].length * bundle.count
     cdef floating* emit = memory
     cdef floating* alpha = emit + steps * width
@@ -303,15 +312,16 @@ cdef inline void run_bundle(
                     alpha + (t * bundle.count + n) * width, width * sizeof(floating),
                 )
     if not overwrite:
-        return
+        return 0
     write_nodes(bundle, beta, weights, width)
     if bundle.filtered:
-        return
+        return 0
     if bundle.links.totals_data and is_shared(bundle.links):
         write_shared_links(bundle, alpha, emit, overlaps, weights, width)
     for n in range(0 if is_shared(bundle.links) else bundle.count):
         if bundle.log_z[n] == bundle.log_z[n]:
             write_own_links(bundle, n, alpha, emit, overlaps, weights, width)
+    return 0
 
 
 cdef inline int set_up(Bundle bundle, vector[floating]& memory, Py_ssize_t longest) except -1 nogil:

@@ -25,6 +25,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, indices_of, int32s
 from gmcrf._kernels.conditionals cimport Slice, entries_of, read_slice, run_of, slice_of, write_slice
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.simd cimport VECTOR_BYTES, exponentiate, scratch
 from gmcrf._kernels.tables cimport Table, gather, is_shared, scatter, stored
 from gmcrf._kernels.topology cimport Topology, arity_of, instance_of
@@ -124,6 +125,7 @@ cdef class Sampler:
         """Leaves the clique's scores in `for_table`."""
         cdef double score, top = -INFINITY, bottom = INFINITY
         cdef Py_ssize_t finite = 0
+        poll(table.size)
         self.for_table.resize(table.size)
         gather(table, c, self.for_table.data())
         for score in self.for_table:
@@ -191,7 +193,7 @@ cdef class Sampler:
         cdef Score score = self.measure()
         return -INFINITY if score.broken else score.nodes + score.factors
 
-    cdef inline Py_ssize_t condition(self, Py_ssize_t v, Heat heat) noexcept nogil:
+    cdef inline Py_ssize_t condition(self, Py_ssize_t v, Heat heat) except -1 nogil:
         """Fill `row` with the scores of v's states, and return its padded width."""
         cdef Py_ssize_t i, j, e, f, states = self.graph.states[v], width = (states + LANES - 1) // LANES * LANES
         cdef double* row = self.row
@@ -199,6 +201,7 @@ cdef class Sampler:
         cdef double relaxed
         cdef void* table
         cdef Slice cells
+        poll(width * (1 + self.graph.first_incident[v + 1] - self.graph.first_incident[v]))
         for j in range(width):
             row[j] = 0 if j < states else -INFINITY
         read_slice(<Table>self.nodes_of(v), run_of(self.graph.row[v], 0, states), heat.node_beta, row)
@@ -218,7 +221,7 @@ cdef class Sampler:
                 row[j] += relaxed if term[j] == -INFINITY else heat.beta * term[j]
         return width
 
-    cdef double redraw(self, Py_ssize_t v, Heat heat) noexcept nogil:
+    cdef double redraw(self, Py_ssize_t v, Heat heat) except? -1 nogil:
         """Never a state of probability zero. Returns the sum of the odds, which stay in `row`."""
         cdef Py_ssize_t j, chosen = 0, states = self.graph.states[v]
         cdef double point, below = 0, total = 0
@@ -232,16 +235,18 @@ cdef class Sampler:
         self.labelling[v] = chosen
         return total
 
-    cdef void sweep(self, Heat heat, bint backwards=False) noexcept nogil:
+    cdef int sweep(self, Heat heat, bint backwards=False) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(self.size):
             self.redraw(self.variables[self.size - 1 - i if backwards else i], heat)
+        return 0
 
-    cdef void restart(self, double node_beta) noexcept nogil:
+    cdef int restart(self, double node_beta) except -1 nogil:
         """Draw from the nodes alone, leaving no trace of an earlier labelling."""
         self.sweep(Heat(node_beta, 0, 0))
+        return 0
 
-    cdef bint find_feasible(self) noexcept nogil:
+    cdef bint find_feasible(self) except -1 nogil:
         """A last resort: anneal the constraints alone, since scores can hold a run against them."""
         cdef Py_ssize_t t
         self.restart(FAINT)
@@ -251,7 +256,7 @@ cdef class Sampler:
                 return True
         return False
 
-    cdef double anneal(self) noexcept nogil:
+    cdef double anneal(self) except? -1 nogil:
         """Spend half the sweeps on reaching the model. Returns this run's estimate of log Z.
 
         Scores arrive before constraints harden, so that they can guide the choice of a feasible region.
@@ -270,7 +275,7 @@ cdef class Sampler:
             before = heat
         return log_z if self.true_score() > -INFINITY else -INFINITY
 
-    cdef Py_ssize_t burn_in(self, double* log_z) noexcept nogil:
+    cdef Py_ssize_t burn_in(self, double* log_z) except -1 nogil:
         """Keep a labelling for each run that found a feasible one. Returns how many did."""
         cdef double[RUNS] estimates
         cdef double total = 0, top = -INFINITY, best = -INFINITY
@@ -288,7 +293,7 @@ cdef class Sampler:
         log_z[0] = max(best, top + log(total)) if top > -INFINITY else best
         return runs
 
-    cdef void detour(self) noexcept nogil:
+    cdef int detour(self) except -1 nogil:
         """Sweep under a random finite penalty until the labelling is feasible again, or else go back.
 
         Each such path is balanced by its reverse, swept the other way, so the model's distribution is kept.
@@ -299,16 +304,18 @@ cdef class Sampler:
         for _ in range(<int>DETOUR):
             self.sweep(heat, backwards)
             if not self.measure().broken:
-                return
+                return 0
         self.recall(RUNS, self.labelling.data())
+        return 0
 
-    cdef void advance(self, Py_ssize_t sweeps) noexcept nogil:
+    cdef int advance(self, Py_ssize_t sweeps) except -1 nogil:
         for _ in range(sweeps):
             if self.is_constrained:
                 self.detour()
             self.sweep(Heat(1, 1, INFINITY))
+        return 0
 
-    cdef void count_sweep(self, double weight) noexcept nogil:
+    cdef int count_sweep(self, double weight) except -1 nogil:
         """Advance once, adding each conditional to `run_tally`, and weight times it to the factors' tallies."""
         cdef double* tally = self.run_tally.data()
         cdef double* forms
@@ -334,6 +341,7 @@ cdef class Sampler:
                     <Table>table, slice_of(self.graph, <Table>table, f, e, self.labelling.data()), self.term,
                     forms, forms + dense_size(<Table>table),
                 )
+        return 0
 
     cdef double count(self, Py_ssize_t runs, double weight) except -1 nogil:
         """Tally the other half of the sweeps. Returns the largest standard error of a marginal, between runs."""
@@ -377,7 +385,7 @@ cdef class Sampler:
                 store_tally(<Table>table, <float*>(<Table>table).dense_data, self.graph.clique[f], tally)
         return 0
 
-    cdef void climb(self) noexcept nogil:
+    cdef int climb(self) except -1 nogil:
         """Move each variable to its best state until none gains. The limit is for rounding, which could cycle."""
         cdef Py_ssize_t v, j
         cdef bint moved
@@ -389,9 +397,10 @@ cdef class Sampler:
                     if self.row[j] > self.row[self.labelling[v]]:
                         self.labelling[v], moved = j, True
             if not moved:
-                return
+                return 0
+        return 0
 
-    cdef double search(self, Py_ssize_t run) noexcept nogil:
+    cdef double search(self, Py_ssize_t run) except? -1 nogil:
         """One run of simulated annealing. Returns the score of the labelling that it keeps.
 
         Beta grows by equal ratios. Later runs begin with laxer constraints, and all end with strict ones.

@@ -24,6 +24,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, new_array
 from gmcrf._kernels.charts cimport Grammar, Sentence, list_sentences, read_grammar, span_at
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.simd cimport (
     Vec, check_width, exponentiate, flush_denormals, lanes_of, largest, load, restore_mode, scratch, splat, store,
     sum_of,
@@ -171,7 +172,7 @@ cdef inline double inside_span(Chart chart, Py_ssize_t i, Py_ssize_t j, const fl
     return scale + log(norm)
 
 
-cdef double inside(Chart chart, floating* rules) noexcept nogil:
+cdef double inside(Chart chart, floating* rules) except? -1 nogil:
     cdef Py_ssize_t i, j, c, n = chart.sentence.length
     cdef floating* rule
     cdef double log_z = 0
@@ -180,6 +181,7 @@ cdef double inside(Chart chart, floating* rules) noexcept nogil:
         if i:  # every tree has one rule at each gap
             log_z += read_row(chart.rules, chart.sentence.gap + i - 1, chart.grammar.rules, rule)
         for j in range(i + 1, n + 1):
+            poll((j - i) * chart.pairs + chart.rules.size + chart.spans.size)
             chart.scales[span_at(n, i, j)] = inside_span(chart, i, j, rule)
     if chart.scales[n - 1] == -INFINITY:
         return -INFINITY
@@ -240,7 +242,7 @@ cdef inline double outside_span(Chart chart, Py_ssize_t i, Py_ssize_t j, const f
     return by_floor
 
 
-cdef double outside(Chart chart, floating* rules) noexcept nogil:
+cdef double outside(Chart chart, floating* rules) except? -1 nogil:
     """Returns the bound on the relative error."""
     cdef Py_ssize_t i, j, k, n = chart.sentence.length, size = chart.rules.size
     cdef floating* by_rule = row_of(chart, BY_RULE, 0, rules)
@@ -251,6 +253,7 @@ cdef double outside(Chart chart, floating* rules) noexcept nogil:
         memset(chart.buffers[<int>BY_LEFT], 0, (n + 1) * chart.pairs * sizeof(floating))
         memset(by_rule, 0, size * sizeof(floating))
         for j in range(n, i, -1):
+            poll((j - i) * chart.pairs + size + chart.spans.size)
             by_floor += outside_span(chart, i, j, rules + i * size)
         for k in range(size if i else 0):
             rules[i * size + k] *= by_rule[k]
@@ -286,7 +289,6 @@ cdef int solve(
     cdef Py_ssize_t s, k, n
     cdef floating* rules
     cdef double weight
-    cdef unsigned mode
     for s in range(<Py_ssize_t>sentences.size()):  # the longest decides the memory, which then never moves
         if sentences[s].length >= chart.sentence.length:
             chart.sentence = sentences[s]
@@ -296,7 +298,6 @@ cdef int solve(
         if not n:
             log_z[s] = 0
             continue
-        mode = flush_denormals()
         log_z[s] = inside(chart, rules)
         if not (-INFINITY < log_z[s] < INFINITY and outside(chart, rules) < (1e-7 if sizeof(floating) == 4 else 1e-15)):
             log_z[s] = NAN
@@ -305,7 +306,6 @@ cdef int solve(
                 scatter(chart.spans, chart.sentence.span + k, row_of(chart, EMIT, k * chart.spans.size, rules), weight)
             for k in range(1, n):
                 scatter(chart.rules, chart.sentence.gap + k - 1, rules + k * chart.rules.size, weight)
-        restore_mode(mode)
     return 0
 
 
@@ -326,9 +326,13 @@ def marginals(Table spans not None, Table rules not None, words, grammar, weight
     cdef double* out = doubles(log_z, 0)
     if overwrite:
         rules.open_totals()
-    with nogil:
-        if spans.is_double:
-            solve(chart, sentences, weight, overwrite, out, twice)
-        else:
-            solve(chart, sentences, weight, overwrite, out, singles)
+    cdef unsigned mode = flush_denormals()
+    try:
+        with nogil:
+            if spans.is_double:
+                solve(chart, sentences, weight, overwrite, out, twice)
+            else:
+                solve(chart, sentences, weight, overwrite, out, singles)
+    finally:
+        restore_mode(mode)
     return log_z

@@ -184,7 +184,7 @@ cdef class Passes(Walks):
                 self.operands[side] = self.factors[side]
         return shift
 
-    cdef double run(self, const Step* step, bint back) noexcept nogil:
+    cdef double run(self, const Step* step, bint back) except? -1 nogil:
         cdef const Pattern* pattern = &self.plan.patterns[step.pattern]
         cdef const Axis* axes = self.plan.axes.data() + pattern.first_axis
         cdef double* result = self.results + step.place
@@ -221,7 +221,7 @@ cdef class Passes(Walks):
             result[j] *= inverse
         return log(span.top) if span.least * inverse >= SMALLEST else NAN
 
-    cdef double pass_up(self, const Part* part) noexcept nogil:
+    cdef double pass_up(self, const Part* part) except? -1 nogil:
         """Returns log Z or the best score, or NaN if the arithmetic cannot hold it."""
         cdef const Step* steps = &self.plan.steps[part.first_step]
         cdef double* result = NULL
@@ -236,15 +236,18 @@ cdef class Passes(Walks):
             total += self.rescale(result, self.plan.patterns[steps[i].pattern].size, &self.scales[i])
         return total + (log(result[0]) if self.arithmetic == PROBABILITIES else result[0])
 
-    cdef double collect(self, const Part* part, Arithmetic arithmetic) noexcept nogil:
-        cdef unsigned mode = flush_denormals()
+    cdef double collect(self, const Part* part, Arithmetic arithmetic) except? -1 nogil:
+        cdef double total
         self.open_part(part)
         self.arithmetic = arithmetic
-        cdef double total = self.pass_up(part)
-        if total != total and arithmetic == PROBABILITIES:
-            self.arithmetic = LOGARITHMS
+        cdef unsigned mode = flush_denormals()
+        try:
             total = self.pass_up(part)
-        restore_mode(mode)
+            if total != total and arithmetic == PROBABILITIES:
+                self.arithmetic = LOGARITHMS
+                total = self.pass_up(part)
+        finally:
+            restore_mode(mode)
         return total
 
     cdef void settle(self, const Step* steps, Py_ssize_t i, const double* marginal) noexcept nogil:
@@ -259,34 +262,36 @@ cdef class Passes(Walks):
             store(result + j, quotient(load(marginal + j), load(result + j)) * scale)
             j += LANES
 
-    cdef double distribute(self, const Part* part, double weight, bint overwrite) noexcept nogil:
+    cdef double distribute(self, const Part* part, double weight, bint overwrite) except? -1 nogil:
         """After `collect` has found a finite log Z. With logarithms, returns weight * entropy."""
         cdef const Step* steps = &self.plan.steps[part.first_step]
-        cdef unsigned mode = flush_denormals()
         cdef double entropy = 0
         cdef Operand operand
         cdef Py_ssize_t i, size
         cdef int side
-        self.marginals[0][0] = weight
-        self.settle(steps, part.steps - 1, self.marginals[0])
-        for i in range(part.steps - 1, -1, -1):
-            self.fetch(steps, i)
-            for side in range(2):
-                operand = steps[i].operands[side]
-                if self.is_summed(operand):
-                    self.windows[side].marginal = self.shared[operand.layout].marginal
-                else:
-                    self.windows[side].marginal = self.marginals[side]
-                    size = self.plan.patterns[steps[i].pattern].sides[side].size
-                    memset(self.marginals[side], 0, size * sizeof(double))
-            entropy += self.run(&steps[i], True)
-            for side in range(2):
-                operand = steps[i].operands[side]
-                if operand.layout == RESULT:
-                    self.settle(steps, operand.index, self.marginals[side])
-                elif overwrite and operand.layout != ONE and not self.is_summed(operand):
-                    self.write_factor(operand, self.marginals[side])
-        restore_mode(mode)
+        cdef unsigned mode = flush_denormals()
+        try:
+            self.marginals[0][0] = weight
+            self.settle(steps, part.steps - 1, self.marginals[0])
+            for i in range(part.steps - 1, -1, -1):
+                self.fetch(steps, i)
+                for side in range(2):
+                    operand = steps[i].operands[side]
+                    if self.is_summed(operand):
+                        self.windows[side].marginal = self.shared[operand.layout].marginal
+                    else:
+                        self.windows[side].marginal = self.marginals[side]
+                        size = self.plan.patterns[steps[i].pattern].sides[side].size
+                        memset(self.marginals[side], 0, size * sizeof(double))
+                entropy += self.run(&steps[i], True)
+                for side in range(2):
+                    operand = steps[i].operands[side]
+                    if operand.layout == RESULT:
+                        self.settle(steps, operand.index, self.marginals[side])
+                    elif overwrite and operand.layout != ONE and not self.is_summed(operand):
+                        self.write_factor(operand, self.marginals[side])
+        finally:
+            restore_mode(mode)
         return entropy
 
     cdef inline bint is_summed(self, Operand operand) noexcept nogil:

@@ -26,6 +26,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport copied, doubles, indices_of
 from gmcrf._kernels.elimination cimport Cost, Search
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.topology cimport Topology, arity_of, instance_of
 
 cnp.import_array()
@@ -230,6 +231,7 @@ cdef class Compiler:
         """Returns its number within the part."""
         cdef Step step
         cdef int side
+        poll(CHOICES * CHOICES)
         step.operands[0], step.operands[1], step.variable = a.operand, b.operand, variable
         step.pattern, step.place = self.pattern_for(a.mask, b.mask, variable >= 0), self.part.results - LINE
         self.plan.steps.push_back(step)

@@ -17,6 +17,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.junction_plan cimport CONSTANT, MOST_AXES, ROW, Axis, Pattern, Reading, advance, pitch_of
 from gmcrf._kernels.junction_walks cimport LOGARITHMS, PROBABILITIES, Arithmetic
 from gmcrf._kernels.simd cimport (
@@ -184,15 +185,18 @@ cdef inline double share(
 cdef inline double visit_blocks(
     Arithmetic arithmetic, bint back, Py_ssize_t depth,
     const Pattern* pattern, const Axis* axes, Window* windows, double* result,
-) noexcept nogil:
+) except? -1 nogil:
     """Fill `result`, or add its shares to the operands' marginals. The first arguments are constants at each call."""
     cdef int64_t counters[MOST_AXES]
     cdef int64_t[2] offsets = [0, 0]
     cdef Py_ssize_t block = pattern.block
     cdef const double* end = result + pattern.size
     cdef double entropy = 0
+    poll(pattern.size)
     memset(counters, 0, pattern.outer * sizeof(int64_t))
     while result < end:
+        if depth > 2:  # other steps are no longer than their tables
+            poll(depth * block)
         move(&windows[0], offsets[0], depth, block, back)
         move(&windows[1], offsets[1], depth, block, back)
         if back:
@@ -209,7 +213,7 @@ cdef inline double visit_blocks(
 
 cdef inline double visit(
     Arithmetic arithmetic, bint back, const Pattern* pattern, const Axis* axes, Window* windows, double* result
-) noexcept nogil:
+) except? -1 nogil:
     """With loops unrolled for plain products and for binary variables."""
     if pattern.depth == 1:
         return visit_blocks(arithmetic, back, 1, pattern, axes, windows, result)

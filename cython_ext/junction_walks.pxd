@@ -30,7 +30,7 @@ cdef class Walks:
     cdef vector[double] options
     cdef multimap[double, Detour] detours  # by the score that they lose
 
-    cdef double collect(self, const Part* part, Arithmetic arithmetic) noexcept nogil
+    cdef double collect(self, const Part* part, Arithmetic arithmetic) except? -1 nogil
     cdef double fetch(self, const Step* steps, Py_ssize_t i) noexcept nogil
     cdef int enter(self, const Step* step, int64_t cell) except -1 nogil
     cdef void leave(self, const Step* step, int32_t state, int64_t* cells, Py_ssize_t walks) noexcept nogil

@@ -19,6 +19,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, int32s
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.junction_plan cimport RESULT, Axis, Part, Pattern, Step
 
 import numpy as np
@@ -44,6 +45,7 @@ cdef int join(
     """The n best sums. Pair (i, j) is no better than (i + 1) * (j + 1) - 1 others, so few pairs need a look."""
     cdef size_t i, j
     for i in range(earlier.size()):
+        poll(64)
         for j in range(min(scores.size(), n // (i + 1))):
             out.push_back(Joined(earlier[i].score + scores[j], i, j))
     stable_sort(out.begin(), out.end(), is_better)
@@ -59,7 +61,7 @@ cdef class Walks:
         if type(self) is Walks:
             raise TypeError("Walks is abstract")
 
-    cdef double collect(self, const Part* part, Arithmetic arithmetic) noexcept nogil:
+    cdef double collect(self, const Part* part, Arithmetic arithmetic) except? -1 nogil:
         """The upward pass, with logarithms if probabilities will not do. Returns log Z or the best score."""
 
     cdef double fetch(self, const Step* steps, Py_ssize_t i) noexcept nogil:
@@ -77,6 +79,7 @@ cdef class Walks:
             self.offsets[1] += cell % axes[k].size * axes[k].strides[1]
             cell //= axes[k].size
         if step.variable >= 0:
+            poll(pattern.depth * pattern.depth)
             self.options.resize(pattern.depth)
             for x in range(pattern.depth):
                 a = self.operands[0][self.offsets[0] + x * pattern.sides[0].stride]
@@ -216,6 +219,7 @@ cdef class Walks:
             out, out_scores = int32s(states, 0), doubles(scores, 0)
             with nogil:
                 for row in range(joined[count].size()):
+                    poll(widths[i])
                     out_scores[row], at = joined[count][row].score, row
                     for j in range(count - 1, -1, -1):
                         size = ranked[j].variables.size()

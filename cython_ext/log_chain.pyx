@@ -25,6 +25,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport bools, doubles, int32s, int64s, offsets_of
 from gmcrf._kernels.chains cimport Chain, first_of, gather_line, list_chains
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, largest, load, maximum, scratch, splat, store, sum_of,
 )
@@ -68,9 +69,10 @@ cdef class Lattice:
         self.highs.assign(self.states, 0)
         self.live.resize(self.states)
 
-    cdef void load_link(self, Py_ssize_t t) noexcept nogil:
+    cdef int load_link(self, Py_ssize_t t) except -1 nogil:
         """The scores between t - 1 and t, and the states at t - 1 that matter."""
         cdef Py_ssize_t i, j, wanted = 0 if is_shared(self.links) else self.chain.link + t - 1
+        poll(self.links.size)
         if self.loaded != wanted:
             gather(self.links, wanted, self.link)
             self.loaded = wanted
@@ -84,6 +86,7 @@ cdef class Lattice:
         for i in range(self.states):
             self.live[self.lives] = i
             self.lives += not upto[i] + self.highs[i] < least
+        return 0
 
     cdef double forward(self, Chain chain) except? -1 nogil:
         """Returns log Z. If that is not finite, the buffers hold nothing of use."""
@@ -139,7 +142,7 @@ cdef class Lattice:
             upto[j] /= total
         return log_z + log(total)
 
-    cdef double step_back(self, Py_ssize_t t, const double* later, double* earlier) noexcept nogil:
+    cdef double step_back(self, Py_ssize_t t, const double* later, double* earlier) except? -1 nogil:
         """Carry mass over y[t] to y[t-1], leaving the joint in `pair`. Returns H(y[t-1] | y[t])."""
         cdef Py_ssize_t i, j, k, v, width = self.width
         cdef Vec[double] log_p, joint, terms, lowest = splat(LOWEST), surprise = splat(<double>0)
@@ -169,7 +172,7 @@ cdef class Lattice:
             for j in range(self.live[k] * self.width, (self.live[k] + 1) * self.width):
                 totals[j] += weight * self.pair[j]
 
-    cdef double smooth(self) noexcept nogil:
+    cdef double smooth(self) except? -1 nogil:
         """Fill `marginal`. Returns the entropy."""
         cdef Py_ssize_t t, j, last = self.chain.length - 1
         cdef double p, entropy = 0
@@ -262,6 +265,7 @@ def sample(Table nodes, Table links, offsets, uniforms):
                 out[at] = draw(lattice.marginal + t * width, nodes.states, noise[at])
             for t in range(chain.length - 1, 0, -1):
                 lattice.load_link(t)
+                poll(count * nodes.states)
                 ready.assign(nodes.states, False)  # row j of `pair` is p(y[t-1] | y[t] = j), once needed
                 for n in range(count):
                     at = n * nodes.count + chain.node + t
@@ -380,6 +384,7 @@ def windows(
                 else:
                     memcpy(row, lattice.marginal + (first + length - 1) * width, width * sizeof(double))
                 for t in range(length - 1, -1, -1):
+                    poll(links.size)
                     own = mask + (rows[w] + t) * states
                     for j in range(states):
                         mass[j] = row[j] * own[j]

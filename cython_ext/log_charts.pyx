@@ -18,6 +18,7 @@ from libcpp.vector cimport vector
 from gmcrf._kernels.arrays cimport doubles, new_array
 from gmcrf._kernels.charts cimport Grammar, Sentence, list_sentences, read_grammar, span_at
 from gmcrf._kernels.choices cimport Chooser
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.tables cimport Table, gather, scatter
 
 cnp.import_array()
@@ -105,6 +106,7 @@ cdef class Chart:
             if i:
                 gather(self.rules, self.sentence.gap + i - 1, self.rule.data())
             for j in range(i + 1, n + 1):
+                poll((j - i) * g.pairs + g.rules + g.states)
                 at = span_at(n, i, j)
                 top, below = &self.top[at * g.symbols], &self.below[at * g.symbols]
                 if j == i + 1:
@@ -148,6 +150,7 @@ cdef class Chart:
             if i:
                 gather(self.rules, self.sentence.gap + i - 1, self.rule.data())
             for j in range(n, i, -1):
+                poll((j - i) * g.pairs + g.rules + g.states)
                 at = span_at(n, i, j)
                 top, below = &self.top[at * g.symbols], &self.below[at * g.symbols]
                 for c in range(g.symbols if i else 0):
@@ -188,6 +191,7 @@ cdef class Chart:
         waiting.push_back(Node(0, n, chooser.choose()))
         while not waiting.empty():
             i, j, c = waiting.back().i, waiting.back().j, waiting.back().symbol
+            poll((j - i) * g.pairs + g.rules + g.states)
             waiting.pop_back()
             at = span_at(n, i, j)
             gather(self.spans, self.sentence.span + at, self.span.data())

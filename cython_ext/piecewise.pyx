@@ -28,6 +28,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, floats
 from gmcrf._kernels.conditionals cimport check_gold, float_row, slice_of
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.products cimport SUM, multiply
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, flush_denormals, largest, load, restore_mode, scratch, splat,
@@ -160,6 +161,7 @@ cdef class Pieces:
         cdef float scale, mass, weight = self.weights[instance]
         cdef double score, top, total = 0
         cdef Vec[float] terms
+        poll(table.size)
         by_row[0] = 0
         for e in range(first, last):
             v = self.graph.variable[e]
@@ -231,6 +233,7 @@ cdef class Pieces:
             for j in range(columns):
                 turned[j * height + i] = table_odds[i * width + j]
         while done < table.count:
+            poll(BATCH * table.size)
             count = min(table.count - done, <Py_ssize_t>BATCH)
             for c in range(count):
                 self.odds_of(pair[2 * c], a + c * height)

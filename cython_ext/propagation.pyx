@@ -23,6 +23,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, int32s
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.messages cimport (
     BATCH, Pair, Work, add_pair, add_row, allocate, batch_rows, copy_row, face, finish_pairs, joint, lower_to_zero,
     lowest, member, node_scores, normalise, reduce, run_length, start_work, tiny,
@@ -228,9 +229,10 @@ cdef inline Py_ssize_t own_number(Propagation run, const Factor* factor) noexcep
     return run.plan.messages[factor.first].factor
 
 
-cdef void compute(Propagation run, const Factor* factors, Py_ssize_t count, Py_ssize_t k, floating* out) noexcept nogil:
+cdef int compute(Propagation run, const Factor* factors, Py_ssize_t count, Py_ssize_t k, floating* out) except -1 nogil:
     """New messages to member k of some factors of one group, as the rows of `out`."""
     cdef Py_ssize_t n, width = member(run.plan, factors, k).width, lanes = lanes_of(out)
+    poll(count * (<Table>run.work.tables[factors.group]).size)
     if factors.arity > 2 or not run.work.pairs[factors.group].facing[0] and run.own_pairs.empty():
         for n in range(count):
             compute_in_logs(run, factors + n, k, out + n * width)
@@ -240,6 +242,7 @@ cdef void compute(Propagation run, const Factor* factors, Py_ssize_t count, Py_s
         compute_pairs(run, factors, count, k, out, 2 * lanes, 2 * lanes)
     else:
         compute_pairs(run, factors, count, k, out, member(run.plan, factors, 1 - k).width, width)
+    return 0
 
 
 cdef inline float commit(Propagation run, const Factor* factor, Py_ssize_t k, const floating* row) noexcept nogil:
@@ -279,9 +282,9 @@ cdef enum Way:
     FORWARD, BACK, BOTH
 
 
-cdef void send_all(
+cdef int send_all(
     Propagation run, const Factor* factors, Py_ssize_t total, Way way, floating* _precision
-) noexcept nogil:
+) except -1 nogil:
     cdef Py_ssize_t done = 0, count, k, n, width
     cdef const Factor* batch
     cdef floating* rows
@@ -301,9 +304,10 @@ cdef void send_all(
                     for n in range(count if is_committing else 0):
                         commit(run, batch + n, k, rows + n * width)
         done += count
+    return 0
 
 
-cdef inline float send(Propagation run, const Factor* factor, Py_ssize_t k, floating* _precision) noexcept nogil:
+cdef inline float send(Propagation run, const Factor* factor, Py_ssize_t k, floating* _precision) except -1 nogil:
     cdef floating* row = batch_rows(&run.work, run.plan, 1, 0, _precision)
     compute(run, factor, 1, k, row)
     return commit(run, factor, k, row)
@@ -325,6 +329,7 @@ cdef Py_ssize_t iterate(Propagation run, int kind, Py_ssize_t most, double tol, 
     elif kind == 1:
         run.updated = allocate(&run.work, run.plan.belief_size, messages)
     while kind != 2 and moving and iteration < most:
+        poll(run.plan.belief_size)
         iteration += 1
         run.is_measuring = tol > 0 or iteration == most
         for i in range(parts):
@@ -408,32 +413,33 @@ cdef int bethe(
     cdef floating* row = batch_rows(&run.work, plan, 3, 0, messages)
     cdef const Node* node
     cdef double own
-    cdef unsigned mode
-    with nogil:
-        mode = flush_denormals()
-        for n in range(<Py_ssize_t>plan.nodes.size()):
-            node = &plan.nodes[n]
-            copy_row(row, <floating*>run.beliefs + node.at, node.width)
-            own = normalise(row, node.width)
-            log_z[node.part] += own if own == -INFINITY else (1 - node.degree) * own
-            weights[node.part] = by_instance[plan.instances[node.part]] if by_instance else 1
-            if overwrite:
-                scatter(<Table>run.work.tables[node.layer], node.row, row, weights[node.part])
-        while f < total:
-            count = run_length(&plan.factors[f], total - f, 1, False)
-            factor_beliefs(run, &plan.factors[f], count, weights.data(), overwrite, log_z.data(), messages)
-            f += count
-        for n in range(parts):
-            totals[plan.instances[n]] += log_z[n]
-        finish_pairs(&run.work, messages)
+    cdef unsigned mode = flush_denormals()
+    try:
+        with nogil:
+            for n in range(<Py_ssize_t>plan.nodes.size()):
+                node = &plan.nodes[n]
+                copy_row(row, <floating*>run.beliefs + node.at, node.width)
+                own = normalise(row, node.width)
+                log_z[node.part] += own if own == -INFINITY else (1 - node.degree) * own
+                weights[node.part] = by_instance[plan.instances[node.part]] if by_instance else 1
+                if overwrite:
+                    scatter(<Table>run.work.tables[node.layer], node.row, row, weights[node.part])
+            while f < total:
+                count = run_length(&plan.factors[f], total - f, 1, False)
+                factor_beliefs(run, &plan.factors[f], count, weights.data(), overwrite, log_z.data(), messages)
+                f += count
+            for n in range(parts):
+                totals[plan.instances[n]] += log_z[n]
+            finish_pairs(&run.work, messages)
+    finally:
         restore_mode(mode)
     return 0
 
 
-cdef void factor_beliefs(
+cdef int factor_beliefs(
     Propagation run, const Factor* factors, Py_ssize_t count, const double* weights, bint overwrite, double* log_z,
     floating* _precision,
-) noexcept nogil:
+) except -1 nogil:
     cdef const Pair* shared = &run.work.pairs[factors.group]
     cdef Py_ssize_t n, v, lanes = lanes_of(_precision), size = (<Table>run.work.tables[factors.group]).size
     cdef Py_ssize_t above = member(run.plan, factors, 0).width, below = member(run.plan, factors, 1).width
@@ -444,6 +450,7 @@ cdef void factor_beliefs(
     cdef double[BATCH] shifts
     cdef Vec[floating] terms
     cdef floating z = 0
+    poll(count * size)
     if shared.facing[0]:
         for n in range(count):
             cavity(run, factors + n, 0, firsts + n * above, above)
@@ -470,9 +477,10 @@ cdef void factor_beliefs(
             log_z[factors[n].part] += normalise(table, size)
             if overwrite:
                 scatter(<Table>run.work.tables[factors.group], factors[n].clique, table, weights[factors[n].part])
+    return 0
 
 
-cdef void decode(Propagation run, int32_t* states, floating* _precision) noexcept nogil:
+cdef int decode(Propagation run, int32_t* states, floating* _precision) except -1 nogil:
     """From the last node back, each hears from those already decided, and takes its best state. So the
     labelling is one consistent whole under ties too, and on a tree it is the best.
     """
@@ -493,3 +501,4 @@ cdef void decode(Propagation run, int32_t* states, floating* _precision) noexcep
         for s in range(node.states):
             belief[s] = 0 if s == chosen else -INFINITY
         states[node.variable] = chosen
+    return 0

@@ -16,6 +16,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles
 from gmcrf._kernels.conditionals cimport check_gold, entries_of, float_row, read_slice, slice_of, write_slice
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.simd cimport (
     Vec, exponentiate, flush_denormals, lanes_of, load, restore_mode, splat, store, sum_of,
 )
@@ -80,13 +81,16 @@ def residuals(Topology graph not None, list tables not None, gold, weights):
     losses = np.zeros(graph.instance_count)
     cdef double* out = doubles(losses, 0)
     cdef Py_ssize_t v, f, i
-    cdef unsigned mode
-    with nogil:
-        mode = flush_denormals()
-        for v in range(graph.variable_count):
-            i = graph.instance[v]
-            out[i] += predict(graph, pointers.data(), <Table>pointers[graph.layer[v]], v, labelling, amounts[i])
-        for f in range(graph.factor_count):
-            collect(graph, pointers.data(), <Table>pointers[graph.group[f]], f, labelling)
+    cdef unsigned mode = flush_denormals()
+    try:
+        with nogil:
+            for v in range(graph.variable_count):
+                poll(graph.states[v] * (1 + graph.first_incident[v + 1] - graph.first_incident[v]))
+                i = graph.instance[v]
+                out[i] += predict(graph, pointers.data(), <Table>pointers[graph.layer[v]], v, labelling, amounts[i])
+            for f in range(graph.factor_count):
+                poll(graph.states[graph.variable[graph.first_edge[f]]])
+                collect(graph, pointers.data(), <Table>pointers[graph.group[f]], f, labelling)
+    finally:
         restore_mode(mode)
     return losses

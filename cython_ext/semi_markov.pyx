@@ -23,6 +23,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, new_array, offsets_of
 from gmcrf._kernels.choices cimport Chooser
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.simd cimport (
     Vec, check_width, exponential, flush_denormals, lanes_of, largest, load, logarithm, maximum,
     restore_mode, scratch, splat, store, sum_of,
@@ -154,7 +155,7 @@ cdef floating* allot(Lattice lattice, vector[floating]& memory) except NULL nogi
     return start + (2 + lattice.labels) * width
 
 
-cdef double forward(Lattice lattice, Py_ssize_t sequence, floating* terms) noexcept nogil:
+cdef double forward(Lattice lattice, Py_ssize_t sequence, floating* terms) except? -1 nogil:
     """Sequences must come in order. Returns log Z or the best score."""
     lattice.link += max(lattice.length - 1, 0)
     lattice.token, lattice.length = lattice.offsets[sequence], lattice.offsets[sequence + 1] - lattice.offsets[sequence]
@@ -165,6 +166,7 @@ cdef double forward(Lattice lattice, Py_ssize_t sequence, floating* terms) noexc
     memset(lattice.entered, 0, width * sizeof(floating))
     lattice.levels[0] = 0
     for end in range(1, n + 1):
+        poll((lattice.longest + lattice.labels) * width)
         ended += width
         level = segment_terms(lattice, end, terms)
         combine(ended, terms, min(end, lattice.longest), width, lattice.is_sum)
@@ -182,7 +184,7 @@ cdef double forward(Lattice lattice, Py_ssize_t sequence, floating* terms) noexc
     return lattice.levels[n] + log(total)
 
 
-cdef void backward(Lattice lattice, floating* terms, double log_z, double weight) noexcept nogil:
+cdef int backward(Lattice lattice, floating* terms, double log_z, double weight) except -1 nogil:
     cdef Py_ssize_t end, d, c, v, n = lattice.length, width = lattice.width, lanes = lanes_of(terms)
     cdef floating* of_ended = <floating*>lattice.of_ended
     cdef floating* of_entered = <floating*>lattice.of_entered
@@ -194,6 +196,7 @@ cdef void backward(Lattice lattice, floating* terms, double log_z, double weight
         if log_z > -INFINITY:
             of_ended[c] = exp((<floating*>lattice.ended)[n * width + c] + (lattice.levels[n] - log_z))
     for end in range(n, 0, -1):
+        poll((lattice.longest + lattice.labels) * width)
         if end < n:
             link_terms(lattice, end, terms)
             share(of_entered + end * width, terms, lattice.labels, width)
@@ -213,12 +216,14 @@ cdef void backward(Lattice lattice, floating* terms, double log_z, double weight
     for d in range(1, lattice.longest):
         for end in range(max(n - d, 0), n):
             memset(segment_of(lattice, end, d, terms), 0, width * sizeof(floating))
+    return 0
 
 
 cdef int descend(Lattice lattice, Chooser chooser, floating* terms) except -1 nogil:
     """One walk, from the end: a label, then a length, and so on."""
     cdef Py_ssize_t d, c, label = 0, end = lattice.length, width = lattice.width
     while end:
+        poll((lattice.longest + lattice.labels) * width)
         if end < lattice.length:
             link_terms(lattice, end, terms)
         for c in range(lattice.labels):

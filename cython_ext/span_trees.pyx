@@ -23,6 +23,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport data_of, doubles, offsets_of
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, flush_denormals, if_less, lanes_of, largest, load, max_of, maximum, prefetch,
     restore_mode, scratch, splat, store, sum_of,
@@ -152,7 +153,7 @@ cdef inline Vec[double] products(
     return even + odd + splat(f[0]) * load(a) * load(b) if count % 2 else even + odd
 
 
-cdef inline double inside(Chart chart) noexcept nogil:
+cdef inline double inside(Chart chart) except? -1 nogil:
     cdef Py_ssize_t w, v, i, k, count, n = chart.length, stride = chart.stride
     cdef double* emit
     cdef double* factors
@@ -172,6 +173,7 @@ cdef inline double inside(Chart chart) noexcept nogil:
             total = exponential(load(emit + v * LANES) - splat(chart.scales[w] * M_LN2))
             store(emit + v * LANES, total * load(chart.sums + w * stride + v * LANES))
     for w in range(1, n + 1):
+        poll(w * (n - w + 1))
         count, scale, most = n - w + 1, 0 if w == 1 else -INFINITY, splat(FLOOR)
         emit, factors, row = chart.emit + w * stride, chart.factors + w * stride, chart.inside + w * stride
         for k in range(1, w // 2 + 1):
@@ -193,7 +195,7 @@ cdef inline double inside(Chart chart) noexcept nogil:
     return chart.scales[n] * M_LN2 + log(chart.inside[n * stride])
 
 
-cdef inline double outside(Chart chart) noexcept nogil:
+cdef inline double outside(Chart chart) except? -1 nogil:
     """Returns the bound on the relative error."""
     cdef Py_ssize_t w, v, i, at, n = chart.length, stride = chart.stride
     cdef const double* factors
@@ -202,6 +204,7 @@ cdef inline double outside(Chart chart) noexcept nogil:
     for v in range(LANES):
         root[v] = 0 if v else 1 / chart.inside[n * stride]
     for w in range(n, 0, -1):
+        poll((n - w + 1) * (n - w + 1))
         factors = chart.factors + (w + 1) * stride + w
         for v in range(padded(n - w + 1) // LANES):
             i = v * LANES
@@ -234,7 +237,6 @@ cdef int solve(Layout at, const floating* scores, floating* notes, double* log_z
     cdef vector[floating] small
     cdef floating* spare = spare_for(at, small)
     cdef double* start
-    cdef unsigned mode
     for s in range(at.sentences):
         n, log_z[s] = at.words[s + 1] - at.words[s], 0
         if not n:
@@ -245,8 +247,8 @@ cdef int solve(Layout at, const floating* scores, floating* notes, double* log_z
         chart.inside, chart.outside, chart.sums, chart.emit = start, start + size, start + 2 * size, start + 3 * size
         chart.factors, chart.scales, chart.inverses = start + 4 * size, start + 5 * size, start + 5 * size + n + 1
         memset(start, 0, 3 * size * sizeof(double))
-        mode = flush_denormals()
         for i in range(n):
+            poll((n - i) * at.labels)
             sum_labels(at, chart, scores, line_of(at, s, i, span), i, notes + 2 * span, spare)
             span += n - i
         log_z[s] = inside(chart)
@@ -257,7 +259,6 @@ cdef int solve(Layout at, const floating* scores, floating* notes, double* log_z
             for w in range(1, n - i + 1):
                 notes[2 * span + 1] = chart.sums[w * chart.stride + i]
                 span += 1
-        restore_mode(mode)
     return 0
 
 
@@ -325,11 +326,15 @@ def sums(scores, Py_ssize_t labels, words, log_z):
     cdef void* source = data_of(scores, kind, 0)
     cdef void* noted = data_of(notes, kind, 0)
     cdef double* totals = doubles(log_z, at.sentences)
-    with nogil:
-        if kind == cnp.NPY_FLOAT64:
-            solve(at, <double*>source, <double*>noted, totals)
-        else:
-            solve(at, <float*>source, <float*>noted, totals)
+    cdef unsigned mode = flush_denormals()
+    try:
+        with nogil:
+            if kind == cnp.NPY_FLOAT64:
+                solve(at, <double*>source, <double*>noted, totals)
+            else:
+                solve(at, <float*>source, <float*>noted, totals)
+    finally:
+        restore_mode(mode)
     return notes
 
 

@@ -15,6 +15,7 @@ from libcpp.vector cimport vector
 from gmcrf._kernels.arrays cimport doubles
 from gmcrf._kernels.chains cimport Chain, fill_padding, list_chains, room_for
 from gmcrf._kernels.corrections cimport Corrections, Pair, merge_entries
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.products cimport SUM
 from gmcrf._kernels.scaled_rows cimport dot, emission, floor_of, is_negligible, product
 from gmcrf._kernels.simd cimport (
@@ -297,6 +298,7 @@ cdef inline int write_marginals(Lattice lattice, floating* lane_sums, bint of_li
             continue
         weight, noise = lattice.weights[chain.number] if lattice.weights else 1, lattice.errors[chain.number]
         for t in range(chain.node, chain.node + chain.length):
+            poll(sweep.states * width)
             write_node(lattice, t, weight, noise)
             if t + 1 == chain.node + chain.length or not of_links:
                 continue

@@ -14,6 +14,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.chains cimport Chain, is_longer
 from gmcrf._kernels.corrections cimport Corrections, Pair
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.products cimport MAX, Product
 from gmcrf._kernels.simd cimport (
     Vec, lanes_less, lanes_of, load, lowest_bit, max_of, maximum, splat, store, sum_of, transpose,
@@ -313,6 +314,7 @@ cdef inline int advance(Product product, Sweep* sweep, const floating* _precisio
     cdef Step* step = &sweep.step
     cdef const Chain* chain = step.chain
     cdef floating* line = <floating*>sweep.line
+    poll(sweep.states * sweep.width)
     if chain and step.token != (chain.node if sweep.backward else chain.node + chain.length - 1):
         step.link = chain.link + step.token - chain.node - sweep.backward
         step.token += -1 if sweep.backward else 1

@@ -19,6 +19,7 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, indices_of, int32s, offsets_of
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.messages cimport add_row, copy_row, lower_to_zero, normalise, scale_row
 from gmcrf._kernels.simd cimport check_width, exponentiate, flush_denormals, lanes_of, restore_mode, scratch
 from gmcrf._kernels.tables cimport Table, is_shared
@@ -218,7 +219,7 @@ cdef class Passes:
         sweep(&self.chain, LOGS, BACKWARD)
         return LOGS
 
-    cdef void up(self, double* log_z) noexcept nogil:
+    cdef int up(self, double* log_z) except -1 nogil:
         """By maxima if `log_z` is NULL."""
         cdef Py_ssize_t f, a
         cdef double* parent
@@ -230,8 +231,10 @@ cdef class Passes:
                 log_z[self.instances[self.parents[f]]] += shift
             for a in range(self.states):
                 if parent[a] > -INFINITY:
+                    poll(self.chain.length * (self.width + self.link_count // self.states))
                     self.chain.label = a
                     parent[a] += self.chain_sum() if log_z else self.chain_best()
+        return 0
 
     cdef inline void give_pair_row(self, Py_ssize_t k, const double* marginal) noexcept nogil:
         """The row of the parent's label, which no other chain reads."""
@@ -245,13 +248,14 @@ cdef class Passes:
             put_stored(self.pairs, self.pairs.values_data, j, marginal + self.pairs.cells_data[j] - at, 1)
             j = self.next_entry[j]
 
-    cdef void down(self, Py_ssize_t f, double* beliefs, double* by_link) noexcept nogil:
+    cdef int down(self, Py_ssize_t f, double* beliefs, double* by_link) except -1 nogil:
         """`beliefs` are the nodes' marginals. Each root's has its instance's weight, which the rest inherit."""
         cdef Py_ssize_t a, k, width = self.width
         cdef const double* parent = beliefs + self.parents[f] * width
         cdef Algebra algebra
         self.open(f, True)
         for a in range(self.states):
+            poll(self.chain.length * (width + self.link_count // self.states))
             self.chain.label = a
             if parent[a] != 0:
                 algebra = self.sweep_both_ways()
@@ -263,6 +267,7 @@ cdef class Passes:
                 fill_row(self.chain.row, 0, width)
                 for k in range(self.chain.length):
                     self.give_pair_row(k, self.chain.row)
+        return 0
 
     cdef int sum(self, weights, log_z, by_triple) except -1:
         cdef double* totals = doubles(log_z, self.instance_count)
@@ -273,22 +278,23 @@ cdef class Passes:
         cdef vector[double] memory
         cdef double* beliefs = scratch(memory, self.nodes.count * width if overwrite else 0)
         cdef double* root
-        cdef unsigned mode
         if overwrite:
             self.pairs.open_totals()
-        with nogil:
-            mode = flush_denormals()
-            self.up(totals)
-            for i in range(self.root_count):
-                v = self.roots[i]
-                root = self.inside + v * width
-                totals[self.instances[v]] += normalise(root, width)
-                if overwrite:
-                    scale_row(beliefs + v * width, root, amounts[self.instances[v]] if amounts else 1, width)
-            for i in range(self.family_count if overwrite else 0):
-                self.down(i, beliefs, by_link)
-            for v in range(self.nodes.count if overwrite else 0):
-                write_row(self.nodes, v, beliefs + v * width)
+        cdef unsigned mode = flush_denormals()
+        try:
+            with nogil:
+                self.up(totals)
+                for i in range(self.root_count):
+                    v = self.roots[i]
+                    root = self.inside + v * width
+                    totals[self.instances[v]] += normalise(root, width)
+                    if overwrite:
+                        scale_row(beliefs + v * width, root, amounts[self.instances[v]] if amounts else 1, width)
+                for i in range(self.family_count if overwrite else 0):
+                    self.down(i, beliefs, by_link)
+                for v in range(self.nodes.count if overwrite else 0):
+                    write_row(self.nodes, v, beliefs + v * width)
+        finally:
             restore_mode(mode)
         return 0
 

@@ -21,6 +21,7 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport copied, doubles, int32s, new_array
 from gmcrf._kernels.chains cimport Chain, fill_padding, first_of, gather_line, list_chains
+from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.products cimport MAX, multiply
 from gmcrf._kernels.simd cimport lanes_of, largest, load, maximum, scratch, splat, store
 from gmcrf._kernels.tables cimport Table, gather, is_shared
@@ -72,7 +73,7 @@ cdef inline bint step_from_leaders(Table links, const floating* link, floating* 
     return True
 
 
-cdef inline double forward(Table nodes, Table links, Chain chain, floating* best, floating* link) noexcept nogil:
+cdef inline double forward(Table nodes, Table links, Chain chain, floating* best, floating* link) except? -1 nogil:
     """Fills `best` (length, width) and returns the best score. `link` is from `load_links`."""
     cdef Py_ssize_t t, v, j, width = nodes.width, lanes = lanes_of(best)
     cdef const floating* scores = <const floating*>nodes.dense_data + chain.node * width
@@ -80,6 +81,7 @@ cdef inline double forward(Table nodes, Table links, Chain chain, floating* best
     cdef floating top
     cdef double total = 0
     for t in range(chain.length):
+        poll(links.size)
         if t:
             if not is_shared(links):
                 gather(links, chain.link + t - 1, link)
@@ -185,6 +187,7 @@ cdef int rank(
         best = ways + nodes.width
         top = forward(nodes, links, chain, best, load_links(fixed, nodes, links))
     while top > -INFINITY:
+        poll(length)
         found = scores.size()
         scores.push_back(top - taken.first)
         paths.resize((found + 1) * length)
@@ -195,6 +198,7 @@ cdef int rank(
             for t in range(fork + 1, length):
                 path[t] = paths[taken.second // states // length * length + t]
         for t in range(fork - 1, -1, -1):
+            poll(states)
             through = ways_into(links, chain, t, path, best, ways)
             path[t] = argmax(through, states, nodes.width)
             for i in range(states):

@@ -4,8 +4,10 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from gmcrf._kernels.interrupts import check_stop_events, stop_events
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -43,18 +45,43 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+class _Workers:
+    """The threads that work for one call. Stopping them leaves other calls alone."""
+
+    def __init__(self) -> None:
+        from threading import Event
+
+        self._stop = Event()
+        self._events = (*stop_events.get(), self._stop)  # an outer call's stop reaches them too
+        self._running: set[Future[Any]] = set()
+
+    def submit(self, work: Callable[[], Result]) -> "Future[Result]":
+        def run() -> Result:
+            stop_events.set(self._events)
+            return work()
+
+        future = _pool().submit(run)
+        self._running.add(future)
+        future.add_done_callback(self._running.discard)
+        return future
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Make any kernel that is still running raise KeyboardInterrupt, and wait for its thread."""
+        self._stop.set()
+        for future in self._running.copy():
+            future.exception()
+
+
 def together(work: Callable[[int], Result], count: int) -> list[Result]:
     """[work(0), ..., work(count - 1)], all at once. No thread is still at work when it returns or raises."""
-    others: list[Future[Result]] = []
-    try:
-        others.extend(_pool().submit(work, i) for i in range(1, count))
-        first = work(0)
-        for other in others:
-            other.exception()
-    finally:  # again, in case Ctrl-C cut the wait short
-        for other in others:
-            other.exception()
-    return [first, *(other.result() for other in others)]
+    if count <= 1:
+        return [work(0)]
+    with _Workers() as workers:
+        others = [workers.submit(partial(work, i)) for i in range(1, count)]
+        return [work(0), *(other.result() for other in others)]
 
 
 def each(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
@@ -64,13 +91,14 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], threads: int) ->
         return [work(item) for _, item in numbered]
     waiting: Iterator[tuple[int, Item]] = iter(numbered)
     results: dict[int, Result] = {}
-    errors: dict[int, BaseException] = {}
+    errors: dict[int, Exception] = {}
 
     def drain(_: int) -> None:
         for i, item in waiting:
+            check_stop_events()
             try:
                 results[i] = work(item)
-            except BaseException as error:
+            except Exception as error:
                 errors[i] = error
             if errors:
                 return
@@ -97,15 +125,20 @@ def streamed(
                 previous.result()
         emit(result)
 
-    pending: deque[Future[None]] = deque()
-    try:
+    if threads == 1:
         for item in items:
-            if threads == 1:
-                emit(work(item))
-                continue
-            if len(pending) == threads:
-                pending.popleft().result()
-            pending.append(_pool().submit(in_turn, item, pending[-1] if pending else None))
-    finally:
+            emit(work(item))
+        return
+    pending: deque[Future[None]] = deque()
+    with _Workers() as workers:
+        try:
+            for item in items:
+                if len(pending) == threads:
+                    pending.popleft().result()
+                pending.append(workers.submit(partial(in_turn, item, pending[-1] if pending else None)))
+        except Exception:  # what was read before a bad item is still emitted
+            if pending:
+                pending[-1].result()
+            raise
         if pending:
             pending[-1].result()
