@@ -115,9 +115,9 @@ class ChainEngine:
         for (states, scores), *others in zip(*(_n_best(chain, n) for chain in self._chains(tables))):
             labelling = [states]
             for more_states, more_scores in others:
-                sums = np.add.outer(scores, more_scores)
-                old, new = np.unravel_index(np.argsort(-sums, axis=None, kind="stable")[:n], sums.shape)
-                labelling, scores = [*(layer[old] for layer in labelling), more_states[new]], sums[old, new]
+                old, new = _best_pairs(scores, more_scores, n)
+                labelling = [*(layer[old] for layer in labelling), more_states[new]]
+                scores = scores[old] + more_scores[new]
             ranked.append((labelling, scores))
         return ranked
 
@@ -175,6 +175,17 @@ def _scaled_sums(chain: Chains, weights: Array | None, overwrite: bool, filtered
     if transitions is None:
         return _kernels.forward_backward.marginals(*chain, weights, overwrite, filtered)
     return _kernels.sparse_sums.marginals(*chain, transitions, weights, overwrite, filtered)
+
+
+def _best_pairs(first: Array, second: Array, n: int) -> tuple[Array, Array]:
+    """The indices into two falling lists of their n best sums.
+
+    Pair (i, j) is no better than (i + 1) * (j + 1) - 1 others, so only about n log n pairs need a look.
+    """
+    counts = np.minimum(n // np.arange(1, len(first) + 1), len(second))
+    rows, columns = np.arange(len(first)).repeat(counts), ranges(np.zeros_like(counts), counts)
+    best = np.argsort(-(first[rows] + second[columns]), kind="stable")[:n]
+    return rows[best], columns[best]
 
 
 def _n_best(chain: Chains, n: int) -> list[tuple[Array, Array]]:

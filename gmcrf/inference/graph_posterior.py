@@ -1,7 +1,6 @@
 """The result of inference on a factor graph."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -12,6 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies, restrict
+from gmcrf.inference.limits import check_sample_size, checked_n_best, variable_count
 from gmcrf.inference.packed_factors import PackedFactors, cells
 from gmcrf.inference.posterior import check_count
 from gmcrf.inference.solver import Progress
@@ -171,13 +171,15 @@ class GraphPosterior:
     def n_best(self, n: int, *, names: bool = False) -> list[tuple[Any, float]]:
         """The n most probable (labelling, probability), or all that are possible if those are fewer."""
         check_count(n, 1)
-        [(labellings, scores)] = self._engine.fresh().n_best(self._tables(), min(n, sys.maxsize))
+        tables = self._tables()
+        [(labellings, scores)] = self._engine.fresh().n_best(tables, checked_n_best(self._engine, tables, n))
         probabilities = np.exp(np.minimum(scores - self._summed[1], 0)).tolist()
         return [(self._shown(row, names), p) for row, p in zip(self._packed.by_id(labellings), probabilities)]
 
     def sample(self, n: int = 1, seed: Any = None, *, names: bool = False) -> Any:
         """An (n, variables) array of labellings. Those of exact engines are independent."""
         check_count(n, 0)
+        check_sample_size(n, variable_count(self._engine))
         if self.exact:
             self._check(self.log_partition)
         random = np.random.default_rng(seed)

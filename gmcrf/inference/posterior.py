@@ -1,7 +1,6 @@
 """The result of inference on one input."""
 
 import math
-import sys
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -18,6 +17,7 @@ from gmcrf.inference.choice import engine_for
 from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import copies, restrict
 from gmcrf.inference.labels import Labels, by_layer, layer_number, named
+from gmcrf.inference.limits import check_sample_size, checked_n_best, variable_count
 from gmcrf.inference.solver import Inference, Progress
 
 
@@ -39,7 +39,7 @@ def ranked(engine: Engine, tables: Tables, layers: list[Labels], n: int, log_z: 
     check_count(n, 1)
     return [
         list(zip(named(layers, labellings), np.exp(np.minimum(scores - total, 0)).tolist()))
-        for (labellings, scores), total in zip(engine.n_best(tables, min(n, sys.maxsize)), log_z)
+        for (labellings, scores), total in zip(engine.n_best(tables, checked_n_best(engine, tables, n)), log_z)
     ]
 
 
@@ -122,6 +122,7 @@ class Posterior:
     def sample(self, n: int = 1, seed: Any = None) -> list[Any]:
         """n independent labellings."""
         check_count(n, 0)
+        check_sample_size(n, variable_count(self._engine))
         return named(self._layers, self._engine.sample(copies(self._tables), n, np.random.default_rng(seed)))
 
     def log_probability(self, labels: Any) -> float:

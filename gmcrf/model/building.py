@@ -14,6 +14,7 @@ from gmcrf.graph.sequences import Sequences
 from gmcrf.inference.choice import DEFAULT
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels, flat_labels, number_labels
+from gmcrf.inference.limits import check_table_size
 from gmcrf.inference.solver import Inference
 from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start, distinct
 from gmcrf.model.network import Structure
@@ -89,6 +90,7 @@ def _merged(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques
         alike.setdefault((template.scopes, template.layers, template.symmetric), []).append(template)
     merged = []
     for same in alike.values():
+        check_table_size(same[0].name, (len(layers[name].label_of) for name in same[0].layers))
         features = distinct(feature for template in same for feature in template.features)
         classes = [layers[name].classes for name in same[0].layers]
         forbid = []

@@ -7,6 +7,7 @@ from typing import Any
 from gmcrf.graph.functions import Function
 from gmcrf.graph.scopes import Boundary, GraphEdges, Listed, Runs, Scopes
 from gmcrf.inference.labels import DEFAULT_LAYER
+from gmcrf.inference.limits import check_arity
 from gmcrf.potentials import features as spelling
 from gmcrf.potentials.features import Feature, Numeric, Pattern, flattened
 
@@ -47,6 +48,7 @@ class Cliques:
             scopes = Listed(Function.of(scopes), arity if isinstance(layers, str) else len(layers))
         elif not hasattr(scopes, "of"):
             raise TypeError(f"scopes must be a function of one sequence, not {scopes!r:.40}")
+        check_arity(name, scopes.arity)
         self.name, self.scopes = name, scopes
         self.layers = (layers,) * scopes.arity if isinstance(layers, str) else tuple(layers)
         if not self.layers or len(self.layers) != scopes.arity:

@@ -12,6 +12,7 @@ from gmcrf.errors import DataError
 from gmcrf.formats.recoding import Recoding
 from gmcrf.graph.arrays import offsets_from
 from gmcrf.inference.labels import DEFAULT_LAYER, Labels
+from gmcrf.inference.limits import check_n_best_size, check_sample_size
 from gmcrf.inference.posterior import check_count
 from gmcrf.inference.spans import SpanReader
 from gmcrf.nn import chain_torch
@@ -105,6 +106,7 @@ class ChainCRF(Layer):
         """
         check_count(n, 1)
         chains = self.chains(emissions, mask)
+        check_n_best_size(n, chains.emissions.shape[:2].numel())  # the result is padded to n paths for every row
         paths, log_p = self._explained(self._backend(chains).n_best, chains, n)
 
         def twin(inputs: Inputs) -> Tensor:
@@ -119,6 +121,7 @@ class ChainCRF(Layer):
         """n independent paths for each row, (n, batch, length)."""
         check_count(n, 0)
         chains = self.chains(emissions, mask)
+        check_sample_size(n, chains.emissions.shape[:2].numel())
         return self._laid_out(self._explained(self._backend(chains).sample, chains, n, generator), axis=1)
 
     @uncompiled

@@ -20,6 +20,7 @@ from gmcrf.inference.engine import Engine, Tables
 from gmcrf.inference.evidence import Known, copies, restrict
 from gmcrf.inference.grammar import Grammar
 from gmcrf.inference.labels import DEFAULT_LAYER
+from gmcrf.inference.limits import check_sample_size, variable_count
 from gmcrf.inference.posterior import check_count, check_possible, ranked
 from gmcrf.inference.semi_markov import SegmentChart
 from gmcrf.inference.span_labels import Bracket, Constituents, SegmentLabels, SpanLabels, SpanMasks, one_each
@@ -140,6 +141,7 @@ class _ChartLayer(Layer):
         """n independent draws, each with a structure for every row."""
         check_count(n, 0)
         engine, tables = self._posed(batch := self._batch(scores, lengths))
+        check_sample_size(n, variable_count(engine))
         [draws] = engine.sample(tables, n, seeded_by(generator))
         return [batch.layer.spelt(states, batch.offsets) for states in draws]
 

@@ -15,6 +15,7 @@ from gmcrf.graph.arrays import Array
 from gmcrf.graph.packed import Graph, Group
 from gmcrf.inference.choice import engine_for
 from gmcrf.inference.evidence import Known
+from gmcrf.inference.limits import check_arity, check_sample_size, check_table_size, variable_count
 from gmcrf.inference.packed_factors import cells
 from gmcrf.inference.posterior import check_count
 from gmcrf.inference.solver import Inference
@@ -115,6 +116,7 @@ class _CliqueLayer(Layer):
         """n labellings for each row, (n, batch, length)."""
         check_count(n, 0)
         batch, scored = self._scored(emissions, structure, mask)
+        check_sample_size(n, variable_count(scored.engine))
         if scored.engine.exact:
             self._check(batch, scored, scored.engine.log_partition(scored.tables()))
         [states] = scored.engine.sample(scored.tables(), n, seeded_by(generator))
@@ -181,6 +183,9 @@ class GraphCRF(_CliqueLayer):
         super().__init__(labels, inference)
         if not isinstance(arities, Mapping) or not all(isinstance(n, int) and n > 0 for n in arities.values()):
             raise ValueError(f"arities must be a dict of positive integers, such as {{'edges': 2}}, not {arities!r}")
+        for name, arity in arities.items():
+            check_arity(name, arity)
+            check_table_size(name, [self.num_labels] * arity)
         self.tables = nn.ParameterDict([(name, self._table(arity)) for name, arity in arities.items()])
         self._guard_placeholders()
 

@@ -1,6 +1,5 @@
 """From a structure and its corpus to a network without weights, and the examples that train it."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from gmcrf.graph.spans import ChartScopes
 from gmcrf.inference.choice import engine_for
 from gmcrf.inference.evidence import Known
 from gmcrf.inference.labels import Labels
+from gmcrf.inference.limits import check_table_size
 from gmcrf.model.cliques import Cliques
 from gmcrf.model.learning.emitting import emitter_potentials
 from gmcrf.model.network import Network, Structure
@@ -26,8 +26,6 @@ from gmcrf.potentials.tied import ComputedWeight
 from gmcrf.threads import each
 from gmcrf.training.objective import Example, example
 
-MOST_CELLS = 1 << 27
-
 Keep = Callable[[Array], Array]
 
 
@@ -38,8 +36,7 @@ class Gold(NamedTuple):
 
 def _forbidden(template: Cliques, layers: list[Labels]) -> Array:
     """Over the states of the template's members: what the user forbids, and what the span scheme does."""
-    if (cells := math.prod(len(layer.label_of) for layer in layers)) > MOST_CELLS:
-        raise DataError(f"{template.name}: a table of {cells:,} tuples of labels is past the limit of {MOST_CELLS:,}")
+    check_table_size(template.name, (len(layer.label_of) for layer in layers))
     if not template.forbid and layers[0].recoding is None:
         return np.zeros([len(layer.label_of) for layer in layers], bool)
     by_class = np.zeros([len(layer.classes) for layer in layers], bool)
