@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote
 
 from gmcrf.errors import DataError
 from gmcrf.formats.files import Source, name_of
+from gmcrf.formats.markup_attributes import MANY_ATTRIBUTES, attributes_of
 from gmcrf.graph.trees import Tree
 
 NO_LABEL = "NOANN"  # XCRF's name for it
@@ -79,13 +80,30 @@ class Page:
 
     def _hide(self, names: set[str]) -> dict[Any, dict[str, str]]:
         """Takes these attributes and their families out of the tree, and gives each element's."""
-        held = dict[Any, dict[str, str]]()
         hidden = names | {self._spelt(f"{name}L") for name in names}
         families = tuple(name + ending for name in names for ending in ("_", CONFIDENCE))
+        keys = dict[Any, list[str]]()
         for element in self.root.iter("*"):
             for key in element.keys():  # noqa: SIM118 (an element iterates over its children)
                 if key in hidden or key.startswith(families):
-                    held.setdefault(element, {})[key] = element.attrib.pop(key)
+                    keys.setdefault(element, []).append(key)
+        if not self._markup.is_html and max(map(len, keys.values()), default=0) > MANY_ATTRIBUTES:
+            return self._parse_without(keys)
+        return {element: {key: element.attrib.pop(key) for key in names} for element, names in keys.items()}
+
+    def _parse_without(self, keys: dict[Any, list[str]]) -> dict[Any, dict[str, str]]:
+        """Does the rest of `_hide` in linear time, by cutting the attributes out of the text."""
+        from gmcrf.formats.markup_parsing import root_of
+        from gmcrf.formats.markup_writing import with_attributes
+
+        elements = list(self.root.iter("*"))
+        text = with_attributes(self._markup, [dict.fromkeys(keys.get(element, ())) for element in elements])
+        self.root = root_of(self._markup._replace(text=text.encode()))
+        held = {}
+        for old, new in zip(elements, self.root.iter("*"), strict=True):
+            if old in keys:
+                attributes = attributes_of(old)
+                held[new] = {key: attributes[key] for key in keys[old]}
         return held
 
     def _nodes(self) -> list[list[Any]]:
@@ -105,7 +123,7 @@ class Page:
                 if len(outer) == DEEPEST:
                     raise too_deep(self._markup, element.sourceline)
                 outer.append((parent, owner, texts))
-                name, attributes = element.tag, dict(element.items())
+                name, attributes = element.tag, attributes_of(element)
                 if is_xml and name[0] == "{":
                     name = _element_name(element)
                 cells += parent, name, None, attributes.get("class"), attributes.get("id"), element
@@ -161,7 +179,7 @@ class Page:
             if value != old.get((element, key)):
                 changes[element][key] = value
         self._protect(changes)
-        return with_attributes(self._markup, list(changes.values()))
+        return self._markup.encoded(with_attributes(self._markup, list(changes.values())))
 
     def _attributes(self, label: str, values: Sequence[str]) -> dict[tuple[Any, str], str | None]:
         """What each (element, attribute) must hold, or None if its nodes have no labels."""

@@ -8,6 +8,7 @@ from typing import Any
 from lxml import etree
 
 from gmcrf.errors import DataError
+from gmcrf.formats.markup_attributes import attributes_of
 from gmcrf.formats.markup_parsing import Markup, root_of
 
 Changes = dict[str, str | None]  # one element's new attribute values; None removes one
@@ -23,16 +24,43 @@ _RAW_TEXT = {"script", "style", "title", "textarea", "xmp", "iframe", "noembed",
 _OPTIONAL = {"html", "head", "body"}  # the parser supplies these when missing, and drops them when repeated
 
 
-def with_attributes(markup: Markup, changes: Sequence[Changes]) -> bytes:
+def with_attributes(markup: Markup, changes: Sequence[Changes]) -> str:
     """The document with each element's changes, which come in document order.
 
     Start tags are edited in place. If that does not give the right tree, as when the parser has supplied an element
     that needs a label, lxml writes the tree out instead.
     """
     root = root_of(markup)
-    elements = list(root.iter("*"))
-    for element, own in zip(elements, changes, strict=True):
-        for key, value in own.items():
+    text = "".join(_spliced(markup, list(root.iter("*")), changes))
+    return text if _is_right(markup, root, text, changes) else _rewritten(markup, changes)
+
+
+def _is_right(markup: Markup, root: Any, text: str, changes: Sequence[Changes]) -> bool:
+    """Whether `text` gives the tree `root` with these changes. It spoils that tree.
+
+    The changes are compared and not made, since lxml takes quadratic time to set many attributes.
+    """
+    values = "".join(filter(None, (value for element_changes in changes for value in element_changes.values())))
+    try:
+        root.makeelement("values").text = values  # lxml refuses control characters, which its HTML parser may not
+        edited = root_of(markup._replace(text=text.encode()))
+    except ValueError:
+        return False
+    for before, after, element_changes in zip(root.iter("*"), edited.iter("*"), changes):
+        if element_changes:
+            wanted = attributes_of(before) | element_changes
+            if attributes_of(after) != {key: value for key, value in wanted.items() if value is not None}:
+                return False
+            before.attrib.clear()
+            after.attrib.clear()
+    return _serialised(edited, markup) == _serialised(root, markup)
+
+
+def _rewritten(markup: Markup, changes: Sequence[Changes]) -> str:
+    """The changed document, as lxml writes it."""
+    root = root_of(markup)
+    for element, element_changes in zip(root.iter("*"), changes, strict=True):
+        for key, value in element_changes.items():
             try:
                 if value is None:
                     element.attrib.pop(key, None)
@@ -40,12 +68,8 @@ def with_attributes(markup: Markup, changes: Sequence[Changes]) -> bytes:
                     element.set(key, value)
             except ValueError:
                 raise DataError(f"{markup.name}, line {element.sourceline}: cannot write {key}={value!r}") from None
-    wanted = _serialised(root, markup)
-    text = "".join(_spliced(markup, elements, changes))
-    if _serialised(root_of(markup._replace(text=text.encode())), markup) != wanted:
-        declaration = re.match(rb"<\?xml\s[^>]*>\s*", b"" if markup.is_html else markup.text)
-        text = (declaration[0].decode() if declaration else "") + wanted
-    return markup.encoded(text)
+    declaration = re.match(rb"<\?xml\s[^>]*>\s*", b"" if markup.is_html else markup.text)
+    return (declaration[0].decode() if declaration else "") + _serialised(root, markup)
 
 
 def _serialised(root: Any, markup: Markup) -> str:

@@ -6,6 +6,7 @@ from lxml import etree
 
 from gmcrf import DataError
 from gmcrf.formats.markup import NO_LABEL, Page, read_pages
+from gmcrf.formats.markup_attributes import MANY_ATTRIBUTES
 from gmcrf.formats.markup_parsing import DEEPEST
 
 XHTML = """<?xml version="1.0" encoding="iso-8859-1"?>\r
@@ -205,3 +206,16 @@ def test_the_body_begins_where_a_browser_begins_it(body):
 def test_a_declared_charset_stands_for_its_superset(declared, codec, text):
     page = Page(f"<html><meta charset={declared}><p>{text}".encode(codec))
     assert page.root.findtext("body/p") == text
+
+
+@pytest.mark.parametrize("html", [False, True])
+def test_an_element_with_many_attributes_is_labelled_like_any_other(html):
+    count = 2 * MANY_ATTRIBUTES
+    data = ("<div " + " ".join(f'a{n}="{n} &amp;"' for n in range(count)) + ">t<b>u</b></div>").encode()
+    page = Page(data, html=html)
+    assert words(page) == [*(f"{n} &" for n in range(count)), "t", "u"]
+    labels = [NO_LABEL if name in ("html", "body") else f"L{n}" for n, name in enumerate(page.tree.columns["name"])]
+    labelled = Page(page.relabelled(labels), html=html)
+    assert labelled.labels == labels
+    assert words(labelled) == words(page) and b"label" not in etree.tostring(labelled.root)
+    assert labelled.relabelled([None] * len(labels)) == data
