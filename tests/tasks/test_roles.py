@@ -3,6 +3,7 @@ import re
 import runpy
 import sys
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from gmcrf.formats.propositions import Syntax
 from gmcrf.formats.role_files import read_roles
 from gmcrf.formats.scoring import report
 from gmcrf.tasks import roles
+from gmcrf.tasks.roles import labelling
+from gmcrf.tasks.roles.candidates import instances
 from tests.cli.conftest import Command
 from tests.tasks.role_corpora import FORMATS, conll_2005, conll_2012, first_columns, universal
 
@@ -180,3 +183,26 @@ def test_built_trees_lose_their_function_tags_and_have_no_traces():
     assert full.heads.tolist() == plain.heads.tolist()
     with pytest.raises(gmcrf.DataError, match=r"tree 0: .*trace"):
         syntax("S NP -NONE- VP VBD NP NN")
+
+
+def test_a_long_sentence_is_labelled_a_few_predicates_at_a_time(models, monkeypatch):
+    clauses = 40
+    heads = [head for n in range(clauses) for head in (3 * n + 2, 2 if n else 0, 3 * n + 2)]
+    relations = [relation for n in range(clauses) for relation in ("nsubj", "obl" if n else "root", "obj")]
+    tree = gmcrf.Tree.from_words(
+        ["Eve", "found", "cups"] * clauses, ["PROPN", "VERB", "NOUN"] * clauses, heads, relations
+    )
+    label = partial(roles.predict, models["universal"], [tree], [range(1, 3 * clauses, 3)])
+    [at_once] = label()
+    sizes = []
+
+    def measured(*arguments):
+        block = instances(*arguments)
+        sizes.append(block.trees.nodes.size)
+        return block
+
+    monkeypatch.setattr(labelling, "instances", measured)
+    monkeypatch.setattr(labelling, "BLOCK_NODES", 500)
+    [in_blocks] = label()
+    assert list(map(brief, in_blocks)) == list(map(brief, at_once))
+    assert sum(sizes) == clauses * len(tree) and max(sizes) <= 500 + len(tree)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from gmcrf.tasks.roles.columns import described, marked
 from gmcrf.tasks.roles.decoding import Rules, constrained
 from gmcrf.threads import each, thread_count
 
-BLOCK_PREDICATES = 1024
+BLOCK_NODES = 1 << 15  # each predicate has a copy of its sentence's tree
 MOST_UNKNOWN = 0.05  # more of an input's tags or relations than this suggest another scheme
 
 
@@ -82,10 +83,13 @@ class Labeller:
     def roles(self, predicates: Array) -> Found:
         sentences = marked(self._syntax, self._sentences, predicates)
 
-        def work(first: int) -> tuple[Array, Array, Array, Array]:
-            return self._block(instances(self._syntax, sentences, predicates[first:][:BLOCK_PREDICATES]), first)
+        def work(bounds: tuple[int, int]) -> tuple[Array, Array, Array, Array]:
+            first, end = bounds
+            return self._block(instances(self._syntax, sentences, predicates[first:end]), first)
 
-        blocks = each(work, range(0, len(predicates), BLOCK_PREDICATES), self._threads)
+        sizes = np.diff(sentences.offsets)[sentences.tree_of[self._syntax.words[predicates]]]
+        firsts = np.flatnonzero(np.diff(np.cumsum(sizes) // BLOCK_NODES, prepend=-1)).tolist()
+        blocks = each(work, pairwise([*firsts, len(predicates)]), self._threads)
         owners, nodes, labels, probabilities = map(np.concatenate, zip(*blocks, [np.empty(0, np.int32)] * 4))
         arguments = Arguments(owners, self._syntax.spans[nodes], packing.take(self._classes, labels))
         types, codes = self._sentences.column("lemma")
