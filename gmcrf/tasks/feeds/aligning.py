@@ -1,8 +1,10 @@
 """From a page and the feed that it should give, to labels for its nodes. What is in doubt gets a set of labels."""
 
+import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gmcrf.formats.outline import STAMP, TEXT, Node
@@ -11,7 +13,7 @@ from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.cues import MARGINS
 from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.labels import CHANNEL, DATE, DESCRIPTION, ITEM, JOIN, LINK, POSSIBLE, TITLE, WITHIN
-from gmcrf.tasks.feeds.matching import Finder, Spot, described, same_day
+from gmcrf.tasks.feeds.matching import Finder, Query, Spot, described, same_day
 from gmcrf.tasks.feeds.records import Record, runs
 from gmcrf.tasks.feeds.survey import link_shape
 
@@ -88,26 +90,54 @@ class Alignment:
 
     def _choose(self, items: list[Item]) -> dict[int, tuple[Item, Spot]]:
         """By each title's first node. Where a title repeats, the place with the item's other fields wins."""
-        spots = [self._finder.spots(item) for item in items]
-        paths = self._survey.paths
-        support = Counter(path for own in spots for path in {paths[self._holder(spot).number] for spot in own})
+        queries = list(map(self._finder.query, items))
+        spots = {query: self._finder.spots(query) for query in set(queries)}
+        paths, hosts, support = self._survey.paths, self._features.hosts, Counter[object]()
+        for query, count in Counter(queries).items():
+            support.update({paths[self._holder(spot).number]: count for spot in spots[query]})
 
-        def merit(item: Item, spot: Spot) -> float:
+        def merit(spot: Spot, fields: int) -> float:
             first, link = spot.leaves[0], spot.link
-            record = self._features.hosts[first.number]
-            return (
-                (self._fields(item, spot, record.run).found() if record else 0)
+            return round(
+                fields
                 + support[paths[self._holder(spot).number]] / len(items)
                 + (link.strength / 2 + (first in (link.caption or link.anchor)) if link else 0)
                 + spot.same_title
-                - bool(self._survey.cues[first.number] & MARGINS)
+                - bool(self._survey.cues[first.number] & MARGINS),
+                1,
             )
 
+        @cache
+        def queue(query: Query, other_fields: int) -> deque[tuple[tuple[float, int], Spot]]:
+            """The spots, best first by the rank that each would have if all of an item's fields were around it."""
+            ranked = []
+            for place, spot in enumerate(spots[query]):
+                fields = other_fields + bool(spot.link) if hosts[spot.leaves[0].number] else 0
+                ranked.append(((merit(spot, fields), -place), spot))
+            return deque(sorted(ranked, reverse=True))
+
+        def best_free(item: Item, query: Query) -> Spot | None:
+            """The search ends at a spot that no other can beat, so items that share a title need not try them all."""
+            if len(spots[query]) == 1:
+                return None if spots[query][0].leaves[0].number in chosen else spots[query][0]
+            waiting = queue(query, bool(item.date) + bool(item.description))
+            while waiting and waiting[0][1].leaves[0].number in chosen:
+                waiting.popleft()
+            best, best_rank = None, (-math.inf, 0)
+            for bound, spot in waiting:
+                if bound < best_rank:
+                    break
+                if spot.leaves[0].number not in chosen:
+                    record = hosts[spot.leaves[0].number]
+                    rank = merit(spot, self._fields(item, spot, record.run).found() if record else 0), bound[1]
+                    if rank > best_rank:
+                        best, best_rank = spot, rank
+            return best
+
         chosen: dict[int, tuple[Item, Spot]] = {}
-        order = sorted(zip(items, spots), key=lambda pair: not any(spot.same_link for spot in pair[1]))
-        for item, own in order:
-            if free := [spot for spot in own if spot.leaves[0].number not in chosen]:
-                spot = free[0] if len(free) == 1 else max(free, key=lambda spot: round(merit(item, spot), 1))
+        is_unlinked = {query: not any(spot.same_link for spot in spots[query]) for query in spots}
+        for item, query in sorted(zip(items, queries), key=lambda pair: is_unlinked[pair[1]]):
+            if spot := best_free(item, query):
                 chosen[spot.leaves[0].number] = item, spot
             else:
                 self.problems.append(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -56,13 +57,23 @@ class Spot(NamedTuple):
     same_link: bool
 
 
+class Query(NamedTuple):
+    """Items with one query have the same spots."""
+
+    title: str
+    address: str | None  # the key of its links on the page
+    has_link: bool
+
+
 class Finder:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._leaves = survey.outline.texts(survey.nodes[0])
         texts = [_squashed(leaf.text) for leaf in self._leaves]
         self._text = "".join(texts)
-        self._leaf_at = {offset: n for n, offset in enumerate(accumulate(map(len, texts), initial=0))}
+        self._leaf_numbers = [leaf.number for leaf in self._leaves]
+        self._offsets = list(accumulate(map(len, texts), initial=0))
+        self._leaf_at = {offset: n for n, offset in enumerate(self._offsets)}
         self.links = defaultdict[str, list[Link]](list)
         for link in survey.links:
             self.links[address_key(link.url)].append(link)
@@ -73,36 +84,60 @@ class Finder:
             return []
         return [link.caption] if link.caption.name == CAPTION else self._survey.outline.texts(link.caption)
 
-    def links_to(self, item: Item) -> list[Link]:
+    def _address(self, item: Item) -> str | None:
         key = address_key(item.link)
-        return self.links.get(key) or self.links.get(key.partition("#")[0], [])
+        return next((address for address in (key, key.partition("#")[0]) if address in self.links), None)
 
-    def _exact(self, title: str) -> Iterator[list[Node]]:
-        start = -1
-        while title and (start := self._text.find(title, start + 1)) >= 0:
+    def links_to(self, item: Item) -> list[Link]:
+        address = self._address(item)
+        return [] if address is None else self.links[address]
+
+    def _exact(self, title: str, first_node: int, end_node: int) -> Iterator[list[Node]]:
+        """The runs of leaves that spell the title and begin within this range of nodes."""
+        first, end = (bisect_left(self._leaf_numbers, number) for number in (first_node, end_node))
+        start, stop = self._offsets[first] - 1, self._offsets[end] + len(title)
+        while title and (start := self._text.find(title, start + 1, stop)) >= 0:
             if start in self._leaf_at and start + len(title) in self._leaf_at:
-                yield self._leaves[self._leaf_at[start] : self._leaf_at[start + len(title)]]
+                leaves = self._leaves[self._leaf_at[start] : self._leaf_at[start + len(title)]]
+                if leaves[0].number < end_node:
+                    yield leaves
 
-    def spots(self, item: Item) -> list[Spot]:
-        title, links = _squashed(item.title), self.links_to(item)
-        found = []
-        for leaves in self._exact(title):
-            first = leaves[0]
-            link = min(
-                links, key=lambda one: (first not in one.anchor, abs(one.href.number - first.number)), default=None
-            )
+    def _near_links(self, title: str, links: list[Link]) -> Iterator[Spot]:
+        """The places of the title that are in or near one of these links, each with the closest."""
+        leaves_at, links_at = dict[Node, list[Node]](), defaultdict[Node, list[Link]](list)
+        for link in links:
+            first_node = min(link.anchor.number, link.href.number - REACH)
+            for leaves in self._exact(title, first_node, max(link.anchor.end, link.href.number + REACH)):
+                leaves_at[leaves[0]] = leaves
+                links_at[leaves[0]].append(link)
+        for first in sorted(leaves_at, key=lambda leaf: leaf.number):
+            link = min(links_at[first], key=lambda one: (first not in one.anchor, abs(one.href.number - first.number)))
             other = self._captioned.get(first.number)
-            if link and (first in link.anchor or (abs(link.href.number - first.number) < REACH)):
-                if not (other and other not in links and first in other.anchor):
-                    found.append(Spot(leaves, link, True, True))
-            elif not links and (other or not item.link):
-                found.append(Spot(leaves, other, True, not item.link))
+            is_anothers = other and first in other.anchor and other not in links_at[first]
+            if (first in link.anchor or abs(link.href.number - first.number) < REACH) and not is_anothers:
+                yield Spot(leaves_at[first], link, True, True)
+
+    def _anywhere(self, title: str, has_link: bool) -> Iterator[Spot]:
+        """The places of a title whose link is not on the page."""
+        for leaves in self._exact(title, 0, len(self._survey.nodes)):
+            other = self._captioned.get(leaves[0].number)
+            if other or not has_link:
+                yield Spot(leaves, other, True, not has_link)
+
+    def query(self, item: Item) -> Query:
+        """What `spots` needs to know of an item."""
+        return Query(_squashed(item.title), self._address(item), bool(item.link))
+
+    def spots(self, query: Query) -> list[Spot]:
+        """The places where an item's title may be."""
+        title, links = query.title, [] if query.address is None else self.links[query.address]
+        found = list(self._near_links(title, links) if links else self._anywhere(title, query.has_link))
         exact = {spot.leaves[0].number for spot in found}
         for link in links:
             leaves, text = self._caption(link), _squashed(link.text)
             if leaves and leaves[0].number not in exact:
-                is_alike = SequenceMatcher(None, text[:200], title[:200]).ratio() > 0.5
-                if is_alike or (not exact and (not link.is_mute or self._survey.is_adopted(link))):
+                is_last_resort = not exact and (not link.is_mute or self._survey.is_adopted(link))
+                if is_last_resort or SequenceMatcher(None, text[:200], title[:200]).ratio() > 0.5:
                     found.append(Spot(leaves, link, text == title, True))
         return found
 

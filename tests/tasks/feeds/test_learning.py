@@ -1,5 +1,6 @@
 import os
 import pickle
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import pytest
 import gmcrf
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import Feed, Item
+from gmcrf.tasks.feeds.aligning import Alignment
 from gmcrf.tasks.feeds.invented import invented
 from gmcrf.tasks.feeds.labels import RSS
 from gmcrf.tasks.feeds.learning import Lesson
+from gmcrf.tasks.feeds.matching import Finder
 from gmcrf.tasks.feeds.pairs import read_pairs
 from tests.tasks.feeds.pages import POST, SHAPES, URL, feed_of, framed, rows, story
 
@@ -174,3 +177,27 @@ def test_tracking_parameters_matter_neither_to_learning_nor_to_scores(tracked):
     model = feeds.learn([(page, feed)])
     assert feeds.alignment(model)["problems"] == []
     assert [own["f1"] for own in feeds.evaluate([(page, feed)], model).values()] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("link", ["https://example.org/s/{}", "https://elsewhere.org/{}", ""])
+def test_items_that_share_a_title_do_not_each_try_all_its_places(link, monkeypatch):
+    count, title, calls = 200, "Weekly update of the town", Counter()
+    post = "<article><h2><a href='/s/{0}'>{1}</a></h2><p>All that is known so far about case {0}.</p></article>"
+    page = "<main>" + "".join(post.format(n, title) for n in range(count))
+    feed = Feed("", "https://example.org/", items=[Item(title, link.format(n)) for n in range(count)])
+    exact, fields = Finder._exact, Alignment._fields
+
+    def counted_places(*arguments):
+        places = list(exact(*arguments))
+        calls["places"] += len(places)
+        return places
+
+    def counted_fields(*arguments):
+        calls["fields"] += 1
+        return fields(*arguments)
+
+    monkeypatch.setattr(Finder, "_exact", counted_places)
+    monkeypatch.setattr(Alignment, "_fields", counted_fields)
+    model = feeds.learn([(page, feed)])
+    assert max(calls.values()) < 50 * count
+    assert len(feeds.make(page, feed.link, model).items) == count
