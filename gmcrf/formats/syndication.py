@@ -21,6 +21,9 @@ _WEB = re.compile(r"https?://[^/?#\s]", re.I)
 _UNSAFE = re.compile(r"""[\s"<>\\^`{|}\x00-\x1f\x7f]""")
 _INDIRECT = re.compile(r"/[/.]|\s|[?#]$|\?#")
 _MARKUP = re.compile(r"</\w+>|<(?:br|p|img|hr)\b[^<>]*>", re.I)
+_ENTITY = re.compile(r"&#?\w+;")
+_TAG = re.compile(r"<(/\w+|!--|[a-z]\w*)[^<>]*>", re.I)
+_ATOM = "{http://www.w3.org/2005/Atom}"
 _EXTENSIONS = ("media", "itunes")  # prefixes whose `title` and `description` are not the item's
 
 
@@ -54,19 +57,32 @@ class Feed:
 
         root = etree.Element("rss", version="2.0")
         channel = etree.SubElement(root, "channel")
-        add(channel, "title", self.title or self.link)
+        add(channel, "title", _rss_title(self.title or self.link))
         add(channel, "link", self.link)
         # Readers take a description as HTML, so text is escaped for that as well as for XML.
         add(channel, "description", html.escape(self.description or self.title or self.link, quote=False))
         for item in self.items:
             element, link = etree.SubElement(channel, "item"), web_address(self.link, item.link) if item.link else ""
-            add(element, "title", item.title)
+            add(element, "title", _rss_title(item.title))
             add(element, "link", link)
             add(element, "description", html.escape(item.description, quote=False))
             add(element, "pubDate", format_datetime(item.date) if item.date else "")
             digest = "" if link else hashlib.sha256(plain(f"{item.title} {item.date}").encode()).hexdigest()[:32]
             add(element, "guid", link or digest, isPermaLink="true" if link else "false")
         return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
+
+
+def _rss_title(text: str) -> str:
+    """Escape a title if readers would take it for HTML.
+
+    RSS cannot say whether a title is text or HTML, so readers guess. Others, such as "AT&T" and "Vec<T>", stay as
+    they are, because some readers never unescape a title.
+    """
+    from lxml.html.defs import tags
+
+    text = plain(text)
+    has_tag = any(name[0] in "/!" or name.lower() in tags for name in _TAG.findall(text))
+    return html.escape(text, quote=False) if has_tag or _ENTITY.search(text) else text
 
 
 def web_address(base: str, reference: str) -> str:
@@ -112,7 +128,8 @@ def _text(element: Any) -> str:
         from lxml import etree
 
         return _shown(etree.tostring(element, encoding=str, with_tail=False).partition(">")[2])
-    if element.get("type", "html" if name in ("description", "encoded") else "text") != "html":
+    is_escaped_title = name == "title" and not element.tag.startswith(_ATOM) and _ENTITY.search(text)
+    if element.get("type", "html" if name in ("description", "encoded") or is_escaped_title else "text") != "html":
         return plain(text)
     return _shown(text) if _MARKUP.search(text) else plain(html.unescape(text))
 

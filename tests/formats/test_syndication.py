@@ -1,3 +1,4 @@
+import html
 from datetime import UTC, datetime, timedelta, timezone
 from urllib.parse import urljoin
 
@@ -65,3 +66,12 @@ def test_addresses_are_resolved_as_urljoin_does():
     for base in ("https://example.org", "http://u@example.org:81/a/b.html?q#f"):
         for reference in ("/", "/x/y?z=1#w", "/x/../y", "/x//y", "//other.example/x", "../x", "?p=2", "x/./y", "/x\ny"):
             assert web_address(base, reference) == urljoin(base, reference)
+
+
+@pytest.mark.parametrize("title", ["Why <b>bold</b>", "<script>alert(1)</script>", "An <img src=x> tag", "Write &amp;"])
+def test_markup_in_a_title_stays_text(title):
+    feed = Feed(title, "https://example.org/", "About", [Item(title)])
+    assert read_feed(feed.rss()) == feed
+    parsed = feedparser.parse(feed.rss())
+    for detail in (parsed.feed.title_detail, parsed.entries[0].title_detail):
+        assert "<" not in detail.value and html.unescape(detail.value) == title
