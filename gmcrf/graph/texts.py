@@ -1,5 +1,7 @@
 """Raw texts as packed sequences of tokens."""
 
+import copy
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ from gmcrf.graph.sequences import Column, Sequences
 from gmcrf.graph.tokenizers import Tokens, place_of
 
 NONE, SPACE, LINE, PARAGRAPH = range(4)  # what stands before a token
-LONGEST = 20_000  # tokens that are labelled as one sequence; past that, memory would grow for no gain
+LONGEST = 20_000  # a sequence of more tokens is labelled in overlapping windows, to bound memory
 
 ABBREVIATIONS = {"Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Mt", "Jr", "Sr", "Gen", "Gov", "Sen", "Rep", "Co", "Inc", "No"}
 
@@ -26,7 +28,7 @@ class Texts(Sequences):
         self.size, self.first = len(located.starts), 0
         types, codes, self.gaps = tokenising.words(texts, located.starts, located.ends, located.offsets)
         self._words, self._objects = Column(types, codes), located.objects
-        self._begin = 0  # of a part: its first token's number in `located`
+        self._numbers: range | Array = range(self.size)  # of its tokens in `located`
 
     @property
     def tokens(self) -> list[Any]:  # type: ignore[override]
@@ -46,10 +48,23 @@ class Texts(Sequences):
 
     def part(self, begin: int, end: int) -> Self:
         part, tokens = self._narrowed(begin, end)
-        part._begin += tokens.start
+        part._numbers = self._numbers[tokens]
         part._words, part.gaps = Column(self._words.types, self._words.codes[tokens]), self.gaps[tokens]
         part._objects = None if self._objects is None else self._objects[tokens]
         return part
+
+    def excerpt(self, tokens: Array) -> Self:
+        """These tokens of one sequence, in rising order, as a sequence of their own."""
+        excerpt = copy.copy(self)
+        excerpt.size, excerpt.first = len(tokens), int(self.offsets.searchsorted(tokens[0], side="right")) - 1
+        excerpt.offsets = excerpt.sentences = offsets_from([len(tokens)])
+        if self.documents is not None:
+            _, lengths = np.unique(self.sentences.searchsorted(tokens, side="right"), return_counts=True)
+            excerpt.sentences, excerpt.documents = offsets_from(lengths), offsets_from([len(lengths)])
+        excerpt._numbers = tokens
+        excerpt._words, excerpt.gaps = Column(self._words.types, self._words.codes[tokens]), self.gaps[tokens]
+        excerpt._objects = None if self._objects is None else [self._objects[t] for t in tokens.tolist()]
+        return excerpt
 
     def take(self, sequences: Array) -> "Texts":
         """These texts, of a batch that has not been cut."""
@@ -62,45 +77,47 @@ class Texts(Sequences):
         return Texts([self.texts[i] for i in sequences.tolist()], own)
 
     def place(self, token: int) -> str:
-        token += self._begin
+        token = self._numbers[token]
         number = int(np.searchsorted(self.located.offsets, token, side="right")) - 1
         return f"{place_of(self.texts[number], number)}, offset {self.located.starts[token]}"
 
     def cut(self, sentences: bool, documents: bool) -> Self:
-        """Divide long texts at their clearest breaks; and, with `sentences`, every text at each sure one, unless it
-        brought its own tokens.
+        """With `sentences`, divide every text into sentences, unless it brought its own tokens.
 
         With `documents`, the sentences of a text still make one sequence.
         """
-        if not sentences and (self.size <= LONGEST or np.diff(self.offsets).max() <= LONGEST):
+        if not sentences:
             return self
-        clearness = self._clearness()
         unsplit = np.array([getattr(text, "tokens", None) is None for text in self.texts], bool)
-        breaks = np.flatnonzero((clearness >= 2 * PARAGRAPH) & unsplit.repeat(np.diff(self.offsets)))
-        if sentences and not documents:
-            self.offsets = np.union1d(self.offsets, breaks)
-        cuts = []
-        for i in np.flatnonzero(np.diff(self.offsets) > LONGEST):
-            begin, end = self.offsets[i : i + 2]
-            while end - begin > LONGEST:
-                begin += LONGEST - np.argmax(clearness[begin + LONGEST : begin + LONGEST // 2 : -1])
-                cuts.append(begin)
-        self.offsets = self.sentences = np.union1d(self.offsets, np.array(cuts, np.int64))
-        if sentences and documents:
-            self.sentences = np.union1d(self.offsets, breaks)
+        breaks = np.flatnonzero(self._begins_sentence() & unsplit.repeat(np.diff(self.offsets)))
+        self.offsets, self.sentences = np.unique(self.offsets), np.union1d(self.offsets, breaks)
+        if documents:
             self.documents = self.sentences.searchsorted(self.offsets).astype(np.int64)
+        else:
+            self.offsets = self.sentences
         return self
 
-    def _clearness(self) -> Array:
-        """How good a place each token is for a sequence to begin: twice its gap, or more after a sentence."""
+    def seams(self) -> list[int]:
+        """The tokens at which to divide long sequences into even windows."""
+        if self.size <= LONGEST:
+            return []
+        seams = []
+        for i in np.flatnonzero(np.diff(self.offsets) > LONGEST):
+            begin, end = self.offsets[i : i + 2].tolist()
+            count = math.ceil((end - begin) / LONGEST)
+            seams += [begin + (end - begin) * k // count for k in range(1, count)]
+        return seams
+
+    def _begins_sentence(self) -> Array:
+        """Whether each token surely begins a sentence: it follows an empty line, or the end of a sentence."""
         types, codes = self._words
         stop, wide_stop, closer, lower, abbreviation = np.array(list(map(_traits, types)), bool).reshape(-1, 5)[codes].T
         stop[1:] &= ~abbreviation[:-1]
         closing = closer[1:] & (self.gaps[1:] == NONE)  # quotes and brackets after a stop belong to its sentence
         stop[1:] |= stop[:-1] & closing
-        clearness = 2 * self.gaps
-        clearness[1:][(wide_stop[:-1] | stop[:-1] & (self.gaps[1:] > NONE)) & ~closing & ~lower[1:]] = 2 * PARAGRAPH
-        return clearness
+        begins = self.gaps == PARAGRAPH
+        begins[1:] |= (wide_stop[:-1] | stop[:-1] & (self.gaps[1:] > NONE)) & ~closing & ~lower[1:]
+        return begins
 
 
 def _traits(word: str) -> tuple[bool, ...]:

@@ -74,11 +74,19 @@ def find_spans(
     located, reader = batch.located, network.span_readers[layer]
     batch.cut(tokenizer.for_corpus, network.structure.on_documents)
 
+    def find(part: Sequences) -> Found:
+        return reader.find(*network.scored(part), layer, part)
+
     def work(part: Sequences) -> Found:
-        found, shift = reader.find(*network.scored(part), layer, part), batch.tokens_of(part).start
+        found, shift = find(part), batch.tokens_of(part).start
         return found._replace(start=found.start + shift, end=found.end + shift) if shift else found
 
-    blocks = each(work, batch.blocks(network.structure.block_tokens), threads)
+    if seams := batch.seams():
+        from gmcrf.model.long_texts import find_in_windows
+
+        blocks = find_in_windows(find, batch, seams, network.structure, threads)
+    else:
+        blocks = each(work, batch.blocks(network.structure.block_tokens), threads)
     start, end, kind, probability = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
     labels = packing.take(reader.kinds, kind.astype(np.int32))
     rows = list(zip(located.starts[start].tolist(), located.ends[end - 1].tolist(), labels, probability.tolist()))
