@@ -15,6 +15,7 @@ from .formats.constituents import bracketed as bracketed
 from .formats.constituents import read_treebank as read_treebank
 from .formats.corpus import read as read
 from .formats.dependencies import read_dependencies as read_dependencies
+from .formats.marks import PartialSpans as PartialSpans
 from .formats.markup import Page as Page
 from .formats.markup import read_pages as read_pages
 from .formats.outline import Outline as Outline

@@ -8,7 +8,8 @@ import numpy as np
 
 from gmcrf._kernels import packing
 from gmcrf.errors import DataError
-from gmcrf.formats.marks import Triple
+from gmcrf.formats.answers import mark_unknown
+from gmcrf.formats.marks import PartialSpans, Triple
 from gmcrf.formats.notices import Notices
 from gmcrf.graph.arrays import Array, offsets_from
 from gmcrf.graph.tokenizers import Tokens, place_of
@@ -21,6 +22,8 @@ def token_labels(
     texts: Sequence[str], tokens: Tokens, spans: Sequence[Sequence[Triple]], for_training: bool = True
 ) -> list[Any]:
     """IOB2 labels for all the tokens, from checked spans. Where spans compete, a token has a set of labels.
+
+    What a `PartialSpans` leaves unknown is None, or the set of labels that its answers allow.
 
     Only in training do the labels stand in for the spans, so only there are the differences reported.
     """
@@ -58,6 +61,8 @@ def token_labels(
                 allowed[t].add(f"B-{flat[s][2]}")
     for t, own in allowed.items():
         labels[t] = own if len(own) > 1 else own.pop()
+    if any(isinstance(own, PartialSpans) for own in spans):
+        mark_unknown(labels, texts, tokens, spans, for_training)
     if not for_training:
         return labels
 

@@ -5,15 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gmcrf.errors import DataError
 from gmcrf.formats import exports, inline
+from gmcrf.formats.answers import merge_answers
 from gmcrf.formats.files import Source, name_of
 from gmcrf.formats.marks import Triple
 from gmcrf.formats.notices import Notices
 from gmcrf.formats.record import Prediction, Record
 from gmcrf.formats.repairs import Gold, repaired
 from gmcrf.formats.sniffing import sniff
+from gmcrf.formats.unopened import find_unopened
 from gmcrf.graph.tokenizers import Text
 
 __all__ = ["Record", "read_spans", "records", "sniff", "written"]
+
+_UNOPENED = (
+    "texts in a long run without spans were skipped as never opened; "
+    'add "answer": "accept" to the records that truly have none'
+)
 
 
 def read_spans(
@@ -29,12 +36,13 @@ def read_spans(
     `source` is an export of doccano, Label Studio or Prodigy, or a file or folder of text with inline tags.
     `labels` (a list, or "a,b") keeps only those labels, which must occur or be `known`.
     `format`, "json" or "inline", is recognised if not given.
+    Prodigy's yes-or-no answers about a text become one `PartialSpans`, a list that leaves the rest of it unknown.
     """
     name, notices = name_of(source), Notices()
     if format is None:
         format, source = sniff(source, encoding)
     texts, golds = _annotated(records(source, format or "inline", encoding), name, notices)
-    present = {mark.label for gold in golds for mark in gold.marks}
+    present = {mark.label for gold in golds for mark in gold.all_marks}
     if format != "json" and not present:
         raise DataError(f"{name}: found neither JSON records nor tags such as <name>Ann</name>")
 
@@ -44,7 +52,7 @@ def read_spans(
         wanted = present if format == "json" else present - inline.LAYOUT
         for tag in sorted(present - wanted):
             notices.add("tags that mark layout are not spans unless --labels names them", name, f"<{tag}>")
-    golds = [gold._replace(marks=[mark for mark in gold.marks if mark.label in wanted]) for gold in golds]
+    golds = [_with_labels(gold, wanted) for gold in golds]
     spans = repaired(texts, golds, notices)
     notices.warn()
     return texts, spans
@@ -63,7 +71,8 @@ def written(pairs: Iterable[tuple[Record, Sequence[Prediction]]]) -> Iterator[by
     """One file's records in their own format and in UTF-8, with these spans as their only ones."""
     before, closing = "", ""
     for record, spans in pairs:
-        text = record.with_spans(spans)
+        if (text := record.with_spans(spans)) is None:
+            continue
         if record.in_array:
             text, closing = (",\n" if closing else "[\n") + text, "\n]\n"
         elif isinstance(record, inline.TaggedText):
@@ -76,11 +85,12 @@ def written(pairs: Iterable[tuple[Record, Sequence[Prediction]]]) -> Iterator[by
 
 
 def _annotated(found: Iterable[Record], name: str, notices: Notices) -> tuple[list[Text], list[Gold]]:
-    texts, golds, skipped = [], [], []
+    texts, golds, skipped, may_be_unopened = [], [], [], []
     for record in found:
         if isinstance(gold := record.gold(notices), Gold):
             texts.append(record.text)
             golds.append(gold)
+            may_be_unopened.append(record.may_be_unopened)
         else:
             skipped.append((record.text.place, gold))
     reasons = ", ".join(f"{count:,} {why}" for why, count in Counter(why for _, why in skipped).items())
@@ -88,7 +98,15 @@ def _annotated(found: Iterable[Record], name: str, notices: Notices) -> tuple[li
         raise DataError(f"{name}: there are no annotated records" + (f", only {reasons}" if skipped else ""))
     for place, why in skipped:
         notices.add(f"records were skipped, {reasons}", place, why)
-    return texts, golds
+    unopened = find_unopened(may_be_unopened)
+    for i in sorted(unopened):
+        notices.add(_UNOPENED, texts[i].place)
+    return merge_answers(pair for i, pair in enumerate(zip(texts, golds)) if i not in unopened)
+
+
+def _with_labels(gold: Gold, labels: set[str]) -> Gold:
+    rejected = gold.rejected and [mark for mark in gold.rejected if mark.label in labels]
+    return gold._replace(marks=[mark for mark in gold.marks if mark.label in labels], rejected=rejected)
 
 
 def _chosen(labels: str | Iterable[str], present: set[str], name: str) -> set[str]:

@@ -11,7 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.formats import files, label_studio
 from gmcrf.formats.counting import CHARACTERS, UTF16
 from gmcrf.formats.files import Source
-from gmcrf.formats.label_studio import Fields, Project, Task
+from gmcrf.formats.label_studio import Fields, Project
 from gmcrf.formats.marks import Mark, marks_of
 from gmcrf.formats.notices import Notices
 from gmcrf.formats.record import Prediction, Record
@@ -19,7 +19,8 @@ from gmcrf.formats.repairs import Gold
 from gmcrf.graph.tokenizers import Text
 
 _REFUSALS = {"reject": "rejected", "ignore": "ignored"}
-_SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
+_SPAN_KEYS = ("label", "labels", "spans", "entities", "annotations")
+_YES_OR_NO_VIEWS = ("ner", "spans")  # Prodigy's interfaces that show spans without letting them be edited
 _BLANK = re.compile(r"\s*")
 
 
@@ -31,21 +32,25 @@ class Prodigy(Record):
 
     def gold(self, notices: Notices) -> Gold | str:
         place, spans = self.text.place, self._fields.get("spans")
-        if refusal := _refusal(self._fields):
+        refusal, is_question = _refusal(self._fields), self._fields.get("_view_id") in _YES_OR_NO_VIEWS
+        # A "no" to several spans at once does not say which is wrong.
+        if refusal and not (refusal == "rejected" and is_question and isinstance(spans, list) and len(spans) == 1):
             return refusal
         if spans is None and "answer" not in self._fields:
             return "not annotated"
-        if self._fields.get("_view_id") == "ner":
-            notices.add("yes-or-no answers were read as if the text had no other span", place)
-        marks = []
+        accepted, rejected = [], []
         for span, mark in zip(spans or [], marks_of(spans or [], place)):
-            if _refusal(span):
-                notices.add("spans that were not accepted were dropped", place, str(mark[:3]))
+            span_refusal = refusal or _refusal(span)
+            if not span_refusal:
+                accepted.append(mark)
+            elif is_question and span_refusal == "rejected":
+                rejected.append(mark)
             else:
-                marks.append(mark)
-        edges = {offset for mark in marks for offset in mark[:2]}
+                notices.add("spans that were not accepted were dropped", place, str(mark[:3]))
+        edges = {offset for mark in accepted + rejected for offset in mark[:2]}
         witnesses = [token for token in self._tokens() if token.start in edges or token.end in edges]
-        return Gold(marks, witnesses=witnesses)
+        # A "yes" to a text shown without spans says that it has none.
+        return Gold(accepted, CHARACTERS, witnesses, rejected if is_question and spans else None)
 
     def with_spans(self, spans: Sequence[Prediction]) -> str:
         tokens = self._tokens()
@@ -81,9 +86,11 @@ class Doccano(Record):
         # Other programs write `entities` too: with `start` and `end`, or as triples without doccano's `cats`.
         own = "start_offset" in self._names if self._names else key != "entities" or "cats" in fields
         self._counting = UTF16 if own else CHARACTERS
+        self._verdict = {} if _prodigy_keys(fields) else fields  # an answer imported from Prodigy is out of date
+        self.may_be_unopened = own and not fields[key] and self._verdict.get("answer") != "accept"
 
     def gold(self, notices: Notices) -> Gold | str:
-        return _refusal(self._fields) or Gold(marks_of(self._fields[self._key], self.text.place), self._counting)
+        return _refusal(self._verdict) or Gold(marks_of(self._fields[self._key], self.text.place), self._counting)
 
     def with_spans(self, spans: Sequence[Prediction]) -> str:
         at = self._counting.positions(self.text)
@@ -95,7 +102,7 @@ class Doccano(Record):
 
 
 def records(source: Source, encoding: str) -> Iterator[Record]:
-    name, project = files.name_of(source), None
+    name, project = files.name_of(source), Project()
     for line, value in _values(source, encoding):
         in_array = isinstance(value, list)
         rows = value if in_array else [value]
@@ -103,36 +110,68 @@ def records(source: Source, encoding: str) -> Iterator[Record]:
             if not isinstance(row, dict):
                 place = f"{name}, record {number}" if in_array else f"{name}, line {line}"
                 raise DataError(f'{place}: expected an object such as {{"text": ...}}, not {row!r:.40}')
-        if any(map(label_studio.is_minimal, rows)):
+        if any(map(_is_json_min, rows)):
             rows = label_studio.expanded(rows)
-        tasks = [row for row in rows if label_studio.is_task(row)]
-        if tasks and (project is None or in_array):
-            project = label_studio.project_of(tasks, name)
+        if tasks := [row for row in rows if label_studio.is_task(row)]:
+            project = Project() if in_array else project
+            project.learn(tasks, name)
         for number, row in enumerate(rows, 1):
             place = f"task {row.get('id', number)}" if tasks else f"record {number}"
-            record = _record(row, project, f"{name}, {place if in_array else f'line {line}'}")
-            record.in_array = in_array
-            yield record
+            place = f"{name}, {place if in_array else f'line {line}'}"
+            for record in project.records(row, place) if label_studio.is_task(row) else [_record(row, place)]:
+                record.in_array = in_array
+                yield record
 
 
-def _record(fields: Fields, project: Project | None, place: str) -> Record:
-    if project and label_studio.is_task(fields):
-        if not isinstance(fields["data"].get(project.key), str):
-            raise DataError(f"{place}: the task's data has no text under {project.key!r}, where other tasks have it")
-        return Task(fields, project, place)
+def _record(fields: Fields, place: str) -> Record:
     content = fields.get("text", fields.get("data"))
     if not isinstance(content, str):
         raise DataError(f'{place}: the record needs a string under "text"; it has the keys {list(fields)!r:.80}')
-    # A list of strings classifies the whole text. Of several other lists, one with spans in it counts first.
-    keys = [key for key in _SPAN_KEYS if isinstance(fields.get(key), list)]
-    keys = [key for key in keys if not any(isinstance(item, str) for item in fields[key])]
-    key = max(keys, key=lambda key: bool(fields[key]), default="spans")
+    key = _last(fields, _doccano_keys(fields) + _prodigy_keys(fields))
+    if key is None:  # no tool shows itself, so a list with spans in it counts first
+        key = max(_span_lists(fields), key=lambda key: bool(fields[key]), default="spans")
     text = Text(content, place=place)
-    return Prodigy(fields, text) if key == "spans" else Doccano(fields, text, key)
+    return Doccano(fields, text, key) if key in _SPAN_KEYS and key != "spans" else Prodigy(fields, text)
+
+
+def _is_json_min(fields: Fields) -> bool:
+    minimal = label_studio.minimal_keys(fields)
+    if not minimal and "annotation_id" not in fields:
+        return False
+    others = [key for key in _doccano_keys(fields) + _prodigy_keys(fields) if key not in minimal]
+    return not others or _last(fields, minimal + others) in minimal
+
+
+def _last(fields: Fields, keys: list[str]) -> str | None:
+    """The last of these keys in the record.
+
+    Each tool keeps the fields that it imported and adds its own after them, so that is the annotator's.
+    """
+    return next((key for key in reversed(fields) if key in keys), None)
+
+
+def _span_lists(fields: Fields) -> list[str]:
+    """The keys that may hold spans. A list of strings classifies the whole text instead."""
+    keys = [key for key in _SPAN_KEYS if isinstance(fields.get(key), list)]
+    return [key for key in keys if not any(isinstance(item, str) for item in fields[key])]
+
+
+def _doccano_keys(fields: Fields) -> list[str]:
+    """The keys that hold spans as a doccano project of some kind exports them."""
+    is_export = "id" in fields or "Comments" in fields
+    names = ("label", "entities") if "relations" in fields or "cats" in fields else ("label",)
+    return [key for key in _span_lists(fields) if key in names and (fields[key] or is_export)]
+
+
+def _prodigy_keys(fields: Fields) -> list[str]:
+    """The keys that show that Prodigy has saved an answer to this record."""
+    if "_view_id" in fields or ("spans" in fields and fields.get("answer") in ("accept", "reject", "ignore")):
+        return ["_view_id", "answer"]
+    return []
 
 
 def _refusal(fields: Any) -> str | None:
-    return _REFUSALS.get(str(fields.get("answer"))) if isinstance(fields, dict) else None
+    return _REFUSALS.get(str(fields.get("answer")).strip().lower()) if isinstance(fields, dict) else None
 
 
 def _values(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:

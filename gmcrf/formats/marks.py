@@ -26,6 +26,17 @@ class Exact(tuple[int, int, str]):
     __slots__ = ()
 
 
+class PartialSpans(list[Triple]):
+    """Some of a text's spans, and some that it is known not to have. The rest of the text is unknown."""
+
+    def __init__(self, accepted: Iterable[Triple] = (), rejected: Iterable[Triple] = ()) -> None:
+        super().__init__(accepted)
+        self.rejected = list(rejected)
+
+    def __repr__(self) -> str:
+        return f"PartialSpans({list(self)}, rejected={self.rejected})"
+
+
 class Mark(NamedTuple):
     start: int
     end: int

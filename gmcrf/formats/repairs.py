@@ -1,15 +1,15 @@
 """Spans checked against their texts: repaired where there is one way to, and always with a warning."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gmcrf.errors import DataError
 from gmcrf.formats.counting import CHARACTERS, COUNTINGS, Counting, Ranges, plausible, quotes, trimmed
 from gmcrf.formats.layout import counted
-from gmcrf.formats.marks import Exact, Mark, Triple, marks_of
+from gmcrf.formats.marks import Exact, Mark, PartialSpans, Triple, marks_of
 from gmcrf.formats.notices import Notices, listed
-from gmcrf.graph.tokenizers import is_whole, place_of
+from gmcrf.graph.tokenizers import Tokenizer, place_of
 
 CONVINCING = 3  # a counting that this many records rule out is no longer a rival in the others
 
@@ -20,6 +20,11 @@ class Gold(NamedTuple):
     marks: list[Mark]
     usual: Counting = CHARACTERS
     witnesses: Sequence[Mark] = ()
+    rejected: list[Mark] | None = None  # a list if the spans are yes-or-no answers, which leave the rest unknown
+
+    @property
+    def all_marks(self) -> list[Mark]:
+        return self.marks + self.rejected if self.rejected else self.marks
 
 
 def checked_spans(texts: Sequence[str], spans: Iterable[Any]) -> list[list[Triple]]:
@@ -33,22 +38,30 @@ def checked_spans(texts: Sequence[str], spans: Iterable[Any]) -> list[list[Tripl
     spans = list(spans)
     if len(texts) != len(spans):
         raise DataError(f"there are {counted(len(texts), 'text')}, but spans for {len(spans)}")
-    golds = [Gold(marks_of(own, place_of(text, i))) for i, (text, own) in enumerate(zip(texts, spans))]
+    golds = [_gold(own, place_of(text, i)) for i, (text, own) in enumerate(zip(texts, spans))]
     notices = Notices()
     checked = repaired(texts, golds, notices)
     notices.warn()
     return checked
 
 
+def _gold(spans: Any, place: str) -> Gold:
+    rejected = marks_of(spans.rejected, place) if isinstance(spans, PartialSpans) else None
+    return Gold(marks_of(spans, place), rejected=rejected)
+
+
 def repaired(texts: Sequence[str], golds: Sequence[Gold], notices: Notices) -> list[list[Triple]]:
-    readings = [plausible(text, gold.marks, gold.witnesses) for text, gold in zip(texts, golds)]
+    readings = [plausible(text, gold.all_marks, gold.witnesses) for text, gold in zip(texts, golds)]
     ruled_out = Counter(counting for own in readings if own for counting in COUNTINGS if counting not in own)
     faults: list[str] = []
     checked = []
     for i, (text, gold, own) in enumerate(zip(texts, golds, readings)):
         repair = _Repair(text, place_of(text, i), notices, faults)
-        ranges = repair.recounted(gold, own, ruled_out) if own else [mark[:2] for mark in gold.marks]
-        checked.append(repair.spans(gold.marks, ranges))
+        ranges = repair.recounted(gold, own, ruled_out) if own else [mark[:2] for mark in gold.all_marks]
+        spans = repair.spans(gold.marks, ranges[: len(gold.marks)])
+        if gold.rejected is not None:
+            spans = PartialSpans(spans, repair.spans(gold.rejected, ranges[len(gold.marks) :]))
+        checked.append(spans)
     if faults:
         raise DataError(listed("spans do not fit their text", faults))
     return checked
@@ -68,7 +81,7 @@ class _Repair(NamedTuple):
         ranges = readings[chosen]
         name = next(counting.name for counting in readings if readings[counting] == ranges)
         rivals = [other for other in readings if ruled_out[chosen] or ruled_out[other] < CONVINCING]
-        for k, (mark, own) in enumerate(zip(gold.marks, ranges)):
+        for k, (mark, own) in enumerate(zip(gold.all_marks, ranges)):
             if min(own) < 0:
                 continue
             if own != mark[:2] and ranges != readings.get(gold.usual):  # the tool's own way needs no repair
@@ -85,8 +98,7 @@ class _Repair(NamedTuple):
 
     def spans(self, marks: list[Mark], ranges: Ranges) -> list[Triple]:
         found: set[Triple] = set()
-        for mark, own in zip(marks, ranges):
-            start, end = self._as_quoted(mark, *own)
+        for mark, (start, end) in zip(marks, self._moved_to_quotes(marks, ranges)):
             if not 0 <= start < end <= len(self.text):
                 self.faults.append(f"{self.place}: {mark[:3]} {self._fault(mark)}")
                 continue
@@ -101,18 +113,25 @@ class _Repair(NamedTuple):
             found.add(span)
         return sorted(found)
 
-    def _as_quoted(self, mark: Mark, start: int, end: int) -> tuple[int, int]:
-        if not mark.quote or quotes(mark, self.text, start, end):
-            return start, end
-        if 0 <= (at := self.text.find(mark.quote)) == self.text.rfind(mark.quote) and is_whole(
-            self.text, at, mark.quote
-        ):
-            start, end = at, at + len(mark.quote)
-            self._note("spans were moved to the only place that has their recorded text", mark, f"to {start, end}")
-        else:
-            detail = f"is {self._words((start, end))!r:.40}, not {mark.quote!r:.40}"
-            self._note("spans differ from their recorded text, and their offsets were trusted", mark, detail)
-        return start, end
+    def _moved_to_quotes(self, marks: list[Mark], ranges: Ranges) -> Ranges:
+        """The ranges, where each that misses its recorded text is moved to it, if the text has it just once."""
+        misplaced = {
+            k: mark.quote.strip()
+            for k, mark in enumerate(marks)
+            if mark.quote and not quotes(mark, self.text, *ranges[k])
+        }
+        if not misplaced:
+            return ranges
+        occurrences, ranges = _occurrences(self.text, set(misplaced.values())), list(ranges)
+        for k, quote in misplaced.items():
+            mark = marks[k]
+            if len(occurrences[quote]) == 1:
+                ranges[k] = occurrences[quote][0]
+                self._note("spans were moved to the only place that has their recorded text", mark, f"to {ranges[k]}")
+            else:
+                detail = f"is {self._words(ranges[k])!r:.40}, not {mark.quote!r:.40}"
+                self._note("spans differ from their recorded text, and their offsets were trusted", mark, detail)
+        return ranges
 
     def _fault(self, mark: Mark) -> str:
         if mark.start >= mark.end:
@@ -126,3 +145,19 @@ class _Repair(NamedTuple):
 
     def _note(self, kind: str, mark: Mark, detail: str = "") -> None:
         self.notices.add(kind, self.place, f"{mark[:3]} {detail}".rstrip())
+
+
+def _occurrences(text: str, phrases: set[str]) -> dict[str, Ranges]:
+    """Where each phrase occurs as whole tokens. One pass over the text serves all the phrases."""
+    lengths: dict[str, set[int]] = defaultdict(set)  # by first character
+    for phrase in phrases:
+        lengths[phrase[:1]].add(len(phrase))
+    tokens = Tokenizer().split([text])
+    ends = set(tokens.ends.tolist())
+    occurrences: dict[str, Ranges] = {phrase: [] for phrase in phrases}
+    for start in tokens.starts.tolist():
+        for length in lengths.get(text[start], ()):
+            end = start + length
+            if end in ends and text[start:end] in phrases:
+                occurrences[text[start:end]].append((start, end))
+    return occurrences

@@ -336,7 +336,11 @@ class CRF(Explainable, Estimator):
         from gmcrf.model.scoring import Marker
 
         if are_texts(X := listed(X)):
-            return score_texts(self.tokenizer_, X, y, self.spans(X))
+            from gmcrf.formats.answers import answered_spans
+            from gmcrf.formats.repairs import checked_spans
+
+            gold = checked_spans(X, y)
+            return score_texts(self.tokenizer_, X, gold, answered_spans(gold, self.spans(X)))
         marker = Marker(self.network_, packed(X), y, thread_count(self.n_jobs))
         return by_layer(self.network_.structure.layers, marker.scores(self.network_.weights, strict))
 

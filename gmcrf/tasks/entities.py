@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 from gmcrf.formats import annotations, plain
+from gmcrf.formats.answers import answered_spans
 from gmcrf.formats.files import Source, Write
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import Span, find_spans
@@ -79,4 +80,4 @@ def evaluate_records(model: CRF, source: Source, format: str, encoding: str, lab
     if labels is not None:
         wanted = {label.strip() for label in labels.split(",")}
         found = [[span for span in own if str(span.label) in wanted] for own in found]
-    return score_texts(model.tokenizer_, texts, gold, found)
+    return score_texts(model.tokenizer_, texts, gold, answered_spans(gold, found))

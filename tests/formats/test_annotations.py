@@ -11,6 +11,7 @@ from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.alignment import token_labels
 from gmcrf.formats.annotations import read_spans, records, sniff, written
 from gmcrf.formats.corpus import read
+from gmcrf.formats.marks import PartialSpans
 from gmcrf.formats.repairs import checked_spans
 from gmcrf.graph.tokenizers import Tokenizer
 
@@ -134,6 +135,131 @@ def test_json_min_has_a_row_per_annotation():
     ]
     with pytest.warns(DataWarning, match="1 not annotated"):
         assert read_spans(stream(json.dumps(rows))) == ([TEXT, "nobody"], [[ANN], []])
+
+
+OLD = {"start": 0, "end": 2, "label": "OLD"}
+OLD_VALUE = {"start": 0, "end": 2, "labels": ["OLD"]}
+IMPORTED = [
+    {"spans": [OLD]},
+    {"entities": [[0, 2, "OLD"]]},
+    {"labels": [[0, 2, "OLD"]]},
+    {"entities": [{"start_offset": 0, "end_offset": 2, "label": "OLD"}], "relations": []},
+    {"annotation_id": 5},
+    {"who": [OLD_VALUE], "annotator": 1, "annotation_id": 5},
+    {"spans": [OLD], "_view_id": "ner", "answer": "reject"},
+    {"label": [[0, 2, "OLD"]], "Comments": []},
+]
+
+
+@pytest.mark.parametrize("imported", IMPORTED)
+@pytest.mark.parametrize("spans", [[ANN], []])
+def test_the_annotators_spans_beat_imported_ones(imported, spans):
+    objects = [{"id": 1, "start_offset": 3, "end_offset": 6, "label": "P"}] * len(spans)
+    for exported in (
+        {"label": spans, "Comments": []},
+        {"label": spans},
+        {"entities": objects, "relations": [], "Comments": []},
+        {"_view_id": "ner_manual", "spans": [SPAN] * len(spans), "answer": "accept"},
+        {"who": [VALUE] * len(spans), "annotator": 1, "annotation_id": 9},
+    ):
+        kept = {key: value for key, value in imported.items() if key not in exported}
+        content = lines({"id": 1, "text": TEXT, **kept, **exported})
+        assert read_spans(stream(content))[1] == [spans], content
+
+
+def test_tag_correct_and_read_again():
+    row = json.loads(tagged(lines({"text": TEXT}), [(0, 2, "OLD")]))
+    corrected = json.dumps({"id": 1, **row, "label": [ANN], "Comments": []}, sort_keys=True)
+    assert read_spans(stream(corrected))[1] == [[ANN]]
+    assert json.loads(tagged(corrected, [(0, 2, "G")]))["label"] == [[0, 2, "G"]]
+
+
+def doccano(pattern, **fields):
+    rows = ({"id": i, "text": TEXT, "label": [ANN] * (mark == "x"), **fields} for i, mark in enumerate(pattern))
+    return stream(lines(*rows))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kept"),
+    [
+        ("x" * 10 + "." * 40, 10),
+        ("." * 40 + "x.xx" * 5, 20),
+        (("xx.x" * 3 + "." * 50) * 6, 72),
+        ("x" + "." * 500, 1),
+        ("x..." * 30 + "x" + "." * 200, 121),
+    ],
+)
+def test_unopened_doccano_texts_are_skipped(pattern, kept):
+    with pytest.warns(DataWarning, match=rf"never opened.*\({len(pattern) - kept}\)"):
+        texts, spans = read_spans(doccano(pattern))
+    assert len(texts) == kept and sum(map(len, spans)) == pattern.count("x")
+    assert len(read_spans(doccano(pattern, answer="accept"))[0]) == len(pattern)
+
+
+@pytest.mark.parametrize("rate", [0.9, 0.5, 0.1, 0.02])
+def test_doccano_texts_that_have_no_span_are_kept(rate):
+    scattered = "".join(random.Random(0).choices("x.", [rate, 1 - rate], k=2000))
+    for pattern in (scattered, "x" * 50 + "." * 9, ("x" + "." * 30) * 20):
+        assert len(read_spans(doccano(pattern))[0]) == len(pattern)
+
+
+def test_yes_or_no_answers_about_a_text_are_merged():
+    def answer(verdict, *spans, text=TEXT):
+        return {"text": text, "spans": spans, "_view_id": "ner", "answer": verdict}
+
+    content = lines(
+        answer("accept", OLD),
+        answer("accept", text="nobody"),
+        answer("accept", SPAN),
+        answer("reject", OLD),
+        answer("reject", SPAN, text="Hi all"),
+    )
+    texts, spans = read_spans(stream(content))
+    assert texts == [TEXT, "nobody", "Hi all"] and spans == [[ANN], [], []]
+    assert not isinstance(spans[1], PartialSpans)
+    assert (spans[0].rejected, spans[2].rejected) == ([(0, 2, "OLD")], [ANN])
+    assert read_spans(stream(content), labels="P")[1][0].rejected == []
+
+
+def test_a_region_without_a_label_loses_no_other():
+    row = {"id": 1, "text": TEXT, "label": [{"start": 0, "end": 2}, VALUE], "annotator": 1, "annotation_id": 3}
+    with pytest.warns(DataWarning, match="not labelled spans"):
+        assert read_spans(stream(json.dumps([row])))[1] == [[ANN]]
+
+
+@pytest.mark.parametrize("form", ["array", "lines", "min"])
+@pytest.mark.parametrize("names", [("title", "body"), ("t1", "t2"), ("body", "title")])
+def test_each_label_studio_text_has_its_own_spans(form, names):
+    data = {"title": "Ann wins", "body": TEXT, "site": "not labelled"}
+    values = [VALUE | {"start": 0, "end": 3}, VALUE]
+    results = [RESULT | {"from_name": f"in_{name}", "to_name": name, "value": v} for name, v in zip(names, values)]
+    tasks = [task(1, {"result": results}, data=data), task(2, {"result": results[1:]}, data=data)]
+    rows = [
+        {"id": own["id"], **data} | {r["from_name"]: [r["value"]] for r in own["annotations"][0]["result"]}
+        for own in tasks
+    ]
+    content = {"array": json.dumps(tasks), "lines": lines(*tasks), "min": json.dumps(rows)}[form]
+    texts, spans = read_spans(stream(content))
+    assert texts == ["Ann wins", TEXT] * 2 and spans == [[(0, 3, "P")], [ANN], [], [ANN]]
+    assert texts[1].place.endswith(" 1, body")
+
+    output = tagged(content, [(0, 2, "G")])
+    first, _ = map(json.loads, output.splitlines()) if form == "lines" else json.loads(output)
+    written_names = [(r["to_name"], r["value"]["text"]) for r in first["predictions"][0]["result"]]
+    assert written_names == list(zip(("title", "body") if form == "min" else names, ("An", "Hi")))
+
+
+def test_spans_of_a_missing_text_are_not_given_to_another():
+    title = RESULT | {"to_name": "head", "value": {"start": 0, "end": 2, "text": "Bo", "labels": ["P"]}}
+    with pytest.raises(DataError, match="no field of the data has 'Bo', which is labelled in 'head'"):
+        read_spans(stream(lines(task(1, {"result": [title, RESULT]}, data={"body": TEXT}))))
+
+
+def test_a_text_tag_may_first_occur_on_a_later_line():
+    data = {"title": "Bo wins", "body": TEXT}
+    title = RESULT | {"to_name": "head", "value": {"start": 0, "end": 2, "text": "Bo", "labels": ["P"]}}
+    content = lines(task(1, {"result": [RESULT]}, data=data), task(2, {"result": [title]}, data=data))
+    assert read_spans(stream(content)) == ([TEXT, "Bo wins", TEXT], [[ANN], [(0, 2, "P")], []])
 
 
 def test_a_guessed_text_field_is_reported():

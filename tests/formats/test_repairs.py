@@ -92,6 +92,14 @@ def test_recorded_text():
     assert spans == [[(1, 3, "P")]] and "not 'Bob'" in message
 
 
+def test_many_spans_move_each_to_its_whole_word():
+    names = [f"Name{i}" for i in range(200)]  # some begin others
+    text = " ".join(names)
+    given = [{"start": 1, "end": 3, "label": "P", "text": name} for name in names]
+    [spans], message = checked([text], [given])
+    assert [text[start:end] for start, end, _ in spans] == names and "(200)" in message
+
+
 def test_a_tie_is_reported_unless_other_records_settle_it():
     spans, message = checked(["😀去北京了"], [[(2, 4, "L")]])
     assert spans == [[(2, 4, "L")]] and "as '北京', but is '去北' in UTF-16" in message

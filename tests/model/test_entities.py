@@ -11,7 +11,9 @@ from sklearn.model_selection import cross_val_predict, cross_val_score
 import gmcrf
 from gmcrf.cli import commands
 from gmcrf.graph import texts as texts_module
-from gmcrf.templates import Chain, Nodes, WordVectors, bias, gazetteer, word
+from gmcrf.model import long_texts
+from gmcrf.model.defaults import BuiltIn
+from gmcrf.templates import Chain, Nodes, Segments, Skip, WordVectors, bias, gazetteer, word
 
 NAMES = {"PER": ["Zoë", "Jose\u0301 Li", "李雷", "Ann"], "LOC": ["北京", "New\r\nYork", "Åre"]}
 FILLERS = ["saw", "😀", "👩\u200d👧", "and", "\r\n", "の", "then,", "é"]
@@ -134,12 +136,72 @@ def test_own_tokens_bound_the_spans(model):
     assert span[:4] == (4, 9, "PER", "Ann's")
 
 
-def test_a_long_text_is_cut_at_its_breaks(model, monkeypatch):
-    texts, _ = corpus(4, 200)
-    text = "\n\n".join(texts)
-    whole = model.spans(text)
+def assert_same_in_windows(model, texts, monkeypatch, margin=20):
+    whole = model.spans(texts)
     monkeypatch.setattr(texts_module, "LONGEST", 64)
-    assert [span[:4] for span in model.spans(text)] == [span[:4] for span in whole]
+    monkeypatch.setattr(long_texts, "MARGIN", margin)
+    windowed = model.spans(texts)
+    assert triples(windowed) == triples(whole) and any(whole)
+    for ours, theirs in zip(windowed, whole):
+        assert [span.probability for span in ours] == pytest.approx([span.probability for span in theirs], abs=2e-3)
+
+
+@pytest.mark.parametrize("more", [[], [Skip()], [Segments()]], ids=["chain", "skip", "segments"])
+def test_windows_give_the_spans_of_the_whole_text(more, monkeypatch):
+    model = gmcrf.CRF([BuiltIn(), *more], c2=1, tol=1e-2).fit(*corpus(0))
+    texts, _ = corpus(4, 100)
+    assert_same_in_windows(
+        model, ["", "saw Ann", " ".join(texts), "", "\n\n".join(texts[:70]), "saw 北京"], monkeypatch
+    )
+
+
+def test_a_span_may_be_longer_than_a_window(monkeypatch):
+    model = gmcrf.tagger().fit(["a a b b b a a"] * 3, [[(4, 9, "B")]] * 3)
+    assert_same_in_windows(model, ["a " * 50 + "b " * 200 + "a " * 50], monkeypatch, margin=8)
+
+
+def test_no_span_is_lost_in_a_text_past_the_limit():
+    text = "Contact: Dr. Ada Lind, of St. Olav and others "
+    spans = [(9, 21, "P"), (26, 34, "L")]
+    model = gmcrf.tagger().fit([text] * 5, [spans] * 5)
+    gold = [(start + i * len(text), end + i * len(text), x) for i in range(3500) for start, end, x in spans]
+    assert model.evaluate([text * 3500], [gold])["f1"] == 1
+
+
+def test_a_model_of_sentences_gets_windows_too(monkeypatch):
+    model = gmcrf.tagger().fit([["saw", "Ann", "Lee", "and", "."]] * 3, [["O", "B-P", "I-P", "O", "O"]] * 3)
+    assert_same_in_windows(
+        model, ["saw Ann Lee and. " * 9 + "saw Ann Lee and " * 99 + "\n\nsaw Ann Lee", ""], monkeypatch
+    )
+
+
+def test_what_is_not_answered_is_no_negative():
+    texts, gold = corpus(0, 150)
+    answers = [gmcrf.PartialSpans(spans[i % 3 :][:1]) for i, spans in enumerate(gold)]
+    model = gmcrf.tagger().fit(texts, answers)
+    assert model.evaluate(*corpus(1))["f1"] == 1
+    scores = pickle.loads(pickle.dumps(model)).evaluate(texts, pickle.loads(pickle.dumps(answers)))
+    assert scores["f1"] == 1 and scores["predicted"] == sum(map(len, answers))
+
+
+def test_a_no_is_learnt_and_scored():
+    texts = ["we saw Ann there", "we saw Bob there", "we saw Nothing there"]
+    yes = gmcrf.PartialSpans([(7, 10, "P")])
+    answers = [yes, yes, gmcrf.PartialSpans(rejected=[(7, 14, "P")])]
+    without = gmcrf.tagger().fit(texts * 3, [yes, yes, gmcrf.PartialSpans()] * 3)
+    assert [without.evaluate(texts, answers)[key] for key in ("correct", "predicted")] == [2, 3]
+    assert triples(gmcrf.tagger().fit(texts * 3, answers * 3).spans(texts)) == [yes, yes, []]
+
+
+def test_commands_on_yes_or_no_answers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, spans = "Ada met Bo in Oslo", [(0, 3, "PER"), (8, 10, "PER"), (14, 18, "LOC")]
+    rows = [{"text": text, "spans": [span], "answer": "accept", "_view_id": "ner"} for span in spans]
+    (tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "one.jsonl").write_text(json.dumps(rows[0]))
+    assert CliRunner().invoke(commands, "train all.jsonl -o m.crf").exit_code == 0
+    assert triples(gmcrf.load("m.crf").spans([text])) == [spans]
+    assert json.loads(CliRunner().invoke(commands, "eval m.crf one.jsonl --json").stdout)["f1"] == 1
 
 
 def test_a_model_of_sentences_gets_sentences():
