@@ -2,12 +2,12 @@
 
 import os
 import warnings
-from itertools import count
 from pathlib import Path
 
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.formats.files import FilePath
-from gmcrf.formats.writing import check_writable, write_atomically
+from gmcrf.formats.overwriting import MODEL, has_content, head_of
+from gmcrf.formats.writing import check_writable, unused_name, write_atomically
 from gmcrf.model import foreign
 from gmcrf.model.crf import CRF
 from gmcrf.model.foreign import crfsuite
@@ -17,23 +17,10 @@ def model_bytes(model: CRF) -> bytes:
     return model.to_bytes() if crfsuite.obstacle(model) else crfsuite.dumps(model)
 
 
-def has_content(path: FilePath) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) > 0
-
-
-def head_of(path: FilePath) -> bytes:
-    """The first bytes of a file. A path that is missing, or is a device, has none."""
-    if not has_content(path):
-        return b""
-    with open(path, "rb") as file:
-        return file.read(64)
-
-
 def check_output(path: FilePath) -> None:
     """Fail before training if a model cannot be written here, or would replace something that is no model."""
     check_writable(path)
-    head = head_of(path)
-    if head and not foreign.recognises(head) and not (head.startswith(b"PK") and head[30:40] == b"model.json"):
+    if has_content(path) and not MODEL.recognises(path) and not foreign.recognises(head_of(path)):
         raise DataError(
             f"{os.fspath(path)}: this file is not a model, so training will not replace it; give another name"
         )
@@ -47,8 +34,7 @@ def is_finished(model: CRF) -> bool:
 def write_model(path: FilePath, data: bytes, finished: bool) -> FilePath:
     """Write a model, and return where. An unfinished one goes beside any model that is already there."""
     if not finished and has_content(path):
-        names = (f"{os.fspath(path)}.unfinished{number or ''}" for number in count())
-        beside = next(name for name in names if not os.path.lexists(name))
+        beside = unused_name(path, "unfinished")
         write_atomically(beside, data)
         message = f"training has not finished, so {os.fspath(path)} stays as it is; the new weights are in {beside}"
         warnings.warn(message, DataWarning, stacklevel=2)
