@@ -72,7 +72,7 @@ def test_other_files_are_never_replaced(path, write):
 @pytest.mark.parametrize("write", [train, fit])
 def test_ctrl_c_saves_beside_a_finished_model(path, write):
     before, wanted = path.read_bytes(), CRF(max_iterations=3).fit(X, Y).state_features_
-    for name in ("model.unfinished", "model.unfinished1"):
+    for name in ("model.unfinished", "model.unfinished-2"):
         with pytest.warns(DataWarning, match=name), pytest.raises(KeyboardInterrupt):
             write(path, Impatient)
         assert CRF(model_filename=path.with_name(name)).state_features_ == wanted

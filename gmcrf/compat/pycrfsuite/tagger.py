@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any, Self
 
 from gmcrf._kernels import packing
-from gmcrf.compat.pycrfsuite.files import head_of, model_bytes
+from gmcrf.compat.pycrfsuite.files import model_bytes
 from gmcrf.compat.pycrfsuite.items import on_any_tokens
 from gmcrf.errors import DataError
 from gmcrf.formats.files import FilePath
+from gmcrf.formats.overwriting import head_of
 from gmcrf.formats.writing import write_atomically
 from gmcrf.graph.sequences import TokenLists
 from gmcrf.inference.evidence import copies, restrict

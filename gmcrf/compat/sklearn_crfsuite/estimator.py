@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmcrf.compat.pycrfsuite.files import check_output, has_content, is_finished, write_model
+from gmcrf.compat.pycrfsuite.files import check_output, is_finished, write_model
 from gmcrf.compat.pycrfsuite.items import on_any_tokens
 from gmcrf.compat.pycrfsuite.progress import Data
 from gmcrf.compat.pycrfsuite.tagger import Opened, ParsedDump, Tagger
@@ -19,6 +19,7 @@ from gmcrf.compat.sklearn_crfsuite._fileresource import FileResource
 from gmcrf.compat.sklearn_crfsuite.trainer import LinePerIterationTrainer
 from gmcrf.errors import DataWarning
 from gmcrf.formats.files import FilePath
+from gmcrf.formats.overwriting import has_content
 from gmcrf.formats.scoring import evaluate
 from gmcrf.graph.arrays import Array
 from gmcrf.graph.sequences import TokenLists
