@@ -19,11 +19,15 @@ SAMPLE = Path(__file__).parents[2] / "examples/sample"
 TRAIN, TEST = SAMPLE / "train.txt", SAMPLE / "test.txt"
 
 
+def local_cluster(workers):
+    """Even without a dashboard a scheduler serves HTTP, by default on a port that only one can have."""
+    options = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}, "silence_logs": 50}
+    return distributed.LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", **options)
+
+
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    with local_cluster(2) as cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -125,3 +129,15 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=f"no Dask scheduler answers at {address}"):
             tagger().fit(TRAIN, client=address)
+
+
+def test_an_adaptive_cluster_starts_a_worker():
+    with local_cluster(0) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        cluster.adapt(minimum=0, maximum=2, interval="50ms")
+        assert_same(tagger().fit(TRAIN, client=client), tagger().fit(TRAIN))
+
+
+def test_a_cluster_that_starts_no_worker_is_named(monkeypatch):
+    monkeypatch.setattr("gmcrf.model.learning.cluster.WORKER_SECONDS", 0.3)
+    with local_cluster(0) as cluster, pytest.raises(ConnectionError, match="has had no worker"):
+        tagger().fit(TRAIN, client=cluster.scheduler_address)

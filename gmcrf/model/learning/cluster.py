@@ -216,6 +216,7 @@ class Cluster:
 
     def __init__(self, client: Any, threads: int | None) -> None:
         self.client, self.worker_threads, self.digest = client, threads and max(threads, 0), 0
+        self._demand: Any = None
         self._remotes = [Remote(self) for _ in self._workers()]
         self.threads = len(self._remotes)
         self._all, self._read = self._remotes[:], cast(Pieces | None, None)  # the second is what the workers have read
@@ -226,12 +227,17 @@ class Cluster:
             raise ConnectionError("the connection to the Dask scheduler is lost")
 
     def _workers(self) -> list[str]:
+        """The workers' addresses, once there is one."""
         self.check_scheduler()
-        try:
-            self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError:
-            raise ConnectionError(f"the Dask scheduler has had no worker for {WORKER_SECONDS} s") from None
-        return sorted(self.client.nthreads())
+        while not (workers := self.client.nthreads()):
+            # An adaptive cluster starts a worker only for a waiting task, and keeps one that holds a result.
+            self._demand = self.client.submit(int, pure=False)
+            try:
+                self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            except TimeoutError:
+                if not getattr(self.client.cluster, "plan", None):  # a worker that is on order may be in a queue
+                    raise ConnectionError(f"the Dask scheduler has had no worker for {WORKER_SECONDS} s") from None
+        return sorted(workers)
 
     def idlest_worker(self, remote: Remote) -> str:
         workers, number = self._workers(), self._remotes.index(remote)
@@ -297,6 +303,7 @@ class Cluster:
         return set().union(*self._each("engines", [()] * len(self._remotes)))
 
     def close(self) -> None:
+        self._demand = None
         for remote in self._all:
             remote.close()
 
