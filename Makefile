@@ -8,8 +8,12 @@ BENCHMARKS = sweep.py chains.py stand_ins.py "trainers.py speed" many_labels.py 
 	"bilstm.py --step ner-vectors ner" $(if $(GMCRF_PEER_PYTHON),loopy.py exact.py)
 ENGINE_TESTS = tests/kernels tests/inference tests/potentials tests/training tests/model tests/formats tests/graph \
 	tests/nn/test_chain.py tests/nn/test_charts.py
+LEAST_TESTS = tests/formats tests/graph tests/tasks tests/test_display.py tests/inference/test_networks.py \
+	tests/potentials/test_xpath.py tests/cli/test_train.py tests/cli/test_feed.py tests/model/test_cluster.py \
+	tests/model/test_fitting.py tests/model/test_foreign.py tests/model/test_prediction.py
+PYTEST = -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --max-worker-restart 0
 
-.PHONY: demo test lint docs bench wheel check-wheel check-installs sanitize clean
+.PHONY: demo test test-least lint docs bench wheel check-wheel check-installs sanitize clean
 
 demo: .venv/installed
 	$(BIN)/gmcrf train examples/sample/train.txt -o build/demo.crf
@@ -18,7 +22,12 @@ demo: .venv/installed
 	$(BIN)/gmcrf eval build/demo.crf examples/sample/test.txt
 
 test: .venv/tools .venv/installed
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+# Old libraries set off warnings in the newer ones that they depend on.
+test-least: build/least/installed .venv/installed
+	env -u GMCRF_DATA PYTHONPATH="$(CURDIR)" build/least/bin/python $(PYTEST) \
+		-W ignore::DeprecationWarning $(LEAST_TESTS)
 
 lint: .venv/tools .venv/installed
 	$(BIN)/ruff check .
@@ -48,8 +57,8 @@ sanitize: .venv/tools .venv/installed
 	GMCRF_CHECKED=1 $(BIN)/python setup.py -q build --build-base build/checked --build-lib build/checked/lib
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc PYTHONPATH=build/checked/lib \
-	$(BIN)/python -P -m pytest -q -o pythonpath="build/checked/lib ." --capture sys \
-		--numprocesses auto --maxprocesses 4 --dist loadfile $(ENGINE_TESTS)
+	$(BIN)/python -P $(PYTEST) -o pythonpath="build/checked/lib ." --capture sys \
+		-o timeout=1500 -o faulthandler_timeout=1800 $(ENGINE_TESTS)
 
 clean:
 	rm -rf .venv build dist *.egg-info gmcrf/_kernels/*.so
@@ -63,6 +72,12 @@ clean:
 .venv/tools: .venv/builder
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q --group dev
+	touch $@
+
+build/least/installed: .venv/builder
+	$(PYTHON) -m venv --clear --without-pip build/least
+	$(BIN)/python .ci/least-versions.py > build/least/requirements.txt
+	$(BIN)/pip --python build/least install -q --no-compile -r build/least/requirements.txt --group test
 	touch $@
 
 # The sdist, and from that the wheel.
