@@ -39,6 +39,7 @@ cdef enum:
     RUNS = 8
     DETOUR = 4  # the sweeps that a run may spend among infeasible labellings
     GAP = 10  # the fewest sweeps between two samples of one run
+    VARIABLES_PER_POLL = 64  # a poll at each would add a tenth to a binary variable's time
 
 cdef double FAINT = 1e-100  # a node_beta of zero, but for keeping -inf
 
@@ -193,7 +194,7 @@ cdef class Sampler:
         cdef Score score = self.measure()
         return -INFINITY if score.broken else score.nodes + score.factors
 
-    cdef inline Py_ssize_t condition(self, Py_ssize_t v, Heat heat) except -1 nogil:
+    cdef inline Py_ssize_t condition(self, Py_ssize_t v, Heat heat) noexcept nogil:
         """Fill `row` with the scores of v's states, and return its padded width."""
         cdef Py_ssize_t i, j, e, f, states = self.graph.states[v], width = (states + LANES - 1) // LANES * LANES
         cdef double* row = self.row
@@ -201,7 +202,6 @@ cdef class Sampler:
         cdef double relaxed
         cdef void* table
         cdef Slice cells
-        poll(width * (1 + self.graph.first_incident[v + 1] - self.graph.first_incident[v]))
         for j in range(width):
             row[j] = 0 if j < states else -INFINITY
         read_slice(<Table>self.nodes_of(v), run_of(self.graph.row[v], 0, states), heat.node_beta, row)
@@ -221,7 +221,7 @@ cdef class Sampler:
                 row[j] += relaxed if term[j] == -INFINITY else heat.beta * term[j]
         return width
 
-    cdef double redraw(self, Py_ssize_t v, Heat heat) except? -1 nogil:
+    cdef double redraw(self, Py_ssize_t v, Heat heat) noexcept nogil:
         """Never a state of probability zero. Returns the sum of the odds, which stay in `row`."""
         cdef Py_ssize_t j, chosen = 0, states = self.graph.states[v]
         cdef double point, below = 0, total = 0
@@ -235,9 +235,19 @@ cdef class Sampler:
         self.labelling[v] = chosen
         return total
 
+    cdef inline int poll_at(self, Py_ssize_t i) except -1 nogil:
+        """At step i of a sweep. A few variables stand for the work of the rest."""
+        cdef Py_ssize_t v, degree
+        if i % VARIABLES_PER_POLL == 0:
+            v = self.variables[i]
+            degree = self.graph.first_incident[v + 1] - self.graph.first_incident[v]
+            poll(VARIABLES_PER_POLL * (1 + degree) * self.graph.states[v])
+        return 0
+
     cdef int sweep(self, Heat heat, bint backwards=False) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(self.size):
+            self.poll_at(i)
             self.redraw(self.variables[self.size - 1 - i if backwards else i], heat)
         return 0
 
@@ -320,11 +330,13 @@ cdef class Sampler:
         cdef double* tally = self.run_tally.data()
         cdef double* forms
         cdef double scale
-        cdef Py_ssize_t v, i, j, e, f
+        cdef Py_ssize_t step, v, i, j, e, f
         cdef void* table
         if self.is_constrained:
             self.detour()
-        for v in self.variables[:self.size]:
+        for step in range(self.size):
+            self.poll_at(step)
+            v = self.variables[step]
             scale = 1 / self.redraw(v, Heat(1, 1, INFINITY))
             for j in range(self.graph.states[v]):
                 tally[j] += scale * self.row[j]
@@ -387,11 +399,13 @@ cdef class Sampler:
 
     cdef int climb(self) except -1 nogil:
         """Move each variable to its best state until none gains. The limit is for rounding, which could cycle."""
-        cdef Py_ssize_t v, j
+        cdef Py_ssize_t i, v, j
         cdef bint moved
         for _ in range(self.size + self.sweeps):
             moved = False
-            for v in self.variables[:self.size]:
+            for i in range(self.size):
+                self.poll_at(i)
+                v = self.variables[i]
                 self.condition(v, Heat(1, 1, INFINITY))
                 for j in range(self.graph.states[v]):
                     if self.row[j] > self.row[self.labelling[v]]:
