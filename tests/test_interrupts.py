@@ -15,6 +15,7 @@ import pytest
 
 import gmcrf
 from gmcrf._kernels.interrupts import stop_events
+from gmcrf.inference.noise import NUMBERS_AT_ONCE, uniforms
 from gmcrf.inference.solver import SCHEDULES
 from gmcrf.templates import word
 
@@ -223,3 +224,15 @@ def test_ctrl_c(case, tmp_path):
     command = [sys.executable, "-c", CHILD + CASES[case], tmp_path / "grid.uai"]
     child = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd=Path(__file__).parents[1])
     assert child.returncode == 0, child.stderr
+
+
+def test_numbers_drawn_in_pieces_are_those_of_one_draw():
+    shape = 3, NUMBERS_AT_ONCE // 2 + 1
+    assert np.array_equal(uniforms(np.random.default_rng(0), *shape), np.random.default_rng(0).random(shape))
+
+
+def test_labellings_named_in_pieces_are_the_same(monkeypatch):
+    posteriors = gmcrf.infer_chain(normal(5, 3), normal(3, 3)), gmcrf.infer_tree(normal(5, 5, 2))
+    at_once = [posterior.n_best(20) for posterior in posteriors]
+    monkeypatch.setattr("gmcrf.inference.labels.LABELS_AT_ONCE", 30)
+    assert [posterior.n_best(20) for posterior in posteriors] == at_once

@@ -11,6 +11,7 @@ from gmcrf._kernels.tables import Table, fold, unfold
 from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.graph.packed import Graph, Labelling
 from gmcrf.inference.engine import Tables
+from gmcrf.inference.noise import uniforms
 from gmcrf.inference.solver import Progress
 from gmcrf.inference.transitions import MANY_STATES, in_float64, sparse_transitions
 
@@ -123,7 +124,7 @@ class ChainEngine:
 
     def sample(self, tables: Tables, n: int, random: "Generator") -> Labelling:
         return [
-            _kernels.log_chain.sample(nodes, links, offsets, random.random((n, nodes.count)))
+            _kernels.log_chain.sample(nodes, links, offsets, uniforms(random, n, nodes.count))
             for nodes, links, offsets in self._chains(tables)
         ]
 

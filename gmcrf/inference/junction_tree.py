@@ -6,6 +6,7 @@ from gmcrf import _kernels
 from gmcrf._kernels.junction_plan import Plan, compile_parts
 from gmcrf.graph.arrays import Array
 from gmcrf.inference.engine import Tables
+from gmcrf.inference.noise import uniforms
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -45,7 +46,7 @@ class JunctionTrees:
 
     def sample(self, tables: Tables, n: int, random: "Generator") -> Array:
         """An (n, variables) array."""
-        return self._passes(tables).sample(random.random((n, self._steps.graph.variable_count)))
+        return self._passes(tables).sample(uniforms(random, n, self._steps.graph.variable_count))
 
     def n_best(self, tables: Tables, n: int) -> list[tuple[Array, Array]]:
         """Per instance, up to n possible labellings, as a (labellings, its variables) array, and their scores."""

@@ -15,6 +15,7 @@ from gmcrf.graph.packed import Labelling
 from gmcrf.inference.evidence import Known
 
 DEFAULT_LAYER = "label"
+LABELS_AT_ONCE = 1 << 20
 Place = Callable[[int], str]
 
 
@@ -161,8 +162,14 @@ def by_sequence(layers: list[Labels], values: list[list[Any]]) -> list[Any]:
 
 def named(layers: list[Labels], labellings: Labelling) -> list[Any]:
     """Labels for each row of (labellings, variables) arrays of states."""
-    rows = [
-        layer.spelt(states.ravel(), np.arange(len(states) + 1) * layer.length_of(states.shape[1]))
-        for layer, states in zip(layers, labellings)
-    ]
-    return by_sequence(layers, rows)
+    return by_sequence(layers, list(map(_name_rows, layers, labellings)))
+
+
+def _name_rows(layer: Labels, states: Array) -> list[Any]:
+    """One layer's labels for each row, made in pieces between which Ctrl-C is heard."""
+    length, step = layer.length_of(states.shape[1]), 1 + LABELS_AT_ONCE // max(states.shape[1], 1)
+    rows = []
+    for first in range(0, len(states), step):
+        piece = states[first : first + step]
+        rows += layer.spelt(piece.ravel(), np.arange(len(piece) + 1) * length)
+    return rows
