@@ -8,7 +8,7 @@ from gmcrf.templates import Nodes, gazetteer
 train, test, *vectors = sys.argv[1:]
 X, y = gmcrf.read(train, inputs=0)  # the words alone, so that the model can tag any list of words
 
-places = gazetteer(["New York", "Hong Kong", "South Africa", "Sri Lanka", "Buenos Aires", "Oslo"], "places")
+places = gazetteer(["New York", "Hong Kong", "South Africa", "Sri Lanka", "Buenos Aires", "Lisbon"], "places")
 model = gmcrf.tagger(vectors=vectors[0] if vectors else None)
 model.templates.append(Nodes(places.window(-1, 1)))
 model.fit(X, y)

@@ -31,12 +31,11 @@ class Commands(click.Group):
             raise  # click ends quietly
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            message = f"{place}{error.strerror or error}"
+            raise click.ClickException(escape_controls(f"{place}{error.strerror or error}")) from None
         except (ValueError, NotImplementedError, ModuleNotFoundError) as error:
-            message = str(error)
+            raise click.ClickException(escape_controls(str(error))) from None
         except MemoryError:
-            message = "out of memory"
-        raise click.ClickException(escape_controls(message))
+            raise click.ClickException("out of memory") from None
 
 
 @click.group(cls=Commands, commands=[train, tag, evaluate, inspect, export, infer, feed])

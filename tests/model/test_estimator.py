@@ -30,7 +30,12 @@ Tag = enum.Enum("Tag", "D N V")
 
 def rich():
     vectors = WordVectors(["cat", "run"], np.eye(2))
-    features = [word.lower().suffix(2), word.shape()[-1] & word.map(len), word.vector(vectors), gazetteer(["a cat"])]
+    features = [
+        word.lower().suffix(2),
+        word.shape()[-1] & word.map(len),
+        word.vector(vectors),
+        gazetteer(["a cat", "the"]),
+    ]
     return CRF([Nodes(features), Chain(word.matches("s$"), forbid=[("D", "D")])], c2=0.5)
 
 

@@ -65,11 +65,11 @@ def test_vectors_must_match_some_word():
 
 
 def test_gazetteers_must_match_some_word(tmp_path):
-    dead, live = gazetteer(["OSLO"], "dead"), gazetteer(["Oslo"], "live")
-    with pytest.raises(gmcrf.DataError, match=r"'dead' matches nothing.*ignore_case"):
-        gmcrf.CRF([Nodes(word, dead)]).fit(X, y)
-    with pytest.warns(gmcrf.DataWarning, match="'dead' matches nothing"):
-        gmcrf.CRF([Nodes(dead, live)]).fit(X, y)
+    for entry, cause in (("OSLO", "ignore_case"), ("Ada_Lind", "spaces between"), ("Oslo,LOC", "a name alone")):
+        with pytest.raises(gmcrf.DataError, match=f"'names' matches nothing.*{cause}"):
+            gmcrf.CRF([Nodes(word, gazetteer([entry], "names"))]).fit(X, y)
+    with pytest.warns(gmcrf.DataWarning, match="'names' matches nothing"):
+        gmcrf.CRF([Nodes(word, gazetteer(["Lima"], "names"))]).fit(X, y)
     (tmp_path / "names.tsv").write_text("\nOslo\tLOC\n")
     with pytest.raises(gmcrf.DataError, match="line 2: it has several columns"):
         gazetteer(tmp_path / "names.tsv", "names")

@@ -42,7 +42,7 @@ def twin(weights, X, y, strength):
 
 def compiled(model, X, y, expectations):
     settings = Settings(**model.get_params())
-    with lesson_of(settings, X, y, None, None, None, expectations, None) as (lesson, _, _):
+    with lesson_of(settings, None, X, y, None, None, None, expectations, None) as (lesson, _, _):
         training = Training(settings, lesson)
     return training._problem.objective, training._network
 

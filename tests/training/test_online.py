@@ -32,7 +32,8 @@ def test_defaults_learn_ten_sentences(name):
     X, y = gmcrf.read(SAMPLE)
     model = gmcrf.tagger(trainer=name).fit(X[:10], y[:10])
     assert model.predict(X[:10]) == list(y[:10])
-    assert model.score(X[10:], y[10:]) > gmcrf.tagger().fit(X[:10], y[:10]).score(X[10:], y[10:]) - 0.1
+    ours, usual = (one.evaluate(X[10:], y[10:])["accuracy"] for one in (model, gmcrf.tagger().fit(X[:10], y[:10])))
+    assert ours > usual - 0.1
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -24,7 +24,7 @@ def script_dev_scores(monkeypatch, scores):
     def score(*_, **__):
         if isinstance(value := next(waiting), BaseException):
             raise value
-        return {"f1": value}
+        return {"f1": value, "scheme": "IOB2"}
 
     monkeypatch.setattr("gmcrf.model.scoring.score", score)
 

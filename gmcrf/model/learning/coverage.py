@@ -1,7 +1,9 @@
 """Whether gazetteers and word vectors say anything about the training data."""
 
+import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.graph.sequences import Sequences
@@ -15,7 +17,7 @@ BLOCK_TOKENS = 2000  # the search ends at the first block with a match
 
 
 def check_coverage(templates: Sequence[Cliques], batch: Sequences) -> None:
-    """Refuse vectors, or a model's gazetteers, that match no token. No weight could be learnt for them."""
+    """Refuse vectors that match no token, and gazetteers that would match only if they were spelt otherwise."""
     parts = parts_of(tuple(templates))
     readers: dict[WordVectors, list[Field]] = {}
     for part in parts:
@@ -28,16 +30,21 @@ def check_coverage(templates: Sequence[Cliques], batch: Sequences) -> None:
                 f"and the data has {_first_words(fields[0], batch)}"
             )
 
-    gazetteers = [part for part in parts if isinstance(part, Gazetteer)]
-    unmatched = [names for names in gazetteers if not any(any(names.matches(b)) for b in batch.blocks(BLOCK_TOKENS))]
-    for names in unmatched:
+    for names in (part for part in parts if isinstance(part, Gazetteer) and not _has_match(part, batch)):
         message = (
             f"the gazetteer {names.name!r} matches nothing in the training data: it has entries such as "
             f"{names.entries[:3]}, and the data has {_first_words(names.field, batch)}"
         )
-        if len(unmatched) == len(gazetteers):
-            raise DataError(message + "; if only their case differs, set ignore_case=True" * (not names.ignore_case))
-        warnings.warn(message, DataWarning, stacklevel=2)
+        if _has_match(replace(names, ignore_case=True), batch):
+            raise DataError(f"{message}; only their case differs, so set ignore_case=True")
+        first_cells = {re.split("[,;|]", entry)[0].replace("_", " ") for entry in names.entries}
+        if _has_match(replace(names, entries=sorted(first_cells), ignore_case=True), batch):
+            raise DataError(f"{message}; an entry must be a name alone, with spaces between its words")
+        warnings.warn(message, DataWarning, stacklevel=2)  # a small corpus may well have none of the names
+
+
+def _has_match(names: Gazetteer, batch: Sequences) -> bool:
+    return any(any(names.matches(block)) for block in batch.blocks(BLOCK_TOKENS))
 
 
 def _has_vector(vectors: WordVectors, field: Field, block: Sequences) -> bool:

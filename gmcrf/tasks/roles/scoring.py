@@ -26,6 +26,8 @@ def score(gold: Propositions, found: Propositions) -> dict[str, Any]:
         "sequences": len(predicates),
         "sequence_accuracy": len(right) / len(predicates),
         "scheme": "Argument",
+        "average": "micro",
+        "background": [],
         "labels": {role: row(*(tally.get(role, 0) for tally in tallies)) for role in sorted(tallies[0] | tallies[1])},
         "confusion": confusion,
     }

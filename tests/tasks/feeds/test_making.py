@@ -80,9 +80,9 @@ def test_page_text_stays_text_in_the_feed_and_the_report():
     rss = extraction.feed().rss()
     item, right = etree.fromstring(rss).find("channel/item"), feed_of([0]).items[0]
     assert not feedparser.parse(rss).bozo
-    assert item.findtext("title") == f"{right.title} {AS_TEXT}"
-    shown = etree.HTML(f"<p>{item.findtext('description')}").find("body/p")
-    assert (shown.text, len(shown)) == (f"{right.description} {AS_TEXT}", 0)
+    for field in ("title", "description"):
+        shown = etree.HTML(f"<p>{item.findtext(field)}").find("body/p")
+        assert (shown.text, len(shown)) == (f"{getattr(right, field)} {AS_TEXT}", 0)
 
     report = etree.HTML(feeds.report(extraction))
     assert not report.xpath("//script | //img | //link | //a | //iframe | //@src | //@href | //@onclick | //@onerror")
