@@ -6,10 +6,10 @@ SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'
 BENCHMARKS = sweep.py chains.py stand_ins.py "trainers.py speed" many_labels.py entities.py structures.py pages.py roles.py \
 	"feeds.py speed" layer.py charts.py scale.py parsing.py segments.py learning.py \
 	"bilstm.py --step ner-vectors ner" $(if $(GMCRF_PEER_PYTHON),loopy.py exact.py)
-ENGINE_TESTS = tests/kernels tests/inference tests/potentials tests/training tests/model tests/formats tests/graph \
+ENGINE_TESTS = tests/kernels tests/engines tests/structures tests/features tests/potentials tests/training tests/model tests/io tests/data \
 	tests/nn/test_chain.py tests/nn/test_charts.py
-LEAST_TESTS = tests/formats tests/graph tests/tasks tests/test_display.py tests/inference/test_networks.py \
-	tests/potentials/test_xpath.py tests/cli/test_train.py tests/cli/test_feed.py tests/model/test_cluster.py \
+LEAST_TESTS = tests/io tests/data tests/tasks tests/test_display.py tests/engines/test_networks.py \
+	tests/features/test_xpath.py tests/cli/test_train.py tests/cli/test_feed.py tests/model/test_cluster.py \
 	tests/model/test_fitting.py tests/model/test_foreign.py tests/model/test_prediction.py
 PYTEST = -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --max-worker-restart 0
 

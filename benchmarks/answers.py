@@ -7,7 +7,7 @@ from unittest.mock import patch
 from entities import running_text
 
 import gmcrf
-from gmcrf.formats import answers
+from gmcrf.io.annotations import answers
 
 
 def main():

@@ -14,7 +14,7 @@ import gmcrf
 from gmcrf.nn import BiLSTM
 from gmcrf.nn.adam import AdamRun
 from gmcrf.templates import Nodes, column
-from gmcrf.training.minibatches import Minibatches
+from gmcrf.training.objectives.minibatches import Minibatches
 
 S = data() / "sequences"
 RUNS = [f"{corpus}{alone}" for corpus in ("ner-vectors", "ner", "chunks-vectors", "chunks") for alone in ("", "-alone")]

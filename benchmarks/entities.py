@@ -10,8 +10,8 @@ import sklearn_crfsuite
 from common import GMCRF, data, duration, header, process, row, timed
 
 import gmcrf
-from gmcrf.formats.corpus import read_corpus
-from gmcrf.formats.schemes import spans
+from gmcrf.io.columns.corpus import read_corpus
+from gmcrf.labels.schemes import spans
 
 CORPUS = data() / "sequences/conll2003"
 TEST = sys.argv[1] if sys.argv[1:] else "eng.testb"

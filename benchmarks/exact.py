@@ -15,7 +15,7 @@ import numpy as np
 from common import data, duration, header, row, timed
 
 import gmcrf
-from gmcrf.formats.uai import read_evidence, read_model
+from gmcrf.io.uai import read_evidence, read_model
 
 SECONDS, BYTES = 30, 8 * 2**30  # what the peer may take for one model
 

@@ -17,8 +17,8 @@ from pathlib import Path
 from common import GMCRF, data, duration, peak_megabytes, process, timed
 from lxml import etree
 
-from gmcrf.formats.outline import plain
-from gmcrf.formats.syndication import web_address
+from gmcrf.io.markup.outline import plain
+from gmcrf.io.rss import web_address
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import learning
 from gmcrf.tasks.feeds.pairs import read_pairs

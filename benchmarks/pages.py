@@ -10,7 +10,7 @@ from common import duration, header
 from lxml import etree
 
 import gmcrf
-from gmcrf.formats.markup import Page
+from gmcrf.io.markup.pages import Page
 from gmcrf.tasks import nodes
 
 ITEM = (

@@ -15,10 +15,10 @@ from common import GMCRF, data, duration, peak_megabytes, process
 import gmcrf
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import offsets_from
-from gmcrf.inference.choice import engine_for
-from gmcrf.inference.cky import TreeChart
-from gmcrf.inference.treebank import Treebank
+from gmcrf.data.arrays import offsets_from
+from gmcrf.engines.inference import plan_for
+from gmcrf.structures.constituency.cky import TreeChart
+from gmcrf.structures.constituency.treebank import Treebank
 from gmcrf.tasks import parse
 
 TREES = data() / "trees/ewt-trees"
@@ -59,7 +59,7 @@ class PCFG:
         scores[:] = self.chains
         scores[len(sentence) - 1] += self.roots
         scores[chart.by_token[:-1]] += np.where(np.array(sentence)[:, 1:] == self.tags, 0, -np.inf)
-        [states], [score] = engine_for(graph).best(tables)
+        [states], [score] = plan_for(graph).best(tables)
         return [s for s in self.layer.spelt(states, words)[0] if type(s[2]) is str] if score > -np.inf else None
 
 

@@ -16,8 +16,8 @@ from common import GMCRF, data, duration, header, peak_megabytes, row, timed
 
 import gmcrf
 from gmcrf._kernels.strings import Strings
-from gmcrf.formats.role_files import read_roles
-from gmcrf.potentials.extraction import Numbering
+from gmcrf.features.extraction import Numbering
+from gmcrf.io.roles.role_files import read_roles
 from gmcrf.tasks import roles
 
 ITERATIONS = 120
@@ -51,7 +51,7 @@ with tempfile.TemporaryDirectory() as folder:
     path = Path(folder, "roles.crf")
     seconds, peak = timed(lambda: peak_megabytes([*GMCRF, "train", "--task", "roles", file, "-o", path, "-q"]))
     model = gmcrf.load(path)
-    structure = model.network_.structure
+    structure = model.fitted_.structure
     reading, gold = timed(lambda: read_roles(file, gold=True).propositions)
     pruning, (trees, labels) = timed(lambda: roles.examples(gold, model.task_["lexicon"]))
     featurising, items = timed(lambda: list(attributes(structure, trees)))

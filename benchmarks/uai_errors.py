@@ -14,7 +14,7 @@ import numpy as np
 from common import data
 
 import gmcrf
-from gmcrf.formats.uai import read_evidence
+from gmcrf.io.uai import read_evidence
 
 ENGINES = ["loopy", "gibbs"]
 

@@ -3,7 +3,7 @@
 #   spans    a dense Table with a row for each span [i, j) of each sentence, ordered by i and then by j
 #   rules    a Table with a row for each gap between words: the scores of binary rules that split there
 #   words    the sentences' boundaries
-#   grammar  gmcrf.inference.grammar.Productions
+#   grammar  gmcrf.structures.constituency.grammar.Productions
 #
 # A span's state is a chain of unary rules, perhaps empty, from its `top` symbol down to its `bottom` one.
 

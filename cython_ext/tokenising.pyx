@@ -1,4 +1,4 @@
-"""Text to the offsets of its tokens, in one pass. gmcrf/graph/tokenizers.py states the rules."""
+"""Text to the offsets of its tokens, in one pass. gmcrf/data/tokenizers.py states the rules."""
 
 cimport numpy as cnp
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ, PyUnicode_Substring

@@ -322,7 +322,7 @@ cdef class Passes:
 
 
 def marginals(families, nodes, pairs, triples, scores, weights, log_z, by_triple):
-    """Solver.sum, for a gmcrf.inference.triangles.Families.
+    """Solver.sum, for a gmcrf.engines.triangles.Families.
 
     `triples` is int32 (3, count), each listed once, and `scores` is theirs; all other triples score 0.
     Unless `by_triple` is None, their marginals are added to it and the tables are overwritten.

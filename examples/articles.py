@@ -17,7 +17,7 @@ from statistics import mean
 from urllib.parse import urlsplit
 
 import gmcrf
-from gmcrf.formats.outline import BROKEN, Outline, joined
+from gmcrf.io.markup.outline import BROKEN, Outline, joined
 from gmcrf.tasks.edits import DROP, Schema
 from gmcrf.tasks.feeds.cues import ANCHOR, MARGINS, named
 from gmcrf.tasks.feeds.survey import Survey, width

@@ -1,17 +1,11 @@
 """Clique templates and the features that score them. docs/features.md is the guide."""
 
-from gmcrf.formats.files import Source
-from gmcrf.model.charts import Brackets, Rules, Segments
-from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
-from gmcrf.model.defaults import BuiltIn, spacing, word_vectors
-from gmcrf.model.structures import Between, Edges, ParentChild, Siblings, Skip, Triangles, capitalised, factorial, grid
-from gmcrf.potentials.candidates import candidates
-from gmcrf.potentials.features import bias, column, edge_attributes, given, word
-from gmcrf.potentials.gazetteers import gazetteer
-from gmcrf.potentials.label_features import computed, equal, forbid_if, of_labels, same_type
-from gmcrf.potentials.pattern_files import read_patterns
-from gmcrf.potentials.span_features import span_count, span_in, span_length, span_text
-from gmcrf.potentials.tree_features import (
+from gmcrf.features.fields import bias, column, edge_attributes, given, word
+from gmcrf.features.gazetteers import gazetteer
+from gmcrf.features.labels import computed, equal, forbid_if, of_labels, same_type
+from gmcrf.features.pattern_files import read_patterns
+from gmcrf.features.spans import span_count, span_in, span_length, span_text
+from gmcrf.features.trees import (
     ancestors,
     child_count,
     children,
@@ -27,8 +21,24 @@ from gmcrf.potentials.tree_features import (
     position,
     right,
 )
-from gmcrf.potentials.vectors import WordVectors
-from gmcrf.potentials.xpath import XPath
+from gmcrf.features.vectors import WordVectors
+from gmcrf.features.xpath import XPath
+from gmcrf.io.files import Source
+from gmcrf.model.defaults import BuiltIn, spacing, word_vectors
+from gmcrf.potentials.candidates import candidates
+from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
+from gmcrf.structures.constituency.templates import Brackets, Rules, Segments
+from gmcrf.structures.graph.templates import (
+    Between,
+    Edges,
+    ParentChild,
+    Siblings,
+    Skip,
+    Triangles,
+    capitalised,
+    factorial,
+    grid,
+)
 
 __all__ = [
     "Between",

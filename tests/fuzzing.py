@@ -22,7 +22,7 @@ import numpy as np
 
 import gmcrf
 from gmcrf.cli import commands
-from gmcrf.formats.vectors import read_vectors
+from gmcrf.io.vectors import read_vectors
 from gmcrf.tasks import uai
 from tests import samples
 

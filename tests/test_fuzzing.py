@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import gmcrf
-from gmcrf.formats.npy import read_npy
+from gmcrf.io.npy import read_npy
 from tests import samples
 from tests.model.corpora import words
 from tests.model.test_damaged_files import resealed

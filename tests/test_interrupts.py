@@ -15,8 +15,8 @@ import pytest
 
 import gmcrf
 from gmcrf._kernels.interrupts import stop_events
-from gmcrf.inference.noise import NUMBERS_AT_ONCE, uniforms
-from gmcrf.inference.solver import SCHEDULES
+from gmcrf.engines.base import SCHEDULES
+from gmcrf.engines.noise import NUMBERS_AT_ONCE, uniforms
 from gmcrf.templates import word
 
 PATIENCE = 120  # seconds after which a test that would hang fails instead
@@ -177,7 +177,7 @@ edges = {"edges": torch.tensor([[0, 0, 1], [0, 1, 2], [0, 2, 0]])}
 interrupt(layer.decode, torch.zeros(1, 3, 3), edges)
 """,
     "training keeps its weights": """
-from gmcrf.training.objective import Likelihood
+from gmcrf.training.objectives.likelihood import Likelihood
 X, y = [["a", "b", "c"], ["b", "a"]] * 5, [["x", "y", "z"], ["y", "x"]] * 5
 evaluate, losses = Likelihood.evaluate, []
 
@@ -234,5 +234,5 @@ def test_numbers_drawn_in_pieces_are_those_of_one_draw():
 def test_labellings_named_in_pieces_are_the_same(monkeypatch):
     posteriors = gmcrf.infer_chain(normal(5, 3), normal(3, 3)), gmcrf.infer_tree(normal(5, 5, 2))
     at_once = [posterior.n_best(20) for posterior in posteriors]
-    monkeypatch.setattr("gmcrf.inference.labels.LABELS_AT_ONCE", 30)
+    monkeypatch.setattr("gmcrf.labels.layer.LABELS_AT_ONCE", 30)
     assert [posterior.n_best(20) for posterior in posteriors] == at_once

@@ -1,7 +1,7 @@
 from gmcrf._kernels.arrays import Doubles, Int64s
 from gmcrf._kernels.tables import Table
 
-# `grammar` is a gmcrf.inference.grammar.Productions.
+# `grammar` is a gmcrf.structures.constituency.grammar.Productions.
 def marginals(
     spans: Table, rules: Table, words: Int64s, grammar: object, weights: Doubles | None, overwrite: bool
 ) -> Doubles: ...

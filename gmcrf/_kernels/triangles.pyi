@@ -1,7 +1,7 @@
 from gmcrf._kernels.arrays import Doubles, Int32s
 from gmcrf._kernels.tables import Table
 
-# `families` is a gmcrf.inference.triangles.Families.
+# `families` is a gmcrf.engines.triangles.Families.
 def marginals(
     families: object,
     nodes: Table,

@@ -15,8 +15,8 @@ from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
 from gmcrf.cli.infer import infer
 from gmcrf.cli.train import train
+from gmcrf.display.console import log
 from gmcrf.errors import escape_controls
-from gmcrf.formats.console import log
 
 
 class Commands(click.Group):

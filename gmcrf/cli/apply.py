@@ -7,7 +7,7 @@ import click
 from gmcrf.cli import options
 
 if TYPE_CHECKING:
-    from gmcrf.formats.files import FilePath
+    from gmcrf.io.files import FilePath
     from gmcrf.model.crf import CRF
 
 
@@ -35,8 +35,8 @@ def tag(
     threads: int | None,
 ) -> None:
     """Write DATA, or standard input, back with predicted labels."""
-    from gmcrf.formats.writing import writer
-    from gmcrf.model.saving import load
+    from gmcrf.io.writing import writer
+    from gmcrf.model.serialize.saving import load
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import tag_file
 
@@ -82,12 +82,12 @@ def _checked_output(output: str | None, crf: "CRF", model: str, data: str, encod
     if output is None:
         return options.standard_output()
     from gmcrf.cli import outputs
-    from gmcrf.formats.overwriting import Kind
+    from gmcrf.io.overwriting import Kind
 
     def is_earlier_output(path: "FilePath") -> bool:
-        from gmcrf.formats.tagged_output import is_tagged_output
+        from gmcrf.io.tagged_output import is_tagged_output
 
-        labels = {str(label) for layer in crf.network_.structure.layers for label in layer.classes}
+        labels = {str(label) for layer in crf.fitted_.structure.layers for label in layer.classes}
         return is_tagged_output(path, options.source(data), labels, encoding)
 
     outputs.check(output, Kind("recognised as tagged output", is_earlier_output), model, data)
@@ -122,8 +122,8 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Score a model against the gold labels of DATA."""
-    from gmcrf.formats.scoring import report
-    from gmcrf.model.saving import load
+    from gmcrf.metrics.tags import report
+    from gmcrf.model.serialize.saving import load
     from gmcrf.tasks.examples import Reading
     from gmcrf.tasks.tagging import evaluate_file
 
@@ -160,7 +160,7 @@ def evaluate(
 @options.as_json
 def inspect(model: str, top: int, encoding: str, as_json: bool) -> None:
     """Show a model's labels, templates, sizes and strongest weights."""
-    from gmcrf.model.saving import load
+    from gmcrf.model.serialize.saving import load
     from gmcrf.tasks.summary import as_text, summary
 
     found = summary(load(model, encoding=encoding), top)

@@ -15,8 +15,8 @@ from gmcrf.cli import options
 def export(model: str, output: str, format: str, encoding: str) -> None:
     """Write a plain chain as a CRFsuite file, or another tool's model as one of gmcrf's."""
     from gmcrf.cli import outputs
-    from gmcrf.formats.overwriting import MODEL
-    from gmcrf.model.saving import load
+    from gmcrf.io.overwriting import MODEL
+    from gmcrf.model.serialize.saving import load
 
     outputs.check(output, MODEL, model)
     outputs.write(output, load(model, encoding=encoding).to_bytes(format))

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from gmcrf.cli import options
+from gmcrf.display.console import log
 from gmcrf.errors import DataError
-from gmcrf.formats.console import log
 
 SHOWN = 20  # problems of alignment; --json has them all
 
@@ -39,7 +39,7 @@ def make(
 ) -> None:
     """Write the RSS 2.0 feed of PAGE, or of standard input."""
     from gmcrf.cli import outputs
-    from gmcrf.formats.overwriting import FEED, REPORT
+    from gmcrf.io.overwriting import FEED, REPORT
     from gmcrf.tasks import feeds
 
     if page.startswith(("http://", "https://")):
@@ -80,7 +80,7 @@ def learn(
 ) -> None:
     """Learn a site from the NAME.html and NAME.xml pairs below DIR."""
     from gmcrf.cli import outputs
-    from gmcrf.formats.overwriting import MODEL
+    from gmcrf.io.overwriting import MODEL
     from gmcrf.tasks import feeds
     from gmcrf.tasks.feeds.model import GENERAL
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from gmcrf.cli import options
-from gmcrf.formats.console import log
+from gmcrf.display.console import log
 
 AMOUNT = click.FloatRange(0)
 

@@ -10,7 +10,7 @@ import click
 from gmcrf.errors import CONTROLS, escape_controls
 
 if TYPE_CHECKING:
-    from gmcrf.formats.files import Source
+    from gmcrf.io.files import Source
 
 encoding = click.option(
     "--encoding", default="utf-8", metavar="NAME", help="The files' text encoding.  [default: utf-8]"

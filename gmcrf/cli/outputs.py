@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gmcrf.cli import options
+from gmcrf.display.console import is_terminal, log
 from gmcrf.errors import DataError
-from gmcrf.formats.console import is_terminal, log
-from gmcrf.formats.overwriting import MODEL, Kind, check_output, has_content
-from gmcrf.formats.writing import unused_name, write_atomically
+from gmcrf.io.overwriting import MODEL, Kind, check_output, has_content
+from gmcrf.io.writing import unused_name, write_atomically
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF

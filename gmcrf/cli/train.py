@@ -121,7 +121,7 @@ def train(
 
 def _check_outputs(output: str, checkpoint: str | None, inputs: list[str | None], earlier: str | None) -> None:
     from gmcrf.cli import outputs
-    from gmcrf.formats.overwriting import CHECKPOINT, MODEL
+    from gmcrf.io.overwriting import CHECKPOINT, MODEL
 
     outputs.check(output, MODEL, *inputs)  # it may replace the earlier model, which it goes on from
     if checkpoint:

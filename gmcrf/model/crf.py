@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from gmcrf.data.arrays import Array
+from gmcrf.data.scopes import Runs
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.tokenizers import Text, Tokenizer
+from gmcrf.engines.base import Inference
+from gmcrf.engines.plan import Plan, Tables
 from gmcrf.errors import ConvergenceWarning, DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.scopes import Runs
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.tokenizers import Text, Tokenizer
-from gmcrf.inference.engine import Engine, Tables
-from gmcrf.inference.evidence import copies, restrict
-from gmcrf.inference.labels import by_layer, by_sequence
-from gmcrf.inference.posterior import Posterior, check_possible, ranked
-from gmcrf.inference.solver import Inference
+from gmcrf.labels.evidence import copies, restrict
+from gmcrf.labels.layer import by_layer, by_sequence
 from gmcrf.model.entities import are_texts, find_spans, score_texts
-from gmcrf.model.estimator import Estimator
 from gmcrf.model.explain.explainable import Explainable
+from gmcrf.model.fitted import FittedModel, Weight
 from gmcrf.model.inputs import Inputs, examples, listed, packed
-from gmcrf.model.network import Network, Weight
+from gmcrf.model.sklearn_base import Estimator
+from gmcrf.structures.posterior import Posterior, check_possible, ranked
 from gmcrf.threads import each, thread_count
 
 if TYPE_CHECKING:
-    from gmcrf.formats.layout import Layout
-    from gmcrf.model.learning.expectations import Expect
+    from gmcrf.io.columns.layout import Layout
+    from gmcrf.model.fit.expectations import Expect
     from gmcrf.training.trainers import Trainer
 
 Callback = Callable[[dict[str, Any], Callable[..., "CRF"]], Any]
@@ -116,7 +116,7 @@ class CRF(Explainable, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    network_: Network
+    fitted_: FittedModel
     report_: dict[str, Any]
     """How training went: objective, iterations, weights, active, engine, stop, kept, history, params."""
     tokenizer_: Tokenizer
@@ -144,7 +144,7 @@ class CRF(Explainable, Estimator):
         then; a true result ends training.
         An error leaves the model as it was. Ctrl-C leaves it with the best weights so far, and is raised.
         """
-        from gmcrf.model.learning.fitting import fit
+        from gmcrf.model.fit.run import fit
 
         return self._learn(fit, False, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
 
@@ -164,7 +164,7 @@ class CRF(Explainable, Estimator):
 
         The penalties are on the change of the weights, so those that the data says nothing of stay as they are.
         """
-        from gmcrf.model.learning.fitting import fit
+        from gmcrf.model.fit.run import fit
 
         return self._learn(fit, True, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
 
@@ -184,29 +184,33 @@ class CRF(Explainable, Estimator):
 
         Without development data, a tenth of X is held out for the search. `search_` lists the scores.
         """
-        from gmcrf.model.learning.tuning import Search
+        from gmcrf.model.fit.tuning import Search
 
         return self._learn(Search(c1, c2), False, None, X, y, X_dev, y_dev, sample_weight, None, client)
 
     def _learn(self, method: Callable[..., Any], continues: bool, callback: Callback | None, *data: Any) -> Self:
-        from gmcrf.model.learning.lessons import lesson_of
-        from gmcrf.model.learning.settings import Settings
+        from gmcrf.model.fit.data import training_data_of
+        from gmcrf.model.fit.settings import Settings
 
         settings = Settings(**{name: getattr(self, name) for name in CRF._defaults()})
-        earlier = vars(self).get("network_") if continues or self.warm_start else None
+        earlier = vars(self).get("fitted_") if continues or self.warm_start else None
         continues = continues and earlier is not None
         if continues:
-            settings = settings.continuing(self.network_.structure)
-        with lesson_of(settings, self.layout_ if continues else None, *data) as (lesson, tokenizer, layout):
+            settings = settings.continuing(self.fitted_.structure)
+        with training_data_of(settings, self.layout_ if continues else None, *data) as (
+            training_data,
+            tokenizer,
+            layout,
+        ):
             own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
 
-            def watch(entry: dict[str, Any], now: Callable[[bool], tuple[Network, dict[str, Any]]]) -> Any:
+            def watch(entry: dict[str, Any], now: Callable[[bool], tuple[FittedModel, dict[str, Any]]]) -> Any:
                 return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), own))
 
-            lesson = replace(lesson, earlier=earlier, anchored=continues, watch=callback and watch)
+            training_data = replace(training_data, earlier=earlier, anchored=continues, watch=callback and watch)
             finished = vars(self).get("report_", {}).get("checkpoint")
-            network, report = method(settings, replace(lesson, finished=finished))
-        self._holding(network, report, own)
+            fitted, report = method(settings, replace(training_data, finished=finished))
+        self._holding(fitted, report, own)
         if "search" in report:
             self.c1, self.c2 = report["params"]["c1"], report["params"]["c2"]
         if report["stop"] == "interrupted":
@@ -216,37 +220,37 @@ class CRF(Explainable, Estimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _holding(self, network: Network, report: dict[str, Any], others: dict[str, Any]) -> Self:
-        vars(self).update(others, network_=network, report_=report)
+    def _holding(self, fitted: FittedModel, report: dict[str, Any], others: dict[str, Any]) -> Self:
+        vars(self).update(others, fitted_=fitted, report_=report)
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if name.endswith("_") and not name.startswith("_") and "network_" not in vars(self):
+        if name.endswith("_") and not name.startswith("_") and "fitted_" not in vars(self):
             raise self._not_fitted()
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def _by_block(
-        self, X: Inputs, allowed: Iterable[Any] | None, answer: Callable[[Sequences, Engine, Tables], list[Any]]
+        self, X: Inputs, allowed: Iterable[Any] | None, answer: Callable[[Sequences, Plan, Tables], list[Any]]
     ) -> list[Any]:
         """One answer per sequence, from one call per block."""
-        network, batch = self.network_, packed(X)
+        fitted, batch = self.fitted_, packed(X)
         masks = None if allowed is None else self._masks(batch, allowed)
 
         def work(part: Sequences) -> list[Any]:
-            engine, tables = network.scored(part)
+            engine, tables = fitted.scored(part)
             if masks is not None:
                 restrict(tables, [mask[batch.tokens_of(part)] for mask in masks])
             return answer(part, engine, tables)
 
-        answers = each(work, batch.blocks(network.structure.block_tokens), thread_count(self.n_jobs))
+        answers = each(work, batch.blocks(fitted.structure.block_tokens), thread_count(self.n_jobs))
         return Answers(one for block in answers for one in block)
 
     def _masks(self, batch: Sequences, labels: Iterable[Any]) -> list[Array]:
-        layers = self.network_.structure.layers
+        layers = self.fitted_.structure.layers
         return layers[0].masks(layers, labels, batch.offsets, batch.place)
 
-    def _best(self, batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
-        layers = self.network_.structure.layers
+    def _best(self, batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
+        layers = self.fitted_.structure.layers
         labelling, scores = engine.best(tables)
         check_possible(scores, batch.first)
         found = []
@@ -269,15 +273,15 @@ class CRF(Explainable, Estimator):
         if allowed is not None:
             return self.predict([x], allowed=[allowed])[0]
         batch = packed([x])
-        return self._best(batch, *self.network_.scored(batch))[0]
+        return self._best(batch, *self.fitted_.scored(batch))[0]
 
     def predict_marginals(
         self, X: Inputs, *, allowed: Iterable[Any] | None = None, as_arrays: bool = False
     ) -> list[Any]:
         """For each token a dict of each label's probability; or a (tokens, classes) array per sequence."""
-        layers = self.network_.structure.layers
+        layers = self.fitted_.structure.layers
 
-        def answer(batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
+        def answer(batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
             check_possible(engine.marginals(tables), batch.first)
             found = [layer.probabilities(nodes.own(), batch.offsets, as_arrays) for layer, nodes in zip(layers, tables)]
             return by_sequence(layers, found)
@@ -291,10 +295,10 @@ class CRF(Explainable, Estimator):
     def predict_n_best(self, X: Inputs, n: int, *, allowed: Iterable[Any] | None = None) -> list[Any]:
         """For each sequence its n most probable (labels, probability), or all that are possible."""
 
-        def answer(batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
+        def answer(batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
             log_z = engine.log_partition(copies(tables))
             check_possible(log_z, batch.first)
-            return ranked(engine, tables, self.network_.structure.layers, n, log_z)
+            return ranked(engine, tables, self.fitted_.structure.layers, n, log_z)
 
         return self._by_block(X, allowed, answer)
 
@@ -303,7 +307,7 @@ class CRF(Explainable, Estimator):
         whole, y = examples(self.tokenizer_, X, y)
         masks = self._masks(whole, y)
 
-        def answer(batch: Sequences, engine: Engine, tables: Tables) -> list[Any]:
+        def answer(batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
             masked = restrict(copies(tables), [mask[whole.tokens_of(batch)] for mask in masks])
             log_z = engine.log_partition(tables)
             check_possible(log_z, batch.first)
@@ -313,7 +317,7 @@ class CRF(Explainable, Estimator):
 
     def infer(self, x: Any, *, allowed: Any = None) -> Posterior:
         """The whole distribution over one sequence's labellings: samples, entropy, spans and more."""
-        layers = self.network_.structure.layers
+        layers = self.fitted_.structure.layers
         masks = None if allowed is None else [allowed]
         return self._by_block([x], masks, lambda _, engine, tables: [Posterior(engine, tables, layers)])[0]
 
@@ -328,13 +332,13 @@ class CRF(Explainable, Estimator):
             if len(own) != len(texts):
                 raise DataError(f"there are {len(texts)} texts but {len(own)} lists of tokens")
             texts = list(map(Text, texts, own))
-        found = find_spans(self.network_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
+        found = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
         return found[0] if isinstance(text, str) else Answers(found)
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
         scores = self._scores(listed(X), y, strict, None)
-        return scores[0] if len(scores) == 1 else by_layer(self.network_.structure.layers, scores)
+        return scores[0] if len(scores) == 1 else by_layer(self.fitted_.structure.layers, scores)
 
     def score(self, X: Inputs, y: Iterable[Any], sample_weight: Iterable[float] | None = None) -> float:
         """The task's own measure, averaged over layers.
@@ -342,28 +346,28 @@ class CRF(Explainable, Estimator):
         That is F1 of spans or brackets, F1 without the background for plain tags that have one such as O, and
         otherwise accuracy. A sequence counts as often as its `sample_weight`.
         """
-        from gmcrf.model.scoring import checked_sample_weight, mean_score
+        from gmcrf.model.evaluator import checked_sample_weight, mean_score
 
         X = listed(X)
         weights = None if sample_weight is None else checked_sample_weight(sample_weight, len(X))
         return mean_score(self._scores(X, y, False, weights))
 
     def _scores(self, X: Any, y: Iterable[Any], strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
-        from gmcrf.model.scoring import Marker
+        from gmcrf.model.evaluator import Evaluator
 
         if are_texts(X):
-            from gmcrf.formats.answers import answered_spans
-            from gmcrf.formats.repairs import checked_spans
+            from gmcrf.io.annotations.answers import answered_spans
+            from gmcrf.io.annotations.repairs import checked_spans
 
             gold = checked_spans(X, y)
             return [score_texts(self.tokenizer_, X, gold, answered_spans(gold, self.spans(X)), sample_weight)]
-        marker = Marker(self.network_, packed(X), y, thread_count(self.n_jobs))
-        return marker.scores(self.network_.weights, strict, sample_weight)
+        marker = Evaluator(self.fitted_, packed(X), y, thread_count(self.n_jobs))
+        return marker.scores(self.fitted_.weights, strict, sample_weight)
 
     @property
     def classes_(self) -> Any:
         """The labels, in order of first appearance."""
-        layers = self.network_.structure.layers
+        layers = self.fitted_.structure.layers
         return by_layer(layers, [list(layer.classes) for layer in layers])
 
     @property
@@ -393,23 +397,23 @@ class CRF(Explainable, Estimator):
 
     def weights(self) -> list[Weight]:
         """Every non-zero weight, as (template, feature, labels, value, layers)."""
-        return [weight for t in range(len(self.network_.potentials)) for weight in self.network_.listed(t)]
+        return [weight for t in range(len(self.fitted_.potentials)) for weight in self.fitted_.listed(t)]
 
     @property
     def state_features_(self) -> Any:
         """The weights of nodes, by (feature, label)."""
-        network, layers = self.network_, self.network_.structure.layers
-        found = [{(w.feature, w.labels[0]): w.value for w in network.listed(t) if w.labels} for t in range(len(layers))]
+        fitted, layers = self.fitted_, self.fitted_.structure.layers
+        found = [{(w.feature, w.labels[0]): w.value for w in fitted.listed(t) if w.labels} for t in range(len(layers))]
         return by_layer(layers, found)
 
     @property
     def transition_features_(self) -> Any:
         """The weights of a chain that do not depend on the input, by (previous label, label)."""
-        structure = self.network_.structure
+        structure = self.fitted_.structure
         found: list[dict[Any, float]] = [{} for _ in structure.layers]
         for number, (template, (layer, *others)) in enumerate(zip(structure.templates, structure.members)):
             if template.scopes == Runs(2) and others == [layer]:
-                for weight in self.network_.listed(number, shared_only=True):
+                for weight in self.fitted_.listed(number, shared_only=True):
                     found[layer][weight.labels] = found[layer].get(weight.labels, 0.0) + weight.value
         return by_layer(structure.layers, found)
 
@@ -418,13 +422,13 @@ class CRF(Explainable, Estimator):
 
         A plain chain over attributes can also be written in the `format` "crfsuite".
         """
-        from gmcrf.formats.writing import write_atomically
+        from gmcrf.io.writing import write_atomically
 
         write_atomically(path, self.to_bytes(format))
 
     def to_bytes(self, format: str = "gmcrf") -> bytes:
         """What `save` writes, and `gmcrf.loads` reads."""
-        from gmcrf.model.saving import dumps
+        from gmcrf.model.serialize.saving import dumps
 
         return dumps(self, format)
 

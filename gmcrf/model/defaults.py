@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.texts import Spacing, Texts
-from gmcrf.graph.trees import Trees
-from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
-from gmcrf.model.structures import ParentChild
-from gmcrf.potentials.features import Field, bias, column, given
-from gmcrf.potentials.tree_features import first_child, left, parent, right
-from gmcrf.potentials.vectors import WordVectors
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.texts import Spacing, Texts
+from gmcrf.data.trees import Trees
+from gmcrf.features.fields import Field, bias, column, given
+from gmcrf.features.trees import first_child, left, parent, right
+from gmcrf.features.vectors import WordVectors
+from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
+from gmcrf.structures.graph.templates import ParentChild
 
 spacing = Field(Spacing())
 """What stands before the token in raw text: none, space, line or paragraph."""

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf._kernels import packing
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.texts import Texts
+from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.texts import Texts
-from gmcrf.graph.tokenizers import Tokenizer
-from gmcrf.inference.labels import layer_number
-from gmcrf.inference.spans import Found
-from gmcrf.model.network import Network
+from gmcrf.labels.layer import layer_number
+from gmcrf.labels.spans import Found
+from gmcrf.model.fitted import FittedModel
 from gmcrf.threads import each
 
 
@@ -41,8 +41,8 @@ def tokenised(tokenizer: Tokenizer, texts: list[Any]) -> Texts:
 
 def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tuple[Texts, list[Any]]:
     """Texts and their spans as sequences and their IOB2 labels. None stands for a text's unknown spans."""
-    from gmcrf.formats.alignment import token_labels
-    from gmcrf.formats.repairs import checked_spans
+    from gmcrf.io.annotations.alignment import token_labels
+    from gmcrf.io.annotations.repairs import checked_spans
 
     given = list(spans) if isinstance(spans, Iterable) else None
     batch = tokenised(tokenizer, texts)
@@ -56,9 +56,9 @@ def score_texts(
     tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any], found: list[list[Span]], weights: Array | None = None
 ) -> dict[str, Any]:
     """A span is right only if its offsets are exactly the gold's, even where those cut a token."""
-    from gmcrf.formats.alignment import token_labels
-    from gmcrf.formats.repairs import checked_spans
-    from gmcrf.formats.scoring import packed, score_offsets
+    from gmcrf.io.annotations.alignment import token_labels
+    from gmcrf.io.annotations.repairs import checked_spans
+    from gmcrf.metrics.tags import packed, score_offsets
 
     tokens, gold = tokenizer.split(texts), checked_spans(texts, spans)
     predicted = [[(span.start, span.end, str(span.label)) for span in own] for own in found]
@@ -68,16 +68,16 @@ def score_texts(
 
 
 def find_spans(
-    network: Network, tokenizer: Tokenizer, texts: list[Any], name: str | None, threads: int
+    fitted: FittedModel, tokenizer: Tokenizer, texts: list[Any], name: str | None, threads: int
 ) -> list[list[Span]]:
     """The spans of each text, in the layer of this name."""
-    layer = layer_number(network.structure.layers, name)
+    layer = layer_number(fitted.structure.layers, name)
     batch = tokenised(tokenizer, texts)
-    located, reader = batch.located, network.span_readers[layer]
-    batch.cut(tokenizer.for_corpus, network.structure.on_documents)
+    located, reader = batch.located, fitted.span_readers[layer]
+    batch.cut(tokenizer.for_corpus, fitted.structure.on_documents)
 
     def find(part: Sequences) -> Found:
-        return reader.find(*network.scored(part), layer, part)
+        return reader.find(*fitted.scored(part), layer, part)
 
     def work(part: Sequences) -> Found:
         found, shift = find(part), batch.tokens_of(part).start
@@ -86,9 +86,9 @@ def find_spans(
     if seams := batch.seams():
         from gmcrf.model.long_texts import find_in_windows
 
-        blocks = find_in_windows(find, batch, seams, network.structure, threads)
+        blocks = find_in_windows(find, batch, seams, fitted.structure, threads)
     else:
-        blocks = each(work, batch.blocks(network.structure.block_tokens), threads)
+        blocks = each(work, batch.blocks(fitted.structure.block_tokens), threads)
     start, end, kind, probability = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
     labels = packing.take(reader.kinds, kind.astype(np.int32))
     rows = list(zip(located.starts[start].tolist(), located.ends[end - 1].tolist(), labels, probability.tolist()))

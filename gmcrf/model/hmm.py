@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import DataError
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.inference.factor_graph import hmm_logs
-from gmcrf.model.building import structure_for
-from gmcrf.model.cliques import Chain, Nodes, Start
+from gmcrf.features.fields import Pattern, word
 from gmcrf.model.crf import CRF
-from gmcrf.model.learning.compiling import Gold, Survey
-from gmcrf.model.saving import holding
-from gmcrf.potentials.features import Pattern, word
+from gmcrf.model.fit.compiling import CorpusCounter, Gold
+from gmcrf.model.serialize.saving import holding
+from gmcrf.structures.cliques import Chain, Nodes, Start
+from gmcrf.structures.factor_graph.graph import hmm_logs
+from gmcrf.structures.graph.building import structure_for
 
 
 def from_hmm(
@@ -42,11 +42,11 @@ def from_hmm(
     model = CRF([Nodes(Pattern(("", ""), (word,))), Chain(), Start()], pairs="all")
     batch = TokenLists(X)
     structure, gold = structure_for(model.templates, batch, y, boundaries=False, scheme="plain")
-    survey = Survey(structure)
-    list(survey.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
-    network, _ = survey.network(batch, "all", min_count=1)
-    names, owners, cells = network.potentials[0][0].described(())
+    counter = CorpusCounter(structure)
+    list(counter.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
+    fitted, _ = counter.network(batch, "all", min_count=1)
+    names, owners, cells = fitted.potentials[0][0].described(())
     number = {text: i for i, text in enumerate(words)}
     emitted = emissions[cells, np.array([number[name] for name in names])[owners]]
     weights = np.concatenate([emitted, transitions.ravel(), start]).astype(np.float32)
-    return holding(model, replace(network, weights=weights).without_zeros(), "untrained", len(weights))
+    return holding(model, replace(fitted, weights=weights).without_zeros(), "untrained", len(weights))

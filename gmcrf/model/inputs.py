@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gmcrf.data.sequences import Sequences, TokenLists
+from gmcrf.data.tokenizers import Tokenizer
+from gmcrf.data.trees import Tree, Trees
 from gmcrf.errors import DataError
-from gmcrf.graph.sequences import Sequences, TokenLists
-from gmcrf.graph.tokenizers import Tokenizer
-from gmcrf.graph.trees import Tree, Trees
 from gmcrf.model.entities import are_texts, labelled
 
 Inputs = Iterable[Any]

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gmcrf._kernels import word_forms
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.texts import Texts
-from gmcrf.inference.spans import Found
-from gmcrf.model.network import Structure
-from gmcrf.model.structures import Repeats
-from gmcrf.potentials.features import Categorical
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.texts import Texts
+from gmcrf.features.fields import Categorical
+from gmcrf.labels.spans import Found
+from gmcrf.model.fitted import Structure
+from gmcrf.structures.graph.templates import Repeats
 from gmcrf.threads import each
 
 MARGIN = 200  # tokens; a chain forgets its past within a few dozen

@@ -15,13 +15,13 @@ import numpy as np
 import torch
 from torch.optim.adamw import adamw
 
+from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.model.learning.emitting import Corpus
+from gmcrf.model.fit.emitting import Corpus
 from gmcrf.nn.emitter import Design, EmitterWeights, Scoring, finite, seeded, torch_threads
 from gmcrf.potentials.base import Scorer
-from gmcrf.training.minibatches import Minibatches, gathered
-from gmcrf.training.objective import Example
+from gmcrf.training.objectives.likelihood import TrainingBlock
+from gmcrf.training.objectives.minibatches import Minibatches, gathered
 from gmcrf.training.trainers import History, Iterate, Problem, State
 
 BETAS, EPSILON = (0.9, 0.99), 1e-8
@@ -170,7 +170,7 @@ class AdamRun:
         objective = problem.unit * loss + float(problem.c1 * moved.abs().sum() + problem.c2 * moved.square().sum())
         return Iterate(objective, norm, int(np.count_nonzero(self.weights())), self._steps)
 
-    def _step(self, instances: Array, taken: Example) -> tuple[float, float]:
+    def _step(self, instances: Array, taken: TrainingBlock) -> tuple[float, float]:
         """The batch's loss, and the norm of its gradient per token."""
         sentences = gathered(self._sentences, instances)[0]
         tokens = self._batches.tokens_of(instances)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from gmcrf._kernels import padding
+from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.evidence import Known
+from gmcrf.labels.evidence import Evidence
 from gmcrf.nn.engines import array_of
 
 SKIP: int = padding.SKIP
@@ -127,19 +127,19 @@ def constrained(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
     return [table.masked_fill(part, -torch.inf) for table, part in zip(tables, parts)]
 
 
-def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) -> tuple[padding.Padded, Known | None]:
+def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) -> tuple[padding.Padded, Evidence | None]:
     """A batch's tokens, and what their labels say."""
     rows, length, classes = shape
     if labels is not None and labels.ndim == 3:
         tokens = padding.Padded(rows, length, classes, mask, None)
-        return tokens, Known(np.full(tokens.count, -1, np.int32), labels.reshape(-1, classes)[tokens.places])
+        return tokens, Evidence(np.full(tokens.count, -1, np.int32), labels.reshape(-1, classes)[tokens.places])
     tokens = padding.Padded(rows, length, classes, mask, labels)
     if not tokens.in_range:
         raise NotFinite
     if (states := tokens.states) is None:
         return tokens, None
     open_ended = (states[:, None] == np.arange(classes)) | (states[:, None] < 0) if tokens.has_unknown else None
-    return tokens, Known(states, open_ended)
+    return tokens, Evidence(states, open_ended)
 
 
 def optional_array(tensor: Tensor | None) -> Array | None:

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from gmcrf.features import fields as features
+from gmcrf.features.fields import Conjunction, Field, flattened
+from gmcrf.features.vectors import WordVectors
 from gmcrf.nn.emitter import Encoder
 from gmcrf.nn.inputs import Input, Letters, Spelling, Zeroed, checked
-from gmcrf.potentials import features
-from gmcrf.potentials.features import Conjunction, Field, flattened
-from gmcrf.potentials.vectors import WordVectors
 
 LETTER_SIZE = 32
 VECTOR_GAIN = 3.0  # on top of the vectors' own scale, which suits linear models

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmcrf.data.arrays import offsets_from
+from gmcrf.engines.limits import check_n_best_size, check_sample_size
 from gmcrf.errors import DataError
-from gmcrf.formats.recoding import Recoding
-from gmcrf.graph.arrays import offsets_from
-from gmcrf.inference.labels import DEFAULT_LAYER, Labels
-from gmcrf.inference.limits import check_n_best_size, check_sample_size
-from gmcrf.inference.posterior import check_count
-from gmcrf.inference.spans import SpanReader
+from gmcrf.labels.layer import DEFAULT_LAYER, Labels
+from gmcrf.labels.recoding import Recoding
+from gmcrf.labels.spans import SpanReader
 from gmcrf.nn import chain_torch
 from gmcrf.nn.autograd import Inputs, Solve, attached, solved, uncompiled, unit
 from gmcrf.nn.batches import SKIP, Chains, NotFinite, checked, fault, integers
 from gmcrf.nn.chain_backends import Backend, backend_for, traced_best, traced_solve
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
+from gmcrf.structures.posterior import check_count
 
 Result = TypeVar("Result")
 

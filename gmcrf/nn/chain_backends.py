@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from gmcrf.graph.arrays import Array, Offsets
+from gmcrf.data.arrays import Array, Offsets
 from gmcrf.nn import chain_kernels, chain_torch
 from gmcrf.nn.autograd import Inputs
 from gmcrf.nn.batches import Chains, NotFinite, fault

@@ -13,11 +13,11 @@ from gmcrf._kernels.packing import first_not_finite
 from gmcrf._kernels.padding import Padded
 from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import pick, subtract
-from gmcrf.graph.arrays import Array, Offsets
-from gmcrf.graph.packed import Graph, Group
-from gmcrf.inference.choice import engine_for
-from gmcrf.inference.engine import Engine, Tables
-from gmcrf.inference.evidence import Known, copies
+from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.graph import Graph, Group
+from gmcrf.engines.inference import plan_for
+from gmcrf.engines.plan import Plan, Tables
+from gmcrf.labels.evidence import Evidence, copies
 from gmcrf.nn.autograd import Inputs
 from gmcrf.nn.batches import SKIP, Chains, NotFinite, optional_array, tokens_of
 from gmcrf.nn.engines import array_of, precision_of, residuals, seeded_by, spread, summed
@@ -34,8 +34,8 @@ class Packed(NamedTuple):
 
     rows: slice
     tokens: Padded
-    known: Known | None
-    engine: Engine
+    known: Evidence | None
+    engine: Plan
     tables: Tables
 
 
@@ -58,7 +58,7 @@ class Arrays:
         if tables is None:
             raise NotFinite
         groups = [Group((0,), *runs(tokens.offsets, 1)), Group((0, 0), *runs(tokens.offsets, 2))]
-        return Packed(rows, tokens, known, engine_for(Graph((classes,), groups)), tables)
+        return Packed(rows, tokens, known, plan_for(Graph((classes,), groups)), tables)
 
     def shared_out(self, work: Callable[[Packed], Result]) -> list[Result]:
         """Its results on each thread's share of the rows."""

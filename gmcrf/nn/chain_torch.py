@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmcrf.graph.arrays import Array, Offsets
+from gmcrf.data.arrays import Array, Offsets
 from gmcrf.nn.autograd import Inputs
 from gmcrf.nn.batches import SKIP, Chains, NotFinite
 from gmcrf.nn.chain_scaled import DEVICES, Scaled

@@ -12,23 +12,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.engines.inference import plan_for
+from gmcrf.engines.limits import check_sample_size, variable_count
+from gmcrf.engines.plan import Plan, Tables
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array, Offsets, offsets_from
-from gmcrf.inference.choice import engine_for
-from gmcrf.inference.cky import TreeChart
-from gmcrf.inference.engine import Engine, Tables
-from gmcrf.inference.evidence import Known, copies, restrict
-from gmcrf.inference.grammar import Grammar
-from gmcrf.inference.labels import DEFAULT_LAYER
-from gmcrf.inference.limits import check_sample_size, variable_count
-from gmcrf.inference.posterior import check_count, check_possible, ranked
-from gmcrf.inference.semi_markov import SegmentChart
-from gmcrf.inference.span_labels import Bracket, Constituents, SegmentLabels, SpanLabels, SpanMasks, one_each
+from gmcrf.labels.evidence import Evidence, copies, restrict
+from gmcrf.labels.layer import DEFAULT_LAYER
 from gmcrf.nn.autograd import Inputs, attached, solved, uncompiled
 from gmcrf.nn.batches import table_fault
 from gmcrf.nn.engines import Run, Scored, array_of, precision_of, residuals, seeded_by, spread, summed
 from gmcrf.nn.module import Classes, Layer, scale_of
 from gmcrf.nn.span_sums import SpanSums, places_of
+from gmcrf.structures.constituency.cky import TreeChart
+from gmcrf.structures.constituency.grammar import Grammar
+from gmcrf.structures.posterior import check_count, check_possible, ranked
+from gmcrf.structures.segments.semi_markov import SegmentChart
+from gmcrf.structures.span_labels import Bracket, Constituents, SegmentLabels, SpanLabels, SpanMasks, one_each
 
 Lengths: TypeAlias = Tensor | Iterable[int] | None
 
@@ -51,10 +51,10 @@ class _ChartLayer(Layer):
         """A mask of the spans that count, over the first three axes of the scores."""
         raise NotImplementedError
 
-    def _posed(self, batch: _Batch) -> tuple[Engine, Tables]:
+    def _posed(self, batch: _Batch) -> tuple[Plan, Tables]:
         raise NotImplementedError
 
-    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+    def _values(self, batch: _Batch, known: Evidence | None) -> Tensor:
         """Each row's loss or, without gold, its log Z."""
         raise NotImplementedError
 
@@ -85,7 +85,7 @@ class _ChartLayer(Layer):
         if fault := table_fault(**dict(self.named_parameters())):
             raise fault
 
-    def _known(self, batch: _Batch, gold: Iterable[Any]) -> Known:
+    def _known(self, batch: _Batch, gold: Iterable[Any]) -> Evidence:
         return batch.layer.known(one_each(gold, batch.offsets), batch.offsets)
 
     def _log_partition(self, batch: _Batch) -> Tensor:
@@ -164,13 +164,13 @@ class _TreeLayer(_ChartLayer):
     def _scored(self, batch: _Batch) -> Scored:
         raise NotImplementedError
 
-    def _posed(self, batch: _Batch) -> tuple[Engine, Tables]:
+    def _posed(self, batch: _Batch) -> tuple[Plan, Tables]:
         self._check_scores(batch)
         with torch.no_grad():
             scored = self._scored(batch)
         return scored.engine, scored.tables()
 
-    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+    def _values(self, batch: _Batch, known: Evidence | None) -> Tensor:
         self._check_scores(batch)
         scored = self._scored(batch)
         return scored.differentiable(_run(scored.engine, known))
@@ -196,9 +196,9 @@ class SpanCRF(_TreeLayer):
 
     def _scored(self, batch: _Batch) -> Scored:
         chart = TreeChart(batch.offsets, self.num_labels, None)
-        return Scored(engine_for(chart.graph()), [self._rows(batch, chart)])
+        return Scored(plan_for(chart.graph()), [self._rows(batch, chart)])
 
-    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+    def _values(self, batch: _Batch, known: Evidence | None) -> Tensor:
         if known is None or known.mask is None:
             sums = SpanSums(batch.scores, batch.offsets)
             if sums.is_sound:
@@ -228,10 +228,10 @@ class GrammarCRF(_TreeLayer):
     def _layer(self, scores: Tensor) -> SpanLabels:
         return Constituents(DEFAULT_LAYER, self.labels, chains=self.grammar.chains)
 
-    def _known(self, batch: _Batch, gold: Iterable[Any]) -> Known:
+    def _known(self, batch: _Batch, gold: Iterable[Any]) -> Evidence:
         """Always a mask, so that the engine finds out a tree that the grammar lacks."""
         mask = _mask(batch, gold)
-        return Known(np.full(len(mask), -1, np.int32), mask)
+        return Evidence(np.full(len(mask), -1, np.int32), mask)
 
     def _scored(self, batch: _Batch) -> Scored:
         grammar, dtype = self.grammar, precision_of([batch.scores, self.rule_scores])
@@ -243,7 +243,7 @@ class GrammarCRF(_TreeLayer):
         for symbols in torch.from_numpy(grammar.chain_symbols).to(rows.device):
             chains = chains + rows.index_select(1, symbols)
         binary = rules[torch.from_numpy(grammar.binary)] if len(grammar.binary) else None
-        return Scored(engine_for(chart.graph()), [chains, binary])
+        return Scored(plan_for(chart.graph()), [chains, binary])
 
 
 class SemiMarkovCRF(_ChartLayer):
@@ -278,14 +278,14 @@ class SemiMarkovCRF(_ChartLayer):
             scores = np.where(self._used(batch)[..., None], scores, 0)
         return chart.tables(scores.reshape(-1, *scores.shape[2:])[_tokens_of(batch)], *weights)
 
-    def _posed(self, batch: _Batch) -> tuple[Engine, Tables]:
+    def _posed(self, batch: _Batch) -> tuple[Plan, Tables]:
         chart = SegmentChart(batch.offsets, batch.scores.shape[2], self.num_labels)
-        return engine_for(chart.graph()), self._tables(batch, chart, self._inputs(batch))
+        return plan_for(chart.graph()), self._tables(batch, chart, self._inputs(batch))
 
-    def _values(self, batch: _Batch, known: Known | None) -> Tensor:
+    def _values(self, batch: _Batch, known: Evidence | None) -> Tensor:
         shape, labels = batch.scores.shape, self.num_labels
         chart = SegmentChart(batch.offsets, shape[2], labels)
-        run = _run(engine_for(chart.graph()), known)
+        run = _run(plan_for(chart.graph()), known)
 
         def solve(inputs: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
             segments, links = tables = self._tables(batch, chart, inputs)
@@ -318,5 +318,5 @@ def _mask(batch: _Batch, given: Iterable[Any]) -> Array:
     return SpanMasks(batch.layer, one_each(given, batch.offsets), batch.offsets)[: batch.offsets[-1]]
 
 
-def _run(engine: Engine, known: Known | None) -> Run:
+def _run(engine: Plan, known: Evidence | None) -> Run:
     return partial(summed, engine) if known is None else partial(residuals, engine, [known])

@@ -15,16 +15,16 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 import torch
 
+from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.functions import Function
+from gmcrf.data.sequences import Sequences
 from gmcrf.errors import DataError, ModelFileError
-from gmcrf.graph.arrays import Array, Offsets
-from gmcrf.graph.functions import Function
-from gmcrf.graph.sequences import Sequences
+from gmcrf.features.emitters import Emitting
+from gmcrf.features.extraction import CliqueFeatures
+from gmcrf.features.fields import Feature, flattened, positive, word
 from gmcrf.model.crf import CRF
 from gmcrf.nn.inputs import RESERVED, Input, Packed, buckets, checked, packed, vocabulary_of
 from gmcrf.potentials.base import Cached, Potential
-from gmcrf.potentials.emitters import Emitting
-from gmcrf.potentials.extraction import Observed
-from gmcrf.potentials.features import Feature, flattened, positive, word
 
 PROBE_TOKENS = 8
 EXACT_INTEGERS = 1 << 24  # in float32
@@ -256,7 +256,7 @@ class EmitterWeights(Cached):
         inputs = [packed(source, batch, numbers) for source, numbers in zip(self.emitter.sources(), self._numbers)]
         return Design(inputs, batch.sentences, batch.place)
 
-    def compile(self, observed: Observed) -> Design | None:
+    def compile(self, observed: CliqueFeatures) -> Design | None:
         batch = observed.nested[self.number]
         return self.design(batch) if batch.size else None
 
@@ -303,7 +303,7 @@ def finite(scores: torch.Tensor, tokens: Array, design: Design) -> Array:
 
 def trained_modules(model: CRF) -> list[torch.nn.Module]:
     """A copy of each emitter's module, with the weights that the model has learnt."""
-    network = model.network_
+    network = model.fitted_
     potentials = [potential for own in network.potentials for potential in own]
     found = (
         potential.prepare(network.weights[share])

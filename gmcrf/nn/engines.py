@@ -13,13 +13,13 @@ from torch import Tensor
 
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table, aligned_zeros
+from gmcrf.data.arrays import Array
+from gmcrf.engines.plan import Plan, Tables
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.engine import Engine, Tables
-from gmcrf.inference.evidence import Known, copies
-from gmcrf.inference.packed_factors import LARGEST_FLOAT32_SCORE, cells
+from gmcrf.labels.evidence import Evidence, copies
 from gmcrf.nn.autograd import Inputs, solved, uncompiled
-from gmcrf.training.objective import FullGold, PartialGold
+from gmcrf.structures.factor_graph.packed_factors import LARGEST_FLOAT32_SCORE, cells
+from gmcrf.training.objectives.likelihood import FullGold, PartialGold
 
 # For each of an engine's tables: None, a tensor, or a list of tensors that add up. A tensor has the shape of one
 # clique's table, which all then share, or a leading axis over cliques.
@@ -31,23 +31,23 @@ NO_SCRIPTS = "torch.jit cannot script or trace a CRF layer; a ChainCRF's loss an
 
 
 @uncompiled
-def log_partition(engine: Engine, scores: Scores, base: Tables | None = None) -> Tensor:
+def log_partition(engine: Plan, scores: Scores, base: Tables | None = None) -> Tensor:
     """Each instance's log Z. The scores are added to `base`, constant tables that are left as they are."""
     return Scored(engine, scores, base).differentiable(partial(summed, engine))
 
 
 @uncompiled
-def negative_log_likelihood(engine: Engine, scores: Scores, known: list[Known], base: Tables | None = None) -> Tensor:
+def negative_log_likelihood(engine: Plan, scores: Scores, known: list[Evidence], base: Tables | None = None) -> Tensor:
     """Each instance's log Z minus that of its gold, subtracted in float64. It is not finite if gold is forbidden."""
     return Scored(engine, scores, base).differentiable(partial(residuals, engine, known))
 
 
-def summed(engine: Engine, tables: Tables, weights: Array | None) -> Array:
+def summed(engine: Plan, tables: Tables, weights: Array | None) -> Array:
     """Each instance's log Z. With weights, the tables are left holding weight * marginal."""
     return engine.fresh().log_partition(tables) if weights is None else engine.fresh().marginals(tables, weights)
 
 
-def residuals(engine: Engine, known: list[Known], tables: Tables, weights: Array | None) -> Array:
+def residuals(engine: Plan, known: list[Evidence], tables: Tables, weights: Array | None) -> Array:
     """Each instance's loss. The tables are left holding weight * (marginal - gold)."""
     weights = np.ones(engine.graph.instances()) if weights is None else weights
     is_full = all(layer.mask is None for layer in known)
@@ -84,7 +84,7 @@ def seeded_by(generator: torch.Generator | None) -> np.random.Generator:
 class Scored:
     """An engine's tables, as a function of tensors."""
 
-    def __init__(self, engine: Engine, scores: Scores, base: Tables | None = None) -> None:
+    def __init__(self, engine: Plan, scores: Scores, base: Tables | None = None) -> None:
         self.engine = engine
         parts = [[] if part is None else [part] if isinstance(part, Tensor) else part for part in scores]
         self.tensors = [tensor for part in parts for tensor in part]
@@ -117,7 +117,7 @@ class Scored:
         return torch.from_numpy(array).to(self.device, self.dtype)
 
 
-def _empty_tables(engine: Engine, is_double: bool) -> Tables:
+def _empty_tables(engine: Plan, is_double: bool) -> Tables:
     graph = engine.graph
     shapes = map(graph.shape, graph.groups)
     tables = [Table(len(g.scopes), s, _kernels.padded(s[-1]), is_double) for g, s in zip(graph.groups, shapes)]

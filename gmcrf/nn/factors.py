@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gmcrf.data.arrays import Array
+from gmcrf.engines.base import Inference
+from gmcrf.engines.inference import DEFAULT
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.choice import DEFAULT
-from gmcrf.inference.evidence import Known, restrict
-from gmcrf.inference.factor_graph import FactorGraph
-from gmcrf.inference.graph_posterior import GraphPosterior
-from gmcrf.inference.packed_factors import PackedFactors
-from gmcrf.inference.solver import Inference
+from gmcrf.labels.evidence import Evidence, restrict
 from gmcrf.nn.autograd import uncompiled
 from gmcrf.nn.engines import Scored, array_of, precision_of, residuals, summed
+from gmcrf.structures.factor_graph.graph import FactorGraph
+from gmcrf.structures.factor_graph.packed_factors import PackedFactors
+from gmcrf.structures.factor_graph.posterior import GraphPosterior
 
 # Pairs of factor ids, as `add_factors` returned them, and a tensor: one table that they share, or one for each.
 Scores: TypeAlias = Iterable[tuple[Any, Tensor]]
@@ -42,7 +42,7 @@ class FactorCRF(nn.Module):
         """The negative log-likelihood of the labels, which may be partial."""
         parts = self._parts(scores)
         scored, _ = self._scored(parts)
-        known = [Known(mask.argmax(axis=1).astype(np.int32), _if_open(mask)) for mask in self._masks(labels)]
+        known = [Evidence(mask.argmax(axis=1).astype(np.int32), _if_open(mask)) for mask in self._masks(labels)]
         return self._checked(scored.differentiable(partial(residuals, scored.engine, known))[0], parts, labels)
 
     @uncompiled

@@ -10,21 +10,21 @@ from torch import Tensor, nn
 
 from gmcrf._kernels import tree_arrays
 from gmcrf._kernels.scopes import boundaries, runs
+from gmcrf.data.arrays import Array
+from gmcrf.data.graph import Graph, Group
+from gmcrf.engines.base import Inference
+from gmcrf.engines.inference import plan_for
+from gmcrf.engines.limits import check_arity, check_sample_size, check_table_size, variable_count
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.packed import Graph, Group
-from gmcrf.inference.choice import engine_for
-from gmcrf.inference.evidence import Known
-from gmcrf.inference.limits import check_arity, check_sample_size, check_table_size, variable_count
-from gmcrf.inference.packed_factors import cells
-from gmcrf.inference.posterior import check_count
-from gmcrf.inference.solver import Inference
+from gmcrf.labels.evidence import Evidence
 from gmcrf.nn import batches
 from gmcrf.nn.autograd import attached, uncompiled
 from gmcrf.nn.batches import NotFinite, optional_array, table_fault, token_fault
 from gmcrf.nn.chain import ChainCRF
 from gmcrf.nn.engines import Scored, residuals, seeded_by, summed
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
+from gmcrf.structures.factor_graph.packed_factors import cells
+from gmcrf.structures.posterior import check_count
 
 # A few documents' crossing skips can fill all of a junction tree's memory, which takes seconds at every step.
 DEFAULT = Inference(work=30_000)
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     mask: Tensor | None
     labels: Tensor | None
     tokens: Any  # a Padded
-    known: Known | None
+    known: Evidence | None
 
     def numbers(self) -> Array:
         """(rows, length): the token at each position, or -1."""
@@ -140,7 +140,7 @@ class _CliqueLayer(Layer):
             offsets = scopes[:, -1].searchsorted(tokens.offsets).astype(np.int64)
             groups.append(Group((0,) * scopes.shape[1], np.ascontiguousarray(scopes, np.int32), offsets))
             scores.append(tensors)
-        return batch, Scored(engine_for(Graph((self.num_labels,), groups), self.inference), scores)
+        return batch, Scored(plan_for(Graph((self.num_labels,), groups), self.inference), scores)
 
     def _check(self, batch: Batch, scored: Scored, values: Array) -> None:
         for row in np.flatnonzero(~np.isfinite(values))[:1]:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array, Offsets, offsets_from
-from gmcrf.graph.sequences import Column, Sequences
-from gmcrf.potentials.features import Conjunction, Field, Given, Numeric
-from gmcrf.training.minibatches import gathered
+from gmcrf.features.fields import Conjunction, Field, Given, Numeric
+from gmcrf.training.objectives.minibatches import gathered
 
 PADDING, UNKNOWN, RESERVED = 0, 1, 2  # ids; a vocabulary's own begin at RESERVED
 FORGETTING = 2.0  # in training, a value seen n times passes for unknown with probability this / (this + n)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gmcrf._kernels.padding import unpadded
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
 from gmcrf.nn.autograd import uncompiled
 from gmcrf.nn.batches import integers, kept
 from gmcrf.nn.engines import NO_SCRIPTS, array_of

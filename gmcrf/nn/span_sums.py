@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from gmcrf import _kernels
-from gmcrf.graph.arrays import Array, Offsets
-from gmcrf.graph.spans import ends_of, rows_by_token
-from gmcrf.inference.cky import check_lengths
+from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.spans import ends_of, rows_by_token
 from gmcrf.nn.autograd import attached
 from gmcrf.nn.engines import array_of, precision_of, spread
+from gmcrf.structures.constituency.cky import check_lengths
 from gmcrf.threads import together
 
 CELLS_PER_THREAD = 1 << 18  # fewer are not worth waking one for

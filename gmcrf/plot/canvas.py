@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.textpath import text_to_path
 
-from gmcrf.formats import display
+from gmcrf.display import tables
 
-BLUE, ORANGE = (to_hex((r / 255, g / 255, b / 255)) for r, g, b in (display.FOR, display.AGAINST))
+BLUE, ORANGE = (to_hex((r / 255, g / 255, b / 255)) for r, g, b in (tables.FOR, tables.AGAINST))
 INK, GREY = "#222222", "#b4b4b4"
 SIGNED = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE]).with_extremes(bad="#e6e6e6")
 POINTS = 9
@@ -53,7 +53,7 @@ def shortened(labels: Iterable[Any]) -> list[str]:
     bare = [re.sub(r"[\w\[\]]+=", "", text) for text in texts]
     if max(map(len, texts), default=0) > 24 and len(set(bare)) == len(set(texts)):
         texts = bare
-    return [display.printable(text, 100) for text in texts]
+    return [tables.printable(text, 100) for text in texts]
 
 
 def set_title(ax: Axes, title: str) -> None:

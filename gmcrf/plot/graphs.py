@@ -9,12 +9,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from gmcrf.formats.display import printable
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.scopes import Adjacent, GraphEdges
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.trees import Tree, Trees
-from gmcrf.inference.factor_graph import FactorGraph
+from gmcrf.data.arrays import Array
+from gmcrf.data.scopes import Adjacent, GraphEdges
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.trees import Tree, Trees
+from gmcrf.display.tables import printable
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explainable import one_input
 from gmcrf.model.explain.showing import (
@@ -29,6 +28,7 @@ from gmcrf.model.explain.showing import (
 from gmcrf.plot import layouts
 from gmcrf.plot.canvas import BLUE, GREY, INK, ORANGE, POINTS, axes, inches, literal, set_title
 from gmcrf.plot.heatmaps import window_of
+from gmcrf.structures.factor_graph.graph import FactorGraph
 
 MOST_IN_A_ROW = 24  # tokens
 MOST_BOXES = 200
@@ -69,10 +69,10 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
         title = f"{model.n_variables:,} variables, {model.n_factors:,} factors" + _part(window, model.n_variables)
         return _drawn(ax, boxes, places, title, factors={"": scopes})
 
-    if is_parser(model.network_):
+    if is_parser(model.fitted_):
         return tree(*_parsed(model, x), ax=ax)
-    structure, batch = model.network_.structure, one_input(model, x)
-    found, layers = prediction(model.network_, batch), len(structure.layers)
+    structure, batch = model.fitted_.structure, one_input(model, x)
+    found, layers = prediction(model.fitted_, batch), len(structure.layers)
     kinds = [template.scopes for template in structure.templates]
     is_row = not isinstance(batch, Trees) and not any(isinstance(kind, Adjacent | GraphEdges) for kind in kinds)
     window = window_of(start, MOST_IN_A_ROW if is_row else MOST_BOXES // layers, batch.size)
@@ -114,7 +114,7 @@ def _parsed(model: CRF, x: Any) -> tuple[Tree, list[Any]]:
         nodes.append([-1, word, label])
         return len(nodes) - 1
 
-    parsed = marked_tree(model.network_, one_input(model, x))
+    parsed = marked_tree(model.fitted_, one_input(model, x))
     window_of(0, 1, len(parsed.tokens))
     parsed.folded(lambda word: add(word, None, []), lambda bracket, children: add(None, bracket[2], children))
     parents, words, labels = zip(*nodes)

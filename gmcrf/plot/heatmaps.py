@@ -7,18 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from gmcrf.formats.confusion import Confusion
-from gmcrf.formats.display import printable
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.scopes import Family, Runs
-from gmcrf.inference.factor_graph import FactorGraph
-from gmcrf.inference.labels import layer_number
-from gmcrf.model.cliques import Cliques
+from gmcrf.data.arrays import Array
+from gmcrf.data.scopes import Family, Runs
+from gmcrf.display.tables import printable
+from gmcrf.labels.layer import layer_number
+from gmcrf.metrics.confusion import Confusion
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explainable import one_input
-from gmcrf.model.explain.shelves import only_template, shared_scores, states_of, templates_named
 from gmcrf.model.explain.showing import is_parser, marked_tree, prediction, token_names
+from gmcrf.model.explain.weight_groups import only_template, shared_scores, states_of, templates_named
 from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, inches, literal, set_title, shortened
+from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.factor_graph.graph import FactorGraph
 
 MOST = 30  # rows or columns of labels
 MOST_TOKENS = 60
@@ -40,10 +40,10 @@ def transitions(
     By default it is the first template that joins labels. Of many labels it shows the `most` with the largest
     weights, or the given `labels`. Of three or more members, the last has the columns.
     """
-    structure = model.network_.structure
+    structure = model.fitted_.structure
     joining = [t for t in templates_named(structure, template, layer) if len(structure.shapes[t]) > 1]
     number = only_template(structure, joining[: 1 if template is None else None], "template that joins labels")
-    members, scores = structure.axes[number], shared_scores(model.network_, number)
+    members, scores = structure.axes[number], shared_scores(model.fitted_, number)
     for label in labels or ():
         if not any(states_of(member, label) for member in members):
             raise ValueError(f"the model has no label {label!r}")
@@ -118,11 +118,11 @@ def marginals(
     if isinstance(model, FactorGraph):
         tokens, classes, table, best = _of_variables(model, x, start)
         count = model.n_variables
-    elif is_parser(model.network_):
+    elif is_parser(model.fitted_):
         tokens, classes, table, best, count = _of_spans(model, x, start)
     else:
-        layers, batch = model.network_.structure.layers, one_input(model, x)
-        number, found, count = layer_number(layers, layer), prediction(model.network_, batch), batch.size
+        layers, batch = model.fitted_.structure.layers, one_input(model, x)
+        number, found, count = layer_number(layers, layer), prediction(model.fitted_, batch), batch.size
         window, classes = window_of(start, MOST_TOKENS, count), layers[number].classes
         tokens, table = token_names(batch)[window], found.marginals[number][window]
         best = list(map(classes.index, found.labels[number][window]))
@@ -153,7 +153,7 @@ def window_of(start: int, length: int, count: int) -> slice:
 
 def _of_spans(model: CRF, x: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int], int]:
     """(spans, labels, marginals, each span's best column or -1, the number of likely spans)."""
-    tree, classes = marked_tree(model.network_, one_input(model, x)), model.classes_
+    tree, classes = marked_tree(model.fitted_, one_input(model, x)), model.classes_
     best = {bracket[:2]: classes.index(bracket[2]) for bracket in reversed(tree.brackets)}
     likely = {bracket[:2] for bracket, p in tree.probabilities.items() if p >= 0.01}.union(best)
     spans = sorted(likely, key=lambda span: (span[0], -span[1]))[window_of(start, MOST_TOKENS, len(likely))]

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
 
 GAP = 0.14  # between boxes side by side
 

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from gmcrf.formats.display import printable
+from gmcrf.display.tables import printable
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explaining import SHOWN, Explanation
 from gmcrf.plot.canvas import BLUE, GREY, ORANGE, POINTS, axes, inches, literal, set_title

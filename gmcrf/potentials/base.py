@@ -9,9 +9,9 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.engine import Engine, Tables
-from gmcrf.potentials.extraction import Observed
+from gmcrf.data.arrays import Array
+from gmcrf.engines.plan import Plan, Tables
+from gmcrf.features.extraction import CliqueFeatures
 
 Shape = tuple[int, ...]
 
@@ -26,7 +26,7 @@ class Potential(Protocol):
     def size(self) -> int:
         """The number of its weights."""
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         """The design of one block: whatever of the input it needs, packed. Once per block."""
 
     def prepare(self, weights: Array) -> Any:
@@ -77,7 +77,7 @@ def padded_cells(cells: Array, shape: Shape) -> Array:
 class Block(NamedTuple):
     """A few inputs, compiled: their graph within its engine, and a design for each potential."""
 
-    engine: Engine
+    engine: Plan
     designs: list[Any]
 
 
@@ -96,7 +96,7 @@ class Scorer:
     def _with_shares(self, vector: Array) -> list[tuple[Potential, Array]]:
         return [(potential, vector[share]) for (_, potential), share in zip(self.members, self.slices)]
 
-    def compile(self, observed: Sequence[Observed]) -> list[Any]:
+    def compile(self, observed: Sequence[CliqueFeatures]) -> list[Any]:
         observed = list(observed)
         for group, needed in self._sieves:
             observed[group] = needed(observed[group])

@@ -10,13 +10,13 @@ import numpy as np
 from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.strings import Strings
 from gmcrf._kernels.tables import Table, keep_only
+from gmcrf.data.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.errors import DataError
-from gmcrf.graph.arrays import Array, Offsets, offsets_from, ranges
-from gmcrf.inference.labels import Labels
+from gmcrf.features.extraction import CliqueFeatures
+from gmcrf.features.fields import NUMBERED, Feature, Field, positive, word
+from gmcrf.features.transforms import Lower
+from gmcrf.labels.layer import Labels
 from gmcrf.potentials.constraints import Weightless
-from gmcrf.potentials.extraction import Observed
-from gmcrf.potentials.features import NUMBERED, Feature, Field, positive, word
-from gmcrf.potentials.transforms import Lower
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,10 +95,10 @@ class Shortlists(Weightless):
         """Each word's start in `states`, and its length or 0 if it is free. The last entries serve unknown words."""
         return offsets_from(self.lengths), np.append(self.lengths * self.limited, np.int64(0))
 
-    def _lengths(self, observed: Observed) -> Array:
+    def _lengths(self, observed: CliqueFeatures) -> Array:
         return self._lists[1].take(observed.nested[self.number].attributes.ids)
 
-    def needed(self, observed: Observed) -> Observed:
+    def needed(self, observed: CliqueFeatures) -> CliqueFeatures:
         """Without the attributes of tokens that have one candidate: their scores would change no probability."""
         if observed.attributes is None:
             return observed
@@ -106,7 +106,7 @@ class Shortlists(Weightless):
         ids = ids[: starts[-1]] | -(self._lengths(observed) == 1).view(np.int8).repeat(np.diff(starts))
         return observed._replace(attributes=observed.attributes._replace(ids=ids))
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         starts, lengths = self._lists[0].take(observed.nested[self.number].attributes.ids), self._lengths(observed)
         return offsets_from(lengths), self.states[ranges(starts, lengths)]
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
+from gmcrf.features.extraction import CliqueFeatures
 from gmcrf.potentials.base import Cached
-from gmcrf.potentials.extraction import Observed
 from gmcrf.potentials.tied import padded_tables
 
 
@@ -45,7 +45,7 @@ class Constraint(Weightless):
     def _penalties(self) -> Array:
         return padded_tables(np.where(self.forbidden, -np.inf, 0), self.forbidden.shape)
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         return observed.nested[self.number]
 
     def add_scores(self, design: Any, prepared: Any, table: Table) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table, aligned_zeros
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
+from gmcrf.features.extraction import CliqueFeatures, Name, Vectors
 from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
-from gmcrf.potentials.extraction import Name, Observed, Vectors
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class DenseWeights(Cached):
     def _zeros(self) -> Array:
         return aligned_zeros(self.dimensions, math.prod(padded_shape(self.shape))).reshape(-1)
 
-    def compile(self, observed: Observed) -> Vectors | None:
+    def compile(self, observed: CliqueFeatures) -> Vectors | None:
         return observed.vectors.get(self.name)
 
     def prepare(self, weights: Array) -> Any:

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.engine import SparseScores
+from gmcrf.data.arrays import Array
+from gmcrf.engines.plan import SparseScores
+from gmcrf.features.extraction import CliqueFeatures
 from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
-from gmcrf.potentials.extraction import Observed
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class SharedWeights(Cached):
         is_listed[self.entries[1]] = is_listed[self._banned] = True
         return np.flatnonzero(is_listed).astype(np.int32)
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         return None
 
     def prepare(self, weights: Array) -> Any:

@@ -10,10 +10,10 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.strings import Strings
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import Array, offsets_from
+from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.features.extraction import CliqueFeatures
+from gmcrf.features.fields import readable
 from gmcrf.potentials.base import Cached, Shape, blank_table, padded_cells
-from gmcrf.potentials.extraction import Observed
-from gmcrf.potentials.features import readable
 
 if TYPE_CHECKING:
     from gmcrf._kernels.sparse_rows import Rows
@@ -41,7 +41,7 @@ class SparseWeights(Cached):
         cells = padded_cells(self.cells, self.shape)
         return _kernels.sparse_rows.Rows(offsets_from(self.lengths), cells, self.hot, blank_table(self.shape))
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         assert observed.attributes is not None
         return self.rows.design(*observed.attributes)
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
 from gmcrf.potentials.base import Potential, padded_shape
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
+from gmcrf.features.extraction import CliqueFeatures
 from gmcrf.potentials.base import Cached, Potential, Shape, padded_shape
-from gmcrf.potentials.extraction import Observed
 
 ONE = (1,)  # the shape of a table that holds one number per clique
 
@@ -39,7 +39,7 @@ class TiedWeights(Cached):
     def padded(self) -> Array:
         return padded_tables(self.table, self.table.shape)
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         return self.inner.compile(observed.nested[self.number])
 
     def prepare(self, weights: Array) -> Any:
@@ -85,7 +85,7 @@ class ComputedWeight(Cached):
     number: int
     size: int = 1
 
-    def compile(self, observed: Observed) -> Any:
+    def compile(self, observed: CliqueFeatures) -> Any:
         values = padded_tables(observed.nested[self.number], self.shape)
         forbidden = values == -np.inf
         values[forbidden] = 0

@@ -6,9 +6,9 @@ from typing import Any
 
 from gmcrf._kernels import feature_dicts
 from gmcrf.errors import DataError
-from gmcrf.formats.attributes import Piece, escaped, parsed, pieces, read_crfsuite, relabelled
-from gmcrf.formats.files import Block, Source, Write
-from gmcrf.formats.scoring import evaluate
+from gmcrf.io.crfsuite import Piece, escaped, parsed, pieces, read_crfsuite, relabelled
+from gmcrf.io.files import Block, Source, Write
+from gmcrf.metrics.tags import evaluate
 from gmcrf.model.crf import CRF
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.tasks.tagging import best_labels
@@ -16,7 +16,7 @@ from gmcrf.threads import streamed, thread_count
 
 
 def _knows_any(model: CRF, tokens: list[Any]) -> bool:
-    tables = (p.vocabulary for own in model.network_.potentials for p in own if isinstance(p, SparseWeights))
+    tables = (p.vocabulary for own in model.fitted_.potentials for p in own if isinstance(p, SparseWeights))
     return any((feature_dicts.read(tokens, table, False, str)[1] >= 0).any() for table in tables)
 
 

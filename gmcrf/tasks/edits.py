@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gmcrf.data.trees import Tree
 from gmcrf.errors import DataError
-from gmcrf.formats.outline import plain
-from gmcrf.graph.trees import Tree
-from gmcrf.model.cliques import Cliques, Nodes
-from gmcrf.model.structures import ParentChild, Siblings
-from gmcrf.potentials.label_features import forbid_if
-from gmcrf.potentials.tree_features import depth, position
+from gmcrf.features.labels import forbid_if
+from gmcrf.features.trees import depth, position
+from gmcrf.io.markup.outline import plain
+from gmcrf.structures.cliques import Cliques, Nodes
+from gmcrf.structures.graph.templates import ParentChild, Siblings
 
 __all__ = ["DROP", "Part", "Schema", "inside", "joining"]
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
-from gmcrf.formats import annotations, plain
-from gmcrf.formats.answers import answered_spans
-from gmcrf.formats.files import Source, Write
+from gmcrf.io.annotations import documents, plain
+from gmcrf.io.annotations.answers import answered_spans
+from gmcrf.io.files import Source, Write
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import Span, find_spans
 from gmcrf.threads import streamed, thread_count
@@ -28,9 +28,9 @@ def _batches(items: Iterable[Item], text_of: Callable[[Item], Sized]) -> Iterato
     yield batch
 
 
-def _records(model: CRF, source: Source, format: str, encoding: str) -> Iterator[list[annotations.Record]]:
-    names = map(str, model.network_.span_readers[0].kinds)
-    return _batches(annotations.records(source, format, encoding, names), lambda record: record.text)
+def _records(model: CRF, source: Source, format: str, encoding: str) -> Iterator[list[documents.Record]]:
+    names = map(str, model.fitted_.span_readers[0].kinds)
+    return _batches(documents.records(source, format, encoding, names), lambda record: record.text)
 
 
 def tag_records(model: CRF, source: Source, write: Write, format: str, encoding: str) -> None:
@@ -40,7 +40,7 @@ def tag_records(model: CRF, source: Source, write: Write, format: str, encoding:
         for batch in _records(model, source, format, encoding)
         for pair in zip(batch, model.spans([record.text for record in batch]))
     )
-    for pieces in _batches(annotations.written(pairs), lambda piece: piece):
+    for pieces in _batches(documents.written(pairs), lambda piece: piece):
         write(b"".join(pieces))
 
 
@@ -56,7 +56,7 @@ def tag_text(model: CRF, source: Source, write: Write, format: str | None, encod
 
     def tagged(texts: list[Any]) -> bytes:
         threads = thread_count(model.n_jobs) if len(texts) == 1 else 1
-        found = find_spans(model.network_, model.tokenizer_, texts, None, threads)
+        found = find_spans(model.fitted_, model.tokenizer_, texts, None, threads)
         return "".join(map(_json_line, texts, found)).encode(errors="backslashreplace")
 
     streamed(tagged, batches, write, thread_count(model.n_jobs))
@@ -74,8 +74,8 @@ def evaluate_records(model: CRF, source: Source, format: str, encoding: str, lab
     """With `labels`, other spans are left out of the gold and of the predictions."""
     from gmcrf.model.entities import score_texts
 
-    known = map(str, model.network_.span_readers[0].kinds)
-    texts, gold = annotations.read_spans(source, labels=labels, format=format, encoding=encoding, known=known)
+    known = map(str, model.fitted_.span_readers[0].kinds)
+    texts, gold = documents.read_spans(source, labels=labels, format=format, encoding=encoding, known=known)
     found = model.spans(texts)
     if labels is not None:
         wanted = {label.strip() for label in labels.split(",")}

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.attributes import Items, read_crfsuite
-from gmcrf.formats.corpus import read
-from gmcrf.formats.files import Source, name_of
-from gmcrf.formats.layout import Layout
-from gmcrf.formats.sniffing import sniff
-from gmcrf.model.cliques import Chain, Cliques, Nodes
+from gmcrf.features.fields import given
+from gmcrf.io.columns.corpus import read
+from gmcrf.io.columns.layout import Layout
+from gmcrf.io.crfsuite import Items, read_crfsuite
+from gmcrf.io.files import Source, name_of
+from gmcrf.io.sniffing import sniff
 from gmcrf.model.crf import CRF
-from gmcrf.potentials.features import given
+from gmcrf.structures.cliques import Chain, Cliques, Nodes
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Reading:
 
     def recognised_for(self, model: CRF, source: Source) -> tuple[str, Source]:
         """Lines of prose can pass for columns, so a model of raw text is not given those by a guess."""
-        structure = model.network_.structure
+        structure = model.fitted_.structure
         if len(structure.layers) == 1 and structure.templates[0].features == (given,) and model.tokenizer_.for_corpus:
             return replace(self, format=self.format or "crfsuite").recognised(source)
         if self.format == "crfsuite":
@@ -72,7 +72,7 @@ class Reading:
         if like is not None and isinstance(like, list) == (format == "columns"):
             raise DataError(f"{name_of(source)}: of the two files, one holds tokens and the other raw text")
         if format != "columns":
-            from gmcrf.formats.annotations import read_spans
+            from gmcrf.io.annotations.documents import read_spans
 
             known = [] if like is None or self.labels is None else map(str.strip, self.labels.split(","))
             return read_spans(source, labels=self.labels, format=format, encoding=self.encoding, known=known)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from gmcrf._kernels import packing
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Column
+from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError
-from gmcrf.formats import scoring
-from gmcrf.formats.brackets import BracketFile, category, read_brackets
-from gmcrf.formats.files import Output, Source, name_of
-from gmcrf.formats.heads import head_words
-from gmcrf.formats.writing import writer
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Column
-from gmcrf.graph.trees import Trees
+from gmcrf.io.brackets.bracket_file import BracketFile, category, read_brackets
+from gmcrf.io.brackets.heads import head_words
+from gmcrf.io.files import Output, Source, name_of
+from gmcrf.io.writing import writer
+from gmcrf.metrics import tags as scoring
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.recipes import Fit, edges, fitted, task_of
 from gmcrf.tasks.sources import to_tag, with_trees

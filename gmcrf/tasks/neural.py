@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.texts import Texts
-from gmcrf.model.cliques import Chain, Cliques, End, Nodes, Start
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.texts import Texts
+from gmcrf.features.fields import column
 from gmcrf.model.defaults import BuiltIn, spacing
 from gmcrf.nn.bilstm import BiLSTM
-from gmcrf.potentials.features import column
+from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
 
 
 @dataclass(frozen=True)

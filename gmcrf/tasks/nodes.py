@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.data.sequences import Column
+from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.brackets import BracketFile, read_brackets, without_confidence
-from gmcrf.formats.files import Output, Source, name_of
-from gmcrf.formats.markup import NO_LABEL, SUFFIXES, read_pages
-from gmcrf.formats.writing import writer
-from gmcrf.graph.sequences import Column
-from gmcrf.graph.trees import Trees, WholeTrees
-from gmcrf.model.cliques import Nodes
-from gmcrf.model.crf import CRF
-from gmcrf.potentials.features import bias, column, word
-from gmcrf.potentials.tree_features import (
+from gmcrf.features.fields import bias, column, word
+from gmcrf.features.trees import (
     child_count,
     depth,
     descendants,
@@ -29,6 +23,12 @@ from gmcrf.potentials.tree_features import (
     position,
     right,
 )
+from gmcrf.io.brackets.bracket_file import BracketFile, read_brackets, without_confidence
+from gmcrf.io.files import Output, Source, name_of
+from gmcrf.io.markup.pages import NO_LABEL, SUFFIXES, read_pages
+from gmcrf.io.writing import writer
+from gmcrf.model.crf import CRF
+from gmcrf.structures.cliques import Nodes
 from gmcrf.tasks.recipes import Fit, edges, fitted, task_of
 from gmcrf.tasks.sources import BLANK, held, to_tag, with_trees
 from gmcrf.tasks.tagging import best_labels
@@ -176,11 +176,11 @@ def _tagged_brackets(model: CRF, brackets: BracketFile, confidence: bool) -> str
 
 def scores(model: CRF, X: Any, y: Sequence[Sequence[str]], background: Any = "auto") -> dict[str, Any]:
     """The scores of plain tags, and `root_accuracy`. Precision, recall and F1 leave out NOANN, or else `background`."""
-    from gmcrf.formats import scoring
+    from gmcrf.metrics import tags
 
     predicted = model.predict(X)
     has_unlabelled = any(NO_LABEL in labels for labels in (*y, *predicted))
-    table = scoring.evaluate(y, predicted, scheme="plain", background=NO_LABEL if has_unlabelled else background)
+    table = tags.evaluate(y, predicted, scheme="plain", background=NO_LABEL if has_unlabelled else background)
     table["labels"].pop(NO_LABEL, None)
     return table | {"root_accuracy": sum(true[0] == own[0] for true, own in zip(y, predicted)) / max(len(y), 1)}
 

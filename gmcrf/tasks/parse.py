@@ -6,18 +6,26 @@ from itertools import compress
 from typing import Any, cast
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.brackets import BracketFile, read_brackets
-from gmcrf.formats.constituents import Bracket, Parsed, as_evalb_counts, bracket_scores, bracketed, has_words, parsed
-from gmcrf.formats.files import Output, Source, name_of
-from gmcrf.formats.tagged import read_tagged
-from gmcrf.formats.writing import writer
-from gmcrf.inference.cky import LONGEST_PARSED
-from gmcrf.model.charts import Brackets, Rules
-from gmcrf.model.cliques import Cliques
+from gmcrf.features.fields import column, word
+from gmcrf.features.spans import span_count, span_length, span_text
+from gmcrf.io.brackets.bracket_file import BracketFile, read_brackets
+from gmcrf.io.brackets.constituents import (
+    Bracket,
+    Parsed,
+    as_evalb_counts,
+    bracket_scores,
+    bracketed,
+    has_words,
+    parsed,
+)
+from gmcrf.io.brackets.tagged import read_tagged
+from gmcrf.io.files import Output, Source, name_of
+from gmcrf.io.writing import writer
 from gmcrf.model.crf import CRF
-from gmcrf.model.parsing import Parser
-from gmcrf.potentials.features import column, word
-from gmcrf.potentials.span_features import span_count, span_length, span_text
+from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.constituency.cky import LONGEST_PARSED
+from gmcrf.structures.constituency.structure import Parser
+from gmcrf.structures.constituency.templates import Brackets, Rules
 from gmcrf.tasks.recipes import Fit, fitted, task_of
 from gmcrf.tasks.sources import unless_empty, with_trees
 
@@ -66,7 +74,7 @@ def _of_an_end(member: int, out: int) -> list[Any]:
 
 def estimator(**params: Any) -> CRF:
     """The CRF that `train` fits. Its X and y are those of `gmcrf.read_treebank`."""
-    from gmcrf.training.online import AdaGrad
+    from gmcrf.training.optimizers.online import AdaGrad
 
     if params.get("trainer", "adagrad") == "adagrad":
         params = {"max_iter": EPOCHS, **params, "trainer": AdaGrad(rate=RATE)}
@@ -161,7 +169,7 @@ def _within(sentences: Sequence[Any], limit: int, places: Callable[[int], str], 
 
 def _without_long(model: CRF, sentences: Sequence[Any], places: Callable[[int], str], outcome: str) -> list[Any]:
     """With an empty sentence in place of each that is too long."""
-    fits = _within(sentences, cast(Parser, model.network_.structure).longest, places, outcome)
+    fits = _within(sentences, cast(Parser, model.fitted_.structure).longest, places, outcome)
     return [sentence if is_short else [] for sentence, is_short in zip(sentences, fits)]
 
 

@@ -5,10 +5,10 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Output, Source
-from gmcrf.model.cliques import Cliques
+from gmcrf.io.files import Output, Source
 from gmcrf.model.crf import CRF
-from gmcrf.model.structures import ParentChild, Siblings, Triangles
+from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.graph.templates import ParentChild, Siblings, Triangles
 
 # Each task, and the options that its `train` has beside those of all.
 TASKS = {"nodes": ("structure", "label"), "functions": ("structure",), "roles": ("structure",), "parse": ()}
@@ -55,10 +55,10 @@ def edges(structure: str) -> list[Cliques]:
 
 def fitted(model: CRF, *data: Any, method: str = "fit", **options: Any) -> CRF:
     """After Ctrl-C, the model with its best weights so far; its report says that it was interrupted."""
-    before = vars(model).get("network_")
+    before = vars(model).get("fitted_")
     try:
         return getattr(model, method)(*data, **options)
     except KeyboardInterrupt:
-        if vars(model).get("network_") is before:
+        if vars(model).get("fitted_") is before:
             raise
         return model

@@ -1,8 +1,8 @@
 """The built-in features of whole segments. They read the words alone, and assume no particular language."""
 
-from gmcrf.model.charts import Segments
-from gmcrf.potentials.features import word
-from gmcrf.potentials.span_features import span_length, span_text
+from gmcrf.features.fields import word
+from gmcrf.features.spans import span_length, span_text
+from gmcrf.structures.constituency.templates import Segments
 
 
 def segments(max_length: int | None = None) -> Segments:

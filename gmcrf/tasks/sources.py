@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, Write, arrivals, name_of
-from gmcrf.formats.pieces import stream_of
+from gmcrf.io.files import Source, Write, arrivals, name_of
+from gmcrf.io.streams import stream_of
 
 BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and spaces, in UTF-8 or UTF-16
 

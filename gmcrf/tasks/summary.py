@@ -3,7 +3,7 @@
 from heapq import nlargest
 from typing import Any
 
-from gmcrf.formats.display import printable
+from gmcrf.display.tables import printable
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.showing import training_note
 
@@ -12,8 +12,8 @@ WIDTH = 110
 
 def summary(model: CRF, top: int) -> dict[str, Any]:
     """Labels, templates, sizes and the `top` strongest weights of each template, ready for JSON."""
-    network = model.network_
-    structure = network.structure
+    fitted = model.fitted_
+    structure = fitted.structure
     return {
         "labels": model.classes_,
         "scheme": next((layer.scheme for layer in structure.layers if layer.scheme), "plain"),
@@ -26,10 +26,10 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
                 "active": sum(potential.size for potential in own),
                 "strongest": [
                     {"feature": weight.feature, "labels": weight.labels, "weight": weight.value}
-                    for weight in nlargest(top, network.listed(number, top), key=lambda weight: abs(weight.value))
+                    for weight in nlargest(top, fitted.listed(number, top), key=lambda weight: abs(weight.value))
                 ],
             }
-            for number, (template, own) in enumerate(zip(structure.templates, network.potentials))
+            for number, (template, own) in enumerate(zip(structure.templates, fitted.potentials))
         ],
     }
 

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
-from gmcrf.formats.chunk import Chunk
-from gmcrf.formats.corpus import chunks, read_corpus
-from gmcrf.formats.files import Source, Write
-from gmcrf.formats.layout import Layout, layout_for_inputs
-from gmcrf.formats.partial import settled
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Column, Sequences
-from gmcrf.inference.evidence import copies
-from gmcrf.inference.posterior import check_possible
-from gmcrf.model.cliques import Cliques, Nodes
+from gmcrf.features.fields import Field, Given
+from gmcrf.features.vectors import WordVectors
+from gmcrf.io.columns.chunk import Chunk
+from gmcrf.io.columns.corpus import chunks, read_corpus
+from gmcrf.io.columns.layout import Layout, layout_for_inputs
+from gmcrf.io.columns.partial import settled
+from gmcrf.io.files import Source, Write
+from gmcrf.labels.evidence import copies
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
-from gmcrf.model.parts import parts_of
-from gmcrf.model.structures import Skip
 from gmcrf.potentials.candidates import candidates as word_candidates
-from gmcrf.potentials.features import Field, Given
-from gmcrf.potentials.vectors import WordVectors
+from gmcrf.structures.cliques import Cliques, Nodes
+from gmcrf.structures.components import components_of
+from gmcrf.structures.graph.templates import Skip
+from gmcrf.structures.posterior import check_possible
 from gmcrf.threads import each, streamed, thread_count
 
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-3, "scheme": "auto"}  # chosen on development data
@@ -69,12 +69,12 @@ def tagger(
 
 def layout_of(model: CRF) -> Layout:
     """Which columns of a file the model reads."""
-    structure = model.network_.structure
+    structure = model.fitted_.structure
     if len(structure.layers) > 1:
         raise DataError("the model has several layers of labels; use it from Python")
     if model.layout_ is not None:
         return model.layout_
-    parts = parts_of(tuple(structure.templates))
+    parts = components_of(tuple(structure.templates))
     sources = [part.source for part in parts if isinstance(part, Field) and isinstance(part.source, int | str)]
     numbers = [source for source in sources if isinstance(source, int) and source >= 0]
     if len(numbers) < len(sources) or any(isinstance(part, Given) for part in parts):
@@ -84,11 +84,11 @@ def layout_of(model: CRF) -> Layout:
 
 def best_labels(model: CRF, batch: Sequences, confident: bool, threads: int) -> tuple[Column, Array | None]:
     """The best labels, packed, and if `confident` the marginal probability of each."""
-    network = model.network_
-    [layer] = network.structure.layers
+    fitted = model.fitted_
+    [layer] = fitted.structure.layers
 
     def work(part: Sequences) -> tuple[Array, Array]:
-        engine, tables = network.scored(part)
+        engine, tables = fitted.scored(part)
         [states], scores = engine.best(copies(tables) if confident else tables)
         check_possible(scores, part.first)
         labels = layer.label_of[states]
@@ -97,7 +97,7 @@ def best_labels(model: CRF, batch: Sequences, confident: bool, threads: int) -> 
         engine.marginals(tables)
         return labels, layer.merged(tables[0].dense)[np.arange(len(labels)), labels]
 
-    found = each(work, batch.blocks(network.structure.block_tokens), threads)
+    found = each(work, batch.blocks(fitted.structure.block_tokens), threads)
     labels, confidence = map(np.concatenate, zip(*found))
     return Column(layer.classes, labels), confidence if confident else None
 
@@ -124,11 +124,11 @@ def evaluate_file(
     model: CRF, source: Source, encoding: str = "utf-8", strict: bool = False, background: Any = "auto", **marks: Any
 ) -> dict[str, Any]:
     """`marks` are `unknown` and `either`. Labels in doubt are not scored."""
-    from gmcrf.formats.scoring import score
+    from gmcrf.metrics.tags import score
 
     corpus = read_corpus(source, layout_of(model), encoding=encoding, **marks)
     predicted, _ = best_labels(model, corpus.inputs, confident=False, threads=thread_count(model.n_jobs))
     classes = Column([str(label) for label in predicted.types], predicted.codes)  # a file's labels are text
-    scheme = model.network_.structure.layers[0].scheme
+    scheme = model.fitted_.structure.layers[0].scheme
     gold, offsets = settled(corpus.labels), corpus.inputs.sentences
     return score(gold, classes, offsets, strict=strict, background=background, model_scheme=scheme)

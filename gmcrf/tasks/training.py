@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Source, name_of
+from gmcrf.io.files import Source, name_of
 from gmcrf.model.crf import CRF
-from gmcrf.model.learning.streams import Files
-from gmcrf.model.saving import load
+from gmcrf.model.fit.streams import Files
+from gmcrf.model.serialize.saving import load
 from gmcrf.tasks.examples import Reading
 from gmcrf.tasks.recipes import Fit
 from gmcrf.tasks.tagging import tagger
@@ -37,7 +37,7 @@ def train_tagger(
     if earlier is not None:
         fixed = {"structure": structure, "template": template, "emitter": emitter, "vectors": vectors}
         model = _continued(earlier, reading, **fixed, candidates=candidates, **{"max-length": max_length})
-        reading = replace(reading, documents=model.network_.structure.on_documents, layout=model.layout_)
+        reading = replace(reading, documents=model.fitted_.structure.on_documents, layout=model.layout_)
 
     # Workers may have files that this machine lacks.
     is_remote = on_workers and reading.format in (None, "columns") and reading.labels is None

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats import uai
-from gmcrf.formats.files import FilePath, name_of
-from gmcrf.inference.factor_graph import FactorGraph
+from gmcrf.io import uai
+from gmcrf.io.files import FilePath, name_of
+from gmcrf.structures.factor_graph.graph import FactorGraph
 
 ANSWERS = {"PR": "log10_partition", "MAR": "marginals", "MAP": "labelling"}
 

@@ -11,10 +11,10 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
-from gmcrf.formats.files import BLOCK_SIZE, FilePath
-from gmcrf.formats.writing import check_writable, replacing
-from gmcrf.graph.arrays import Array
+from gmcrf.io.files import BLOCK_SIZE, FilePath
+from gmcrf.io.writing import check_writable, replacing
 from gmcrf.training.trainers import History, Optimiser
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from gmcrf.formats.console import is_terminal, log
-from gmcrf.graph.arrays import Array
+from gmcrf.data.arrays import Array
+from gmcrf.display.console import is_terminal, log
 from gmcrf.training.checkpoints import Checkpoint, Progress
 from gmcrf.training.stopping import PERIOD
 from gmcrf.training.trainers import History, Optimiser, finished

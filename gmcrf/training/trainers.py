@@ -5,19 +5,19 @@ from dataclasses import asdict, dataclass
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.evidence import Known
+from gmcrf.data.arrays import Array
+from gmcrf.labels.evidence import Evidence
 from gmcrf.potentials.base import Scorer
-from gmcrf.training.objective import Example, Objective
+from gmcrf.training.objectives.likelihood import Objective, TrainingBlock
 
 # name -> (module within gmcrf, class)
 TRAINERS = {
-    "lbfgs": ("training.lbfgs", "LBFGS"),
-    "sgd": ("training.online", "SGD"),
-    "adagrad": ("training.online", "AdaGrad"),
-    "perceptron": ("training.online", "Perceptron"),
-    "passive-aggressive": ("training.online", "PassiveAggressive"),
-    "arow": ("training.online", "AROW"),
+    "lbfgs": ("training.optimizers.lbfgs", "LBFGS"),
+    "sgd": ("training.optimizers.online", "SGD"),
+    "adagrad": ("training.optimizers.online", "AdaGrad"),
+    "perceptron": ("training.optimizers.online", "Perceptron"),
+    "passive-aggressive": ("training.optimizers.online", "PassiveAggressive"),
+    "arow": ("training.optimizers.online", "AROW"),
     "adam": ("nn.adam", "Adam"),
 }
 
@@ -38,7 +38,7 @@ class Problem:
 
     objective: Objective  # the loss of all the examples
     scorer: Scorer
-    examples: Sequence[Example]
+    examples: Sequence[TrainingBlock]
     step_sizes: Array  # per weight, roughly its curvature to the power -1/2
     c1: float
     c2: float
@@ -47,7 +47,7 @@ class Problem:
     seed: int
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
-    corpus: Any = None  # a gmcrf.model.learning.emitting.Corpus, for a trainer that makes up its own batches
+    corpus: Any = None  # a gmcrf.model.fit.emitting.Corpus, for a trainer that makes up its own batches
 
 
 class Optimiser(Protocol):
@@ -92,7 +92,7 @@ def trainer_named(name: str, **settings: Any) -> Trainer:
     return getattr(import_module(f"gmcrf.{module}"), kind)(**settings)
 
 
-def block_tokens(trainer: Any, tokens: int, sequences: int, gold: Sequence[Known]) -> int | None:
+def block_tokens(trainer: Any, tokens: int, sequences: int, gold: Sequence[Evidence]) -> int | None:
     """A trainer that steps after each block has a `block_size` for such a corpus."""
     return trainer.block_size(tokens, sequences, gold) if hasattr(trainer, "block_size") else None
 

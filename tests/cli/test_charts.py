@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import gmcrf
-from gmcrf.formats.brackets import parse as brackets_of
-from gmcrf.formats.constituents import parsed
-from gmcrf.formats.pieces import stream_of
+from gmcrf.io.brackets.bracket_file import parse as brackets_of
+from gmcrf.io.brackets.constituents import parsed
+from gmcrf.io.streams import stream_of
 from gmcrf.tasks import parse
-from tests.model.treebanks import treebank
+from tests.structures.treebanks import treebank
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TREE = "(TOP (S (NP (PRP it)) (VP (VBD saw) (NP (DT the) (NN café))) (. .)))\n"
@@ -182,8 +182,8 @@ def test_the_examples_learn(run, monkeypatch, capsys):
 
 
 def test_real_trees_survive_binarisation(data):
-    from gmcrf.graph.arrays import offsets_from
-    from gmcrf.inference.treebank import Treebank
+    from gmcrf.data.arrays import offsets_from
+    from gmcrf.structures.constituency.treebank import Treebank
 
     path = data / "trees/ewt-trees/dev.mrg"
     sentences, trees = gmcrf.read_treebank(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import gmcrf
-from gmcrf.formats import columns
+from gmcrf.io.columns import token_file
 
 ROWS = (
     "Ada NNP B-PER\nLind NNP I-PER\nvisited VBD O\nOslo NNP B-LOC\n\nthe DT O\nferry NN O\ntook VBD O\nBo NNP B-PER\n\n"
@@ -52,8 +52,8 @@ def test_a_file_without_documents_is_divided_alike_by_every_reader(run, monkeypa
     write("two.txt", 0, 2)
     Path("marked.txt").write_text(("-DOCSTART- O\n\n" + Path("two.txt").read_text()) * 2)
     run("train marked.txt -o m.crf --structure skip -q")
-    monkeypatch.setattr(columns, "LONGEST_DOCUMENT", 30)
-    monkeypatch.setattr("gmcrf.formats.files.BLOCK_SIZE", 64)
+    monkeypatch.setattr(token_file, "LONGEST_DOCUMENT", 30)
+    monkeypatch.setattr("gmcrf.io.files.BLOCK_SIZE", 64)
     model = gmcrf.load("m.crf")
     X, _ = gmcrf.read("two.txt", like=model.layout_)
     assert list(map(len, X)) == [24, 24, 24, 8]

@@ -9,9 +9,9 @@ import sklearn_crfsuite
 
 import gmcrf
 from gmcrf import DataError, DataWarning
-from gmcrf.formats import files
-from gmcrf.formats.attributes import recognises
-from gmcrf.graph.weights import weight_of
+from gmcrf.data.weights import weight_of
+from gmcrf.io import files
+from gmcrf.io.crfsuite import recognises
 from tests.model.corpora import dicts
 from tests.model.test_foreign import TOKENS, crfpp, loads, wapiti
 

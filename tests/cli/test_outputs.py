@@ -10,7 +10,7 @@ import pytest
 
 import gmcrf
 from gmcrf.tasks import feeds, recipes
-from gmcrf.training import lbfgs
+from gmcrf.training.optimizers import lbfgs
 from tests.tasks.feeds.pages import POST, URL, feed_of, framed, rows
 
 pytestmark = pytest.mark.usefixtures("run")

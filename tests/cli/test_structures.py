@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gmcrf
-from gmcrf.formats import files
+from gmcrf.io import files
 
 
 def stories(seed, count):
@@ -101,7 +101,7 @@ def test_a_stream_is_cut_only_where_documents_start(run, suffix, variant, monkey
     for size in (7, 150):
         monkeypatch.setattr(files, "BLOCK_SIZE", size)
         assert run(f"tag skip.crf {path} --confidence").stdout_bytes == whole
-        sizes = [len(chunk.inputs) for chunk in gmcrf.formats.corpus.chunks(path, model.layout_)]
+        sizes = [len(chunk.inputs) for chunk in gmcrf.io.columns.corpus.chunks(path, model.layout_)]
         assert sum(sizes) == 12
         assert max(sizes) <= 2
 

@@ -5,7 +5,7 @@ import pytest
 
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
-from gmcrf.graph.arrays import offsets_from
+from gmcrf.data.arrays import offsets_from
 from gmcrf.potentials.base import blank_table, padded_cells
 
 CLIQUES, ATTRIBUTES = 9, 12

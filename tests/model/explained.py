@@ -9,7 +9,7 @@ import numpy as np
 
 import gmcrf
 from gmcrf import templates as t
-from gmcrf.potentials.span_features import span_length, span_text
+from gmcrf.features.spans import span_length, span_text
 from tests.model import corpora
 
 

@@ -53,8 +53,8 @@ def tagger():
 @pytest.mark.parametrize("paths", [[TRAIN], [TEST, TRAIN, TEST]], ids=len)
 def test_workers_read_their_own_shards(client, paths, monkeypatch):
     wanted, check = tagger().fit(paths), checker(*gmcrf.Files(paths).read())
-    monkeypatch.setattr("gmcrf.model.learning.streams.Files.read", None)
-    monkeypatch.setattr("gmcrf.model.learning.cluster.read", None)
+    monkeypatch.setattr("gmcrf.model.fit.streams.Files.read", None)
+    monkeypatch.setattr("gmcrf.model.fit.cluster.read", None)
     model = tagger().fit(paths, client=client, callback=check)
     assert_same(model, wanted)
     assert model.layout_ == wanted.layout_
@@ -123,7 +123,7 @@ def test_a_lost_scheduler_is_named(client):
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("gmcrf.model.learning.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("gmcrf.model.fit.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
@@ -138,6 +138,6 @@ def test_an_adaptive_cluster_starts_a_worker():
 
 
 def test_a_cluster_that_starts_no_worker_is_named(monkeypatch):
-    monkeypatch.setattr("gmcrf.model.learning.cluster.WORKER_SECONDS", 0.3)
+    monkeypatch.setattr("gmcrf.model.fit.cluster.WORKER_SECONDS", 0.3)
     with local_cluster(0) as cluster, pytest.raises(ConnectionError, match="has had no worker"):
         tagger().fit(TRAIN, client=cluster.scheduler_address)

@@ -5,9 +5,9 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, Nodes
-from gmcrf.graph.sequences import Row
-from gmcrf.model.learning.compiling import Survey
-from gmcrf.model.learning.fitting import Training
+from gmcrf.data.sequences import Row
+from gmcrf.model.fit.compiling import Survey
+from gmcrf.model.fit.run import Training
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, objective, words
 from tests.training.graph_problems import NAMES, problem_named
@@ -152,8 +152,8 @@ def test_partial_fit_keeps_the_built_in_features_of_the_first_data():
     with pytest.raises(gmcrf.DataError, match="reads column 1"):
         gmcrf.tagger().fit(rows, y).partial_fit(X, y)
     model = gmcrf.tagger().fit(X, y)
-    features = model.network_.structure.templates[0].features
-    assert model.partial_fit(rows, y).network_.structure.templates[0].features == features
+    features = model.fitted_.structure.templates[0].features
+    assert model.partial_fit(rows, y).fitted_.structure.templates[0].features == features
 
 
 def test_a_scheme_that_was_guessed_from_too_little_is_widened():

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_predict, cross_val_score
 
 import gmcrf
 from gmcrf.cli import commands
-from gmcrf.graph import texts as texts_module
+from gmcrf.data import texts as texts_module
 from gmcrf.model import long_texts
 from gmcrf.model.defaults import BuiltIn
 from gmcrf.templates import Chain, Nodes, Segments, Skip, WordVectors, bias, gazetteer, word
@@ -89,7 +89,7 @@ def test_probabilities_sum_the_labellings_with_that_span(level, tagging, scheme,
     rng = random.Random(3)
     X = [rng.choices("abc", k=6) for _ in range(4)]
     crf = gmcrf.CRF([Nodes(word), Chain(word)], scheme=scheme).fit(X, [TAGGINGS[tagging].split()] * 4)
-    crf.network_.weights *= scale
+    crf.fitted_.weights *= scale
     checked = 0
     for words in itertools.islice(itertools.product("abc", repeat=4), 0, None, 7):
         labellings = list(itertools.product(crf.classes_, repeat=4))

@@ -61,8 +61,8 @@ def test_the_sum_holds_under_approximate_inference():
     model, x = model_of("loopy")
     x = [*x, *x]
     why = model.explain(x, 2)
-    network = model.network_
-    model.network_ = replace(network, structure=replace(network.structure, inference=gmcrf.Inference("junction_tree")))
+    network = model.fitted_
+    model.fitted_ = replace(network, structure=replace(network.structure, inference=gmcrf.Inference("junction_tree")))
     own, rival = model.log_likelihood([x, x], [why.labelling, why.rival])
     assert not why.exact
     assert why.difference == pytest.approx(own - rival, abs=1e-4)

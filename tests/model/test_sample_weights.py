@@ -46,7 +46,7 @@ def test_folds(model):
 
 
 def test_a_long_stream(monkeypatch, wanted):
-    monkeypatch.setattr("gmcrf.model.learning.streams.LISTED_TOKENS", 5)
+    monkeypatch.setattr("gmcrf.model.fit.streams.LISTED_TOKENS", 5)
     assert gmcrf.CRF().fit(zip(X, Y)).state_features_ == pytest.approx(wanted, abs=1e-3)
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, Chain, ModelFileError, Nodes
-from gmcrf.model import forms
+from gmcrf.model.serialize import forms
 from gmcrf.templates import word
 from tests.model.corpora import dicts, words
 from tests.model.fixtures.make_format_1 import FUNCTIONS, GRAPHS, INPUTS, trained, trained_on_graphs

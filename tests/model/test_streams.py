@@ -12,9 +12,9 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, DataError, Nodes, Skip
-from gmcrf.formats.sizes import bytes_of
-from gmcrf.graph import store
-from gmcrf.model.learning import memory, streams
+from gmcrf.data import store
+from gmcrf.display.sizes import bytes_of
+from gmcrf.model.fit import memory, streams
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, words
 

@@ -60,7 +60,7 @@ def test_training_goes_on_from_a_tagger(name):
     earlier, later = gmcrf.load(f"{name}.crf"), gmcrf.load("later.crf")
     assert later.classes_[: len(earlier.classes_)] == earlier.classes_
     assert (later.c1, later.c2, later.trainer) == (earlier.c1, earlier.c2, earlier.trainer)
-    assert later.n_iter_ > 0 and not np.array_equal(later.network_.weights, earlier.network_.weights)
+    assert later.n_iter_ > 0 and not np.array_equal(later.fitted_.weights, earlier.fitted_.weights)
 
 
 def test_training_goes_on_from_the_saved_weights():

@@ -12,9 +12,9 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, ModelFileError
-from gmcrf.inference.labels import Labels
-from gmcrf.model import forms, storage
-from gmcrf.model.forms import Form, Kind, add_keys, drop_keys
+from gmcrf.labels.layer import Labels
+from gmcrf.model.serialize import forms, storage
+from gmcrf.model.serialize.forms import Form, Kind, add_keys, drop_keys
 from gmcrf.tasks import feeds, recipes
 from gmcrf.training import trainers
 from tests.model.corpora import dicts
@@ -22,7 +22,7 @@ from tests.model.fixtures.make_format_1_tasks import FOLDER, MODELS, TRAINERS, r
 
 pytestmark = pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")
 
-ADVICE = "change its entry in gmcrf/model/forms.py, as docs/model-file.md shows"
+ADVICE = "change its entry in gmcrf/model/serialize/forms.py, as docs/model-file.md shows"
 
 
 def names_of(form):
@@ -164,10 +164,10 @@ def test_a_released_model_opens_after_a_class_gains_a_field(monkeypatch):
     later = with_more(forms.KINDS["labels"], "colour", add_keys(colour="grey"))
     monkeypatch.setitem(forms.KINDS, "labels", Kind(f"{__name__}.ColouredLabels", *later))
     model = gmcrf.load(FOLDER / "columns.crf")
-    [labels] = model.network_.structure.layers
+    [labels] = model.fitted_.structure.layers
     assert (labels.colour, model.predict_marginals(X)) == ("grey", expected)
     labels.colour = "blue"
-    assert gmcrf.loads(model.to_bytes()).network_.structure.layers[0].colour == "blue"
+    assert gmcrf.loads(model.to_bytes()).fitted_.structure.layers[0].colour == "blue"
 
 
 def with_root(path, edit):
@@ -225,7 +225,7 @@ def test_the_root_record_and_the_report_are_upgraded_once(monkeypatch):
     monkeypatch.setattr(forms, "MODEL", Form(*with_more(forms.MODEL, "", halve_weights)))
     monkeypatch.setattr(forms, "REPORT", Form(*with_more(forms.REPORT, "", count_the_start)))
     after = gmcrf.loads(gmcrf.load(FOLDER / "template.crf").to_bytes())
-    assert (after.network_.weights == before.network_.weights / 2).all() and after.n_iter_ == before.n_iter_ + 1
+    assert (after.fitted_.weights == before.fitted_.weights / 2).all() and after.n_iter_ == before.n_iter_ + 1
 
 
 def test_a_feed_model_of_an_older_version_is_upgraded_once(monkeypatch):

@@ -44,7 +44,7 @@ def test_the_penalties_are_those_of_lbfgs():
 
 
 def test_a_seed_decides_the_weights():
-    first, again, other = (tagger(random_state=seed).fit(X, Y).network_.weights for seed in (1, 1, 2))
+    first, again, other = (tagger(random_state=seed).fit(X, Y).fitted_.weights for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
 
@@ -69,7 +69,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(AdamRun, "_step", lambda run, *batch: steps.append(1) or step(run, *batch))
     model.fit(X, Y, *DEV)
     assert len(steps) == unbroken.history_[4]["evaluations"] - unbroken.history_[2]["evaluations"]
-    np.testing.assert_array_equal(model.network_.weights, unbroken.network_.weights)
+    np.testing.assert_array_equal(model.fitted_.weights, unbroken.fitted_.weights)
     assert [entry["objective"] for entry in model.history_] == [entry["objective"] for entry in unbroken.history_]
     with pytest.raises(DataError, match="the checkpoint is from"):
         tagger(dropout=0.1, c1=0.1, checkpoint=tmp_path / "state").fit(X, Y, *DEV)
@@ -113,7 +113,7 @@ def test_sparse_embeddings_move_as_dense_ones_do_when_every_row_is_used(monkeypa
         return (
             CRF([Nodes(emitter)], trainer=Adam(weight_decay=0), max_iter=2, n_jobs=1)
             .fit([["a", "b", "a"]] * 4, [[0, 1, 1]] * 4)
-            .network_.weights
+            .fitted_.weights
         )
 
     np.testing.assert_allclose(weights(True), weights(False), atol=1e-6)
@@ -147,8 +147,8 @@ def test_a_loaded_model_goes_on_from_its_network_and_learns_a_new_label(tmp_path
 
 
 def test_a_stream_trains_as_a_list_does(monkeypatch):
-    monkeypatch.setattr("gmcrf.model.learning.streams.LISTED_TOKENS", 5)
-    monkeypatch.setattr("gmcrf.model.learning.streams.PIECE_TOKENS", 5)
+    monkeypatch.setattr("gmcrf.model.fit.streams.LISTED_TOKENS", 5)
+    monkeypatch.setattr("gmcrf.model.fit.streams.PIECE_TOKENS", 5)
     np.testing.assert_allclose(
         marginals(tagger().fit(iter(X), iter(Y)), X), marginals(tagger().fit(X, Y), X), atol=1e-3
     )

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from gmcrf import DataError
-from gmcrf.formats import schemes
+from gmcrf.labels import schemes
 from gmcrf.nn import SKIP, UNKNOWN, ChainCRF, chain_kernels, chain_torch
 from tests.nn.padded import MASK, array, batch, chain_twins, gradcheck, randomised
 

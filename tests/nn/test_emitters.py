@@ -52,7 +52,7 @@ def test_a_chain_learns_its_tags(model):
 
 def test_the_bilstm_is_torchs_bidirectional_lstm_over_a_convolution_of_each_word(model):
     [ours] = trained_modules(model)
-    [potential] = [p for p in model.network_.potentials[0] if hasattr(p, "vocabularies")]
+    [potential] = [p for p in model.fitted_.potentials[0] if hasattr(p, "vocabularies")]
     lower, letters, shapes = ({value: n for n, value in enumerate(own, 2)} for own in potential.vocabularies)
     embedded, spelt, shaped = ours.readers
     twin = nn.LSTM(6 + 5 + 3, 7, num_layers=2, bidirectional=True)
@@ -74,7 +74,7 @@ def test_the_bilstm_is_torchs_bidirectional_lstm_over_a_convolution_of_each_word
     sentence = ["Rome", "a", "zebra", "77"]
     with torch.no_grad():
         expected = twin(torch.stack(list(map(vector, sentence, ["Xx", "x", "x", "d"]))))[0]
-        design = potential.design(gmcrf.graph.sequences.TokenLists([sentence + sentence[:2]]))
+        design = potential.design(gmcrf.data.sequences.TokenLists([sentence + sentence[:2]]))
         tokens, mask = np.array([range(6), [0, 1, 2, 3, 3, 3]]), np.arange(6) < np.array([[6], [4]])
         inputs = [source.padded(tokens, mask, False, "cpu") for source in design.inputs]
         np.testing.assert_allclose(ours(*inputs, lengths=torch.tensor([6, 4]))[1, :4], expected, atol=1e-5)

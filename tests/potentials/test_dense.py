@@ -5,7 +5,7 @@ import pytest
 
 from gmcrf import CRF, Chain, DataError, Nodes
 from gmcrf.templates import WordVectors, column, given, word
-from tests.potentials.twins import assert_matches_twin, assert_same_model, marginals
+from tests.features.twins import assert_matches_twin, assert_same_model, marginals
 
 KNOWN = ["the", "cat", "cats", "CATS", "東京", "unseen"]
 MATRIX = np.random.default_rng(0).normal(size=(len(KNOWN), 5))

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from gmcrf import CRF, DataError
 from gmcrf.cli import commands
-from gmcrf.formats.scoring import evaluate, report
+from gmcrf.metrics.tags import evaluate, report
 from gmcrf.tasks import functions
 
 

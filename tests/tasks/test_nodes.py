@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gmcrf
-from gmcrf.formats.markup import Page
+from gmcrf.io.markup.pages import Page
 from gmcrf.tasks import nodes
 from tests.cli.conftest import Command
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import gmcrf
-from gmcrf.formats.propositions import Syntax
-from gmcrf.formats.role_files import read_roles
-from gmcrf.formats.scoring import report
+from gmcrf.io.roles.propositions import Syntax
+from gmcrf.io.roles.role_files import read_roles
+from gmcrf.metrics.tags import report
 from gmcrf.tasks import roles
 from gmcrf.tasks.roles import labelling
 from gmcrf.tasks.roles.candidates import instances
@@ -142,8 +142,8 @@ def test_constrained_decoding_against_enumeration(structure):
     ]
     random, repaired = np.random.default_rng(0), 0
     for _ in range(4):
-        weights = random.normal(0, 0.3, len(model.network_.weights)).astype(np.float32)
-        model.network_ = replace(model.network_, weights=weights)
+        weights = random.normal(0, 0.3, len(model.fitted_.weights)).astype(np.float32)
+        model.fitted_ = replace(model.fitted_, weights=weights)
         for tree, [found] in zip(trees, roles.predict(model, stream(conll_2005(6, seed=1)))):
             best = lawful[model.log_likelihood([tree] * len(lawful), lawful).argmax()]
             assert [a[:3] for a in found.arguments] == [(x, *span) for x, span in zip(best[1:], spans) if x != "O"]

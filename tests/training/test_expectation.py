@@ -9,9 +9,9 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, DataError, Expect, Nodes, Skip
-from gmcrf.model.learning.fitting import Training
-from gmcrf.model.learning.lessons import lesson_of
-from gmcrf.model.learning.settings import Settings
+from gmcrf.model.fit.data import training_data_of
+from gmcrf.model.fit.run import Training
+from gmcrf.model.fit.settings import Settings
 from gmcrf.templates import given, word
 from tests.model.corpora import dicts, words
 
@@ -42,8 +42,8 @@ def twin(weights, X, y, strength):
 
 def compiled(model, X, y, expectations):
     settings = Settings(**model.get_params())
-    with lesson_of(settings, None, X, y, None, None, None, expectations, None) as (lesson, _, _):
-        training = Training(settings, lesson)
+    with training_data_of(settings, None, X, y, None, None, None, expectations, None) as (training_data, _, _):
+        training = Training(settings, training_data)
     return training._problem.objective, training._network
 
 

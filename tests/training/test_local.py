@@ -8,11 +8,11 @@ import pytest
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
 from gmcrf._kernels.topology import Topology
-from gmcrf.graph.arrays import offsets_from
-from gmcrf.graph.packed import Graph, Group
-from gmcrf.inference.evidence import Known
-from gmcrf.training.local import Piecewise, Pseudolikelihood
-from tests.inference.chains import Scores, unpadded
+from gmcrf.data.arrays import offsets_from
+from gmcrf.data.graph import Graph, Group
+from gmcrf.labels.evidence import Evidence
+from gmcrf.training.objectives.local import Piecewise, Pseudolikelihood
+from tests.engines.chains import Scores, unpadded
 from tests.oracle import Enumeration, log_sum_exp
 
 pytestmark = pytest.mark.usefixtures("level")
@@ -52,7 +52,7 @@ class Problem:
 
     def run(self, kind):
         tables = self.tables()
-        gold = kind(self.graph, [Known(values, None) for values in self.gold])
+        gold = kind(self.graph, [Evidence(values, None) for values in self.gold])
         return gold.residuals(None, tables, self.weights), tables
 
     def cliques(self, arrays, instance):

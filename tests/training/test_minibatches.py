@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from gmcrf import CRF, Chain, Nodes, Skip
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.inference.evidence import Known
+from gmcrf.data.sequences import TokenLists
+from gmcrf.labels.evidence import Evidence
 from gmcrf.templates import WordVectors, computed, equal, forbid_if, word
-from gmcrf.training.minibatches import Minibatches
-from gmcrf.training.objective import Likelihood, example
+from gmcrf.training.objectives.likelihood import Likelihood, example
+from gmcrf.training.objectives.minibatches import Minibatches
 from tests.model.corpora import words
 
 X, Y = words(0, count=40, longest=9)
@@ -19,7 +19,7 @@ def spread(sequence, scopes, classes):
 
 
 def gold(model, y):
-    return [Known(np.array([model.classes_.index(label) for labels in y for label in labels], np.int32), None)]
+    return [Evidence(np.array([model.classes_.index(label) for labels in y for label in labels], np.int32), None)]
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +30,13 @@ def model():
 
 
 def batches(model, amounts):
-    network = model.network_
+    network = model.fitted_
     whole = network.observed(TokenLists(X))
     return Minibatches(network.scorer, *whole, gold(model, Y), amounts, network.structure.inference, "likelihood")
 
 
 def test_loss_and_gradient(model):
-    network, amounts, chosen = model.network_, np.linspace(0.5, 2, len(X)), np.array([1, 2, 9, 17, 30, 39])
+    network, amounts, chosen = model.fitted_, np.linspace(0.5, 2, len(X)), np.array([1, 2, 9, 17, 30, 39])
     block = network.compile(TokenLists([X[i] for i in chosen]))
     alone = example(block, gold(model, [Y[i] for i in chosen]), amounts[chosen], "likelihood")
     expected, [slope] = Likelihood(network.scorer, [alone], 1).evaluate(network.weights)

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.model.building import structure_for
-from gmcrf.training.objective import Likelihood
+from gmcrf.data.sequences import TokenLists
+from gmcrf.structures.graph.building import structure_for
+from gmcrf.training.objectives.likelihood import Likelihood
 from tests.training.compiled import compile_corpus
 from tests.training.problems import Reference, random_problem
 
@@ -97,6 +97,6 @@ def test_weights_that_need_log_space(level, name):
 @pytest.mark.parametrize("name", ["all pairs", "sparse transitions", "everything", "everything, partial"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_blocks_and_threads(monkeypatch, name, threads):
-    monkeypatch.setattr("gmcrf.model.network.BLOCK_TOKENS", (4, 4))
+    monkeypatch.setattr("gmcrf.model.fitted.BLOCK_TOKENS", (4, 4))
     problem, reference = case(name)
     check(compiled(problem, reference.keys, threads), reference, random_weights(reference))

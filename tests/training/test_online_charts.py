@@ -8,7 +8,7 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, Brackets, Chain, Nodes, PassiveAggressive, Rules, Segments
-from gmcrf.inference.fired import Fired
+from gmcrf.structures.active_cells import Fired
 from gmcrf.templates import column, word
 
 SAMPLE = Path(__file__).parents[2] / "examples/sample/train.txt"

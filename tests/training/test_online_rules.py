@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from gmcrf import AROW, SGD, AdaGrad, PassiveAggressive, Perceptron
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.model.building import structure_for
-from gmcrf.training import blockwise, online
-from gmcrf.training.objective import Likelihood
+from gmcrf.data.sequences import TokenLists
+from gmcrf.structures.graph.building import structure_for
+from gmcrf.training.objectives import blockwise
+from gmcrf.training.objectives.likelihood import Likelihood
+from gmcrf.training.optimizers import online
 from gmcrf.training.trainers import Problem
 from tests.oracle import Enumeration
 from tests.training.compiled import compile_corpus

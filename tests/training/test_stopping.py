@@ -5,7 +5,7 @@ from itertools import chain, count, pairwise, repeat
 import pytest
 
 import gmcrf
-from gmcrf.training.objective import Likelihood
+from gmcrf.training.objectives.likelihood import Likelihood
 from tests.training.problems import Reference, random_problem
 
 TRAIN, DEV = random_problem(0), random_problem(1)
@@ -26,7 +26,7 @@ def script_dev_scores(monkeypatch, scores):
             raise value
         return {"f1": value, "scheme": "IOB2"}
 
-    monkeypatch.setattr("gmcrf.model.scoring.score", score)
+    monkeypatch.setattr("gmcrf.model.evaluator.score", score)
 
 
 def interrupt(monkeypatch, evaluation):

@@ -5,12 +5,12 @@ import warnings
 from pathlib import Path
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.files import FilePath
-from gmcrf.formats.overwriting import MODEL, has_content, head_of
-from gmcrf.formats.writing import check_writable, unused_name, write_atomically
-from gmcrf.model import foreign
+from gmcrf.io.files import FilePath
+from gmcrf.io.overwriting import MODEL, has_content, head_of
+from gmcrf.io.writing import check_writable, unused_name, write_atomically
 from gmcrf.model.crf import CRF
-from gmcrf.model.foreign import crfsuite
+from gmcrf.model.serialize import foreign
+from gmcrf.model.serialize.foreign import crfsuite
 
 
 def model_bytes(model: CRF) -> bytes:

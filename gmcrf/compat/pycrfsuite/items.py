@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 from gmcrf._kernels import feature_dicts
+from gmcrf.data.sequences import TokenLists
+from gmcrf.data.weights import weight_of, with_weight
 from gmcrf.errors import DataError
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.graph.weights import weight_of, with_weight
 
 Result = TypeVar("Result")
 

@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from gmcrf.model.cliques import Chain, Nodes
+from gmcrf.features.fields import given
 from gmcrf.model.crf import CRF
-from gmcrf.potentials.features import given
+from gmcrf.structures.cliques import Chain, Nodes
 
 UNLIMITED = 2**31 - 1
 LINE_SEARCHES = ("MoreThuente", "Backtracking", "StrongBacktracking")
@@ -115,8 +115,8 @@ class Parameters:
         return CRF([Nodes(given), Chain()], **settings, **self._training(), **others)
 
     def _training(self) -> dict[str, Any]:
-        from gmcrf.training import online
-        from gmcrf.training.lbfgs import LBFGS
+        from gmcrf.training.optimizers import online
+        from gmcrf.training.optimizers.lbfgs import LBFGS
         from gmcrf.training.stopping import PERIOD
 
         values = self.values

@@ -10,9 +10,9 @@ import numpy as np
 
 from gmcrf.compat.pycrfsuite._logparser import LabelScore, Message
 from gmcrf.compat.pycrfsuite.parameters import Parameters
+from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import DataWarning
-from gmcrf.formats.scoring import evaluate
-from gmcrf.graph.sequences import TokenLists
+from gmcrf.metrics.tags import evaluate
 from gmcrf.model.crf import CRF
 
 Data = tuple[TokenLists, list[Any]]
@@ -68,7 +68,7 @@ class Progress:
         self._tell("prepared", ["", f"Algorithm: {self._parameters.algorithm}", *settings[3:], ""])
 
     def _iteration(self, entry: dict[str, Any], model: CRF) -> None:
-        weights = model.network_.weights
+        weights = model.fitted_.weights
         norm = float(np.sqrt(np.einsum("i,i", weights, weights)))  # BLAS would wake its threads, which then spin
         facts = {"num": entry["iteration"], "scores": {}, "loss": entry["objective"], "feature_norm": norm}
         facts["active_features"] = entry["active"]

@@ -12,18 +12,18 @@ from typing import Any, Self
 from gmcrf._kernels import packing
 from gmcrf.compat.pycrfsuite.files import model_bytes
 from gmcrf.compat.pycrfsuite.items import on_any_tokens
+from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import DataError
-from gmcrf.formats.files import FilePath
-from gmcrf.formats.overwriting import head_of
-from gmcrf.formats.writing import write_atomically
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.inference.evidence import copies, restrict
-from gmcrf.inference.posterior import allowed_states, check_possible
-from gmcrf.model import storage
+from gmcrf.features.fields import readable
+from gmcrf.io.files import FilePath
+from gmcrf.io.overwriting import head_of
+from gmcrf.io.writing import write_atomically
+from gmcrf.labels.evidence import copies, restrict
 from gmcrf.model.crf import CRF
-from gmcrf.model.foreign import crfsuite
-from gmcrf.model.saving import loads
-from gmcrf.potentials.features import readable
+from gmcrf.model.serialize import storage
+from gmcrf.model.serialize.foreign import crfsuite
+from gmcrf.model.serialize.saving import loads
+from gmcrf.structures.posterior import allowed_states, check_possible
 
 
 class UnknownLabelError(DataError, RuntimeError):
@@ -45,7 +45,7 @@ class Opened:
     """A model, and what is asked about it more than once."""
 
     def __init__(self, model: CRF, data: bytes | None = None) -> None:
-        layer, *others = model.network_.structure.layers
+        layer, *others = model.fitted_.structure.layers
         if others or model.task_ is not None:
             raise DataError("a Tagger needs a model of sequences, with one layer of labels")
         self.model, self.layer = model, layer
@@ -89,7 +89,7 @@ class Scored:
 
     def __init__(self, opened: Opened, xseq: Any) -> None:
         self._layer = opened.layer
-        self._engine, self._tables = on_any_tokens(opened.model.network_.scored, TokenLists([xseq]))
+        self._engine, self._tables = on_any_tokens(opened.model.fitted_.scored, TokenLists([xseq]))
 
     def decode(self) -> list[Any]:
         [states], self._best_score = self._engine.best(copies(self._tables))

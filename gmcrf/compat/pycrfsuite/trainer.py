@@ -11,12 +11,12 @@ from gmcrf.compat.pycrfsuite.files import check_output, is_finished, model_bytes
 from gmcrf.compat.pycrfsuite.items import items_of, list_tokens, with_tokens
 from gmcrf.compat.pycrfsuite.parameters import PARAMETERS, Parameters
 from gmcrf.compat.pycrfsuite.progress import Data, Progress
+from gmcrf.data.sequences import TokenLists
+from gmcrf.data.weights import weight_of, with_weight
+from gmcrf.display.console import try_write
 from gmcrf.errors import DataError
-from gmcrf.formats.console import try_write
-from gmcrf.formats.files import FilePath
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.graph.weights import weight_of, with_weight
-from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels
+from gmcrf.io.files import FilePath
+from gmcrf.labels.layer import DEFAULT_LAYER, flat_labels
 from gmcrf.model.crf import CRF
 
 
@@ -125,7 +125,7 @@ class BaseTrainer:
         try:
             model.fit(X, y, callback=progress)
         finally:
-            if hasattr(model, "network_"):  # also after Ctrl-C
+            if hasattr(model, "fitted_"):  # also after Ctrl-C
                 progress.trained(model)
                 store(model)
                 progress.stored(model)

@@ -17,15 +17,16 @@ from gmcrf.compat.pycrfsuite.progress import Data
 from gmcrf.compat.pycrfsuite.tagger import Opened, ParsedDump, Tagger
 from gmcrf.compat.sklearn_crfsuite._fileresource import FileResource
 from gmcrf.compat.sklearn_crfsuite.trainer import LinePerIterationTrainer
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import DataWarning
-from gmcrf.formats.files import FilePath
-from gmcrf.formats.overwriting import has_content
-from gmcrf.formats.scoring import evaluate
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import TokenLists
-from gmcrf.inference.labels import DEFAULT_LAYER, flat_labels
-from gmcrf.model import crf, storage
-from gmcrf.model.estimator import Estimator
+from gmcrf.io.files import FilePath
+from gmcrf.io.overwriting import has_content
+from gmcrf.labels.layer import DEFAULT_LAYER, flat_labels
+from gmcrf.metrics.tags import evaluate
+from gmcrf.model import crf
+from gmcrf.model.serialize import storage
+from gmcrf.model.sklearn_base import Estimator
 
 _RENAMED = {
     "min_freq": "feature.minfreq",

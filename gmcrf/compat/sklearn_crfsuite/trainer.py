@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from gmcrf.compat.pycrfsuite import Trainer
+from gmcrf.display.console import try_write
 from gmcrf.errors import escape_controls
-from gmcrf.formats.console import try_write
 
 
 class LinePerIterationTrainer(Trainer):

@@ -13,16 +13,23 @@ import numpy as np
 
 from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.strings import Strings
-from gmcrf.graph.arrays import Array, offsets_from
-from gmcrf.model.explain.shelves import Shelf, cells_named, only_template, shelves, state_names, templates_named
-from gmcrf.model.network import Network, Weight
+from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.features.fields import NUMBERED, PADDING, SEPARATOR, Categorical, Field, Given, Pattern, constants
+from gmcrf.features.transforms import NOWHERE, Affix, Lower, view
+from gmcrf.features.trees import Each
+from gmcrf.model.explain.weight_groups import (
+    WeightGroup,
+    cells_named,
+    only_template,
+    state_names,
+    templates_named,
+    weight_groups,
+)
+from gmcrf.model.fitted import FittedModel, Weight
 from gmcrf.potentials.dense import DenseWeights
-from gmcrf.potentials.features import NUMBERED, PADDING, SEPARATOR, Categorical, Field, Given, Pattern, constants
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ComputedWeight, TiedWeights
-from gmcrf.potentials.transforms import NOWHERE, Affix, Lower, view
-from gmcrf.potentials.tree_features import Each
 
 LARGEST = 1e4  # beside a larger weight, float32 scores would lose the others
 MOST_READINGS = 100  # of a name whose values hold the "|" that also separates them
@@ -33,29 +40,33 @@ Layer = str | tuple[str, ...] | None
 class Slot(NamedTuple):
     """Where the weights of one feature and some labels are, or would be."""
 
-    shelf: int
+    weight_group: int
     owner: Any  # an attribute's bytes, or the number of a dimension or a constant
     cells: list[int]
     is_known: bool  # whether the potential has this feature already
 
 
-def weight_of(network: Network, feature: str, labels: tuple[Any, ...], template: str | None, layer: Layer) -> float:
-    own = shelves(network)
-    slot = _slot(network, own, feature, labels, template, layer)
-    shelf = own[slot.shelf]
-    cells, weights = _weights_of(getattr(shelf.potential, "inner", shelf.potential), shelf.weights, slot.owner)
+def weight_of(fitted: FittedModel, feature: str, labels: tuple[Any, ...], template: str | None, layer: Layer) -> float:
+    own = weight_groups(fitted)
+    slot = _slot(fitted, own, feature, labels, template, layer)
+    weight_group = own[slot.weight_group]
+    cells, weights = _weights_of(
+        getattr(weight_group.potential, "inner", weight_group.potential), weight_group.weights, slot.owner
+    )
     values = {cell: float(weights[cells == cell].sum()) for cell in slot.cells}
     if len(set(values.values())) > 1:
-        states = " or ".join(repr(state_names(network.structure, shelf.template, cell)).strip("(,)") for cell in values)
+        states = " or ".join(
+            repr(state_names(fitted.structure, weight_group.template, cell)).strip("(,)") for cell in values
+        )
         raise ValueError(f"these labels are split into states with weights of their own; name {states}")
     return values[slot.cells[0]]
 
 
 def edited(
-    network: Network, changes: Mapping[Any, float] | Iterable[Weight], template: str | None, layer: Layer
-) -> Network:
+    fitted: FittedModel, changes: Mapping[Any, float] | Iterable[Weight], template: str | None, layer: Layer
+) -> FittedModel:
     """A new network, so that an error changes nothing, and threads that are predicting see old or new."""
-    own = shelves(network)
+    own = weight_groups(fitted)
     wanted: dict[int, dict[tuple[Any, int], float]] = defaultdict(dict)
     for feature, labels, value, *where in _spelt_out(changes, template, layer):
         if not isinstance(value, Real) or not abs(float(value)) <= LARGEST:
@@ -63,13 +74,18 @@ def edited(
                 f"{feature!r}: a weight is a number within ±{LARGEST:g}, not {value!r}; "
                 "use `forbid` or `allowed` for a hard constraint"
             )
-        slot = _slot(network, own, feature, labels, *where)
-        wanted[slot.shelf] |= {(slot.owner, cell): float(value) for cell in slot.cells}
+        slot = _slot(fitted, own, feature, labels, *where)
+        wanted[slot.weight_group] |= {(slot.owner, cell): float(value) for cell in slot.cells}
     for number, values in wanted.items():
-        own[number] = Shelf(own[number].template, *_with_values(own[number].potential, own[number].weights, values))
-    potentials = [[shelf.potential for shelf in own if shelf.template == t] for t in range(len(network.potentials))]
-    weights = np.concatenate([np.empty(0, np.float32), *(shelf.weights for shelf in own)])
-    return replace(network, potentials=potentials, weights=weights).without_zeros()
+        own[number] = WeightGroup(
+            own[number].template, *_with_values(own[number].potential, own[number].weights, values)
+        )
+    potentials = [
+        [weight_group.potential for weight_group in own if weight_group.template == t]
+        for t in range(len(fitted.potentials))
+    ]
+    weights = np.concatenate([np.empty(0, np.float32), *(weight_group.weights for weight_group in own)])
+    return replace(fitted, potentials=potentials, weights=weights).without_zeros()
 
 
 def _spelt_out(changes: Any, template: str | None, layer: Layer) -> Iterator[tuple[Any, ...]]:
@@ -86,11 +102,16 @@ def _spelt_out(changes: Any, template: str | None, layer: Layer) -> Iterator[tup
 
 
 def _slot(
-    network: Network, own: list[Shelf], feature: str, labels: tuple[Any, ...], template: str | None, layer: Layer
+    fitted: FittedModel,
+    own: list[WeightGroup],
+    feature: str,
+    labels: tuple[Any, ...],
+    template: str | None,
+    layer: Layer,
 ) -> Slot:
     if not isinstance(feature, str):
         raise TypeError(f"a feature is named by a string, as weights() and explain() spell it, not {feature!r}")
-    structure = network.structure
+    structure = fitted.structure
     cells = {
         t: cells_named(structure, t, labels) if labels else [0] for t in templates_named(structure, template, layer)
     }
@@ -106,8 +127,10 @@ def _slot(
                 )
             ]
     slots = [slot for slot in slots if slot.is_known] or slots
-    slots = [slot for slot in slots if own[slot.shelf].template < len(structure.layers)] or slots  # nodes come first
-    numbers = list(dict.fromkeys(own[slot.shelf].template for slot in slots))
+    slots = [
+        slot for slot in slots if own[slot.weight_group].template < len(structure.layers)
+    ] or slots  # nodes come first
+    numbers = list(dict.fromkeys(own[slot.weight_group].template for slot in slots))
     only_template(structure, numbers, f"feature {feature!r} for the labels {labels!r}")
     if len(slots) > 1:
         raise ValueError(f"the name {feature!r} can be read in more than one way")

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from gmcrf.graph.sequences import Sequences
-from gmcrf.graph.tokenizers import Tokenizer
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.model.entities import tokenised
+from gmcrf.model.fitted import FittedModel, Weight
 from gmcrf.model.inputs import packed
-from gmcrf.model.network import Network, Weight
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -19,7 +19,7 @@ Layer = str | tuple[str, ...] | None
 
 
 class Explainable:
-    network_: Network
+    fitted_: FittedModel
     report_: dict[str, Any]
     tokenizer_: Tokenizer
 
@@ -33,7 +33,7 @@ class Explainable:
         """
         from gmcrf.model.explain.explaining import explain
 
-        return explain(self.network_, one_input(self, x), at, label, instead_of, layer)
+        return explain(self.fitted_, one_input(self, x), at, label, instead_of, layer)
 
     def strongest(
         self, n: int = 10, *, label: Any = None, against: bool = False, template: str | None = None, layer: Layer = None
@@ -44,13 +44,13 @@ class Explainable:
         """
         from gmcrf.model.explain.strongest import strongest
 
-        return strongest(self.network_, n, label, against, template, layer)
+        return strongest(self.fitted_, n, label, against, template, layer)
 
     def weight(self, feature: str, *labels: Any, template: str | None = None, layer: Layer = None) -> float:
         """One weight, or 0 if training left it out. `template` and `layer` choose among several of that name."""
         from gmcrf.model.explain.editing import weight_of
 
-        return weight_of(self.network_, feature, labels, template, layer)
+        return weight_of(self.fitted_, feature, labels, template, layer)
 
     def set_weights(
         self, changes: Mapping[Any, float] | Iterable[Weight], *, template: str | None = None, layer: Layer = None
@@ -61,8 +61,8 @@ class Explainable:
         """
         from gmcrf.model.explain.editing import edited
 
-        self.network_ = edited(self.network_, changes, template, layer)
-        active = len(self.network_.weights)
+        self.fitted_ = edited(self.fitted_, changes, template, layer)
+        active = len(self.fitted_.weights)
         self.report_ = self.report_ | {"active": active, "weights": max(active, self.report_["weights"])}
         return self
 
@@ -72,7 +72,7 @@ class Explainable:
 
         if isinstance(x, str):
             return marked_text(cast("CRF", self), x, layer)
-        return marked_sequence(self.network_, one_input(self, x))
+        return marked_sequence(self.fitted_, one_input(self, x))
 
     def _repr_html_(self) -> str:
         from gmcrf.model.explain.showing import model_html
@@ -86,4 +86,4 @@ def one_input(model: Explainable, x: Any) -> Sequences:
         raise TypeError("give one input x: a sequence, a tree, a graph or a raw text")
     if not isinstance(x, str):
         return packed([x])
-    return tokenised(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.network_.structure.on_documents)
+    return tokenised(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.fitted_.structure.on_documents)

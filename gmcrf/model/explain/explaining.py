@@ -14,22 +14,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf._kernels.tables import Table, aligned_zeros, pick, subtract
+from gmcrf.data.arrays import Array
+from gmcrf.data.graph import ChartGroup, Graph, Group, Labelling, cells_of
+from gmcrf.data.sequences import Sequences
+from gmcrf.display.tables import Cell, Html, element, html_table, notebook_html, printable, signed, text_table, tint
 from gmcrf.errors import DataError
-from gmcrf.formats.confusion import NONE
-from gmcrf.formats.display import Cell, Html, element, html_table, notebook_html, printable, signed, text_table, tint
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.packed import ChartGroup, Graph, Group, Labelling, cells_of
-from gmcrf.graph.sequences import Sequences
-from gmcrf.inference.evidence import copies, restrict
-from gmcrf.inference.labels import layer_number, named
-from gmcrf.inference.posterior import check_count, check_possible
-from gmcrf.inference.span_labels import Constituents
+from gmcrf.labels.evidence import copies, restrict
+from gmcrf.labels.layer import layer_number, named
+from gmcrf.metrics.confusion import NONE
 from gmcrf.model.explain.questions import OfSpan, OfToken
-from gmcrf.model.explain.shelves import LINEAR, Shelf, blank_table, shelves, state_names
 from gmcrf.model.explain.showing import token_names
-from gmcrf.model.network import Network, Structure
+from gmcrf.model.explain.weight_groups import LINEAR, WeightGroup, blank_table, state_names, weight_groups
+from gmcrf.model.fitted import FittedModel, Structure
 from gmcrf.potentials.base import Block, padded_cells
 from gmcrf.potentials.dense import DenseWeights
+from gmcrf.structures.posterior import check_count, check_possible
+from gmcrf.structures.span_labels import Constituents
 
 SHOWN = 15  # contributions
 CONTEXT = 12  # tokens shown on each side
@@ -137,13 +137,15 @@ class Explanation:
         return notebook_html(self._context(), element("p", element("b", self.heading())), html_table(self._table()))
 
 
-def explain(network: Network, batch: Sequences, at: Any, label: Any, instead_of: Any, layer: str | None) -> Explanation:
-    layers, tokens = network.structure.layers, token_names(batch)
+def explain(
+    fitted: FittedModel, batch: Sequences, at: Any, label: Any, instead_of: Any, layer: str | None
+) -> Explanation:
+    layers, tokens = fitted.structure.layers, token_names(batch)
     number = layer_number(layers, layer)
     own = layers[number]
     question = OfSpan(own, tokens, at) if isinstance(own, Constituents) else OfToken(own, tokens, at)
-    block = network.compile(batch)
-    tables = network.scorer.tables(block, network._prepared)
+    block = fitted.compile(batch)
+    tables = fitted.scorer.tables(block, fitted._prepared)
 
     def best_within(mask: Array) -> Labelling | None:
         if isinstance(question, OfToken) and not mask.any(axis=1).all():
@@ -171,7 +173,7 @@ def explain(network: Network, batch: Sequences, at: Any, label: Any, instead_of:
     found, difference, probabilities = [], math.inf, (1.0, 0.0)
     if rival is not None:
         instead_of = question.label_in(rival[number]) if instead_of is None else instead_of
-        found = sorted(_contributions(network, block, chosen, rival), key=lambda one: -abs(one.value))
+        found = sorted(_contributions(fitted, block, chosen, rival), key=lambda one: -abs(one.value))
         difference = math.fsum(one.value for one in found)
         first, second = (question.probability(marginals[number].own(), one) for one in (label, instead_of))
         probabilities = first, second
@@ -212,21 +214,21 @@ def _changes(graph: Graph, group: Group, chosen: Labelling, rival: Labelling) ->
     return changes
 
 
-def _contributions(network: Network, block: Block, chosen: Labelling, rival: Labelling) -> Iterator[Contribution]:
-    structure, graph = network.structure, block.engine.graph
+def _contributions(fitted: FittedModel, block: Block, chosen: Labelling, rival: Labelling) -> Iterator[Contribution]:
+    structure, graph = fitted.structure, block.engine.graph
     changes = [_changes(graph, group, chosen, rival) for group in graph.groups]
-    for shelf, design, prepared in zip(shelves(network), block.designs, network._prepared):
-        template, group = structure.templates[shelf.template], graph.groups[shelf.template]
-        table = blank_table(structure, shelf.template, len(group.scopes))
-        shelf.potential.add_scores(design, prepared, table)
-        for clique, counts in changes[shelf.template].items():
+    for weight_group, design, prepared in zip(weight_groups(fitted), block.designs, fitted._prepared):
+        template, group = structure.templates[weight_group.template], graph.groups[weight_group.template]
+        table = blank_table(structure, weight_group.template, len(group.scopes))
+        weight_group.potential.add_scores(design, prepared, table)
+        for clique, counts in changes[weight_group.template].items():
             padded = dict(zip(padded_cells(np.array(list(counts)), table.shape).tolist(), counts.values()))
-            share = _by_feature if isinstance(shelf.potential, LINEAR) else _as_a_whole
+            share = _by_feature if isinstance(weight_group.potential, LINEAR) else _as_a_whole
             scope = tuple(group.scopes[clique].tolist())
             labels, others = (
-                _names(structure, shelf.template, [c for c in counts if counts[c] * s > 0]) for s in (1, -1)
+                _names(structure, weight_group.template, [c for c in counts if counts[c] * s > 0]) for s in (1, -1)
             )
-            for feature, value in share(structure, shelf, design, table, clique, padded).items():
+            for feature, value in share(structure, weight_group, design, table, clique, padded).items():
                 if value:
                     yield Contribution(value, feature, template.name, scope, labels, others, template.layers)
 
@@ -244,18 +246,21 @@ def _around(table: Table, clique: int, cell: int) -> tuple[Array, Array]:
 
 
 def _as_a_whole(
-    structure: Structure, shelf: Shelf, design: Any, table: Table, clique: int, counts: dict[int, int]
+    structure: Structure, weight_group: WeightGroup, design: Any, table: Table, clique: int, counts: dict[int, int]
 ) -> dict[str, float]:
     total = 0.0
     for cell, count in counts.items():
         pick(table, *_around(table, clique, cell), scores := np.zeros(3))
         total += count * float(scores[1])
-    number, features = getattr(shelf.potential, "number", None), structure.templates[shelf.template].features
-    return {type(shelf.potential).__name__ if number is None else repr(features[number]): total}
+    number, features = (
+        getattr(weight_group.potential, "number", None),
+        structure.templates[weight_group.template].features,
+    )
+    return {type(weight_group.potential).__name__ if number is None else repr(features[number]): total}
 
 
 def _by_feature(
-    structure: Structure, shelf: Shelf, design: Any, table: Table, clique: int, counts: dict[int, int]
+    structure: Structure, weight_group: WeightGroup, design: Any, table: Table, clique: int, counts: dict[int, int]
 ) -> dict[str, float]:
     """`table` has the forms that the potential scores in, and is used up."""
     for form in (table.dense, table.values):
@@ -265,17 +270,17 @@ def _by_feature(
         table.set_totals(np.zeros(table.size))
     for cell, count in counts.items():
         subtract(table, *_around(table, clique, cell), np.array([0.0, -count, 0.0]))
-    potential, bracket = shelf.potential, aligned_zeros(1, len(shelf.weights))[0]
+    potential, bracket = weight_group.potential, aligned_zeros(1, len(weight_group.weights))[0]
     running = potential.start_gradient(bracket)
     potential.add_gradient(design, running, table)
     potential.finish_gradient(running, bracket)
 
     places = np.flatnonzero(bracket)
-    terms = (shelf.weights[places].astype(np.float64) * bracket[places]).tolist()
+    terms = (weight_group.weights[places].astype(np.float64) * bracket[places]).tolist()
     if isinstance(potential, DenseWeights) and isinstance(potential.name, int):
         # One dimension of a word's vector means nothing.
-        return {repr(structure.templates[shelf.template].features[potential.name]): math.fsum(terms)}
+        return {repr(structure.templates[weight_group.template].features[potential.name]): math.fsum(terms)}
     values: dict[str, float] = defaultdict(float)
-    for name, term in zip(shelf.described(structure, places)[0], terms):
+    for name, term in zip(weight_group.described(structure, places)[0], terms):
         values[name] += term
     return values

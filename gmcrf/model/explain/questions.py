@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.formats.confusion import NONE
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.labels import Labels
-from gmcrf.inference.span_labels import Constituents, checked_spans, row_of
-from gmcrf.model.explain.shelves import states_of
+from gmcrf.data.arrays import Array
+from gmcrf.labels.layer import Labels
+from gmcrf.metrics.confusion import NONE
+from gmcrf.model.explain.weight_groups import states_of
+from gmcrf.structures.span_labels import Constituents, checked_spans, row_of
 
 
 class OfToken:

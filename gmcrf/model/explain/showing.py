@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.formats.display import Cell, Html, element, html_table, notebook_html, printable, text_table
-from gmcrf.formats.spelling import span_types
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Sequences
-from gmcrf.inference.engine import Engine
-from gmcrf.inference.evidence import copies
-from gmcrf.inference.labels import layer_number
-from gmcrf.inference.posterior import check_possible
-from gmcrf.inference.span_labels import Constituents
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Sequences
+from gmcrf.display.tables import Cell, Html, element, html_table, notebook_html, printable, text_table
+from gmcrf.engines.plan import Plan
+from gmcrf.labels.evidence import copies
+from gmcrf.labels.layer import layer_number
+from gmcrf.labels.spelling import span_types
 from gmcrf.model.entities import Span
-from gmcrf.model.network import Network
+from gmcrf.model.fitted import FittedModel
+from gmcrf.structures.posterior import check_possible
+from gmcrf.structures.span_labels import Constituents
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -48,16 +48,16 @@ class Prediction(NamedTuple):
     labels: list[list[Any]]
     confidence: list[Array]
     marginals: list[Array]
-    engine: Engine
+    engine: Plan
 
 
-def prediction(network: Network, batch: Sequences) -> Prediction:
-    engine, tables = network.scored(batch)
+def prediction(fitted: FittedModel, batch: Sequences) -> Prediction:
+    engine, tables = fitted.scored(batch)
     labelling, scores = engine.best(copies(tables))
     check_possible(scores)
     engine.marginals(tables)
     found = Prediction([], [], [], engine)
-    for layer, states, nodes in zip(network.structure.layers, labelling, tables):
+    for layer, states, nodes in zip(fitted.structure.layers, labelling, tables):
         found.labels.append([layer.by_state[state] for state in states.tolist()])
         found.marginals.append(layer.merged(nodes.own()))
         found.confidence.append(found.marginals[-1][np.arange(len(states)), layer.label_of[states]])
@@ -180,12 +180,12 @@ class MarkedTree:
         return notebook_html(element("div", *words))
 
 
-def is_parser(network: Network) -> bool:
-    return isinstance(network.structure.layers[0], Constituents)
+def is_parser(fitted: FittedModel) -> bool:
+    return isinstance(fitted.structure.layers[0], Constituents)
 
 
-def marked_tree(network: Network, batch: Sequences) -> MarkedTree:
-    [layer], (engine, tables) = network.structure.layers, network.scored(batch)
+def marked_tree(fitted: FittedModel, batch: Sequences) -> MarkedTree:
+    [layer], (engine, tables) = fitted.structure.layers, fitted.scored(batch)
     [states], scores = engine.best(copies(tables))
     check_possible(scores)
     engine.marginals(tables)
@@ -197,14 +197,14 @@ def marked_tree(network: Network, batch: Sequences) -> MarkedTree:
 
 
 def marked_text(model: "CRF", text: str, layer: str | None) -> MarkedText:
-    reader = model.network_.span_readers[layer_number(model.network_.structure.layers, layer)]
+    reader = model.fitted_.span_readers[layer_number(model.fitted_.structure.layers, layer)]
     return MarkedText(text, model.spans(text, layer=layer), colour_numbers(reader.kinds))
 
 
-def marked_sequence(network: Network, batch: Sequences) -> MarkedTokens | MarkedTree:
-    if is_parser(network):
-        return marked_tree(network, batch)
-    layers, (labels, confidence, *_) = network.structure.layers, prediction(network, batch)
+def marked_sequence(fitted: FittedModel, batch: Sequences) -> MarkedTokens | MarkedTree:
+    if is_parser(fitted):
+        return marked_tree(fitted, batch)
+    layers, (labels, confidence, *_) = fitted.structure.layers, prediction(fitted, batch)
     names = [layer.name for layer in layers]
     return MarkedTokens(token_names(batch), names, labels, confidence, colour_numbers(layers[-1].classes))
 
@@ -216,17 +216,17 @@ def training_note(report: Mapping[str, Any]) -> str:
 
 
 def model_html(model: "CRF") -> str:
-    if "network_" not in vars(model):
+    if "fitted_" not in vars(model):
         return notebook_html(element("p", element("code", printable(repr(model), 400)), " is not fitted yet."))
-    network, report = model.network_, model.report_
-    heading = f" with {len(network.weights):,} weights; {training_note(report)}"
+    fitted, report = model.fitted_, model.report_
+    heading = f" with {len(fitted.weights):,} weights; {training_note(report)}"
     layers = [
         element(
             "p",
             element("b", f"{printable(layer.name)} ({len(layer.classes):,}): "),
             ", ".join(map(printable, layer.classes[:MOST_NAMED])) + ", …" * (len(layer.classes) > MOST_NAMED),
         )
-        for layer in network.structure.layers
+        for layer in fitted.structure.layers
     ]
     rows = [
         [
@@ -236,7 +236,7 @@ def model_html(model: "CRF") -> str:
             Cell(str(len(template.features))),
             ", ".join(map(repr, template.features[:3])) + ", …" * (len(template.features) > 3),
         ]
-        for template, own in zip(network.structure.templates, network.potentials)
+        for template, own in zip(fitted.structure.templates, fitted.potentials)
     ]
     table = html_table([["template", "layers", "weights", "features", ""], *rows])
     return notebook_html(element("p", element("b", type(model).__name__), heading), *layers, table)

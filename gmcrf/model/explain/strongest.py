@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.formats.display import element, html_table, notebook_html, printable, signed, text_table
-from gmcrf.graph.arrays import Array
-from gmcrf.inference.posterior import check_count
-from gmcrf.model.explain.shelves import LINEAR, cells_named, only_template, shelves, templates_named
-from gmcrf.model.network import Network, Structure, Weight
+from gmcrf.data.arrays import Array
+from gmcrf.display.tables import element, html_table, notebook_html, printable, signed, text_table
+from gmcrf.model.explain.weight_groups import LINEAR, cells_named, only_template, templates_named, weight_groups
+from gmcrf.model.fitted import FittedModel, Structure, Weight
+from gmcrf.structures.posterior import check_count
 
 SHOWN = 40  # labels
 
@@ -49,9 +49,9 @@ def _joined(labels: tuple[Any, ...]) -> str:
     return " → ".join(map(str, labels))
 
 
-def strongest(network: Network, n: int, label: Any, against: bool, name: str | None, layer: Any) -> Strongest:
+def strongest(fitted: FittedModel, n: int, label: Any, against: bool, name: str | None, layer: Any) -> Strongest:
     check_count(n, 1)
-    structure = network.structure
+    structure = fitted.structure
     name = name or structure.templates[0].name
     template = only_template(structure, templates_named(structure, name, layer), f"template {name!r}")
     members = structure.axes[template]
@@ -62,14 +62,14 @@ def strongest(network: Network, n: int, label: Any, against: bool, name: str | N
             raise ValueError(f"{name} scores no {'label' if len(members) == 1 else 'tuple of labels'} {label!r}")
 
     sign, found = -1 if against else 1, defaultdict(list)
-    for shelf in shelves(network):
-        if shelf.template == template and isinstance(shelf.potential, LINEAR):
-            cells, strengths = getattr(shelf.potential, "cells", None), sign * shelf.weights
+    for weight_group in weight_groups(fitted):
+        if weight_group.template == template and isinstance(weight_group.potential, LINEAR):
+            cells, strengths = getattr(weight_group.potential, "cells", None), sign * weight_group.weights
             if wanted is not None:
                 strengths = np.where(cells is not None and np.isin(cells, wanted), strengths, 0)
             groups = np.full(len(strengths), -1) if cells is None else _class_cells(structure, template, cells)
             places = _top_of_each(groups, strengths, n)
-            for group, weight in zip(groups[places].tolist(), shelf.listed(structure, places)):
+            for group, weight in zip(groups[places].tolist(), weight_group.listed(structure, places)):
                 found[group].append(weight)
 
     def key(group: int) -> Any:

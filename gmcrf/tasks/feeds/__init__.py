@@ -6,9 +6,9 @@ page ─▶ outline ─▶ survey ─▶ records ─▶ features ─▶ model �
 
 from typing import Any
 
-from gmcrf.formats.files import Source
-from gmcrf.formats.outline import Outline
-from gmcrf.formats.syndication import Feed, Item, read_feed
+from gmcrf.io.files import Source
+from gmcrf.io.markup.outline import Outline
+from gmcrf.io.rss import Feed, Item, read_feed
 from gmcrf.tasks.feeds.colouring import report
 from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.learning import alignment, learn, learn_general

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from gmcrf.formats.outline import STAMP, TEXT, Node
-from gmcrf.formats.syndication import Feed, Item
+from gmcrf.io.markup.outline import STAMP, TEXT, Node
+from gmcrf.io.rss import Feed, Item
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.cues import MARGINS
 from gmcrf.tasks.feeds.features import Features

@@ -5,8 +5,8 @@ It is written from the outline, and holds none of the page's markup: only its es
 
 from html import escape
 
-from gmcrf.formats.outline import BROKEN, HOLDER, HREF, TEXT, Node
-from gmcrf.formats.syndication import Item
+from gmcrf.io.markup.outline import BROKEN, HOLDER, HREF, TEXT, Node
+from gmcrf.io.rss import Item
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, ITEM, JOIN, LINK, TITLE
 from gmcrf.tasks.feeds.making import THRESHOLD, Extraction

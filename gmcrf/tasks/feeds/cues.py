@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gmcrf.formats.outline import HEADINGS
+from gmcrf.io.markup.outline import HEADINGS
 
 # Each cue's tags, and the words of class, id, role, rel and itemprop that give it.
 _SOURCES = {

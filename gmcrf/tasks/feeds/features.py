@@ -1,6 +1,6 @@
 """The features that find items with their titles and links, on any site.
 
-Saved models rely on what they mean, so a change needs a new version of the task in gmcrf/model/forms.py.
+Saved models rely on what they mean, so a change needs a new version of the task in gmcrf/model/serialize/forms.py.
 """
 
 import re
@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
 
-from gmcrf.formats.outline import CAPTION, HREF, TEXT, Node
+from gmcrf.io.markup.outline import CAPTION, HREF, TEXT, Node
 from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, HEADING, MAIN, MARGINS, bits, named
 from gmcrf.tasks.feeds.records import Family, Record, Records
 from gmcrf.tasks.feeds.survey import PERIOD, PROSE, Link, Survey, width

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gmcrf.formats.outline import BROKEN, HOLDER, STAMP, TEXT, Node
+from gmcrf.io.markup.outline import BROKEN, HOLDER, STAMP, TEXT, Node
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.cues import BITS, bits, named
 from gmcrf.tasks.feeds.features import WIDTHS, Features, Row, flags, steps

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from gmcrf.formats.syndication import Feed, Item
+from gmcrf.io.rss import Feed, Item
 
 SITE = "https://invented.example"
 

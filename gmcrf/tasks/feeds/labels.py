@@ -1,6 +1,6 @@
 """RSS as a schema of tree edits."""
 
-from gmcrf.formats.outline import CAPTION, HREF, STAMP, TEXT
+from gmcrf.io.markup.outline import CAPTION, HREF, STAMP, TEXT
 from gmcrf.tasks.edits import DROP, Schema, inside, joining
 
 CHANNEL, ITEM, TITLE, LINK, DESCRIPTION, DATE = "channel", "item", "title", "link", "description", "pubDate"

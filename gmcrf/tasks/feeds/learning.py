@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
+from gmcrf.data.trees import Trees
 from gmcrf.errors import ConvergenceWarning, DataError
-from gmcrf.formats.outline import HEADINGS, Outline
-from gmcrf.graph.trees import Trees
-from gmcrf.model.cliques import Nodes
+from gmcrf.features.fields import column, given
+from gmcrf.features.labels import forbid_if
+from gmcrf.io.markup.outline import HEADINGS, Outline
 from gmcrf.model.crf import CRF
-from gmcrf.model.structures import Siblings
-from gmcrf.potentials.features import column, given
-from gmcrf.potentials.label_features import forbid_if
+from gmcrf.structures.cliques import Nodes
+from gmcrf.structures.graph.templates import Siblings
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.aligning import Alignment
 from gmcrf.tasks.feeds.features import Features
@@ -59,7 +59,7 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
     orders = sum((lesson.alignment.day_first for lesson in lessons), Counter[bool]())
     model.task_ = settings = {
         "name": "feeds",
-        "items": settings_of(general).get("items", general.network_),
+        "items": settings_of(general).get("items", general.fitted_),
         "fields": settings_of(general)["fields"],
         "day_first": orders.most_common(1)[0][0] if orders else None,
         "linkless": any(not item.link for lesson in lessons for item in lesson.alignment.aligned),
@@ -114,7 +114,7 @@ def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
     ]
     fields = CRF([_nodes(REMAINING, SECOND_PASS), Siblings(column("kind"))], **FIELDS | params)
     _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, SECOND_PASS)
-    items.task_ = {"name": "feeds", "fields": fields.network_}
+    items.task_ = {"name": "feeds", "fields": fields.fitted_}
     return items
 
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from itertools import groupby
 
 from gmcrf.errors import DataWarning
-from gmcrf.formats.dates import Date, find_date, writes_day_first
-from gmcrf.formats.outline import CAPTION, TEXT, Node, joined, plain
-from gmcrf.formats.syndication import Feed, Item
+from gmcrf.io.dates import Date, find_date, writes_day_first
+from gmcrf.io.markup.outline import CAPTION, TEXT, Node, joined, plain
+from gmcrf.io.rss import Feed, Item
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.edits import Part
 from gmcrf.tasks.feeds.cues import MARGINS

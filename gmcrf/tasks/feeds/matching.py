@@ -11,9 +11,9 @@ from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from gmcrf.formats.dates import Date
-from gmcrf.formats.outline import BROKEN, CAPTION, Node
-from gmcrf.formats.syndication import Item
+from gmcrf.io.dates import Date
+from gmcrf.io.markup.outline import BROKEN, CAPTION, Node
+from gmcrf.io.rss import Item
 from gmcrf.tasks.feeds.survey import Link, Survey
 
 REACH = 80  # nodes between a title and its link

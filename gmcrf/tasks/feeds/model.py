@@ -16,16 +16,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.sequences import Column
+from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.errors import DataError
-from gmcrf.formats.outline import BROKEN, TEXT
-from gmcrf.graph.arrays import Array, offsets_from
-from gmcrf.graph.sequences import Column
-from gmcrf.graph.trees import Trees, WholeTrees
-from gmcrf.inference.evidence import copies
-from gmcrf.inference.posterior import check_possible
+from gmcrf.io.markup.outline import BROKEN, TEXT
+from gmcrf.labels.evidence import copies
 from gmcrf.model.crf import CRF
-from gmcrf.model.network import Network
-from gmcrf.model.saving import load
+from gmcrf.model.fitted import FittedModel
+from gmcrf.model.serialize.saving import load
+from gmcrf.structures.posterior import check_possible
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features import Features, Row
 from gmcrf.tasks.feeds.fields import Remainder
@@ -90,15 +90,15 @@ def labelled(model: CRF, page: Features) -> Labelling:
     batch = batch_of([page], page.kinds, page.rows())
     scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
     if "items" in settings:
-        _, (nodes,) = model.network_.scored(batch_of([page], None, place_rows(page)))
-        scores[:, _columns(model.network_)] = nodes.own()[:, : len(RSS.labels)]
+        _, (nodes,) = model.fitted_.scored(batch_of([page], None, place_rows(page)))
+        scores[:, _columns(model.fitted_)] = nodes.own()[:, : len(RSS.labels)]
         leads = [record.lead.href.number for record in page.records.all]
         # The trust was earned on one template, and does not carry over to a page where no link is known.
         if settings["linkless"] or _is_taught(scores)[leads].any():
             scores *= settings["trust"]
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
-    labels, marginals = _inferred(settings.get("items", model.network_), batch, folded)
+    labels, marginals = _inferred(settings.get("items", model.fitted_), batch, folded)
     _prune(page, labels, marginals, scores)
 
     rest = Remainder(page, labels)
@@ -131,17 +131,17 @@ def _is_taught(site_scores: Array) -> Array:
     return site_scores[:, RSS.labels.index(LINK)] > site_scores[:, RSS.labels.index(DROP)]
 
 
-def _columns(network: Network) -> list[int]:
-    return [RSS.labels.index(label) for label in network.structure.layers[0].classes]
+def _columns(fitted: FittedModel) -> list[int]:
+    return [RSS.labels.index(label) for label in fitted.structure.layers[0].classes]
 
 
-def _inferred(network: Network, batch: Trees, more: Array) -> Labelling:
+def _inferred(fitted: FittedModel, batch: Trees, more: Array) -> Labelling:
     """The well-formed labelling with the most right labels to expect, once `more` is added to the nodes' scores.
 
     The most probable one would often drop a likely list whole, since there is only one way to drop it.
     """
-    engine, tables = network.scored(batch)
-    columns = _columns(network)
+    engine, tables = fitted.scored(batch)
+    columns = _columns(fitted)
     scores = tables[0].own()[:, : len(columns)]
     scores += more[:, columns]
     solved = copies(tables)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.files import FilePath
-from gmcrf.formats.outline import Outline
-from gmcrf.formats.syndication import Feed, read_feed, web_address
+from gmcrf.io.files import FilePath
+from gmcrf.io.markup.outline import Outline
+from gmcrf.io.rss import Feed, read_feed, web_address
 from gmcrf.tasks.feeds.matching import address_key
 from gmcrf.tasks.feeds.survey import Survey
 

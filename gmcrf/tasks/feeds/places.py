@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from gmcrf.formats.outline import HREF, TEXT
+from gmcrf.io.markup.outline import HREF, TEXT
 from gmcrf.tasks.feeds.cues import Style
 from gmcrf.tasks.feeds.features import TRUSTED, Features, Row
 from gmcrf.tasks.feeds.survey import PROSE, link_shape, width

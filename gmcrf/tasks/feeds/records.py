@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
-from gmcrf.formats.outline import TEXT, Node
+from gmcrf.io.markup.outline import TEXT, Node
 from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE, bits
 from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
 

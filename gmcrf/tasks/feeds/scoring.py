@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from gmcrf.formats.syndication import Feed
+from gmcrf.io.rss import Feed
 from gmcrf.tasks.feeds.matching import untracked
 
 _WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")  # each character, where words have no spaces

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from gmcrf.formats.outline import TEXT, Node
+from gmcrf.io.markup.outline import TEXT, Node
 from gmcrf.tasks.feeds.cues import HEADING
 from gmcrf.tasks.feeds.cues import TITLE as CALLED_TITLE
 from gmcrf.tasks.feeds.features import ARROW, Features

@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from gmcrf.errors import DataError
-from gmcrf.formats.dates import Date, find_date
-from gmcrf.formats.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, joined
-from gmcrf.formats.syndication import web_address
+from gmcrf.io.dates import Date, find_date
+from gmcrf.io.markup.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, joined
+from gmcrf.io.rss import web_address
 from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, ENTRY, HEADING, MAIN, MARGINS, ROW, TITLE, Style, bits, style_of
 
 LONGEST_PATH = 300  # characters, counted from the node

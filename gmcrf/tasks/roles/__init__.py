@@ -7,15 +7,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from gmcrf.data.trees import Tree, Trees, WholeTrees
 from gmcrf.errors import DataError
-from gmcrf.formats.files import Output, Source, name_of
-from gmcrf.formats.propositions import Propositions, Syntax
-from gmcrf.formats.role_files import read_roles
-from gmcrf.formats.writing import writer
-from gmcrf.graph.trees import Tree, Trees, WholeTrees
-from gmcrf.model.cliques import Nodes
+from gmcrf.io.files import Output, Source, name_of
+from gmcrf.io.roles.propositions import Propositions, Syntax
+from gmcrf.io.roles.role_files import read_roles
+from gmcrf.io.writing import writer
 from gmcrf.model.crf import CRF
-from gmcrf.model.network import Network
+from gmcrf.model.fitted import FittedModel
+from gmcrf.structures.cliques import Nodes
 from gmcrf.tasks.recipes import Fit, edges, fitted
 from gmcrf.tasks.roles.answers import Argument, Predicate, answers, packed_words
 from gmcrf.tasks.roles.candidates import instances
@@ -66,11 +66,11 @@ def examples(gold: Propositions, lexicon: Lexicon) -> tuple[Trees, list[list[str
     return found.trees, found.labels(gold.arguments)
 
 
-def _finder(gold: Propositions, sentences: WholeTrees, n_jobs: int | None) -> Network:
+def _finder(gold: Propositions, sentences: WholeTrees, n_jobs: int | None) -> FittedModel:
     trees = word_trees(gold.syntax, sentences, gold.unlabelled)
     is_predicate = np.isin(trees.kept, gold.syntax.words[gold.predicates])
     labels = [own.tolist() for own in np.split(is_predicate, trees.offsets[1:-1])]
-    return CRF([Nodes(OF_PREDICATES[gold.syntax.kind])], n_jobs=n_jobs, **FINDER).fit(trees, labels).network_
+    return CRF([Nodes(OF_PREDICATES[gold.syntax.kind])], n_jobs=n_jobs, **FINDER).fit(trees, labels).fitted_
 
 
 def predict(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gmcrf._kernels import packing
+from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
-from gmcrf.formats.propositions import Syntax
-from gmcrf.graph.arrays import Array
+from gmcrf.io.roles.propositions import Syntax
 from gmcrf.tasks.roles.labelling import Found
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gmcrf._kernels import packing, tree_arrays
-from gmcrf.formats.propositions import Arguments, Syntax
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.sequences import Column
-from gmcrf.graph.trees import Trees, WholeTrees
+from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Column
+from gmcrf.data.trees import Trees, WholeTrees
+from gmcrf.io.roles.propositions import Arguments, Syntax
 from gmcrf.tasks.roles.columns import NOTHING, among, at, counted, joined, sized
 
 NO_ROLE = "O"

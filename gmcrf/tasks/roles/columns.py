@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gmcrf._kernels import packing, tree_arrays
-from gmcrf.formats.propositions import Propositions, Syntax
-from gmcrf.graph.arrays import Array, offsets_from
-from gmcrf.graph.sequences import Column
-from gmcrf.graph.trees import WholeTrees
+from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.sequences import Column
+from gmcrf.data.trees import WholeTrees
+from gmcrf.io.roles.propositions import Propositions, Syntax
 
 Lexicon = dict[str, str]  # from a word in lower case to its lemma
 

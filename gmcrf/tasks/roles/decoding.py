@@ -12,7 +12,7 @@ from itertools import count
 
 import numpy as np
 
-from gmcrf.graph.arrays import Array, Offsets
+from gmcrf.data.arrays import Array, Offsets
 from gmcrf.tasks.roles.candidates import NO_ROLE
 
 CORE = re.compile(r"A(RG)?[0-9A]")

@@ -1,7 +1,7 @@
 """The features of candidates and of predicates. `columns` and `candidates` make the columns that they read."""
 
-from gmcrf.potentials.features import Feature, bias, column, word
-from gmcrf.potentials.tree_features import children, focus, head, left, parent, path, right
+from gmcrf.features.fields import Feature, bias, column, word
+from gmcrf.features.trees import children, focus, head, left, parent, path, right
 
 tag, lemma, length = map(column, ("tag", "lemma", "length"))
 kind = column("kind")  # a phrase's label, or a word's relation

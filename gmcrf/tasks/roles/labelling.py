@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf._kernels import packing
+from gmcrf.data.arrays import Array
+from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.formats.propositions import Arguments, Propositions, Syntax
-from gmcrf.graph.arrays import Array
-from gmcrf.graph.trees import Trees, WholeTrees
-from gmcrf.inference.evidence import copies, restrict
+from gmcrf.io.roles.propositions import Arguments, Propositions, Syntax
+from gmcrf.labels.evidence import copies, restrict
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.recipes import task_of
 from gmcrf.tasks.roles.candidates import Instances, instances
@@ -48,7 +48,7 @@ class Labeller:
 
     def __init__(self, model: CRF, syntax: Syntax) -> None:
         self._task = task_of(model, "roles")
-        self._network, self._threads = model.network_, thread_count(model.n_jobs)
+        self._network, self._threads = model.fitted_, thread_count(model.n_jobs)
         self._classes, self._syntax = model.classes_, syntax
         self._rules = Rules(self._classes)
         self._check_scheme()

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gmcrf.formats.confusion import Confusion
-from gmcrf.formats.propositions import VERB, Propositions
-from gmcrf.formats.scoring import measures
+from gmcrf.io.roles.propositions import VERB, Propositions
+from gmcrf.metrics.confusion import Confusion
+from gmcrf.metrics.tags import measures
 
 UNSCORED = (VERB, f"C-{VERB}")
 

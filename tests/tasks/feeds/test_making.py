@@ -8,7 +8,7 @@ import pytest
 from lxml import etree
 
 import gmcrf
-from gmcrf.formats import outline
+from gmcrf.io.markup import outline
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds.fields import Remainder
 from gmcrf.tasks.feeds.labels import RSS

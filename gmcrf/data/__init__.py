@@ -1,0 +1,1 @@
+"""Inputs as packed arrays: sequences, texts, trees, and the graphs over them."""

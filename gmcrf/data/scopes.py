@@ -1,0 +1,162 @@
+"""Where cliques go: each class turns a batch of inputs into an integer array of scopes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gmcrf._kernels.scopes import boundaries, runs
+from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.functions import Function
+from gmcrf.data.sequences import Sequences
+from gmcrf.data.trees import as_trees
+from gmcrf.errors import DataError
+
+
+class Scopes(Protocol):
+    @property
+    def arity(self) -> int: ...
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        """Packed token numbers, int32 (cliques, arity), and each sequence's share of the cliques."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Every run of `arity` neighbouring tokens in a sentence."""
+
+    arity: int
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        return batch.by_sequence(*runs(batch.sentences, self.arity))
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The first or the last token of each sentence."""
+
+    last: bool
+    arity = 1
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        return batch.by_sequence(*boundaries(batch.sentences, self.last))
+
+
+@dataclass(frozen=True)
+class Same:
+    """Each token, as every member: for cliques across layers."""
+
+    arity: int
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        tokens, offsets = runs(batch.offsets, 1)
+        return tokens.repeat(self.arity, axis=1), offsets
+
+
+def packed_pairs(batch: Sequences, first: Array, second: Array) -> tuple[Array, Offsets]:
+    """Pairs of packed token numbers, in any order, as scopes."""
+    order = np.argsort(second, kind="stable")
+    scopes = np.stack([first[order], second[order]], axis=1).astype(np.int32)
+    return scopes, scopes[:, 1].searchsorted(batch.offsets).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Adjacent:
+    """Each cell of a grid and the next across, or the next `down`. Rows are `width` long, or else sentences."""
+
+    down: bool
+    width: int | None
+    arity = 2
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        if self.width is not None:
+            for i in np.flatnonzero(np.diff(batch.offsets) % self.width):
+                raise DataError(f"sequence {batch.first + i}: its tokens do not fill rows of {self.width}")
+        elif batch.documents is None and batch.size:
+            raise DataError("a grid needs a width, or inputs that are Documents of rows")
+        rows = batch.sentences if self.width is None else np.arange(0, batch.size + 1, self.width)
+        tokens = np.arange(batch.size)
+        row = rows.searchsorted(tokens, side="right") - 1
+        other = tokens - rows[row] + rows[row - 1] if self.down else tokens - 1
+        begins = np.repeat(batch.offsets[:-1], np.diff(batch.offsets))
+        has_one = (rows[row] > begins) & (other < rows[row]) if self.down else tokens > rows[row]
+        return packed_pairs(batch, other[has_one], tokens[has_one])
+
+
+@dataclass(frozen=True)
+class GraphEdges:
+    """The edges of inputs that are networkx graphs, in their order, without self-loops."""
+
+    arity = 2
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        pairs, counts = [], []
+        for i, edges in enumerate(self.edges(batch)):
+            number = {node: batch.offsets[i] + n for n, node in enumerate(batch[i].nodes)}
+            pairs += [(number[source], number[target]) for source, target, _ in edges]
+            counts.append(len(edges))
+        return np.array(pairs, np.int32).reshape(-1, 2), offsets_from(counts)
+
+    @staticmethod
+    def edges(batch: Sequences) -> Iterator[list[tuple[Any, Any, Any]]]:
+        for i, graph in enumerate(batch):
+            if not hasattr(graph, "adj"):
+                raise DataError(f"sequence {batch.first + i}: Edges needs a networkx graph, not {graph!r:.40}")
+            yield [edge for edge in graph.edges(data=True) if edge[0] != edge[1]]
+
+
+@dataclass(frozen=True)
+class Family:
+    """Each node of a tree, after its parent, its previous sibling or both, where it has them."""
+
+    parent: bool
+    sibling: bool
+
+    @property
+    def arity(self) -> int:
+        return 1 + self.parent + self.sibling
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        trees = as_trees(batch, "a template for trees")
+        members = [trees.parents] * self.parent + ([trees.left] if self.sibling else [])
+        nodes = np.flatnonzero(members[-1] >= 0)
+        scopes = np.stack([*(member[nodes] for member in members), nodes], axis=1).astype(np.int32)
+        return scopes, nodes.searchsorted(trees.offsets).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Whatever a user's function lists for each sequence, as rows of positions."""
+
+    function: Function
+    arity: int
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        found = [self._rows(batch, i) for i in range(len(batch))]
+        offsets = offsets_from(map(len, found))
+        scopes = np.concatenate([np.empty((0, self.arity), np.int64), *found], dtype=np.int64)
+        owners = np.repeat(np.arange(len(batch)), np.diff(offsets))
+        lengths = np.diff(batch.offsets)[owners]
+        for clique in np.flatnonzero(((scopes < 0) | (scopes >= lengths[:, None])).any(axis=1)):
+            raise DataError(
+                f"sequence {batch.first + owners[clique]}: {self.function.name} gave the scope "
+                f"{scopes[clique].tolist()}, but positions run from 0 to {lengths[clique] - 1}"
+            )
+        scopes += batch.offsets[owners, None]
+        return scopes[np.argsort(scopes[:, -1], kind="stable")].astype(np.int32), offsets
+
+    def _rows(self, batch: Sequences, i: int) -> Array:
+        listed = self.function.call(batch[i])
+        try:
+            rows = np.asarray(listed if isinstance(listed, np.ndarray) else list(listed))
+            if not rows.size:
+                return np.empty((0, self.arity), np.int64)
+            if rows.dtype.kind in "iu" and rows.ndim <= 2:
+                return rows.reshape(len(rows), self.arity)
+        except (TypeError, ValueError):
+            pass
+        raise DataError(
+            f"sequence {batch.first + i}: {self.function.name} must give rows of {self.arity} integer "
+            f"positions (set `arity` for other sizes), not {listed!r:.60}"
+        )

@@ -1,0 +1,1 @@
+"""Inference algorithms, one to a file."""

@@ -1,0 +1,61 @@
+"""Approximate inference by Gibbs sampling and simulated annealing, for any graph."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmcrf import _kernels
+from gmcrf.data.arrays import Array
+from gmcrf.engines.base import Inference, Progress
+from gmcrf.engines.plan import Tables
+from gmcrf.errors import DataError
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from gmcrf._kernels.topology import Topology
+
+SWEEPS = 1000
+TOLERANCE = 0.05
+
+
+class Gibbs:
+    """A Solver that makes eight independent runs of `max_iter` sweeps in each part.
+
+    The residual says how far the runs disagree. For `sum` it is the largest standard error of a variable's
+    marginal, and for `best` the lead of the best run's score over the next. It is inf unless two runs found a
+    possible labelling. Each part starts from the seed, so its result does not depend on the rest of the batch.
+    """
+
+    name = "gibbs"
+    exact = False
+
+    def __init__(self, topology: "Topology", parts: Array, options: Inference) -> None:
+        self._topology = topology
+        self._parts = np.ascontiguousarray(parts, np.int32)
+        self._sweeps = SWEEPS if options.max_iter is None else int(options.max_iter)
+        self._tolerance = TOLERANCE if options.tol is None else options.tol
+        self._seed = int(options.seed) % 2**64
+
+    def _progress(self, residual: float) -> Progress:
+        return Progress(self._sweeps, residual, bool(residual <= self._tolerance))
+
+    def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> Progress:
+        residual = _kernels.gibbs.marginals(
+            self._topology, self._parts, tables, weights, overwrite, log_z, self._sweeps, self._seed
+        )
+        return self._progress(residual)
+
+    def best(self, tables: Tables, states: Array) -> Progress:
+        residual = _kernels.gibbs.best(self._topology, self._parts, tables, states, self._sweeps, self._seed)
+        return self._progress(residual)
+
+    def sample(self, tables: Tables, n: int, random: "Generator") -> Array:
+        """An int32 (n, variables) array over all parts. Samples of one run are at least ten sweeps apart."""
+        samples = _kernels.gibbs.sample(self._topology, tables, n, self._sweeps, int(random.integers(2**63)))
+        if samples is None:
+            raise DataError(
+                f"Gibbs sampling found no possible labelling in {self._sweeps} sweeps: either there is none, as when "
+                "the evidence is impossible, or it needs a larger max_iter or an exact engine"
+            )
+        return samples

@@ -1,0 +1,1 @@
+"""From inputs to the attributes and vectors of each clique."""

@@ -1,0 +1,62 @@
+"""Pretrained word vectors."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.errors import DataError
+
+MEAN_LENGTH = 2  # chosen on development data
+
+
+@dataclass(eq=False, repr=False)
+class WordVectors:
+    """Row i of `matrix`, times `scale`, is the vector of `words[i]`.
+
+    The penalty on weights makes their size matter. By default `scale` gives them a mean length of 2.
+    """
+
+    words: list[str]
+    matrix: Array
+    scale: float | None = None
+    name: str = "vector"
+
+    def __post_init__(self) -> None:
+        self.words, self.matrix = list(self.words), np.asarray(self.matrix)
+        if self.matrix.ndim != 2 or len(self.matrix) != len(self.words) or not self.matrix.size:
+            raise DataError(f"{len(self.words)} words need a row each, not the shape {self.matrix.shape}")
+        if self.matrix.dtype != np.float16:
+            self.matrix = self.matrix.astype(np.float32, copy=False)
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.matrix, self.matrix, dtype=np.float64))
+        for row in np.flatnonzero(~np.isfinite(lengths))[:1]:
+            raise DataError(f"the vector of {self.words[row]!r} is not finite")
+        if self.scale is None:
+            self.scale = MEAN_LENGTH / (float(lengths.mean()) or 1)
+        if not 0 < self.scale < np.inf:
+            raise ValueError(f"scale must be a positive number, not {self.scale!r}")
+
+    @classmethod
+    def read(cls, source: str | os.PathLike[str], scale: float | None = None, name: str = "vector") -> Self:
+        """From word2vec or GloVe text, or a folder with words.txt and one .npy file."""
+        from gmcrf.io.vectors import read_vectors
+
+        return cls(*read_vectors(source), scale, name)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(reversed(self.words), range(len(self.words) - 1, -1, -1)))
+
+    def look_up(self, words: list[Any]) -> tuple[Array, Array]:
+        """(the vectors found, each word's row among them or -1). A word is also tried in lower case."""
+        rows = self._rows
+        found = np.array([-1 if w is None else rows.get(w, rows.get(w.lower(), -1)) for w in words], np.int64)
+        known = found >= 0
+        matrix = self.matrix[found[known]].astype(np.float32) * np.float32(self.scale)
+        return matrix, np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
+
+    def __repr__(self) -> str:
+        return f"WordVectors({len(self.words):,} words, {self.matrix.shape[1]} dimensions)"

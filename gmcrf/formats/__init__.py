@@ -1,1 +1,0 @@
-"""Files to plain data and back."""

@@ -1,1 +1,0 @@
-"""Packed arrays: input sequences, factor graphs and their scopes."""

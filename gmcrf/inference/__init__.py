@@ -1,1 +1,0 @@
-"""Engines: scores in, log Z and marginals out."""

@@ -1,0 +1,1 @@
+"""Annotated raw text: the exports of annotation tools, and inline tags."""

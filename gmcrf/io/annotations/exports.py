@@ -1,0 +1,202 @@
+"""The JSON that annotation tools export. Each record's keys tell which tool wrote it."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from gmcrf._kernels import token_lines
+from gmcrf.data.tokenizers import Text
+from gmcrf.errors import DataError
+from gmcrf.io import files
+from gmcrf.io.annotations import label_studio
+from gmcrf.io.annotations.counting import CHARACTERS, UTF16
+from gmcrf.io.annotations.label_studio import Fields, Project
+from gmcrf.io.annotations.notices import Notices
+from gmcrf.io.annotations.record import Prediction, Record
+from gmcrf.io.annotations.repairs import Gold
+from gmcrf.io.files import Source
+from gmcrf.labels.marks import Mark, marks_of
+
+_REFUSALS = {"reject": "rejected", "ignore": "ignored"}
+_SPAN_KEYS = ("label", "labels", "spans", "entities", "annotations")
+_YES_OR_NO_VIEWS = ("ner", "spans")  # Prodigy's interfaces that show spans without letting them be edited
+_BLANK = re.compile(r"\s*")
+
+
+class Prodigy(Record):
+    """Spans are objects under `spans`. This is also the form for a record that has only a text."""
+
+    def __init__(self, fields: Fields, text: Text) -> None:
+        self._fields, self.text = fields, text
+
+    def gold(self, notices: Notices) -> Gold | str:
+        place, spans = self.text.place, self._fields.get("spans")
+        refusal, is_question = _refusal(self._fields), self._fields.get("_view_id") in _YES_OR_NO_VIEWS
+        # A "no" to several spans at once does not say which is wrong.
+        if refusal and not (refusal == "rejected" and is_question and isinstance(spans, list) and len(spans) == 1):
+            return refusal
+        if spans is None and "answer" not in self._fields:
+            return "not annotated"
+        accepted, rejected = [], []
+        for span, mark in zip(spans or [], marks_of(spans or [], place)):
+            span_refusal = refusal or _refusal(span)
+            if not span_refusal:
+                accepted.append(mark)
+            elif is_question and span_refusal == "rejected":
+                rejected.append(mark)
+            else:
+                notices.add("spans that were not accepted were dropped", place, str(mark[:3]))
+        edges = {offset for mark in accepted + rejected for offset in mark[:2]}
+        witnesses = [token for token in self._tokens() if token.start in edges or token.end in edges]
+        # A "yes" to a text shown without spans says that it has none.
+        return Gold(accepted, CHARACTERS, witnesses, rejected if is_question and spans else None)
+
+    def with_spans(self, spans: Sequence[Prediction]) -> str:
+        tokens = self._tokens()
+        starting = {token.start: i for i, token in enumerate(tokens)}
+        ending = {token.end: i for i, token in enumerate(tokens)}
+        found = [
+            {key: getattr(span, key) for key in ("start", "end", "label", "text", "probability")} for span in spans
+        ]
+        for span in found:
+            if span["start"] in starting and span["end"] in ending:
+                span.update(token_start=starting[span["start"]], token_end=ending[span["end"]])
+        return json.dumps({**self._fields, "spans": found}, ensure_ascii=False)
+
+    def _tokens(self) -> list[Mark]:
+        tokens = self._fields.get("tokens")
+        try:
+            return [Mark(int(token["start"]), int(token["end"]), "", str(token["text"])) for token in tokens or []]
+        except (KeyError, OverflowError, TypeError, ValueError):  # some other tool's field of that name
+            return []
+
+
+class Doccano(Record):
+    """Spans are triples, or objects in a project with relations. Offsets count UTF-16 units."""
+
+    def __init__(self, fields: Fields, text: Text, key: str) -> None:
+        self._fields, self.text, self._key = fields, text, key
+        first = next(iter(fields[key]), None)
+        self._names: tuple[str, ...] = ()  # of the offsets, where spans are objects
+        if isinstance(first, dict) and "start" in first:
+            self._names = ("start", "end")
+        elif isinstance(first, dict) or (first is None and (key == "annotations" or "relations" in fields)):
+            self._names = ("start_offset", "end_offset")
+        # Other programs write `entities` too: with `start` and `end`, or as triples without doccano's `cats`.
+        own = "start_offset" in self._names if self._names else key != "entities" or "cats" in fields
+        self._counting = UTF16 if own else CHARACTERS
+        self._verdict = {} if _prodigy_keys(fields) else fields  # an answer imported from Prodigy is out of date
+        self.may_be_unopened = own and not fields[key] and self._verdict.get("answer") != "accept"
+
+    def gold(self, notices: Notices) -> Gold | str:
+        return _refusal(self._verdict) or Gold(marks_of(self._fields[self._key], self.text.place), self._counting)
+
+    def with_spans(self, spans: Sequence[Prediction]) -> str:
+        at = self._counting.positions(self.text)
+        found: list[Any] = [[int(at[span.start]), int(at[span.end]), span.label] for span in spans]
+        if self._names:
+            found = [dict(zip(("id", *self._names, "label"), (i, *span))) for i, span in enumerate(found)]
+        relations: Fields = {"relations": []} if "relations" in self._fields else {}  # they joined the gold spans
+        return json.dumps({**self._fields, self._key: found, **relations}, ensure_ascii=False)
+
+
+def records(source: Source, encoding: str) -> Iterator[Record]:
+    name, project = files.name_of(source), Project()
+    for line, value in _values(source, encoding):
+        in_array = isinstance(value, list)
+        rows = value if in_array else [value]
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, dict):
+                place = f"{name}, record {number}" if in_array else f"{name}, line {line}"
+                raise DataError(f'{place}: expected an object such as {{"text": ...}}, not {row!r:.40}')
+        if any(map(_is_json_min, rows)):
+            rows = label_studio.expanded(rows)
+        if tasks := [row for row in rows if label_studio.is_task(row)]:
+            project = Project() if in_array else project
+            project.learn(tasks, name)
+        for number, row in enumerate(rows, 1):
+            place = f"task {row.get('id', number)}" if tasks else f"record {number}"
+            place = f"{name}, {place if in_array else f'line {line}'}"
+            for record in project.records(row, place) if label_studio.is_task(row) else [_record(row, place)]:
+                record.in_array = in_array
+                yield record
+
+
+def _record(fields: Fields, place: str) -> Record:
+    content = fields.get("text", fields.get("data"))
+    if not isinstance(content, str):
+        raise DataError(f'{place}: the record needs a string under "text"; it has the keys {list(fields)!r:.80}')
+    key = _last(fields, _doccano_keys(fields) + _prodigy_keys(fields))
+    if key is None:  # no tool shows itself, so a list with spans in it counts first
+        key = max(_span_lists(fields), key=lambda key: bool(fields[key]), default="spans")
+    text = Text(content, place=place)
+    return Doccano(fields, text, key) if key in _SPAN_KEYS and key != "spans" else Prodigy(fields, text)
+
+
+def _is_json_min(fields: Fields) -> bool:
+    minimal = label_studio.minimal_keys(fields)
+    if not minimal and "annotation_id" not in fields:
+        return False
+    others = [key for key in _doccano_keys(fields) + _prodigy_keys(fields) if key not in minimal]
+    return not others or _last(fields, minimal + others) in minimal
+
+
+def _last(fields: Fields, keys: list[str]) -> str | None:
+    """The last of these keys in the record.
+
+    Each tool keeps the fields that it imported and adds its own after them, so that is the annotator's.
+    """
+    return next((key for key in reversed(fields) if key in keys), None)
+
+
+def _span_lists(fields: Fields) -> list[str]:
+    """The keys that may hold spans. A list of strings classifies the whole text instead."""
+    keys = [key for key in _SPAN_KEYS if isinstance(fields.get(key), list)]
+    return [key for key in keys if not any(isinstance(item, str) for item in fields[key])]
+
+
+def _doccano_keys(fields: Fields) -> list[str]:
+    """The keys that hold spans as a doccano project of some kind exports them."""
+    is_export = "id" in fields or "Comments" in fields
+    names = ("label", "entities") if "relations" in fields or "cats" in fields else ("label",)
+    return [key for key in _span_lists(fields) if key in names and (fields[key] or is_export)]
+
+
+def _prodigy_keys(fields: Fields) -> list[str]:
+    """The keys that show that Prodigy has saved an answer to this record."""
+    if "_view_id" in fields or ("spans" in fields and fields.get("answer") in ("accept", "reject", "ignore")):
+        return ["_view_id", "answer"]
+    return []
+
+
+def _refusal(fields: Any) -> str | None:
+    return _REFUSALS.get(str(fields.get("answer")).strip().lower()) if isinstance(fields, dict) else None
+
+
+def _values(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value with its first line. JSON Lines are given as they arrive."""
+    lines = (
+        (number, line.decode())
+        for block in files.blocks(source, encoding, lambda text, seen: text.rfind(b"\n", seen) + 1)
+        for number, (line, _) in enumerate(token_lines.each_line(block.text), block.line)
+    )
+    for number, text in lines:
+        if text.lstrip().startswith("[") or text.strip() == "{":  # a value that may go on for many lines
+            text = "\n".join(chain([text], (line for _, line in lines)))
+        yield from _parsed(text, number, files.name_of(source))
+
+
+def _parsed(text: str, first_line: int, name: str) -> Iterator[tuple[int, Any]]:
+    decoder, line, start, end = json.JSONDecoder(), first_line, 0, 0
+    while (blank := _BLANK.match(text, end)) and blank.end() < len(text):
+        line, start = line + text.count("\n", start, blank.end()), blank.end()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            place = f"{name}, line {first_line + error.lineno - 1}, column {error.colno}"
+            raise DataError(f"{place}: this is not JSON: {error.msg.removesuffix(' at')}") from None
+        except (RecursionError, ValueError):
+            raise DataError(f"{name}, line {line}: the JSON is nested too deeply, or has too long a number") from None
+        yield line, value

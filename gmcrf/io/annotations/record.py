@@ -1,0 +1,39 @@
+"""A text from an annotated file, with all that is needed to write it back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+from gmcrf.data.tokenizers import Text
+from gmcrf.io.annotations.notices import Notices
+from gmcrf.io.annotations.repairs import Gold
+
+
+class Prediction(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def label(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def probability(self) -> float: ...
+
+
+class Record(ABC):
+    text: Text
+    in_array: bool = False  # whether its file is one JSON array
+    may_be_unopened: bool = False  # whether it has no spans, and its tool writes that for a text that nobody opened
+
+    @abstractmethod
+    def gold(self, notices: Notices) -> Gold | str:
+        """Its spans, or in a word or two why it is no example to learn from."""
+
+    @abstractmethod
+    def with_spans(self, spans: Sequence[Prediction]) -> str | None:
+        """The record as its file would have it, with these spans in place of the gold.
+
+        Of several texts that the file holds in one object, the last gives that object and the others give None.
+        """

@@ -1,0 +1,163 @@
+"""Spans checked against their texts: repaired where there is one way to, and always with a warning."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gmcrf.data.tokenizers import Tokenizer, place_of
+from gmcrf.errors import DataError
+from gmcrf.io.annotations.counting import CHARACTERS, COUNTINGS, Counting, Ranges, plausible, quotes, trimmed
+from gmcrf.io.annotations.notices import Notices, listed
+from gmcrf.io.columns.layout import counted
+from gmcrf.labels.marks import Exact, Mark, PartialSpans, Triple, marks_of
+
+CONVINCING = 3  # a counting that this many records rule out is no longer a rival in the others
+
+
+class Gold(NamedTuple):
+    """One text's spans, with what is known of how they were counted."""
+
+    marks: list[Mark]
+    usual: Counting = CHARACTERS
+    witnesses: Sequence[Mark] = ()
+    rejected: list[Mark] | None = None  # a list if the spans are yes-or-no answers, which leave the rest unknown
+
+    @property
+    def all_marks(self) -> list[Mark]:
+        return self.marks + self.rejected if self.rejected else self.marks
+
+
+def checked_spans(texts: Sequence[str], spans: Iterable[Any]) -> list[list[Triple]]:
+    """Each text's spans as sorted (start, end, label), in Python's offsets. Checking them again changes nothing.
+
+    A span is a triple, or a dict or object with `start`, `end`, `label` and perhaps `text`. A text's spans may
+    be wrapped as spaCy's {"entities": [...]}.
+    """
+    if not isinstance(spans, Iterable):
+        raise DataError(f"expected a list of spans for each text, not {spans!r:.60}")
+    spans = list(spans)
+    if len(texts) != len(spans):
+        raise DataError(f"there are {counted(len(texts), 'text')}, but spans for {len(spans)}")
+    golds = [_gold(own, place_of(text, i)) for i, (text, own) in enumerate(zip(texts, spans))]
+    notices = Notices()
+    checked = repaired(texts, golds, notices)
+    notices.warn()
+    return checked
+
+
+def _gold(spans: Any, place: str) -> Gold:
+    rejected = marks_of(spans.rejected, place) if isinstance(spans, PartialSpans) else None
+    return Gold(marks_of(spans, place), rejected=rejected)
+
+
+def repaired(texts: Sequence[str], golds: Sequence[Gold], notices: Notices) -> list[list[Triple]]:
+    readings = [plausible(text, gold.all_marks, gold.witnesses) for text, gold in zip(texts, golds)]
+    ruled_out = Counter(counting for own in readings if own for counting in COUNTINGS if counting not in own)
+    faults: list[str] = []
+    checked = []
+    for i, (text, gold, own) in enumerate(zip(texts, golds, readings)):
+        repair = _Repair(text, place_of(text, i), notices, faults)
+        ranges = repair.recounted(gold, own, ruled_out) if own else [mark[:2] for mark in gold.all_marks]
+        spans = repair.spans(gold.marks, ranges[: len(gold.marks)])
+        if gold.rejected is not None:
+            spans = PartialSpans(spans, repair.spans(gold.rejected, ranges[len(gold.marks) :]))
+        checked.append(spans)
+    if faults:
+        raise DataError(listed("spans do not fit their text", faults))
+    return checked
+
+
+class _Repair(NamedTuple):
+    """The steps for one text."""
+
+    text: str
+    place: str
+    notices: Notices
+    faults: list[str]
+
+    def recounted(self, gold: Gold, readings: dict[Counting, Ranges], ruled_out: Counter[Counting]) -> Ranges:
+        """A tie goes to the counting that suits the other records best, and then to the tool's own."""
+        chosen = min(readings, key=lambda other: (ruled_out[other], other.astral != gold.usual.astral))
+        ranges = readings[chosen]
+        name = next(counting.name for counting in readings if readings[counting] == ranges)
+        rivals = [other for other in readings if ruled_out[chosen] or ruled_out[other] < CONVINCING]
+        for k, (mark, own) in enumerate(zip(gold.all_marks, ranges)):
+            if min(own) < 0:
+                continue
+            if own != mark[:2] and ranges != readings.get(gold.usual):  # the tool's own way needs no repair
+                self._note(f"offsets that counted {name} were converted", mark, f"to {own}")
+            differing = [other for other in rivals if self._words(readings[other][k]) not in ("", self._words(own))]
+            if differing and not quotes(mark, self.text, *own):
+                self._note(
+                    "offsets fit two ways of counting; record each span's text to settle it",
+                    mark,
+                    f"was read in {name} as {self._words(own)!r:.40}, "
+                    f"but is {self._words(readings[differing[0]][k])!r:.40} in {differing[0].name}",
+                )
+        return ranges
+
+    def spans(self, marks: list[Mark], ranges: Ranges) -> list[Triple]:
+        found: set[Triple] = set()
+        for mark, (start, end) in zip(marks, self._moved_to_quotes(marks, ranges)):
+            if not 0 <= start < end <= len(self.text):
+                self.faults.append(f"{self.place}: {mark[:3]} {self._fault(mark)}")
+                continue
+            span = Exact((*trimmed(self.text, start, end), mark.label))
+            if span[0] == span[1]:
+                self._note("spans of nothing but spaces were dropped", mark)
+                continue
+            if span[:2] != (start, end):
+                self._note("spans with outer spaces were trimmed", mark, f"to {span[:2]}")
+            if span in found:
+                self._note("repeated spans were dropped", mark)
+            found.add(span)
+        return sorted(found)
+
+    def _moved_to_quotes(self, marks: list[Mark], ranges: Ranges) -> Ranges:
+        """The ranges, where each that misses its recorded text is moved to it, if the text has it just once."""
+        misplaced = {
+            k: mark.quote.strip()
+            for k, mark in enumerate(marks)
+            if mark.quote and not quotes(mark, self.text, *ranges[k])
+        }
+        if not misplaced:
+            return ranges
+        occurrences, ranges = _occurrences(self.text, set(misplaced.values())), list(ranges)
+        for k, quote in misplaced.items():
+            mark = marks[k]
+            if len(occurrences[quote]) == 1:
+                ranges[k] = occurrences[quote][0]
+                self._note("spans were moved to the only place that has their recorded text", mark, f"to {ranges[k]}")
+            else:
+                detail = f"is {self._words(ranges[k])!r:.40}, not {mark.quote!r:.40}"
+                self._note("spans differ from their recorded text, and their offsets were trusted", mark, detail)
+        return ranges
+
+    def _fault(self, mark: Mark) -> str:
+        if mark.start >= mark.end:
+            return "is empty" if mark.start == mark.end else "ends before it starts"
+        if mark.start < 0 or mark.end > len(self.text):
+            return f"runs past the text, which has {counted(len(self.text), 'character')}"
+        return "is not counted as the text's other spans are"
+
+    def _words(self, own: tuple[int, int]) -> str:
+        return self.text[own[0] : own[1]].strip() if min(own) >= 0 else ""
+
+    def _note(self, kind: str, mark: Mark, detail: str = "") -> None:
+        self.notices.add(kind, self.place, f"{mark[:3]} {detail}".rstrip())
+
+
+def _occurrences(text: str, phrases: set[str]) -> dict[str, Ranges]:
+    """Where each phrase occurs as whole tokens. One pass over the text serves all the phrases."""
+    lengths: dict[str, set[int]] = defaultdict(set)  # by first character
+    for phrase in phrases:
+        lengths[phrase[:1]].add(len(phrase))
+    tokens = Tokenizer().split([text])
+    ends = set(tokens.ends.tolist())
+    occurrences: dict[str, Ranges] = {phrase: [] for phrase in phrases}
+    for start in tokens.starts.tolist():
+        for length in lengths.get(text[start], ()):
+            end = start + length
+            if end in ends and text[start:end] in phrases:
+                occurrences[text[start:end]].append((start, end))
+    return occurrences

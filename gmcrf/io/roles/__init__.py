@@ -1,0 +1,1 @@
+"""Dependency trees, and files of semantic roles."""

@@ -1,0 +1,60 @@
+"""Universal Propositions: CoNLL-U, then a column of rolesets, then a role column for each predicate."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from gmcrf.io.brackets.bracket_file import without_confidence
+from gmcrf.io.columns.conllu import BLANK, WIDTH
+from gmcrf.io.roles.dependencies import Dependencies
+from gmcrf.io.roles.propositions import UNKNOWN_SENSE, VERB, Arguments, Propositions, Syntax, missing_columns
+from gmcrf.io.roles.ragged import Sheet
+
+_UNLABELLED = re.compile(r"# ?propbank ?= ?(no-up|diff-number-tokens)")
+
+
+class Universal:
+    """Plain CoNLL-U is such a file without predicates. Unless `gold`, a sentence may lack all its role columns."""
+
+    def __init__(self, sheet: Sheet, gold: bool) -> None:
+        self._file = file = Dependencies(sheet)
+        predicates: list[int] = []
+        lemmas, arguments, unlabelled = [], [], []
+        for number, (sentence, table, first) in enumerate(
+            zip(file.sentences, file.tables, file.trees.offsets.tolist())
+        ):
+            if any(map(_UNLABELLED.match, sentence.comments)):
+                unlabelled.append(number)
+            rolesets, *columns = table[WIDTH:] or [()]
+            words = [word for word, roleset in enumerate(rolesets) if roleset != BLANK]
+            if not words and all(set(column) == {BLANK} for column in columns):
+                continue
+            if len(columns) != len(words) and (gold or columns):
+                raise sheet.fault(sentence.lines[0], missing_columns(len(words), len(columns)))
+            for predicate, column in enumerate(columns, len(predicates)):
+                arguments += [
+                    (predicate, word, word + 1, without_confidence(role))
+                    for word, role in enumerate(column, first)
+                    if role != BLANK and role != VERB
+                ]
+            predicates += [first + word for word in words]
+            lemmas += [rolesets[word].rsplit(".", 1)[0] for word in words]
+        self.propositions = Propositions(
+            Syntax(file.trees.nodes), np.array(predicates, np.int64), lemmas, Arguments.of(arguments), unlabelled
+        )
+
+    def labelled(self, found: Propositions) -> str:
+        return self._file.sheet.with_rows(self._rows(found))
+
+    def _rows(self, found: Propositions) -> Iterator[tuple[int, list[str]]]:
+        for sentence, propositions in zip(self._file.sentences, found.by_sentence()):
+            rows = [[*row, BLANK][: WIDTH + 1] + [BLANK] * len(propositions) for row in sentence.rows]
+            for column, (word, lemma, arguments) in enumerate(propositions, WIDTH + 1):
+                if rows[word][WIDTH] == BLANK:
+                    rows[word][WIDTH] = f"{lemma}.{UNKNOWN_SENSE}"
+                rows[word][column] = VERB
+                for start, _, role in arguments:
+                    rows[start][column] = role
+            if propositions or len(sentence.rows[0]) == WIDTH:
+                yield from zip(sentence.lines, rows)

@@ -1,0 +1,155 @@
+"""The files of the UAI inference competitions: models, evidence and results.
+
+A model is a series of words: MARKOV or BAYES; the number of variables and each one's number of states; the number
+of factors and each one's scope; then each one's table. A scope or a table starts with its length, and a table's last
+variable changes fastest. Files hold potentials, and this module gives and takes their logarithms.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from itertools import accumulate
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.errors import DataError
+from gmcrf.io.files import FilePath, Source, name_of, read_text
+from gmcrf.io.writing import write_atomically
+
+Factor = tuple[tuple[int, ...], Array]  # a scope, and log potentials with an axis for each member
+
+MOST_MEMBERS = 30  # of a scope; numpy limits an array's axes
+MOST_FREE_STATES = 1 << 22  # of variables in no factor, which take memory but no room in the file
+LARGEST_SCORE = 708  # beyond it, exp is not a normal float64
+
+
+class _Words:
+    """A file's words, taken in turn. No count is trusted further than the words that are there."""
+
+    def __init__(self, source: Source, encoding: str) -> None:
+        self.name, self._text = name_of(source), re.sub("#.*", "", read_text(source, encoding))
+        self.words, self.taken = self._text.split(), 0
+
+    def line_lengths(self) -> list[int]:
+        return [len(line.split()) for line in self._text.split("\n")]
+
+    def error(self, cause: str, back: int = 1) -> DataError:
+        """About the word that was taken `back` words ago."""
+        line = 1 + sum(end <= self.taken - back for end in accumulate(self.line_lengths()))
+        return DataError(f"{self.name}, line {line}: {cause}")
+
+    def take(self, count: int, what: str) -> list[str]:
+        if self.taken + count > len(self.words):
+            needs = f", after {len(self.words) - self.taken:,} of {count:,} numbers" if count > 1 else ""
+            raise DataError(f"{self.name}: the file ends too soon, at {what}{needs}")
+        self.taken += count
+        return self.words[self.taken - count : self.taken]
+
+    def integers(self, count: int, what: str, least: int = 0) -> list[int]:
+        words = self.take(count, what)
+        for place, word in enumerate(words):
+            if not (word.isdecimal() and len(word) < 19 and int(word) >= least):
+                raise self.error(f"{what}: expected an integer of at least {least}, not {word[:30]!r}", count - place)
+        return list(map(int, words))
+
+    def integer(self, what: str) -> int:
+        return self.integers(1, what)[0]
+
+    def potentials(self, count: int, what: str) -> Array:
+        words = self.take(count, what)
+        values = np.fromiter(map(_number, words), np.float64, count)
+        for place in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1].tolist():
+            raise self.error(
+                f"{what}: expected a finite number of at least 0, not {words[place][:30]!r}", count - place
+            )
+        return values
+
+    def finish(self, what: str) -> None:
+        if self.taken < len(self.words):
+            raise self.error(f"{self.words[self.taken][:30]!r} follows the end of {what}", 0)
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        return math.nan
+
+
+def read_model(source: Source, encoding: str = "utf-8") -> tuple[list[int], list[Factor]]:
+    """Each variable's number of states, and the factors."""
+    words = _Words(source, encoding)
+    [kind] = words.take(1, "the word MARKOV or BAYES")
+    if kind.upper() not in ("MARKOV", "BAYES"):
+        raise words.error(f"a UAI model starts with MARKOV or BAYES, not {kind[:30]!r}")
+    states = words.integers(words.integer("the number of variables"), "the numbers of states", least=1)
+    scopes = [_scope(words, factor, len(states)) for factor in range(words.integer("the number of factors"))]
+    factors = []
+    with np.errstate(divide="ignore"):
+        for factor, scope in enumerate(scopes):
+            shape, what = [states[member] for member in scope], f"the table of factor {factor}"
+            if (size := words.integer(what)) != math.prod(shape):
+                raise words.error(f"{what} has {size:,} entries, but its variables need {math.prod(shape):,}")
+            factors.append((scope, np.log(words.potentials(size, what)).reshape(shape)))
+    words.finish("the last table")
+    if sum(states) > len(words.words) + MOST_FREE_STATES:
+        raise DataError(f"{words.name}: its variables have {sum(states):,} states, far more than its tables cover")
+    return states, factors
+
+
+def _scope(words: _Words, factor: int, variables: int) -> tuple[int, ...]:
+    what = f"the scope of factor {factor}"
+    if (arity := words.integer(what)) > MOST_MEMBERS:
+        raise words.error(f"{what} has {arity:,} variables, and the limit is {MOST_MEMBERS}")
+    scope = words.integers(arity, what)
+    if max(scope, default=-1) >= variables:
+        raise words.error(f"{what}, {scope}, is out of range in a model of {variables} variables")
+    if len(set(scope)) < arity:
+        raise words.error(f"{what}, {scope}, repeats a variable")
+    return tuple(scope)
+
+
+def read_evidence(source: Source, encoding: str = "utf-8") -> dict[int, int]:
+    """The state of each observed variable.
+
+    The file has their number, and then a variable and a state for each. In the layout of 2010 the number of
+    samples comes first, which must be 1. That makes the count of words even, and so tells the layouts apart.
+    """
+    words = _Words(source, encoding)
+    lengths = [length for length in words.line_lengths() if length]
+    count = words.integer("the number of observed variables")
+    if count > 1 and lengths[0] == 1 and len(lengths) == count + 1 and all(length % 2 for length in lengths):
+        raise words.error(f"the file has {count} samples of evidence; give one at a time")
+    if count == 1 and len(words.words) % 2 == 0:
+        count = words.integer("the number of observed variables")
+    pairs = words.integers(2 * count, "the observed variables")
+    words.finish("the evidence")
+    evidence: dict[int, int] = {}
+    for variable, state in zip(pairs[::2], pairs[1::2]):
+        if evidence.setdefault(variable, state) != state:
+            raise DataError(f"{words.name}: variable {variable} has the states {evidence[variable]} and {state}")
+    return evidence
+
+
+def write_model(path: FilePath, states: list[int], factors: list[Factor]) -> None:
+    lines = ["MARKOV", str(len(states)), _joined(states), str(len(factors))]
+    lines += [_joined([len(scope), *scope]) for scope, _ in factors]
+    for factor, (_, table) in enumerate(factors):
+        scores = np.ravel(table)
+        for score in scores[np.isfinite(scores) & (abs(scores) > LARGEST_SCORE)]:
+            raise DataError(f"factor {factor}: a UAI file holds exp(score), which is out of range for {score:g}")
+        lines += ["", str(len(scores)), _joined(np.exp(scores).tolist())]
+    write_atomically(path, "\n".join([*lines, ""]).encode())
+
+
+def result(task: str, answer: float | list[int] | list[list[float]]) -> str:
+    """The answer to PR, which is log10 Z; to MAR, each variable's probabilities; or to MAP, each one's state."""
+    if not isinstance(answer, list):
+        return f"{task}\n{answer:.12g}\n"
+    items = (_joined([len(item), *(f"{p:.9g}" for p in item)]) if isinstance(item, list) else item for item in answer)
+    return f"{task}\n{_joined([len(answer), *items])}\n"
+
+
+def _joined(values: Iterable[object]) -> str:
+    return " ".join(map(str, values))

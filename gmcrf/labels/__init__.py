@@ -1,0 +1,1 @@
+"""Users' labels and the states that stand for them: span schemes, layers and evidence."""

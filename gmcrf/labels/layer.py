@@ -1,0 +1,175 @@
+"""Between users' labels and engines' states."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gmcrf._kernels import packing
+from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.graph import Labelling
+from gmcrf.errors import DataError
+from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.recoding import Recoding
+
+DEFAULT_LAYER = "label"
+LABELS_AT_ONCE = 1 << 20
+Place = Callable[[int], str]
+
+
+@dataclass(eq=False)
+class Labels:
+    """One layer's labels. Under a span scheme each label is split into states; otherwise it is one state."""
+
+    name: str
+    classes: list[Any]
+    scheme: str | None = None
+
+    @cached_property
+    def recoding(self) -> Recoding | None:
+        return Recoding(self.classes, self.scheme) if self.scheme else None
+
+    @cached_property
+    def label_of(self) -> Array:
+        """The class of each state."""
+        return self.recoding.label_of if self.recoding else np.arange(len(self.classes), dtype=np.int32)
+
+    @cached_property
+    def by_state(self) -> list[Any]:
+        return packing.take(self.classes, self.label_of)
+
+    @cached_property
+    def state_names(self) -> list[Any]:
+        return list(self.recoding.names) if self.recoding else self.classes
+
+    def merged(self, marginals: Array, axis: int = -1) -> Array:
+        """Float64 marginals of classes, from those of states."""
+        states = np.moveaxis(marginals, axis, 0)
+        if self.recoding is None:
+            return np.moveaxis(states[: len(self.classes)], 0, axis).astype(np.float64, order="C")
+        classes = np.zeros((len(self.classes), *states.shape[1:]))
+        for state, label in enumerate(self.label_of.tolist()):
+            classes[label] += states[state]
+        return np.ascontiguousarray(np.moveaxis(classes, 0, axis))
+
+    def length_of(self, variables: int) -> int:
+        """The tokens of an instance with so many variables."""
+        return variables
+
+    def spelt(self, states: Array, offsets: Offsets) -> list[Any]:
+        """Each sequence's labels, from the states of all their variables. `offsets` count tokens."""
+        return packing.take_nested(self.by_state, states, offsets)
+
+    def probabilities(self, marginals: Array, offsets: Offsets, as_arrays: bool) -> list[Any]:
+        """Each sequence's marginals of classes, from the rows of a node table."""
+        rows = self.merged(marginals)
+        return np.split(rows, offsets[1:])[:-1] if as_arrays else packing.dicts_nested(self.classes, rows, offsets)
+
+    def masks(self, layers: list["Labels"], y: Iterable[Any], offsets: Offsets, place: Place) -> list[Any]:
+        """Of the first of `layers`: a mask for each, to be sliced by tokens, from labels in the form of `y`."""
+        flat = flat_labels(y, [layer.name for layer in layers], offsets)
+        return [layer.allowed(items, place) for layer, items in zip(layers, flat)]
+
+    def allowed(self, labels: list[Any], place: Place) -> Array:
+        """A (tokens, states) mask from a label, a set of labels or None for each token."""
+        numbers = {label: number for number, label in enumerate(self.classes)}
+        known = number_labels(labels, numbers, place, grow=False)
+        return known.allowed(len(self.classes)).take(self.label_of, axis=1)
+
+
+def number_labels(labels: list[Any], numbers: dict[Any, int], place: Place, grow: bool) -> Evidence:
+    """Class numbers for flat labels. None and NaN mean unknown, and a set or list means any of these."""
+
+    def number(label: Any, token: int) -> int:
+        try:
+            if label not in numbers:
+                if not grow:
+                    raise DataError(f"{place(token)}: the model has no label {label!r}")
+                numbers[label.item() if isinstance(label, np.generic) else label] = len(numbers)
+        except TypeError:
+            raise DataError(f"{place(token)}: {label!r:.40} cannot be a label") from None
+        return numbers[label]
+
+    values = np.full(len(labels), -1, np.int32)
+    choices = {}
+    token = -1
+    while (token := packing.look_up(labels, numbers, values, token + 1)) < len(labels):
+        label = labels[token]
+        if isinstance(label, set | frozenset | list):
+            if not label:
+                raise DataError(f"{place(token)}: the set of allowed labels is empty")
+            choices[token] = sorted({number(member, token) for member in sorted(label, key=repr)})
+            values[token] = choices.pop(token)[0] if len(choices[token]) == 1 else -1
+        elif not (label is None or (isinstance(label, float | np.floating) and np.isnan(label))):
+            values[token] = number(label, token)
+    if (values >= 0).all():
+        return Evidence(values, None)
+    mask = (values[:, None] == np.arange(len(numbers))) | (values[:, None] < 0)
+    for token, members in choices.items():
+        mask[token] = False
+        mask[token, members] = True
+    return Evidence(values, mask)
+
+
+def flat_labels(y: Iterable[Any], names: list[str], offsets: Offsets, first: int = 0) -> list[list[Any]]:
+    """Each layer's labels end to end. With several layers, a sequence's labels are a dict by layer."""
+    sequences, lengths = list(y), np.diff(offsets)
+    if len(sequences) != len(lengths):
+        raise DataError(f"there are {len(lengths)} sequences but {len(sequences)} lists of labels")
+    layers = []
+    for name in names:
+        lists = [_layer_of(labels, name, names, first + i, lengths[i]) for i, labels in enumerate(sequences)]
+        labels, found = packing.flatten(lists, first)
+        for i in np.flatnonzero(np.diff(found) != lengths):
+            raise DataError(f"sequence {first + i} has {lengths[i]} tokens but {found[i + 1] - found[i]} labels")
+        layers.append(labels)
+    return layers
+
+
+def _layer_of(labels: Any, name: str, names: list[str], sequence: int, length: int) -> Any:
+    if type(labels) is list and len(names) == 1:
+        return labels
+    if labels is None:
+        return [None] * length
+    if isinstance(labels, Mapping):
+        if labels.keys() <= set(names):
+            return labels.get(name, [None] * length)
+    elif len(names) == 1 and isinstance(labels, Iterable) and not isinstance(labels, str | bytes):
+        return labels
+    wanted = "a list" if len(names) == 1 else f"a dict of lists, keyed by {names}"
+    raise DataError(f"sequence {sequence}: the labels must be {wanted}, not {labels!r:.40}")
+
+
+def layer_number(layers: list[Labels], name: str | None) -> int:
+    """A lone layer needs no name."""
+    names = [layer.name for layer in layers]
+    if name not in names and (name is not None or len(names) > 1):
+        raise ValueError(f"layer must be one of {names}")
+    return 0 if name is None else names.index(name)
+
+
+def by_layer(layers: list[Labels], values: list[Any]) -> Any:
+    """A lone layer's value, or a dict of the values by layer."""
+    return values[0] if len(layers) == 1 else {layer.name: value for layer, value in zip(layers, values)}
+
+
+def by_sequence(layers: list[Labels], values: list[list[Any]]) -> list[Any]:
+    """One result per sequence, from one list of results per layer."""
+    return values[0] if len(layers) == 1 else [by_layer(layers, list(row)) for row in zip(*values)]
+
+
+def named(layers: list[Labels], labellings: Labelling) -> list[Any]:
+    """Labels for each row of (labellings, variables) arrays of states."""
+    return by_sequence(layers, list(map(_name_rows, layers, labellings)))
+
+
+def _name_rows(layer: Labels, states: Array) -> list[Any]:
+    """One layer's labels for each row, made in pieces between which Ctrl-C is heard."""
+    length, step = layer.length_of(states.shape[1]), 1 + LABELS_AT_ONCE // max(states.shape[1], 1)
+    rows = []
+    for first in range(0, len(states), step):
+        piece = states[first : first + step]
+        rows += layer.spelt(piece.ravel(), np.arange(len(piece) + 1) * length)
+    return rows

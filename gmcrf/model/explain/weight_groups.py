@@ -1,0 +1,113 @@
+"""A network's weights, potential by potential, under the names that people know them by."""
+
+import math
+from collections.abc import Iterator
+from itertools import product, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmcrf import _kernels
+from gmcrf._kernels.tables import Table
+from gmcrf.data.arrays import Array
+from gmcrf.labels.layer import Labels, layer_number
+from gmcrf.labels.spelling import span_types
+from gmcrf.model.fitted import FittedModel, Structure, Weight
+from gmcrf.potentials.base import padded_shape
+from gmcrf.potentials.dense import DenseWeights
+from gmcrf.potentials.shared import SharedWeights
+from gmcrf.potentials.sparse import SparseWeights
+from gmcrf.potentials.tied import ComputedWeight, TiedWeights
+
+# Their scores are sums of weight * feature. Any other potential, such as a neural one, is explained as a whole.
+LINEAR = (SparseWeights, DenseWeights, SharedWeights, TiedWeights, ComputedWeight)
+
+
+class WeightGroup(NamedTuple):
+    """One potential of a template, with its share of the weights."""
+
+    template: int
+    potential: Any
+    weights: Array
+
+    def described(self, structure: Structure, places: Array) -> tuple[list[str], Array | None]:
+        """The feature and the cell of the weights at these rising places. No other name is spelt out."""
+        chosen = np.zeros(len(self.weights), bool)
+        chosen[places] = True
+        names, owners, cells = self.potential.kept(chosen).described(structure.templates[self.template].features)
+        return [names[owner] for owner in owners.tolist()], cells
+
+    def listed(self, structure: Structure, places: Array) -> Iterator[Weight]:
+        cliques, (names, cells) = structure.templates[self.template], self.described(structure, places)
+        labels = repeat(()) if cells is None else (state_names(structure, self.template, cell) for cell in cells)
+        for name, own, value in zip(names, labels, self.weights[places].tolist()):
+            yield Weight(cliques.name, name, own, value, cliques.layers)
+
+
+def weight_groups(fitted: FittedModel) -> list[WeightGroup]:
+    scorer = fitted.scorer
+    return [WeightGroup(*member, fitted.weights[share]) for member, share in zip(scorer.members, scorer.slices)]
+
+
+def state_names(structure: Structure, template: int, cell: int) -> tuple[Any, ...]:
+    states = np.unravel_index(cell, structure.shapes[template])
+    return tuple(layer.state_names[state] for layer, state in zip(structure.axes[template], states))
+
+
+def states_of(layer: Labels, label: Any) -> list[int]:
+    """The states of a label or a span type, or the one state of this name. There are none if the layer lacks it."""
+    named = [state for state, names in enumerate(zip(layer.by_state, layer.state_names)) if label in names]
+    types = span_types(layer.classes)
+    return named or [state for state, number in enumerate(layer.label_of.tolist()) if types[number] == label]
+
+
+def cells_named(structure: Structure, template: int, labels: tuple[Any, ...]) -> list[int]:
+    members = structure.axes[template]
+    if len(labels) != len(members):
+        return []
+    choices = product(*map(states_of, members, labels))
+    return [int(np.ravel_multi_index(states, structure.shapes[template])) for states in choices]
+
+
+def templates_named(structure: Structure, name: str | None, layer: str | tuple[str, ...] | None) -> list[int]:
+    """Those of this name, whose members are all in this layer, or are in these in turn. None stands for any."""
+    known = list(dict.fromkeys(template.name for template in structure.templates))
+    if name is not None and name not in known:
+        raise ValueError(f"the model has no template {name!r}; it has {', '.join(known)}")
+    layers = () if layer is None else (layer,) if isinstance(layer, str) else tuple(layer)
+    for own in layers:
+        layer_number(structure.layers, own)
+    return [
+        number
+        for number, template in enumerate(structure.templates)
+        if name in (None, template.name)
+        and (layer is None or template.layers == layers or set(template.layers) == {layer})
+    ]
+
+
+def only_template(structure: Structure, numbers: list[int], wanted: str) -> int:
+    if len(numbers) == 1:
+        return numbers[0]
+    if not numbers:
+        raise ValueError(f"the model has no {wanted}")
+    templates = [structure.templates[number] for number in numbers]
+    choices = [f"template={template.name!r}" for template in templates]
+    if len(set(choices)) < len(choices):
+        layers = (template.layers[0] if len(template.layers) == 1 else template.layers for template in templates)
+        choices = [f"{choice}, layer={own!r}" for choice, own in zip(choices, layers)]
+    raise ValueError(f"the model has more than one {wanted}; choose with {' or '.join(choices)}")
+
+
+def blank_table(structure: Structure, template: int, cliques: int) -> Table:
+    shape = structure.shapes[template]
+    return Table(cliques, shape, _kernels.padded(shape[-1]))
+
+
+def shared_scores(fitted: FittedModel, template: int) -> Array:
+    """What a template scores each tuple of states whatever the input: -inf where it forbids them."""
+    shape, table = fitted.structure.shapes[template], blank_table(fitted.structure, template, 1)
+    for number, potential, weights in weight_groups(fitted):
+        if number == template and isinstance(getattr(potential, "inner", potential), SharedWeights):
+            potential.add_scores(None, potential.prepare(weights), table)
+    scores = np.zeros(math.prod(padded_shape(shape))) if table.shared is None else np.asarray(table.shared, np.float64)
+    return scores.reshape(padded_shape(shape))[..., : shape[-1]]

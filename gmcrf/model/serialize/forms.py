@@ -1,0 +1,196 @@
+"""The saved form of all that a model file holds, and the steps that bring older versions up to date.
+
+A form's keys are the file's own. Where the code has another name for one, it is written `key=name`.
+To change the keys or their meaning, append an upgrade step; docs/model-file.md shows how.
+"""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from gmcrf.errors import ModelFileError
+
+Values = dict[str, Any]
+Upgrade = Callable[[Values], Values]  # from one version's values to the next one's, under the file's keys
+
+
+def add_keys(**values: Any) -> Upgrade:
+    """An upgrade step for new keys. The values are those with which an older model behaves as it did."""
+    return lambda saved: saved | deepcopy(values)
+
+
+def drop_keys(*keys: str) -> Upgrade:
+    """An upgrade step for keys that are no longer needed."""
+    return lambda saved: {key: value for key, value in saved.items() if key not in keys}
+
+
+class Form:
+    """The keys under which some values are saved. The first upgrade step leads from version 1 to 2, and so on.
+
+    Other keys are refused, unless the form `is_open`. In the methods, `what` names the values in errors.
+    """
+
+    def __init__(self, keys: str = "", *upgrades: Upgrade, is_open: bool = False) -> None:
+        self._keys, self.upgrades, self._is_open = keys, upgrades, is_open
+        self.version = len(upgrades) + 1
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The code's name for each key."""
+        pairs = (key.partition("=") for key in self._keys.split())
+        return {key: name or key for key, _, name in pairs}
+
+    def write(self, what: str, values: Values) -> Values:
+        """Put values under the keys of the present version."""
+        return self._rename(what, values, {name: key for key, name in self.names.items()})
+
+    def read(self, what: str, version: object, saved: Values) -> Values:
+        """Upgrade the values of any earlier version, and put them under the code's names."""
+        if type(version) is not int or version < 1:
+            raise ValueError(f"{what} has the version {version!r:.20}")
+        if version > self.version:
+            raise ModelFileError(f"{what} has version {version!r:.20}, which needs a newer gmcrf")
+        for upgrade in self.upgrades[version - 1 :]:
+            saved = upgrade(saved)
+        return self._rename(what, saved, self.names)
+
+    def _rename(self, what: str, values: Values, names: dict[str, str]) -> Values:
+        if self._is_open:
+            return {names.get(name, name): value for name, value in values.items()}
+        try:
+            return {names[name]: value for name, value in values.items()}
+        except KeyError as name:
+            raise ValueError(f"{what} has {name!s:.60}, which is not in its saved form") from None
+
+
+class Kind(Form):
+    """The form of a dataclass, with a key for each field. `path` says where the class is."""
+
+    def __init__(self, path: str, keys: str = "", *upgrades: Upgrade) -> None:
+        super().__init__(keys, *upgrades)
+        self.path = path
+
+    @cached_property
+    def cls(self) -> type:
+        module, _, name = self.path.rpartition(".")
+        return getattr(import_module(module), name)
+
+
+def unknown_name(what: str, name: object) -> ValueError:
+    """The error for a name that is in no table. None ever leaves a table, so it cannot be an older one."""
+    if not isinstance(name, str):
+        return ValueError(f"a {what} is named {name!r:.60}")
+    return ModelFileError(f"it has the unknown {what} {name!r:.60}; if a newer gmcrf saved it, open it with that")
+
+
+# Classes that inherit their fields share the keys and the steps.
+_LABELS = "name classes scheme"
+_LABELS_STEPS: list[Upgrade] = []
+_STRUCTURE = "layers templates on_words on_documents inference"
+_STRUCTURE_STEPS: list[Upgrade] = []
+
+KINDS = {
+    "network": Kind("gmcrf.model.fitted.FittedModel", "structure potentials weights"),
+    "structure": Kind("gmcrf.model.fitted.Structure", _STRUCTURE, *_STRUCTURE_STEPS),
+    "labels": Kind("gmcrf.labels.layer.Labels", _LABELS, *_LABELS_STEPS),
+    "parser": Kind("gmcrf.structures.constituency.structure.Parser", _STRUCTURE, *_STRUCTURE_STEPS),
+    "treebank": Kind("gmcrf.structures.constituency.treebank.Treebank", f"{_LABELS} chains rules", *_LABELS_STEPS),
+    "segmenter": Kind("gmcrf.structures.segments.structure.Segmenter", _STRUCTURE, *_STRUCTURE_STEPS),
+    "segmented_labels": Kind(
+        "gmcrf.structures.segments.structure.SegmentedLabels", f"{_LABELS} longest", *_LABELS_STEPS
+    ),
+    "chart_scopes": Kind("gmcrf.data.spans.ChartScopes", "role longest"),
+    "span_length": Kind("gmcrf.features.spans.Length", "bounds"),
+    "span_text": Kind("gmcrf.features.spans.Joined", "field longest"),
+    "span_count": Kind("gmcrf.features.spans.Count", "field most"),
+    "span_in": Kind("gmcrf.features.spans.Entry", "entries"),
+    "layout": Kind(
+        "gmcrf.io.columns.layout.Layout",
+        "format width inputs label spaces documents common_values",
+        add_keys(common_values=()),
+    ),
+    "tokenizer": Kind("gmcrf.data.tokenizers.Tokenizer", "function for_corpus"),
+    "spacing": Kind("gmcrf.data.texts.Spacing"),
+    "cliques": Kind("gmcrf.structures.cliques.Cliques", "name scopes features layers forbid symmetric"),
+    "runs": Kind("gmcrf.data.scopes.Runs", "arity"),
+    "boundary": Kind("gmcrf.data.scopes.Boundary", "last"),
+    "listed": Kind("gmcrf.data.scopes.Listed", "function arity"),
+    "same": Kind("gmcrf.data.scopes.Same", "arity"),
+    "adjacent": Kind("gmcrf.data.scopes.Adjacent", "down width"),
+    "graph_edges": Kind("gmcrf.data.scopes.GraphEdges"),
+    "repeats": Kind("gmcrf.structures.graph.templates.Repeats", "key reach"),
+    "inference": Kind("gmcrf.engines.base.Inference", "engine memory work max_iter tol damping schedule seed"),
+    "of_labels": Kind("gmcrf.features.labels.OfLabels", "test times"),
+    "computed": Kind("gmcrf.features.labels.Computed", "function"),
+    "capitalised": Kind("gmcrf.features.transforms.Capitalised"),
+    "tied_weights": Kind("gmcrf.potentials.tied.TiedWeights", "number table inner"),
+    "computed_weight": Kind("gmcrf.potentials.tied.ComputedWeight", "shape number size"),
+    "family": Kind("gmcrf.data.scopes.Family", "parent sibling"),
+    "step": Kind("gmcrf.features.trees.Step", "steps field"),
+    "measure": Kind("gmcrf.features.trees.Measure", "name"),
+    "path": Kind("gmcrf.features.trees.Path", "field longest"),
+    "each": Kind("gmcrf.features.trees.Each", "field up"),
+    "xpath": Kind("gmcrf.features.xpath.Expression", "text"),
+    "forbidden": Kind("gmcrf.features.labels.Forbidden", "rule field values"),
+    "constraint": Kind("gmcrf.potentials.constraints.Constraint", "number forbidden"),
+    "candidates": Kind("gmcrf.potentials.candidates.Candidates", "key min_count lexicon"),
+    "shortlists": Kind("gmcrf.potentials.candidates.Shortlists", "number vocabulary lengths states counts limited"),
+    "field": Kind("gmcrf.features.fields.Field", "source transforms offset member absolute mention dialect"),
+    "conjunction": Kind("gmcrf.features.fields.Conjunction", "fields"),
+    "pattern": Kind("gmcrf.features.fields.Pattern", "literals fields"),
+    "numeric": Kind("gmcrf.features.fields.Numeric", "field vectors"),
+    "given": Kind("gmcrf.features.fields.Given", "function of_edges"),
+    "lower": Kind("gmcrf.features.transforms.Lower"),
+    "affix": Kind("gmcrf.features.transforms.Affix", "length"),
+    "shape": Kind("gmcrf.features.transforms.Shape", "longest"),
+    "matches": Kind("gmcrf.features.transforms.Matches", "pattern"),
+    "mapped": Kind("gmcrf.features.transforms.Mapped", "function"),
+    "wapiti_macro": Kind("gmcrf.features.pattern_files.WapitiMacro", "command regex"),
+    "gazetteer": Kind("gmcrf.features.gazetteers.Gazetteer", "name entries field ignore_case"),
+    "word_vectors": Kind("gmcrf.features.vectors.WordVectors", "words matrix scale name"),
+    "sparse_weights": Kind("gmcrf.potentials.sparse.SparseWeights", "shape vocabulary lengths cells hot"),
+    "dense_weights": Kind("gmcrf.potentials.dense.DenseWeights", "shape name dimensions owners cells"),
+    "shared_weights": Kind(
+        "gmcrf.potentials.shared.SharedWeights", "shape names repeats owners cells forbidden on_nodes symmetric"
+    ),
+    "bilstm": Kind(
+        "gmcrf.nn.bilstm.BiLSTM",
+        "word vectors columns embedding column_embedding characters hidden layers dropout input_dropout",
+    ),
+    "emitter": Kind("gmcrf.nn.emitter.Emitter", "module inputs most_ids"),
+    "emitter_weights": Kind("gmcrf.nn.emitter.EmitterWeights", "number emitter vocabularies states width layout zeros"),
+}
+
+# The records below are dicts, and may lack keys.
+MODEL = Form("network report layout tokenizer task has_templates")
+REPORT = Form(
+    "objective iterations weights active engine exact messages_converged stop kept history params checkpoint search",
+    is_open=True,  # users may add notes to it
+)
+PARAMS = Form("c1 c2 pairs min_count boundaries scheme objective trainer max_iter tol patience random_state")
+
+_DESCENT = (
+    "block_tokens rate period "
+    "calibration_rate calibration_factor calibration_samples calibration_candidates calibration_trials"
+)
+_MARGIN = "block_tokens averaging calibrate epsilon"
+TRAINERS = {
+    "lbfgs": Form("corrections"),
+    "sgd": Form(_DESCENT),
+    "adagrad": Form(_DESCENT),
+    "perceptron": Form(_MARGIN),
+    "passive-aggressive": Form(f"{_MARGIN} variant c error_sensitive"),
+    "arow": Form(f"{_MARGIN} variance gamma"),
+    "adam": Form("rate decay weight_decay batch_tokens clip average bfloat16"),
+}
+
+# What a task keeps in `task_`. Its version also covers the meaning of the features that its code computes.
+TASKS = {
+    "nodes": Form("label hidden"),
+    "functions": Form(),
+    "roles": Form("trees schemes lexicon finder"),
+    "parse": Form("tags wrapper"),
+    "feeds": Form("items fields day_first linkless alignment trust"),
+}

@@ -1,0 +1,1 @@
+"""What can be predicted, one folder for each kind, and the distribution over it."""

@@ -1,0 +1,59 @@
+"""A model is a tree of dataclasses, called parts. This module takes parts apart and puts them together."""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+from gmcrf.data.functions import Function
+from gmcrf.features.gazetteers import Gazetteer
+from gmcrf.features.vectors import WordVectors
+
+Part = TypeVar("Part")
+
+
+def settings_of(part: Any) -> dict[str, Any]:
+    """The fields that define a part. One that takes no part in comparison is only a note."""
+    return {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
+
+
+def from_state(kind: type[Part], settings: dict[str, Any]) -> Part:
+    """A part with exactly these fields, whatever its constructor would make of them."""
+    part = object.__new__(kind)
+    vars(part).update(settings)
+    return part
+
+
+def rewritten(value: Any, rewrite: Callable[[Any], Any], done: dict[int, Any]) -> Any:
+    """`value` with each part inside it passed through `rewrite`, innermost first. Shared parts stay shared."""
+    if isinstance(value, tuple):
+        items = [rewritten(item, rewrite, done) for item in value]
+        return value if all(new is old for new, old in zip(items, value)) else tuple(items)
+    if is_dataclass(value) and id(value) not in done:
+        old = {field.name: getattr(value, field.name) for field in fields(value)}
+        new = {name: rewritten(item, rewrite, done) for name, item in old.items()}
+        same = all(new[name] is old[name] for name in old)
+        done[id(value)] = rewrite(value if same else from_state(type(value), new))
+    return done[id(value)] if is_dataclass(value) else value
+
+
+def components_of(value: Any) -> list[Any]:
+    """The parts inside `value`."""
+    done: dict[int, Any] = {}
+    rewritten(value, lambda part: part, done)
+    return list(done.values())
+
+
+def with_distinct_names(templates: tuple[Part, ...]) -> tuple[Part, ...]:
+    """Names identify functions, gazetteers and vectors, so a second one of a name gets `_2`, and so on."""
+    taken: dict[str, Any] = {}
+
+    def rename(part: Any) -> Any:
+        if not isinstance(part, Function | Gazetteer | WordVectors):
+            return part
+        name, number = part.name, 1
+        while taken.setdefault(name, part) != part:
+            number += 1
+            name = f"{part.name}_{number}"
+        return part if name == part.name else replace(part, name=name)
+
+    return rewritten(templates, rename, {})

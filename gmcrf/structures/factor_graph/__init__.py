@@ -1,0 +1,1 @@
+"""Graphs whose variables and tables the user gives."""

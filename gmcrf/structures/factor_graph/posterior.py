@@ -1,0 +1,233 @@
+"""The result of inference on a factor graph."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.engines.base import Progress
+from gmcrf.engines.limits import check_sample_size, checked_n_best, variable_count
+from gmcrf.engines.plan import Plan, Tables
+from gmcrf.errors import DataError
+from gmcrf.labels.evidence import copies, restrict
+from gmcrf.structures.factor_graph.packed_factors import PackedFactors, cells
+from gmcrf.structures.factor_graph.variables import is_integer
+from gmcrf.structures.posterior import check_count
+
+
+class Marginals:
+    """The probability tables of variables, or of factors, by id or name.
+
+    An array of ids, a slice or `np.asarray` gives their tables as one array, if those have one shape.
+    """
+
+    def __init__(self, stacks: list[Array], stack_of: Array, row_of: Array, id_of: Callable[[Any], int]) -> None:
+        self._stacks, self._stack_of, self._row_of, self._id_of = stacks, stack_of, row_of, id_of
+
+    def __len__(self) -> int:
+        return len(self._row_of)
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[item] for item in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Array:
+        if not isinstance(key, slice | list | range | np.ndarray):
+            item = self._id_of(key)
+            return self._stacks[self._stack_of[item]][self._row_of[item]].astype(np.float64)
+        ids = key if isinstance(key, slice) else self._ids(key)
+        stack_of, row_of = self._stack_of[ids], self._row_of[ids]
+        used = np.flatnonzero(np.bincount(stack_of.ravel()))
+        shapes = sorted({self._stacks[stack].shape[1:] for stack in used}) or [()]
+        if len(shapes) > 1:
+            raise DataError(f"tables of the shapes {shapes[0]} and {shapes[1]} do not make one array")
+        if len(used) == 1:
+            return self._stacks[used[0]].take(row_of, axis=0).astype(np.float64, copy=False)
+        tables = np.empty((*row_of.shape, *shapes[0]))
+        for stack in used:
+            tables[stack_of == stack] = self._stacks[stack][row_of[stack_of == stack]]
+        return tables
+
+    def _ids(self, keys: Any) -> Array:
+        if not isinstance(keys, np.ndarray) or keys.dtype.kind not in "iu":
+            return np.array([self._id_of(key) for key in keys], np.int64)
+        for wrong in keys[(keys < 0) | (keys >= len(self))][:1]:
+            self._id_of(wrong)
+        return keys
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        shown = [np.array2string(self[item], precision=4) for item in range(min(len(self), 6))]
+        return f"Marginals({', '.join(shown)}{', ...' if len(self) > 6 else ''})"
+
+
+class GraphPosterior:
+    """The distribution over a factor graph's labellings. Each answer is computed when it is first asked for.
+
+    A labelling is an array of states, by variable id; with `names=True` it is a dict, in the user's names.
+    `engine` names what runs, and `exact` says whether its answers are exact.
+    """
+
+    def __init__(self, packed: PackedFactors, engine: Plan, evidence: dict[int, set[int]]) -> None:
+        self._packed, self._engine, self._evidence = packed, engine, evidence
+        self.engine = engine.name
+        self.exact = engine.exact
+        self._scores = packed.tables(is_double=engine.exact)
+        self._masks = packed.masks(evidence) if evidence else []
+        self._progress = Progress(0, 0.0, True) if engine.exact else None
+
+    def _tables(self) -> Tables:
+        return restrict(copies(self._scores), self._masks)
+
+    def _run(self, call: Callable[[Plan], Any]) -> Any:
+        """Make one of the passes whose progress is reported."""
+        engine = self._engine.fresh()
+        result = call(engine)
+        self._progress = engine.progress or self._progress
+        return result
+
+    def _check(self, score: float) -> None:
+        if score == -np.inf:
+            raise DataError(self._why_impossible())
+        if not math.isfinite(score):
+            raise DataError("the scores overflow")
+
+    def _why_impossible(self) -> str:
+        subject = "the evidence is impossible" if self._evidence else "no labelling is possible"
+        for block in self._packed.blocks:
+            for factor in block.blocked(self._evidence):
+                scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
+                return f"{subject}: factor {factor} over {scope!r:.80} forbids every choice that is left"
+        if self.exact:
+            return f"{subject}: the factors' constraints contradict {'it' if self._evidence else 'one another'}"
+        return f"the {self.engine} engine found no labelling that obeys the constraints; it may be that {subject}"
+
+    @cached_property
+    def _summed(self) -> tuple[Tables, float]:
+        tables = self._tables()
+        log_z = float(self._run(lambda engine: engine.marginals(tables))[0])
+        self._check(log_z + self._packed.constant)
+        return tables, log_z
+
+    @property
+    def log_partition(self) -> float:
+        """log Z, over the labellings that obey the evidence."""
+        return self._summed[1] + self._packed.constant
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """For each variable, the probabilities of its states."""
+        packed, (tables, _) = self._packed, self._summed
+        stacks = [cells(nodes) for nodes in tables[: len(packed.members)]]
+        return Marginals(stacks, packed.layer_of, packed.row_of, packed.variables.id)
+
+    @cached_property
+    def factor_marginals(self) -> Marginals:
+        """For each factor, the joint probabilities of its variables, in the shape of its table."""
+        packed, (tables, _) = self._packed, self._summed
+        if any(table.dense is None for table in tables):  # a shared table collects only the sum over its factors
+            tables = self._tables()
+            for table in tables:
+                table.own()
+            self._engine.fresh().marginals(tables)
+        stacks = [*map(cells, tables), np.ones(1)]  # the last is for factors over no variables
+        stack_of, row_of = packed.homes
+        count = len(row_of)
+
+        def factor_id(factor: Any) -> int:
+            if not (is_integer(factor) and 0 <= factor < count):
+                raise DataError(f"there is no factor {factor} in a graph of {count}")
+            return int(factor)
+
+        return Marginals(stacks, stack_of, row_of, factor_id)
+
+    @cached_property
+    def entropy(self) -> float:
+        """In nats."""
+        entropy = float(self._engine.fresh().entropy(self._tables())[0])
+        self._check(self.log_partition)
+        return max(0.0, entropy)
+
+    @cached_property
+    def _best(self) -> Array:
+        if self.exact:  # a maximum can pass over a score that has overflowed, where a sum would show it
+            nodes = self._scores[: len(self._engine.graph.states)]
+            self._check(max((table.own().max(initial=0) for table in nodes), default=0))
+        labelling, scores = self._run(lambda engine: engine.best(self._tables()))
+        self._check(float(scores[0]) + self._packed.constant)
+        return self._packed.by_id(labelling)
+
+    def _shown(self, labelling: Array, names: bool) -> Any:
+        return self._packed.variables.named(labelling) if names else labelling.copy()
+
+    def best(self, *, names: bool = False) -> Any:
+        """The most probable labelling. An approximate engine may miss it, but breaks no constraint."""
+        return self._shown(self._best, names)
+
+    def n_best(self, n: int, *, names: bool = False) -> list[tuple[Any, float]]:
+        """The n most probable (labelling, probability), or all that are possible if those are fewer."""
+        check_count(n, 1)
+        tables = self._tables()
+        [(labellings, scores)] = self._engine.fresh().n_best(tables, checked_n_best(self._engine, tables, n))
+        probabilities = np.exp(np.minimum(scores - self._summed[1], 0)).tolist()
+        return [(self._shown(row, names), p) for row, p in zip(self._packed.by_id(labellings), probabilities)]
+
+    def sample(self, n: int = 1, seed: Any = None, *, names: bool = False) -> Any:
+        """An (n, variables) array of labellings. Those of exact engines are independent."""
+        check_count(n, 0)
+        check_sample_size(n, variable_count(self._engine))
+        if self.exact:
+            self._check(self.log_partition)
+        random = np.random.default_rng(seed)
+        samples = self._packed.by_id(self._run(lambda engine: engine.sample(self._tables(), n, random)))
+        if not self.exact:
+            for labelling in samples:
+                self._check(self._score(labelling))
+        return [self._shown(labelling, names) for labelling in samples] if names else samples
+
+    def _score(self, labelling: Array) -> float:
+        if any(labelling[variable] not in states for variable, states in self._evidence.items()):
+            return -math.inf
+        return sum(block.score(labelling) for block in self._packed.blocks)
+
+    def log_probability(self, labelling: Any) -> float:
+        """Of a labelling, which may be partial in the ways that evidence is."""
+        log_z, variables = self.log_partition, self._packed.variables
+        allowed = variables.allowed(labelling)
+        if sum(len(states) == 1 for states in allowed.values()) == variables.count:
+            return min(0.0, self._score(variables.labelling(labelling)) - log_z)
+        tables = restrict(self._tables(), self._packed.masks(allowed))
+        return min(0.0, float(self._engine.fresh().log_partition(tables)[0]) - self._summed[1])
+
+    def probability(self, labelling: Any) -> float:
+        """The exponential of `log_probability`."""
+        return math.exp(self.log_probability(labelling))
+
+    def _latest(self) -> Progress:
+        """How the latest pass ended. If there has been none, the sum pass is made."""
+        if self._progress is None:
+            self._check(self.log_partition)
+        assert self._progress is not None
+        return self._progress
+
+    @property
+    def iterations(self) -> int:
+        """Of the latest sum or max pass; 0 for an exact engine."""
+        return self._latest().iterations
+
+    @property
+    def residual(self) -> float:
+        """What that pass last compared with `tol`."""
+        return self._latest().residual
+
+    @property
+    def converged(self) -> bool:
+        """Whether that pass ended within `tol`."""
+        return self._latest().converged
+
+    def __repr__(self) -> str:
+        return f"GraphPosterior(engine={self.engine!r}, exact={self.exact})"

@@ -1,0 +1,1 @@
+"""Labelled segments: the semi-Markov CRF."""

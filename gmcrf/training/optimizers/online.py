@@ -1,0 +1,217 @@
+"""The settings of the online trainers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import ClassVar
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.labels.evidence import Evidence
+from gmcrf.training.objectives.blockwise import Blockwise
+from gmcrf.training.optimizers.descent import Descent
+from gmcrf.training.optimizers.epochs import Epochs, Rule
+from gmcrf.training.optimizers.margins import Margins
+from gmcrf.training.trainers import Problem
+
+BLOCK_TOKENS = 400  # enough to dwarf Python's share of a step
+FEWEST_BLOCKS = 32
+SORTED_SEQUENCES = 8  # in a block
+THREADED_CELLS = 4_000_000  # table cells in a block, from which its inference is worth waking a thread for
+MOST_SIDE_BY_SIDE = 4  # blocks; more would learn from weights that are too stale
+
+
+def _is_sorted(labels: Array, distance: int) -> bool:
+    """Whether labels this far apart agree well above chance: Cohen's kappa exceeds 0.2."""
+    chance = np.square(np.bincount(labels + 1) / len(labels)).sum()
+    return bool(np.mean(labels[distance:] == labels[:-distance]) - chance > 0.2 * (1 - chance))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Online:
+    """`block_tokens` is about how many tokens are inferred at once; 1 is a sequence, and None suits the corpus."""
+
+    block_tokens: int | None = None
+
+    max_iter: ClassVar[int] = 50
+    at_limit: ClassVar[str] = "finished"
+    steps_by_count: ClassVar[bool] = False  # whether frequent features take smaller steps
+
+    def __post_init__(self) -> None:
+        if self.block_tokens is not None:
+            self._check_counts("block_tokens")
+
+    def _check(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    def _check_flags(self, *names: str) -> None:
+        for name in names:
+            self._check(name, getattr(self, name) in (True, False), "True or False")
+
+    def _check_counts(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self._check(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
+
+    def _check_above(self, low: float, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self._check(name, isinstance(value, Real) and low < float(value) < 1e30, f"a number above {low}")
+
+    def block_size(self, tokens: int, sequences: int, gold: Sequence[Evidence]) -> int:
+        """A block holds neighbours. In a corpus sorted by label they all pull one way, so it must hold few."""
+        if self.block_tokens:
+            return self.block_tokens
+        size = min(BLOCK_TOKENS, tokens // FEWEST_BLOCKS)
+        if size > 1 and any(_is_sorted(layer.values, size // 2) for layer in gold):
+            size = min(size, SORTED_SEQUENCES * tokens // sequences)
+        return max(size, 1)
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        raise NotImplementedError
+
+    def optimiser(self, problem: Problem) -> Epochs:
+        objective = Blockwise(problem.scorer, problem.examples)
+        if problem.start is not None:
+            objective.weights[objective.places] = problem.start
+        most = min(problem.threads, MOST_SIDE_BY_SIDE, max(1, 2 * len(problem.examples) // FEWEST_BLOCKS))
+        width = most if most > 1 and objective.mean_cells() >= THREADED_CELLS else 1
+        return Epochs(self.rule(objective, problem), problem.seed, width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGD(Online):
+    """Stochastic gradient descent on the same objective as L-BFGS, with `c1` and `c2`.
+
+    Args:
+        rate: The first epoch's learning rate. None tries some on `calibration_samples` sequences: from
+            `calibration_rate`, by factors of `calibration_factor`, at most `calibration_candidates` factors away and
+            `calibration_trials` in all.
+        period: Training ends when this many epochs lower the objective by less than the fraction `tol`.
+    """
+
+    rate: float | None = None
+    period: int = 10
+    calibration_rate: float = 0.1
+    calibration_factor: float = 2.0
+    calibration_samples: int = 1000
+    calibration_candidates: int = 10
+    calibration_trials: int = 20
+
+    steps_by_count: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_above(0, "calibration_rate", *["rate"] * (self.rate is not None))
+        self._check_above(1, "calibration_factor")
+        self._check_counts("period", "calibration_samples", "calibration_candidates", "calibration_trials")
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        return Descent(objective, problem, self, is_adaptive=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaGrad(SGD):
+    """Like `SGD`, but each weight's rate falls with the root of its own summed squared gradients."""
+
+    steps_by_count: ClassVar[bool] = False
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        return Descent(objective, problem, self, is_adaptive=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MistakeDriven(Online):
+    averaging: bool = True
+    calibrate: bool = True
+    epsilon: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_flags("averaging", "calibrate")
+        self._check("epsilon", isinstance(self.epsilon, Real) and self.epsilon >= 0, "a number of at least 0")
+
+    def terms(self) -> tuple[str, float, float]:
+        """(the update, its c, the starting scale), as cython_ext/margin_steps.pyx has them."""
+        raise NotImplementedError
+
+    def costs(self, wrong: Array, variables: Array) -> Array:
+        """Of each instance, from its numbers of wrong variables and of all."""
+        raise NotImplementedError
+
+    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
+        return Margins(objective, problem, self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perceptron(MistakeDriven):
+    """The structured perceptron (Collins 2002). A sequence's loss is its fraction of wrong labels.
+
+    Args:
+        averaging: Keep the mean of the weights over all steps.
+        calibrate: Multiply the final weights by the factor that best fits the likelihood with `c1` and `c2`. The best
+            labelling stays the same, and probabilities become usable.
+        epsilon: Training ends when an epoch's mean loss per sequence is below this.
+    """
+
+    def terms(self) -> tuple[str, float, float]:
+        # From zero, the size of a step changes nothing else. From calibrated weights, it must be in proportion.
+        return "perceptron", 1, 1 / 16 if self.calibrate else 1
+
+    def costs(self, wrong: Array, variables: Array) -> Array:
+        return wrong / np.maximum(variables, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PassiveAggressive(MistakeDriven):
+    """The least change that puts the gold ahead of a wrong labelling by a margin (Crammer et al. 2006).
+
+    `averaging`, `calibrate` and `epsilon` are as for `Perceptron`.
+
+    Args:
+        variant: 0 has no slack; 1 limits each step to `c`; 2 charges `c` times the squared slack.
+        error_sensitive: The margin is the root of the number of wrong labels, and otherwise 1.
+    """
+
+    variant: int = 1
+    c: float = 1.0
+    error_sensitive: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("variant", isinstance(self.variant, Integral) and self.variant in (0, 1, 2), "0, 1 or 2")
+        self._check_above(0, "c")
+        self._check_flags("error_sensitive")
+
+    def terms(self) -> tuple[str, float, float]:
+        return ("PA", "PA-I", "PA-II")[self.variant], self.c, 1
+
+    def costs(self, wrong: Array, variables: Array) -> Array:
+        return np.sqrt(wrong if self.error_sensitive else np.sign(wrong))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AROW(MistakeDriven):
+    """Adaptive regularisation of weights (Crammer, Kulesza and Dredze 2009), with a diagonal covariance.
+
+    `averaging`, `calibrate` and `epsilon` are as for `Perceptron`.
+
+    Args:
+        variance: How unsure each weight starts. It shrinks as the weight is corrected.
+        gamma: Larger values make smaller steps.
+    """
+
+    variance: float = 1.0
+    gamma: float = 100.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_above(0, "variance", "gamma")
+
+    def terms(self) -> tuple[str, float, float]:
+        return "AROW", 1 / self.gamma, self.variance
+
+    def costs(self, wrong: Array, variables: Array) -> Array:
+        return wrong
