@@ -13,11 +13,9 @@ import numpy as np
 from common import GMCRF, data, duration, peak_megabytes, process
 
 import gmcrf
-from gmcrf import _kernels
-from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import offsets_from
-from gmcrf.engines.inference import plan_for
-from gmcrf.structures.constituency.cky import TreeChart
+from gmcrf.engines.tables import blank_tables
+from gmcrf.structures.constituency.cky import CKY, TreeChart
 from gmcrf.structures.constituency.treebank import Treebank
 from gmcrf.tasks import parse
 
@@ -52,15 +50,14 @@ class PCFG:
         """The most probable tree, or None."""
         words = offsets_from([len(sentence)])
         chart = TreeChart(words, len(self.chains), self.layer.productions)
-        graph = chart.graph()
-        spans, rules = tables = [Table(len(g.scopes), g.shape, _kernels.padded(*g.shape)) for g in graph.groups]
+        spans, rules = tables = blank_tables(chart, is_double=False)
         rules.own()[:, : len(self.rules)] = self.rules
         scores = spans.own()[:, : len(self.chains)]
         scores[:] = self.chains
         scores[len(sentence) - 1] += self.roots
         scores[chart.by_token[:-1]] += np.where(np.array(sentence)[:, 1:] == self.tags, 0, -np.inf)
-        [states], [score] = plan_for(graph).best(tables)
-        return [s for s in self.layer.spelt(states, words)[0] if type(s[2]) is str] if score > -np.inf else None
+        [states], [score] = CKY(chart).best(tables)
+        return [s for s in self.layer.decode(states, words)[0] if type(s[2]) is str] if score > -np.inf else None
 
 
 def main(model, folder):

@@ -1,5 +1,7 @@
 """The public names."""
 
+from . import engines as engines
+from . import extend as extend
 from . import nn as nn
 from . import plot as plot
 from . import tasks as tasks
@@ -8,7 +10,7 @@ from .data.sequences import Document as Document
 from .data.tokenizers import Text as Text
 from .data.tokenizers import tokenize as tokenize
 from .data.trees import Tree as Tree
-from .engines.base import Inference as Inference
+from .engines.inference import Inference as Inference
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
@@ -39,11 +41,10 @@ from .structures.cliques import End as End
 from .structures.cliques import Nodes as Nodes
 from .structures.cliques import Start as Start
 from .structures.constituency.grammar import Grammar as Grammar
-from .structures.constituency.scores import infer_segments as infer_segments
 from .structures.constituency.scores import infer_tree as infer_tree
 from .structures.constituency.templates import Brackets as Brackets
 from .structures.constituency.templates import Rules as Rules
-from .structures.constituency.templates import Segments as Segments
+from .structures.distribution import Distribution as Distribution
 from .structures.factor_graph.graph import FactorGraph as FactorGraph
 from .structures.factor_graph.posterior import GraphPosterior as GraphPosterior
 from .structures.graph.scores import infer_chain as infer_chain
@@ -54,6 +55,8 @@ from .structures.graph.templates import Siblings as Siblings
 from .structures.graph.templates import Skip as Skip
 from .structures.graph.templates import Triangles as Triangles
 from .structures.posterior import Posterior as Posterior
+from .structures.segments.scores import infer_segments as infer_segments
+from .structures.segments.templates import Segments as Segments
 from .tasks.tagging import tagger as tagger
 from .training.optimizers.lbfgs import LBFGS as LBFGS
 from .training.optimizers.online import AROW as AROW

@@ -27,7 +27,7 @@ from gmcrf.io.files import Source
 from gmcrf.model.defaults import BuiltIn, spacing, word_vectors
 from gmcrf.potentials.candidates import candidates
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
-from gmcrf.structures.constituency.templates import Brackets, Rules, Segments
+from gmcrf.structures.constituency.templates import Brackets, Rules
 from gmcrf.structures.graph.templates import (
     Between,
     Edges,
@@ -39,6 +39,7 @@ from gmcrf.structures.graph.templates import (
     factorial,
     grid,
 )
+from gmcrf.structures.segments.templates import Segments
 
 __all__ = [
     "Between",

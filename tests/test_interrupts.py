@@ -15,8 +15,8 @@ import pytest
 
 import gmcrf
 from gmcrf._kernels.interrupts import stop_events
-from gmcrf.engines.base import SCHEDULES
 from gmcrf.engines.noise import NUMBERS_AT_ONCE, uniforms
+from gmcrf.engines.options import SCHEDULES
 from gmcrf.templates import word
 
 PATIENCE = 120  # seconds after which a test that would hang fails instead

@@ -21,3 +21,14 @@ def ranges(starts: Array, lengths: Array) -> Array:
     """So many numbers from each start, end to end."""
     bounds = offsets_from(lengths)
     return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+
+
+def best_pairs(first: Array, second: Array, n: int) -> tuple[Array, Array]:
+    """The indices into two falling lists of their n best sums.
+
+    Pair (i, j) is no better than (i + 1) * (j + 1) - 1 others, so only about n log n pairs need a look.
+    """
+    counts = np.minimum(n // np.arange(1, len(first) + 1), len(second))
+    rows, columns = np.arange(len(first)).repeat(counts), ranges(np.zeros_like(counts), counts)
+    best = np.argsort(-(first[rows] + second[columns]), kind="stable")[:n]
+    return rows[best], columns[best]

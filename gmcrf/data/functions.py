@@ -1,8 +1,18 @@
-"""Users' own functions inside a model."""
+"""Users' own code inside a model. A model file keeps only its names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+
+
+class Extension:
+    """An engine or a structure that a user may write. `gmcrf.load` is given it under its `name`."""
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
 
 @dataclass(frozen=True)

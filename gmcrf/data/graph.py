@@ -2,17 +2,21 @@
 
 Variables come in layers, each with one set of states and its own numbering, instance after instance.
 Cliques come in groups, each over a fixed tuple of layers. An engine takes a graph and one score table per
-group (see cython_ext/tables.pyx).
+group (see the kernel `tables`).
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets
 
+if TYPE_CHECKING:
+    from gmcrf._kernels.topology import Topology
+
 Labelling = list[Array]  # per layer, the int32 state of each variable
+Shape = tuple[int, ...]
 
 
 class Group(NamedTuple):
@@ -23,46 +27,47 @@ class Group(NamedTuple):
     offsets: Offsets  # instance i has cliques offsets[i] up to offsets[i + 1]
 
 
-class Chart(Protocol):
-    """The trees or segmentations that a batch may have."""
+class Graph:
+    """The scored parts of a batch. Group l, for each layer l, holds that layer's nodes: a clique per variable.
 
-    def engine(self, graph: "Graph") -> Any: ...
-
-    def fired(self, role: str, labelling: Labelling) -> tuple[Array, Array]:
-        """The (cliques, cells) that a labelling uses in the group with this role. A clique may have any number."""
-
-
-class ChartGroup(Group):
-    """Parts of a chart, such as spans or rules, which score only where the structure has them.
-
-    `scopes` are the tokens that features read. The table has a `shape` of its own. Such groups come last.
+    A structure whose parts are not all cliques, such as the spans and rules of a chart, has a subclass. Those parts'
+    groups come last, and their `scopes` are the tokens that features read.
     """
 
-    chart: Chart
-    role: str
-    shape: tuple[int, ...]
+    def __init__(self, states: Shape, groups: list[Group]) -> None:
+        self.states, self.groups = states, groups
+        self.clique_groups = len(groups)  # the first so many groups, in which each clique uses exactly one cell
 
-    @classmethod
-    def of(cls, chart: Chart, role: str, shape: tuple[int, ...], scopes: Array, offsets: Offsets) -> Self:
-        group = cls((0,), scopes, offsets)
-        group.chart, group.role, group.shape = chart, role, shape
-        return group
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """The shape of each group's table."""
+        return [tuple(self.states[layer] for layer in group.layers) for group in self.groups]
 
+    @cached_property
+    def topology(self) -> "Topology":
+        """The variables and factors as flat lists, with their connected parts."""
+        from gmcrf._kernels.topology import Topology
 
-class Graph(NamedTuple):
-    """Group l, for each layer l, holds that layer's nodes: one clique per variable, in order."""
+        return Topology(self.states, self.groups)
 
-    states: tuple[int, ...]  # per layer
-    groups: list[Group]
-
-    def shape(self, group: Group) -> tuple[int, ...]:
-        return group.shape if isinstance(group, ChartGroup) else tuple(self.states[layer] for layer in group.layers)
+    @property
+    def nodes(self) -> list[Group]:
+        return self.groups[: len(self.states)]
 
     def instances(self) -> int:
         return len(self.groups[0].offsets) - 1
 
+    def variables(self) -> int:
+        """Count the variables of all instances and layers. In a chart, each span is one."""
+        return sum(int(group.offsets[-1]) for group in self.nodes)
 
-def cells_of(group: Group, labelling: Labelling, shape: Sequence[int]) -> Array:
+    def active_cells(self, number: int, labelling: Labelling, shape: Shape) -> tuple[Array, Array]:
+        """The (cliques, cells) of a group that a labelling uses, in a row-major table of this shape."""
+        cells = cells_of(self.groups[number], labelling, shape)
+        return np.arange(len(cells)), cells
+
+
+def cells_of(group: Group, labelling: Labelling, shape: Shape) -> Array:
     """Where each clique's states fall in a row-major table of this shape."""
     cells = np.zeros(len(group.scopes), np.int32)
     for member, (layer, length) in enumerate(zip(group.layers, shape)):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, NamedTuple, Protocol, Self, overload
 
 import numpy as np
 
@@ -27,6 +27,27 @@ class Row(tuple[str, ...]):
     """A token's columns. A plain tuple, by contrast, lists the token's features."""
 
     __slots__ = ()
+
+
+class Extents(Protocol):
+    """Where each input of a batch lies among its tokens. `first` is the number of the first input, for messages."""
+
+    offsets: Offsets
+    sentences: Offsets
+    first: int
+
+    def place(self, token: int) -> str: ...
+
+
+class Lengths:
+    """The `Extents` of inputs that are known only by their scores."""
+
+    def __init__(self, offsets: Offsets, first: int = 0) -> None:
+        self.offsets, self.sentences, self.first = offsets, offsets, first
+
+    def place(self, token: int) -> str:
+        sequence = int(self.offsets.searchsorted(token, side="right")) - 1
+        return f"sequence {sequence}, " * (len(self.offsets) > 2) + f"token {token - self.offsets[sequence]}"
 
 
 class Token(NamedTuple):

@@ -1,12 +1,8 @@
 """The spans of sentences, as rows of a table: ordered by first token, and then by last."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets, offsets_from
-from gmcrf.data.sequences import Sequences
-from gmcrf.errors import DataError
 
 
 def rows_by_token(words: Offsets, longest: int | None = None) -> Offsets:
@@ -29,15 +25,3 @@ def all_ends(by_token: Offsets) -> Array:
     scopes[:, 0] = tokens.repeat(counts)
     scopes[:, 1] = np.arange(len(scopes)) - (by_token[:-1] - tokens).repeat(counts)
     return scopes
-
-
-@dataclass(frozen=True)
-class ChartScopes:
-    """Marks a template as one of a chart, whose structure then lists its scopes. Features read two tokens."""
-
-    role: str  # "segments"; or, in a tree, "spans", "opens", "closes" or "rules"
-    longest: int | None = None
-    arity = 2
-
-    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
-        raise DataError(f"{self.role} are parts of a chart, not cliques of a graph")

@@ -1,83 +1,64 @@
-"""What an algorithm for general graphs offers, and the user's choices about it."""
+"""What an engine is: a value that says what it answers, and that plans for the parts of a graph which it accepts."""
 
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from gmcrf.data.arrays import Array
-from gmcrf.display.sizes import bytes_of
-from gmcrf.engines.plan import Tables
+from gmcrf.data.functions import Extension
+from gmcrf.data.graph import Graph
+from gmcrf.engines.plan import Plan, Progress
+from gmcrf.engines.plan import Query as Query
+from gmcrf.engines.tables import Tables
 
-ENGINES = ("auto", "chain", "forest", "triangles", "junction_tree", "loopy", "gibbs")
-SCHEDULES = ("sweep", "parallel", "residual")
-
-
-class Progress(NamedTuple):
-    """How an approximate algorithm ended, in its worst part."""
-
-    iterations: int
-    residual: float
-    converged: bool
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
-@dataclass(frozen=True)
-class Inference:
-    """How to infer.
+class Engine(Extension):
+    """An inference algorithm with its settings. To write one in numpy, subclass `ArrayEngine`.
 
-    Args:
-        engine: "auto" takes, for each connected part, the cheapest exact engine that fits, and otherwise "loopy".
-        memory: The most that a junction tree may take, in bytes or as "4GB".
-        work: The junction-tree cells per variable above which "auto" prefers "loopy"; None is no limit.
-        max_iter: Iterations of "loopy", or sweeps of "gibbs". Here and below, None is the engine's own default.
-        tol: "loopy" stops once no log message moves by more.
-        damping: The share of each old message that "loopy" keeps.
-        schedule: The order of its messages: "sweep", "parallel" or "residual".
-        seed: For "gibbs".
+    Attributes:
+        name: What results call it.
+        exact: Whether its answers are exact.
+        queries: What it answers, such as `Query.SUM | Query.MAX`.
     """
 
-    engine: str = "auto"
-    memory: float | str = 2 * 2**30
-    work: float | None = None
-    max_iter: int | None = None
-    tol: float | None = None
-    damping: float | None = None
-    schedule: str = "sweep"
-    seed: int = 0
+    exact: ClassVar[bool] = False
+    queries: ClassVar[Query] = Query.SUM | Query.MAX
 
-    def __post_init__(self) -> None:
-        def at_least(value: object, low: float, kind: type = Real) -> bool:
-            return isinstance(value, kind) and value >= low  # type: ignore[operator]
+    def plan_whole(self, graph: Graph) -> Plan | None:
+        """A plan for the whole graph, if the engine can tell that it suits without finding the connected parts."""
+        return None
 
-        bytes_of(self.memory)
-        checks = {
-            "engine": (self.engine in ENGINES, f"one of {', '.join(ENGINES)}"),
-            "work": (self.work is None or at_least(self.work, 0), "None or at least 0"),
-            "max_iter": (self.max_iter is None or at_least(self.max_iter, 1, Integral), "a positive integer"),
-            "tol": (self.tol is None or at_least(self.tol, 0), "at least 0"),
-            "damping": (self.damping is None or (at_least(self.damping, 0) and self.damping < 1), "from 0 to below 1"),
-            "schedule": (self.schedule in SCHEDULES, f"one of {', '.join(SCHEDULES)}"),
-            "seed": (at_least(self.seed, 0, Integral), "an integer of at least 0"),
-        }
-        for name, (holds, wanted) in checks.items():
-            if not holds:
-                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+    def plan(self, graph: Graph, parts: Array) -> "tuple[Solver | None, Array]":
+        """A solver for those of these parts of `graph.topology` that it accepts, if any; and the others."""
+        return None, parts
+
+    def refusal(self, graph: Graph, parts: Array) -> str:
+        """Why it does not accept these parts."""
+        return f"the {self.name} engine refuses a part of {graph.topology.parts()[1][parts[0]]:,} variables"
+
+    def for_training(self) -> Self:
+        """The engine as a model runs it. Inference is repeated at every step there, so its defaults may be looser."""
+        return self
 
 
-class Solver(Protocol):
-    """One algorithm, planned for some connected parts of a Topology. It touches no other part's cliques.
+class Solver:
+    """An engine at work on some connected parts of a graph. It touches no other part's cliques.
 
-    One-variable cliques have already been folded into the node tables. Threads may share a solver.
-    Approximate solvers return their progress, and exact ones None.
+    It has the methods of its engine's `queries`. One-variable cliques have already been folded into the node
+    tables. Approximate solvers return their progress, and exact ones None.
     """
 
-    name: str
-    exact: bool
+    def fresh(self, warm: bool) -> "Solver":
+        """The solver for another thread. With `warm`, each sum may start from where the last one ended."""
+        return self
 
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> Progress | None:
         """Add each part's log Z to its instance's entry. With `overwrite`, leave weight * marginals in the tables.
 
         A part with no possible labelling adds -inf, and its marginals are zeros.
         """
+        raise NotImplementedError
 
     def best(self, tables: Tables, states: Array) -> Progress | None:
         """Write the best labelling of its variables into `states`, int32 over all variables.
@@ -85,3 +66,17 @@ class Solver(Protocol):
         The tables stay as they are. If it finds no possible labelling it writes any states, and the caller sees
         that from their score.
         """
+        raise NotImplementedError
+
+    # The rest are asked only of a solver that has all the parts. They change no table.
+
+    def sample(self, tables: Tables, n: int, random: "Generator") -> Array:
+        """An int32 (n, variables) array."""
+        raise NotImplementedError
+
+    def n_best(self, tables: Tables, n: int) -> list[tuple[Array, Array]]:
+        """Per instance, up to n possible labellings, as a (labellings, its variables) array, and their scores."""
+        raise NotImplementedError
+
+    def entropy(self, tables: Tables) -> Array:
+        raise NotImplementedError

@@ -1,6 +1,7 @@
 """Exact inference where each layer is a chain."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.scopes import is_chain
 from gmcrf._kernels.tables import Table, fold, unfold
-from gmcrf.data.arrays import Array, Offsets, offsets_from, ranges
+from gmcrf.data.arrays import Array, Offsets, best_pairs, offsets_from, ranges
 from gmcrf.data.graph import Graph, Labelling
-from gmcrf.engines.base import Progress
+from gmcrf.engines.base import Engine, Query
 from gmcrf.engines.noise import uniforms
-from gmcrf.engines.plan import Tables
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables
 from gmcrf.engines.transitions import MANY_STATES, in_float64, sparse_transitions
 
 if TYPE_CHECKING:
@@ -21,7 +23,22 @@ if TYPE_CHECKING:
 Chains = tuple[Table, Table, Offsets]  # what the kernels take: one layer's node table, link table and offsets
 
 
-class ChainPlan:
+@dataclass(frozen=True)
+class ForwardBackward(Engine):
+    """Forward-backward and Viterbi, for graphs in which each variable is joined only to the next."""
+
+    name = "chain"
+    exact = True
+    queries = Query.ALL
+
+    def plan_whole(self, graph: Graph) -> "ChainPlan | None":
+        return ChainPlan.of(graph)
+
+    def refusal(self, graph: Graph, parts: Array) -> str:
+        return "the chain engine needs each variable joined to the next, in order, and nothing else"
+
+
+class ChainPlan(Plan):
     """Layers are independent, so their results add up.
 
     `links` gives, for a layer, the group that joins each token to the next. `folds` gives each other group,
@@ -29,8 +46,6 @@ class ChainPlan:
     """
 
     name = "chain"
-    exact = True
-    progress: Progress | None = None
 
     def __init__(self, graph: Graph, links: dict[int, int], folds: dict[int, Array]) -> None:
         self.graph = graph
@@ -60,11 +75,8 @@ class ChainPlan:
             return None  # pieces of chains make a forest, which keeps their tables shared
         return cls(graph, links, folds)
 
-    def fresh(self, warm: bool = False) -> Self:
-        return self
-
     def _chains(self, tables: Tables) -> list[Chains]:
-        states, groups = self.graph
+        states, groups = self.graph.states, self.graph.groups
         chains = []
         for layer, size in enumerate(states):
             nodes, offsets = tables[layer], groups[layer].offsets
@@ -116,7 +128,7 @@ class ChainPlan:
         for (states, scores), *others in zip(*(_n_best(chain, n) for chain in self._chains(tables))):
             labelling = [states]
             for more_states, more_scores in others:
-                old, new = _best_pairs(scores, more_scores, n)
+                old, new = best_pairs(scores, more_scores, n)
                 labelling = [*(layer[old] for layer in labelling), more_states[new]]
                 scores = scores[old] + more_scores[new]
             ranked.append((labelling, scores))
@@ -176,17 +188,6 @@ def _scaled_sums(chain: Chains, weights: Array | None, overwrite: bool, filtered
     if transitions is None:
         return _kernels.forward_backward.marginals(*chain, weights, overwrite, filtered)
     return _kernels.sparse_sums.marginals(*chain, transitions, weights, overwrite, filtered)
-
-
-def _best_pairs(first: Array, second: Array, n: int) -> tuple[Array, Array]:
-    """The indices into two falling lists of their n best sums.
-
-    Pair (i, j) is no better than (i + 1) * (j + 1) - 1 others, so only about n log n pairs need a look.
-    """
-    counts = np.minimum(n // np.arange(1, len(first) + 1), len(second))
-    rows, columns = np.arange(len(first)).repeat(counts), ranges(np.zeros_like(counts), counts)
-    best = np.argsort(-(first[rows] + second[columns]), kind="stable")[:n]
-    return rows[best], columns[best]
 
 
 def _n_best(chain: Chains, n: int) -> list[tuple[Array, Array]]:

@@ -1,32 +1,23 @@
 """What the engines of trees and of segments share. Their labellings have -1 for a span that is not used."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gmcrf._kernels.choices import Chooser
-from gmcrf._kernels.tables import Table, fold
 from gmcrf.data.arrays import Array, Offsets, offsets_from
-from gmcrf.data.graph import Graph, Labelling
-from gmcrf.engines.base import Progress
-from gmcrf.engines.plan import Tables
-from gmcrf.errors import DataError
-from gmcrf.labels.evidence import copies
-from gmcrf.structures.posterior import check_possible
+from gmcrf.data.graph import Labelling
+from gmcrf.engines.plan import Plan, check_possible
+from gmcrf.engines.tables import Tables
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
 
-class ChartPlan(ABC):
-    """A subclass gives sums, and walks through its chart (see cython_ext/choices.pyx)."""
-
-    name: str
-    exact = True
-    progress: Progress | None = None
-    graph: Graph
+class ChartPlan(Plan):
+    """A subclass gives sums, and walks through its chart (see the kernel `choices`)."""
 
     @abstractmethod
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array: ...
@@ -38,9 +29,6 @@ class ChartPlan(ABC):
     def _assigned(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:
         """The parts that walks found, as (walk, variable, state)."""
         return walks, rows, states
-
-    def fresh(self, warm: bool = False) -> Self:
-        return self
 
     def log_partition(self, tables: Tables) -> Array:
         return self._sum(tables, None, overwrite=False)
@@ -74,18 +62,3 @@ class ChartPlan(ABC):
         labellings, totals, _, _ = self._labellings(tables, Chooser(n, int(random.integers(1 << 63))), n)
         check_possible(totals)
         return [labellings]
-
-    def entropy(self, tables: Tables) -> Array:
-        """log Z minus the expected score, in float64 since the two nearly cancel."""
-        scores = [Table(table.count, table.shape, table.width, True) for table in tables]
-        for table, own in zip(tables, scores):
-            fold(table, np.arange(table.count, dtype=np.int32), own)
-        marginals = copies(scores)
-        entropy = self.marginals(marginals)
-        for group, score, marginal in zip(self.graph.groups, scores, marginals):
-            terms = np.einsum("ij,ij->i", np.where(marginal.dense > 0, score.dense, 0), marginal.dense)
-            entropy -= np.bincount(np.arange(len(entropy)).repeat(np.diff(group.offsets)), terms, len(entropy))
-        return entropy
-
-    def windows(self, tables: Tables, layer: int, starts: Array, bounds: Offsets, allowed: Array) -> Array:
-        raise DataError("the labels of this model are on spans, not tokens; use probability({(start, end, label)})")

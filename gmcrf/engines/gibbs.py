@@ -1,13 +1,17 @@
 """Approximate inference by Gibbs sampling and simulated annealing, for any graph."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gmcrf import _kernels
 from gmcrf.data.arrays import Array
-from gmcrf.engines.base import Inference, Progress
-from gmcrf.engines.plan import Tables
+from gmcrf.data.graph import Graph
+from gmcrf.engines.base import Engine, Query, Solver
+from gmcrf.engines.options import check_options
+from gmcrf.engines.plan import Progress
+from gmcrf.engines.tables import Tables
 from gmcrf.errors import DataError
 
 if TYPE_CHECKING:
@@ -19,18 +23,33 @@ SWEEPS = 1000
 TOLERANCE = 0.05
 
 
-class Gibbs:
-    """A Solver that makes eight independent runs of `max_iter` sweeps in each part.
+@dataclass(frozen=True)
+class Gibbs(Engine):
+    """Gibbs sampling for sums and samples, and annealing for the best. Its settings are those of `gmcrf.Inference`."""
+
+    max_iter: int | None = None
+    tol: float | None = None
+    seed: int = 0
+
+    name = "gibbs"
+    queries = Query.SUM | Query.MAX | Query.SAMPLE
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def plan(self, graph: Graph, parts: Array) -> tuple[Solver, Array]:
+        return GibbsSolver(graph.topology, parts, self), parts[:0]
+
+
+class GibbsSolver(Solver):
+    """Makes eight independent runs of `max_iter` sweeps in each part.
 
     The residual says how far the runs disagree. For `sum` it is the largest standard error of a variable's
     marginal, and for `best` the lead of the best run's score over the next. It is inf unless two runs found a
     possible labelling. Each part starts from the seed, so its result does not depend on the rest of the batch.
     """
 
-    name = "gibbs"
-    exact = False
-
-    def __init__(self, topology: "Topology", parts: Array, options: Inference) -> None:
+    def __init__(self, topology: "Topology", parts: Array, options: Gibbs) -> None:
         self._topology = topology
         self._parts = np.ascontiguousarray(parts, np.int32)
         self._sweeps = SWEEPS if options.max_iter is None else int(options.max_iter)

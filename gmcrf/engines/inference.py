@@ -1,80 +1,114 @@
-"""The shape of a graph picks its engine."""
+"""The user's choice of engines, and the plan that it makes for a graph."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Self, TypeAlias
 
-import numpy as np
-
-from gmcrf import _kernels
-from gmcrf.data.arrays import Array
-from gmcrf.data.graph import ChartGroup, Graph
-from gmcrf.display.sizes import bytes_of
-from gmcrf.engines.base import Inference, Solver
-from gmcrf.engines.chain import ChainPlan
+from gmcrf.data.graph import Graph
+from gmcrf.engines.base import Engine
+from gmcrf.engines.options import MEMORY, TRAINING, check_options, with_defaults
 from gmcrf.engines.plan import Plan
-from gmcrf.errors import DataError
 
-if TYPE_CHECKING:
-    from gmcrf._kernels.topology import Topology
+# An engine's name, and its class in gmcrf.engines. It takes those options of `Inference` that it has as fields.
+ENGINES = {
+    "chain": "ForwardBackward",
+    "forest": "Forest",
+    "triangles": "OrderedTrees",
+    "junction_tree": "JunctionTree",
+    "loopy": "Loopy",
+    "gibbs": "Gibbs",
+}
+_LISTS = {
+    "auto": ("chain", "triangles", "forest", "junction_tree", "loopy"),
+    "triangles": ("triangles", "forest"),  # a tree of only children has no triangle
+}
+
+Choice: TypeAlias = str | Engine | Sequence[str | Engine]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How to infer on graphs. Wherever one is taken, its `engine` alone will do.
+
+    Args:
+        engine: A name, an `Engine`, or a list of those. Each connected part goes to the first engine that accepts it
+            and answers the question. "auto" is the exact engines, cheapest first, and then "loopy". The options
+            below are for the engines that are given by name.
+        memory: The most that a junction tree may take, in bytes or as "4GB".
+        work: The junction-tree cells per variable above which "auto" prefers "loopy"; None is no limit.
+        max_iter: Iterations of "loopy", or sweeps of "gibbs". Here and below, None is the engine's own default.
+        tol: "loopy" stops once no log message moves by more.
+        damping: The share of each old message that "loopy" keeps.
+        schedule: The order of its messages: "sweep", "parallel" or "residual".
+        seed: For "gibbs".
+    """
+
+    engine: Choice = "auto"
+    memory: float | str = MEMORY
+    work: float | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    damping: float | None = None
+    schedule: str = "sweep"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.engine, list):
+            object.__setattr__(self, "engine", tuple(self.engine))
+        names = ("auto", *ENGINES)
+        if not self._choices or not all(isinstance(one, Engine) or one in names for one in self._choices):
+            raise ValueError(f"engine must be one of {', '.join(names)}, an Engine or a list, not {self.engine!r}")
+        check_options(self)
+
+    @classmethod
+    def of(cls, choice: "Inference | Choice | None") -> "Inference":
+        """The `Inference` for whatever a user may pass as one."""
+        return choice if isinstance(choice, Inference) else cls("auto" if choice is None else choice)
+
+    @cached_property
+    def _choices(self) -> list[Any]:
+        given = self.engine if isinstance(self.engine, tuple) else [self.engine]
+        return [
+            one for choice in given for one in (_LISTS.get(choice, [choice]) if isinstance(choice, str) else [choice])
+        ]
+
+    @cached_property
+    def engines(self) -> list[Engine]:
+        """The engines in the order in which they are tried."""
+        return list(map(self._engine, self._choices))
+
+    @cached_property
+    def first_engine(self) -> Engine:
+        """The first of `engines`, without importing the others."""
+        return self._engine(self._choices[0])
+
+    def _engine(self, choice: str | Engine) -> Engine:
+        if isinstance(choice, Engine):
+            return choice
+        kind = getattr(import_module("gmcrf.engines"), ENGINES[choice])
+        options = vars(self) | ({"work": None} if choice == self._choices[-1] else {})  # the last has no alternative
+        return kind(**{field.name: options[field.name] for field in fields(kind) if field.name in options})
+
+    def for_training(self) -> Self:
+        """The same choice, with its engines' defaults for training in place of any None."""
+        if self.engine == "auto":  # the same as below, without importing engines that a chain does not need
+            return with_defaults(self, **TRAINING)
+        named = [self._engine(choice).for_training() for choice in self._choices if isinstance(choice, str)]
+        defaults = {name: value for engine in named for name, value in vars(engine).items() if name in TRAINING}
+        given = self.engine if isinstance(self.engine, tuple) else (self.engine,)
+        chosen = tuple(one.for_training() if isinstance(one, Engine) else one for one in given)
+        return with_defaults(replace(self, engine=chosen if given is self.engine else chosen[0]), **defaults)
+
 
 DEFAULT = Inference()
-OWN_TABLES = 3  # a junction tree this many times the size of a part's own tables is never too much work
 
 
-def plan_for(graph: Graph, options: Inference = DEFAULT) -> Plan:
-    if isinstance(last := graph.groups[-1], ChartGroup):
-        return last.chart.engine(graph)
-    if options.engine in ("auto", "chain") and (chain := ChainPlan.of(graph)) is not None:
-        return chain
-    if options.engine == "chain":
-        raise DataError("the chain engine needs each variable joined to the next, in order, and nothing else")
-    from gmcrf._kernels.topology import Topology
+def plan_for(graph: Graph, inference: Inference = DEFAULT) -> Plan:
+    """Plan inference on a graph of cliques."""
+    if (plan := inference.first_engine.plan_whole(graph)) is not None:
+        return plan
     from gmcrf.engines.composite import CompositePlan
 
-    topology = Topology(*graph)
-    return CompositePlan(graph, topology, _solvers(graph, topology, options), options)
-
-
-def _solvers(graph: Graph, topology: "Topology", options: Inference) -> list[Solver]:
-    from gmcrf._kernels.schedules import Schedule
-    from gmcrf.engines.composite import junction_trees
-    from gmcrf.engines.propagation import Forest, Loopy
-    from gmcrf.engines.triangles import Triangles, recognise
-
-    def schedule(parts: Array) -> Schedule:
-        return Schedule(topology, parts, [_kernels.padded(states) for states in graph.states])
-
-    _, variables, cells, is_tree = topology.parts()
-    parts = np.arange(topology.part_count, dtype=np.int32)
-    if options.engine == "junction_tree" and len(parts):
-        return [junction_trees(topology, parts, bytes_of(options.memory))]
-    if options.engine == "loopy":
-        return [Loopy(schedule(parts), parts, options)]
-    if options.engine == "gibbs":
-        from gmcrf.engines.gibbs import Gibbs
-
-        return [Gibbs(topology, parts, options)]
-    if options.engine in ("auto", "triangles") and (found := recognise(graph)) is not None:
-        return [Triangles(*found, lambda: junction_trees(topology, parts, bytes_of(options.memory)))]
-    if is_tree.all():
-        return [Forest(schedule(parts))]
-    if options.engine == "triangles":
-        raise DataError(
-            "the triangles engine needs ordered trees with one set of states, and at most one group each of "
-            "(parent, child), (child, next child) and (parent, child, next child)"
-        )
-    if options.engine == "forest":
-        raise DataError(
-            f"the forest engine cannot solve a part of {variables[~is_tree][0]:,} variables that has a cycle"
-        )
-
-    from gmcrf.engines.junction_tree import plan
-
-    work = np.inf if options.work is None else options.work
-    most_cells = np.maximum(work * variables, OWN_TABLES * cells)[~is_tree]
-    exact, refused = plan(topology, parts[~is_tree], most_cells, bytes_of(options.memory))
-    solvers: list[Solver] = [Forest(schedule(parts[is_tree]))] if is_tree.any() else []
-    if exact is not None:
-        solvers.append(exact)
-    if len(refused.parts):
-        solvers.append(Loopy(schedule(refused.parts), refused.parts, options))
-    return solvers
+    return CompositePlan(graph, inference.engines, inference.memory, inference.seed)

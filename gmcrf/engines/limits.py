@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gmcrf._kernels.tables import Table, aligned_zeros
-from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, constraints_of
 from gmcrf.errors import DataError
 
 MOST_MEMBERS = 60  # of a clique; a numpy array has at most 64 axes
@@ -30,11 +29,6 @@ def check_table_size(name: str, shape: Iterable[int]) -> None:
         raise DataError(f"{name}: a table of {cells:,} tuples of labels is past the limit of {MOST_CELLS:,}")
 
 
-def variable_count(engine: Plan) -> int:
-    """The variables of all instances and layers. In a chart, each span is one."""
-    return sum(int(group.offsets[-1]) for group in engine.graph.groups[: len(engine.graph.states)])
-
-
 def check_sample_size(n: int, variables: int) -> None:
     """Refuse to draw more samples of so many variables than the limit."""
     limit = max(1, min(MOST_SAMPLES, MOST_LISTED_LABELS // max(variables, 1)))
@@ -48,15 +42,14 @@ def check_n_best_size(n: int, variables: int) -> None:
         raise DataError(f"the {n:,} best labellings are past the limit of {limit:,} for this input; ask for fewer")
 
 
-def checked_n_best(engine: Plan, tables: Tables, n: int) -> int:
+def checked_n_best(plan: Plan, tables: Tables, n: int) -> int:
     """The n to ask an engine for. An n past the limit is refused, unless each input has few enough labellings."""
-    if n <= _n_best_limit(variable_count(engine)):  # the quick test, for the whole batch
+    if n <= _n_best_limit(plan.graph.variables()):  # the quick test, for the whole batch
         return n
-    nodes = engine.graph.groups[: len(engine.graph.states)]
-    sizes = np.sum([np.diff(group.offsets) for group in nodes], axis=0).tolist()
+    sizes = np.sum([np.diff(group.offsets) for group in plan.graph.nodes], axis=0).tolist()
     if n <= _n_best_limit(max(sizes, default=0)):
         return n
-    log_counts = engine.fresh().log_partition([_constraints(table) for table in tables])
+    log_counts = plan.fresh().log_partition([constraints_of(table, True) for table in tables])
     for variables, log_count in zip(sizes, log_counts):
         if log_count > math.log(_n_best_limit(variables) + 0.5):
             check_n_best_size(n, variables)
@@ -65,21 +58,3 @@ def checked_n_best(engine: Plan, tables: Tables, n: int) -> int:
 
 def _n_best_limit(variables: int) -> int:
     return max(1, min(MOST_BEST, MOST_LISTED_LABELS // max(variables, 1)))
-
-
-def _constraints(table: Table) -> Table:
-    """The table in float64 with 0 for every finite score, so that Z counts the possible labellings."""
-
-    def zeroed(scores: Array) -> Array:
-        zeros = aligned_zeros(1, scores.size, True).reshape(scores.shape)
-        zeros[scores == -np.inf] = -np.inf
-        return zeros
-
-    flat = Table(table.count, table.shape, table.width, True)
-    if table.shared is not None:
-        flat.set_shared(zeroed(table.shared))
-    if table.dense is not None:
-        flat.own()[table.dense == -np.inf] = -np.inf
-    if table.values is not None:
-        flat.set_sparse(table.starts, table.cells, zeroed(table.values))
-    return flat

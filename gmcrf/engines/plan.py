@@ -1,77 +1,99 @@
-"""What every engine offers."""
+"""A plan: inference that is ready to run on one batch of graphs, under any scores."""
 
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
+from abc import ABC, abstractmethod
+from enum import Flag, auto
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from gmcrf._kernels.tables import Table, fold, unfold
+from gmcrf._kernels.packing import first_not_finite
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph, Labelling
+from gmcrf.engines.tables import Tables, copies, in_dense_form
+from gmcrf.errors import DataError
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from gmcrf.engines.base import Progress
 
-Tables: TypeAlias = list[Table]  # one per group
+class Query(Flag):
+    """The questions that an engine can answer. Join them with `|`."""
+
+    SUM = auto()
+    """log Z and the marginals."""
+    MAX = auto()
+    """The best labelling."""
+    SAMPLE = auto()
+    N_BEST = auto()
+    ENTROPY = auto()
+    ALL = SUM | MAX | SAMPLE | N_BEST | ENTROPY
 
 
-class SparseScores(np.ndarray[Any, Any]):
-    """A shared table that is 0 outside the distinct cells `places`, and whose marginals are read only there.
+class Progress(NamedTuple):
+    """How an approximate algorithm ended, in its worst part."""
 
-    Arrays that are computed from it make no such promise.
-    """
+    iterations: int
+    residual: float
+    converged: bool
 
-    places: Array | None = None
 
-
-class Plan(Protocol):
-    """Inference on one batch of graphs. Every call uses up the tables that it is given.
+class Plan(ABC):
+    """Every call uses up the tables that it is given; `PackedDistribution` is the interface that does not.
 
     Arrays of numbers have one entry per instance. An instance with no possible labelling has a log Z and a
     best score of -inf.
     """
 
     name: str
-    exact: bool
     graph: Graph
-    progress: "Progress | None"  # of the last call, if that was approximate
+    exact = True
+    can_sum = True
+    progress: Progress | None = None  # of the last call, if that was approximate
 
     def fresh(self, warm: bool = False) -> Self:
-        """An engine with the same plan and nothing remembered, for another thread or other scores.
+        """The same plan with nothing remembered, for another thread or other scores.
 
         With `warm`, each of its sums starts from the messages of the one before.
         """
+        return self
 
+    @abstractmethod
     def log_partition(self, tables: Tables) -> Array: ...
 
+    @abstractmethod
     def marginals(self, tables: Tables, weights: Array | None = None) -> Array:
-        """Returns log Z, and leaves the marginals, times each instance's weight, in the tables."""
+        """Return log Z, and leave the marginals, times each instance's weight, in the tables."""
 
+    @abstractmethod
     def best(self, tables: Tables) -> tuple[Labelling, Array]:
         """The best labelling and its score."""
 
+    @abstractmethod
     def n_best(self, tables: Tables, n: int) -> list[tuple[Labelling, Array]]:
         """Per instance, up to n labellings, as a (labellings, variables) array per layer, and scores."""
 
+    @abstractmethod
     def sample(self, tables: Tables, n: int, random: "Generator") -> Labelling:
         """An (n, variables) array per layer."""
 
-    def entropy(self, tables: Tables) -> Array: ...
+    def entropy(self, tables: Tables) -> Array:
+        """log Z minus the expected score, in float64 since the two nearly cancel."""
+        scores = list(map(in_dense_form, tables))
+        marginals = copies(scores)
+        entropy = self.marginals(marginals)
+        for group, score, marginal in zip(self.graph.groups, scores, marginals):
+            terms = np.einsum("ij,ij->i", np.where(marginal.dense > 0, score.dense, 0), marginal.dense)
+            entropy -= np.bincount(np.arange(len(entropy)).repeat(np.diff(group.offsets)), terms, len(entropy))
+        return entropy
 
     def windows(self, tables: Tables, layer: int, starts: Array, bounds: Offsets, allowed: Array) -> Array:
-        """The probability that the variables from starts[w] on obey rows bounds[w]:bounds[w + 1]."""
+        """The probability that the tokens from starts[w] on obey rows bounds[w]:bounds[w + 1] of `allowed`."""
+        raise DataError("the labels of this model are not on tokens; use probability({(start, end, label)})")
 
 
-def fold_unary(graph: Graph, tables: Tables) -> None:
-    """Add start, end and other one-variable scores to the node tables."""
-    for group, table in list(zip(graph.groups, tables))[len(graph.states) :]:
-        if len(group.layers) == 1:
-            fold(table, group.scopes, tables[group.layers[0]])
-
-
-def unfold_unary(graph: Graph, tables: Tables) -> None:
-    """Give those cliques the marginals, or the residuals, of their nodes."""
-    for group, table in list(zip(graph.groups, tables))[len(graph.states) :]:
-        if len(group.layers) == 1:
-            unfold(table, group.scopes, tables[group.layers[0]])
+def check_possible(scores: Array, first: int = 0) -> None:
+    """Refuse an instance whose log Z or best score is not finite."""
+    i = first_not_finite(scores)
+    if i >= 0:
+        cause = "no labelling obeys the constraints" if scores[i] == -np.inf else "the scores overflow"
+        raise DataError(f"sequence {first + i}: {cause}")

@@ -1,32 +1,75 @@
-"""The solvers that pass messages: exact on trees, and approximate around loops."""
+"""The engines that pass messages: exact on trees, and approximate around loops."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from gmcrf import _kernels
+from gmcrf._kernels.schedules import Schedule
 from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
-from gmcrf.engines.base import Inference, Progress
-from gmcrf.engines.plan import Tables
+from gmcrf.data.graph import Graph
+from gmcrf.engines.base import Engine, Solver
+from gmcrf.engines.options import TRAINING, check_options, with_defaults
+from gmcrf.engines.plan import Progress
+from gmcrf.engines.tables import Tables
 
 if TYPE_CHECKING:
     from gmcrf._kernels.propagation import Propagation
-    from gmcrf._kernels.schedules import Schedule
 
 MAX_ITER, TOL = 200, 1e-4
 PATIENCE = 20  # undamped iterations, after which messages that still move are taken to oscillate
 
 
-def cold_messages(schedule: "Schedule", tables: Tables) -> Array:
-    return aligned_zeros(1, schedule.message_size, tables[0].is_double)
+@dataclass(frozen=True)
+class Forest(Engine):
+    """Belief propagation on the parts that have no cycle, where one pass each way is exact."""
 
-
-class Forest:
     name = "forest"
     exact = True
 
-    def __init__(self, schedule: "Schedule") -> None:
+    def plan(self, graph: Graph, parts: Array) -> tuple[Solver | None, Array]:
+        is_tree = graph.topology.parts()[3][parts]
+        accepts = is_tree.any() or not len(parts)
+        return ForestSolver(schedule_of(graph, parts[is_tree])) if accepts else None, parts[~is_tree]
+
+    def refusal(self, graph: Graph, parts: Array) -> str:
+        variables = graph.topology.parts()[1][parts[0]]
+        return f"the forest engine cannot solve a part of {variables:,} variables that has a cycle"
+
+
+@dataclass(frozen=True)
+class Loopy(Engine):
+    """Loopy belief propagation, on any graph. Its settings are those of `gmcrf.Inference`."""
+
+    max_iter: int | None = None
+    tol: float | None = None
+    damping: float | None = None
+    schedule: str = "sweep"
+
+    name = "loopy"
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def plan(self, graph: Graph, parts: Array) -> tuple[Solver, Array]:
+        return LoopySolver(schedule_of(graph, parts), self), parts[:0]
+
+    def for_training(self) -> Self:
+        return with_defaults(self, **TRAINING)
+
+
+def schedule_of(graph: Graph, parts: Array) -> Schedule:
+    return Schedule(graph.topology, parts, [_kernels.padded(states) for states in graph.states])
+
+
+def cold_messages(schedule: Schedule, tables: Tables) -> Array:
+    return aligned_zeros(1, schedule.message_size, tables[0].is_double)
+
+
+class ForestSolver(Solver):
+    def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
 
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
@@ -39,19 +82,15 @@ class Forest:
         run.decode(states)
 
 
-class Loopy:
+class LoopySolver(Solver):
     """With `warm`, each sum starts from the last one's messages, so the solver serves one thread."""
 
-    name = "loopy"
-    exact = False
-
-    def __init__(self, schedule: "Schedule", parts: Array, options: Inference, warm: bool = False) -> None:
-        self.parts = parts
+    def __init__(self, schedule: Schedule, options: Loopy, warm: bool = False) -> None:
         self._schedule, self._options, self._warm = schedule, options, warm
         self._messages: Array | None = None
 
-    def fresh(self, warm: bool) -> "Loopy":
-        return Loopy(self._schedule, self.parts, self._options, warm)
+    def fresh(self, warm: bool) -> "LoopySolver":
+        return LoopySolver(self._schedule, self._options, warm)
 
     def _run(
         self, tables: Tables, messages: Array, is_max: bool, for_marginals: bool

@@ -1,6 +1,7 @@
-"""The exact solver for ordered trees, whose factors join a parent, a child and the next child."""
+"""The exact engine for ordered trees, whose factors join a parent, a child and the next child."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
 from typing import NamedTuple
@@ -12,10 +13,45 @@ from gmcrf._kernels import tree_arrays
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph
-from gmcrf.engines.base import Solver
-from gmcrf.engines.plan import SparseScores, Tables
+from gmcrf.engines.base import Engine, Solver
+from gmcrf.engines.options import MEMORY, check_options
+from gmcrf.engines.tables import SparseScores, Tables
 
 FEW_TRIPLES = 4096  # past this many, and past a quarter of all, the junction tree's whole tables are faster
+
+
+@dataclass(frozen=True)
+class OrderedTrees(Engine):
+    """Inside-outside over the children of each node, for trees with factors between siblings.
+
+    Args:
+        memory: For the junction tree that takes over where the tables of triples are dense.
+    """
+
+    memory: float | str = MEMORY
+
+    name = "triangles"
+    exact = True
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def plan(self, graph: Graph, parts: Array) -> tuple[Solver | None, Array]:
+        if len(parts) < graph.topology.part_count or (trees := recognise(graph)) is None:
+            return None, parts
+
+        def general() -> Solver:
+            from gmcrf.engines.junction_tree import JunctionTree
+
+            return JunctionTree(self.memory).solver_for_all(graph)
+
+        return TriangleSolver(*trees, general), parts[:0]
+
+    def refusal(self, graph: Graph, parts: Array) -> str:
+        return (
+            "the triangles engine needs ordered trees with one set of states, and at most one group each of "
+            "(parent, child), (child, next child) and (parent, child, next child)"
+        )
 
 
 class Roles(NamedTuple):
@@ -102,15 +138,12 @@ def _listed(table: Table, for_marginals: bool) -> Array:
     return rows.astype(np.int64) * table.states + columns
 
 
-class Triangles:
+class TriangleSolver(Solver):
     """Its cost follows the listed triples. A pair of siblings that is listed counts once under each parent label.
 
     `general` makes the solver for other tables: those that are mostly listed, and triples or siblings whose
     scores differ from clique to clique.
     """
-
-    name = "triangles"
-    exact = True
 
     def __init__(self, roles: Roles, families: Families, general: Callable[[], Solver]) -> None:
         self._roles, self._families, self._general = roles, families, cache(general)

@@ -4,8 +4,8 @@ import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph
-from gmcrf.engines.plan import Plan, Tables
-from gmcrf.labels.evidence import copies
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, copies
 
 
 def _variables(starts: Array, bounds: Offsets) -> Array:
@@ -13,16 +13,16 @@ def _variables(starts: Array, bounds: Offsets) -> Array:
     return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], np.diff(bounds))
 
 
-def by_clamping(engine: Plan, tables: Tables, layer: int, starts: Array, bounds: Offsets, allowed: Array) -> Array:
+def by_clamping(plan: Plan, tables: Tables, layer: int, starts: Array, bounds: Offsets, allowed: Array) -> Array:
     """The masked Z over Z. Each pass serves one window of every instance."""
-    instances = np.searchsorted(engine.graph.groups[layer].offsets, starts, side="right") - 1
+    instances = np.searchsorted(plan.graph.groups[layer].offsets, starts, side="right") - 1
     turns = np.arange(len(starts)) - np.searchsorted(instances, instances)
     variables, row_turns = _variables(starts, bounds), np.repeat(turns, np.diff(bounds))
-    log_z, probabilities = engine.log_partition(copies(tables)), np.zeros(len(starts))
+    log_z, probabilities = plan.log_partition(copies(tables)), np.zeros(len(starts))
     for turn in range(turns.max(initial=-1) + 1):
         masked, rows, own = copies(tables), row_turns == turn, turns == turn
         masked[layer].own()[variables[rows], : allowed.shape[1]] += np.where(allowed[rows], 0, -np.inf)
-        probabilities[own] = np.exp((engine.log_partition(masked) - log_z)[instances[own]])
+        probabilities[own] = np.exp((plan.log_partition(masked) - log_z)[instances[own]])
     return probabilities
 
 
@@ -40,19 +40,12 @@ def links_within(graph: Graph, layer: int, starts: Array, bounds: Offsets) -> tu
 
 
 def along_links(
-    engine: Plan,
-    tables: Tables,
-    layer: int,
-    links: int,
-    ending_at: Array,
-    starts: Array,
-    bounds: Offsets,
-    allowed: Array,
+    plan: Plan, tables: Tables, layer: int, links: int, ending_at: Array, starts: Array, bounds: Offsets, allowed: Array
 ) -> Array:
     """Takes each window for a Markov chain with the pair marginals of its links: true in a tree."""
     states, lengths = allowed.shape[1], np.diff(bounds)
     pairs = tables[links].own().reshape(-1, states, tables[links].width)
-    engine.marginals(tables)
+    plan.marginals(tables)
     mass = tables[layer].dense[starts, :states].astype(np.float64) * allowed[bounds[:-1]]
     for step in range(1, lengths.max(initial=0)):
         going = np.flatnonzero(lengths > step)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import Tables
 
 
 class Evidence(NamedTuple):
@@ -20,14 +19,3 @@ class Evidence(NamedTuple):
     def part(self, variables: slice | Array) -> "Evidence":
         values = self.values[variables]
         return Evidence(values, self.mask[variables] if self.mask is not None and (values < 0).any() else None)
-
-
-def restrict(tables: Tables, allowed: list[Array]) -> Tables:
-    """Forbid, in the node tables, the states that each layer's mask leaves out."""
-    for nodes, mask in zip(tables, allowed):
-        np.copyto(nodes.own()[:, : nodes.states], -np.inf, where=~mask)
-    return tables
-
-
-def copies(tables: Tables) -> Tables:
-    return [table.copy() for table in tables]

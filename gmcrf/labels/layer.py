@@ -1,22 +1,26 @@
 """Between users' labels and engines' states."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Labelling
+from gmcrf.data.sequences import Extents
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.recoding import Recoding
+from gmcrf.labels.spelling import span_types
 
 DEFAULT_LAYER = "label"
 LABELS_AT_ONCE = 1 << 20
 Place = Callable[[int], str]
+Label: TypeAlias = Any  # a string, a number, or another hashable value
+Loss: TypeAlias = Literal["hamming"] | Callable[[Label, Label], float]  # a function is of (true, predicted)
 
 
 @dataclass(eq=False)
@@ -26,6 +30,8 @@ class Labels:
     name: str
     classes: list[Any]
     scheme: str | None = None
+
+    on_tokens: ClassVar[bool] = True  # whether variable t is token t
 
     @cached_property
     def recoding(self) -> Recoding | None:
@@ -54,11 +60,7 @@ class Labels:
             classes[label] += states[state]
         return np.ascontiguousarray(np.moveaxis(classes, 0, axis))
 
-    def length_of(self, variables: int) -> int:
-        """The tokens of an instance with so many variables."""
-        return variables
-
-    def spelt(self, states: Array, offsets: Offsets) -> list[Any]:
+    def decode(self, states: Array, offsets: Offsets) -> list[Any]:
         """Each sequence's labels, from the states of all their variables. `offsets` count tokens."""
         return packing.take_nested(self.by_state, states, offsets)
 
@@ -67,10 +69,26 @@ class Labels:
         rows = self.merged(marginals)
         return np.split(rows, offsets[1:])[:-1] if as_arrays else packing.dicts_nested(self.classes, rows, offsets)
 
-    def masks(self, layers: list["Labels"], y: Iterable[Any], offsets: Offsets, place: Place) -> list[Any]:
-        """Of the first of `layers`: a mask for each, to be sliced by tokens, from labels in the form of `y`."""
-        flat = flat_labels(y, [layer.name for layer in layers], offsets)
-        return [layer.allowed(items, place) for layer, items in zip(layers, flat)]
+    def gains(self, marginals: Array, loss: Loss) -> Array:
+        """(variables, states) scores whose sum over a labelling is a constant minus its expected loss."""
+        probabilities = self.merged(marginals)
+        if callable(loss):
+            costs = np.array([[loss(true, guess) for guess in self.classes] for true in self.classes], np.float64)
+            if costs.ndim != 2 or not np.isfinite(costs).all():
+                raise ValueError("a loss must give a finite number for each pair of labels")
+            probabilities = probabilities @ -costs
+        return probabilities[:, self.label_of]
+
+    def masks(self, layers: list["Labels"], y: Sequence[Any], inputs: Extents) -> list[Array]:
+        """Of the first of `layers`: a (variables, states) mask for each, from labels in the form of `y`."""
+        flat = flat_labels(y, [layer.name for layer in layers], inputs.offsets, inputs.first)
+        return [layer.allowed(items, inputs.place) for layer, items in zip(layers, flat)]
+
+    def states_of(self, label: Any) -> list[int]:
+        """The states of a label or a span type, or the one state of this name. There are none if the layer lacks it."""
+        named = [state for state, names in enumerate(zip(self.by_state, self.state_names)) if label in names]
+        types = span_types(self.classes)
+        return named or [state for state, number in enumerate(self.label_of.tolist()) if types[number] == label]
 
     def allowed(self, labels: list[Any], place: Place) -> Array:
         """A (tokens, states) mask from a label, a set of labels or None for each token."""
@@ -160,16 +178,12 @@ def by_sequence(layers: list[Labels], values: list[list[Any]]) -> list[Any]:
     return values[0] if len(layers) == 1 else [by_layer(layers, list(row)) for row in zip(*values)]
 
 
-def named(layers: list[Labels], labellings: Labelling) -> list[Any]:
-    """Labels for each row of (labellings, variables) arrays of states."""
-    return by_sequence(layers, list(map(_name_rows, layers, labellings)))
-
-
-def _name_rows(layer: Labels, states: Array) -> list[Any]:
-    """One layer's labels for each row, made in pieces between which Ctrl-C is heard."""
-    length, step = layer.length_of(states.shape[1]), 1 + LABELS_AT_ONCE // max(states.shape[1], 1)
-    rows = []
-    for first in range(0, len(states), step):
-        piece = states[first : first + step]
-        rows += layer.spelt(piece.ravel(), np.arange(len(piece) + 1) * length)
-    return rows
+def decode_rows(layers: list[Labels], labellings: Labelling, tokens: int) -> list[Any]:
+    """Labels for each row of one input's (labellings, variables) arrays, in pieces between which Ctrl-C is heard."""
+    columns: list[list[Any]] = [[] for _ in layers]
+    for layer, states, column in zip(layers, labellings, columns):
+        step = 1 + LABELS_AT_ONCE // max(states.shape[1], 1)
+        for first in range(0, len(states), step):
+            piece = states[first : first + step]
+            column += layer.decode(piece.ravel(), np.arange(len(piece) + 1) * tokens)
+    return by_sequence(layers, columns)

@@ -1,7 +1,6 @@
-"""The spans of the best labelling, each with its exact probability."""
+"""The spans that a labelling spells, each with its exact probability."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -9,13 +8,9 @@ import numpy as np
 
 from gmcrf._kernels import span_windows
 from gmcrf.data.arrays import Array, Offsets
-from gmcrf.data.sequences import Sequences
-from gmcrf.engines.plan import Plan, Tables
 from gmcrf.labels import schemes
-from gmcrf.labels.evidence import copies
 from gmcrf.labels.layer import Labels
 from gmcrf.labels.spelling import background_of
-from gmcrf.structures.posterior import check_possible
 
 
 class Found(NamedTuple):
@@ -53,13 +48,18 @@ class SpanReader:
         roles = [own & (opens == first) & (closes == last) for last in (False, True) for first in (False, True)]
         self._masks = np.stack([*roles, ~own | closes, ~own | opens], axis=1).reshape(-1, len(kind))
 
-    def find(self, engine: Plan, tables: Tables, layer: int, batch: Sequences) -> Found:
-        labelling, scores = engine.best(copies(tables))
-        check_possible(scores, batch.first)
-        return self.along(labelling[layer], batch.sentences, partial(engine.windows, tables, layer))
+    def tag_masks(self) -> dict[str, Array]:
+        """The states that each IOB2 tag stands for, whatever the layer's own scheme."""
+        kind, opens, _ = self._states
+        masks = {"O": kind < 0}
+        for number, name in enumerate(self.kinds):
+            if (states := kind == number).any():
+                masks[f"B-{name}"] = states & opens if (states & opens).any() else states
+                masks[f"I-{name}"] = states & ~opens
+        return masks
 
     def along(self, states: Array, sentences: Offsets, windows: Callable[[Array, Offsets, Array], Array]) -> Found:
-        """The spans that these states spell. `windows` is an engine's, with its scores given."""
+        """The spans that these states spell. `windows` is a plan's, with its scores given."""
         spans, (starts, bounds, masks) = span_windows.find(states, sentences, *self._states, self._variants)
         if not len(starts):
             return Found._make([*spans, np.empty(0)])

@@ -5,26 +5,24 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.scopes import Runs
-from gmcrf.data.sequences import Sequences
 from gmcrf.data.tokenizers import Text, Tokenizer
-from gmcrf.engines.base import Inference
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.engines.inference import Choice, Inference
 from gmcrf.errors import ConvergenceWarning, DataError
-from gmcrf.labels.evidence import copies, restrict
-from gmcrf.labels.layer import by_layer, by_sequence
-from gmcrf.model.entities import are_texts, find_spans, score_texts
+from gmcrf.labels.layer import Label, by_layer
+from gmcrf.model.entities import Span, are_texts, find_spans, score_texts, tokenised
 from gmcrf.model.explain.explainable import Explainable
 from gmcrf.model.fitted import FittedModel, Weight
-from gmcrf.model.inputs import Inputs, examples, listed, packed
+from gmcrf.model.inputs import Inputs, listed, packed
 from gmcrf.model.sklearn_base import Estimator
-from gmcrf.structures.posterior import Posterior, check_possible, ranked
-from gmcrf.threads import each, thread_count
+from gmcrf.structures.distribution import Answer, Distribution, decode
+from gmcrf.structures.posterior import Posterior
+from gmcrf.threads import thread_count
 
 if TYPE_CHECKING:
     from gmcrf.io.columns.layout import Layout
@@ -56,7 +54,7 @@ class CRF(Explainable, Estimator):
         tokenizer: For raw texts: a function from a text to its tokens, in place of the built-in one.
         objective: "likelihood" is exact where the graph allows, and otherwise Bethe's estimate. "piecewise" and
             "pseudolikelihood" are cheaper.
-        inference: A `gmcrf.Inference`, or an engine's name, for graphs that are not chains.
+        inference: A `gmcrf.Inference`, an engine or its name, or a list of engines, for graphs.
         trainer: A trainer's name, or its settings. None is "lbfgs", unless a potential has a trainer of its own.
         max_iter: None is the trainer's limit: 1000 iterations for L-BFGS.
         tol: Training ends when ten iterations lower the objective by less than this fraction.
@@ -83,7 +81,7 @@ class CRF(Explainable, Estimator):
         scheme: str | None = None,
         tokenizer: Callable[[str], Iterable[Any]] | None = None,
         objective: str = "likelihood",
-        inference: Inference | str | None = None,
+        inference: Inference | Choice | None = None,
         trainer: "str | Trainer | None" = None,
         max_iter: int | None = None,
         tol: float = 1e-5,
@@ -229,97 +227,93 @@ class CRF(Explainable, Estimator):
             raise self._not_fitted()
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def _by_block(
-        self, X: Inputs, allowed: Iterable[Any] | None, answer: Callable[[Sequences, Plan, Tables], list[Any]]
-    ) -> list[Any]:
-        """One answer per sequence, from one call per block."""
-        fitted, batch = self.fitted_, packed(X)
-        masks = None if allowed is None else self._masks(batch, allowed)
+    def distribution(self, X: Inputs, *, inference: Inference | Choice | None = None) -> Distribution:
+        """The distribution over each input's answers, which every other method of prediction asks.
 
-        def work(part: Sequences) -> list[Any]:
-            engine, tables = fitted.scored(part)
-            if masks is not None:
-                restrict(tables, [mask[batch.tokens_of(part)] for mask in masks])
-            return answer(part, engine, tables)
+        Args:
+            X: A list of sequences, trees or raw texts. The answers for raw texts are lists of `Span`.
+            inference: Other engines than the model's own, for graphs.
 
-        answers = each(work, batch.blocks(fitted.structure.block_tokens), thread_count(self.n_jobs))
-        return Answers(one for block in answers for one in block)
+        Returns:
+            An object with `best`, `marginals`, `n_best`, `sample`, `entropy`, `log_probability` and `given`.
+        """
+        chosen = None if inference is None else Inference.of(inference)
+        return self._distribution(listed(X), may_be_texts=True, keep=True, inference=chosen)
 
-    def _masks(self, batch: Sequences, labels: Iterable[Any]) -> list[Array]:
-        layers = self.fitted_.structure.layers
-        return layers[0].masks(layers, labels, batch.offsets, batch.place)
+    def _distribution(
+        self, X: Inputs, may_be_texts: bool, keep: bool = False, inference: Inference | None = None
+    ) -> Distribution:
+        fitted, threads = self.fitted_, thread_count(self.n_jobs)
+        if not (may_be_texts and are_texts(X := listed(X))):
+            return fitted.distribution(packed(X), threads, keep, inference)
+        from gmcrf.model.text_distribution import TextDistribution
 
-    def _best(self, batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
-        layers = self.fitted_.structure.layers
-        labelling, scores = engine.best(tables)
-        check_possible(scores, batch.first)
-        found = []
-        for layer, states in zip(layers, labelling):
-            found.append(layer.spelt(states, batch.offsets))
-        return by_sequence(layers, found)
+        batch = tokenised(self.tokenizer_, list(X)).cut(self.tokenizer_.for_corpus, fitted.structure.on_documents)
+        return TextDistribution(fitted.distribution(batch, threads, keep, inference), fitted, batch)
 
-    def predict(self, X: Inputs, *, allowed: Iterable[Any] | None = None) -> list[Any]:
-        """The most probable labels of each sequence.
+    def _given(self, X: Inputs, allowed: Iterable[Answer] | None) -> Distribution:
+        """For a model of tokens, a list of strings is likelier to be one sequence by mistake than to be raw texts."""
+        distribution = self._distribution(X, may_be_texts=not self.tokenizer_.for_corpus)
+        return distribution if allowed is None else distribution.given(allowed)
 
-        `allowed` has the form of `y`: for each token a fixed label, a set of labels, or None for any.
-        A model that was fitted on raw texts gives the `spans` of such texts.
+    def predict(self, X: Inputs, *, allowed: Iterable[Answer] | None = None) -> list[list[Label]]:
+        """The most probable answer for each input.
+
+        Args:
+            X: A list of sequences or trees; or of raw texts, for a model that was fitted on those.
+            allowed: Evidence in the form of `y`: for each token a fixed label, a set of labels, or None for any.
+
+        Returns:
+            For each input its tokens' labels, a tree's (start, end, label) spans, or a text's `Span`s. With several
+            layers, each is a dict of lists by layer.
         """
         if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := listed(X)):
             return self.spans(X)
-        return self._by_block(X, allowed, self._best)
+        return Answers(self._given(X, allowed).best())
 
-    def predict_single(self, x: Any, *, allowed: Any = None) -> Any:
-        """`predict` for one sequence."""
-        if allowed is not None:
-            return self.predict([x], allowed=[allowed])[0]
-        batch = packed([x])
-        return self._best(batch, *self.fitted_.scored(batch))[0]
+    def predict_single(self, x: Any, *, allowed: Answer = None) -> list[Label]:
+        """`predict` for one input."""
+        if allowed is not None or isinstance(x, str):
+            return self.predict([x], allowed=None if allowed is None else [allowed])[0]
+        block = self.fitted_.score(packed([x]), one_question=True)
+        return decode(block, block.best())[0]
 
     def predict_marginals(
-        self, X: Inputs, *, allowed: Iterable[Any] | None = None, as_arrays: bool = False
+        self, X: Inputs, *, allowed: Iterable[Answer] | None = None, as_arrays: bool = False
     ) -> list[Any]:
-        """For each token a dict of each label's probability; or a (tokens, classes) array per sequence."""
-        layers = self.fitted_.structure.layers
+        """The probability of each label at each token.
 
-        def answer(batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
-            check_possible(engine.marginals(tables), batch.first)
-            found = [layer.probabilities(nodes.own(), batch.offsets, as_arrays) for layer, nodes in zip(layers, tables)]
-            return by_sequence(layers, found)
+        Returns:
+            For each input, a dict of probabilities for each token; or with `as_arrays`, a (tokens, classes) array.
+        """
+        return Answers(self._given(X, allowed).probabilities(as_arrays))
 
-        return self._by_block(X, allowed, answer)
-
-    def predict_marginals_single(self, x: Any, *, allowed: Any = None) -> Any:
-        """`predict_marginals` for one sequence."""
+    def predict_marginals_single(self, x: Any, *, allowed: Answer = None) -> list[dict[Label, float]]:
+        """`predict_marginals` for one input."""
         return self.predict_marginals([x], allowed=None if allowed is None else [allowed])[0]
 
-    def predict_n_best(self, X: Inputs, n: int, *, allowed: Iterable[Any] | None = None) -> list[Any]:
-        """For each sequence its n most probable (labels, probability), or all that are possible."""
+    def predict_n_best(
+        self, X: Inputs, n: int, *, allowed: Iterable[Answer] | None = None
+    ) -> list[list[tuple[Answer, float]]]:
+        """For each input its n most probable (answer, probability), or all that are possible."""
+        return Answers(self._given(X, allowed).n_best(n))
 
-        def answer(batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
-            log_z = engine.log_partition(copies(tables))
-            check_possible(log_z, batch.first)
-            return ranked(engine, tables, self.fitted_.structure.layers, n, log_z)
+    def log_likelihood(self, X: Inputs, y: Iterable[Answer]) -> Array:
+        """The log-probability of each input's answer, which may be partial."""
+        return self._distribution(X, may_be_texts=True).log_probability(y)
 
-        return self._by_block(X, allowed, answer)
+    def infer(self, x: Any, *, allowed: Answer = None) -> Posterior:
+        """The `distribution` of one sequence, with the probabilities of neighbours and of spans too."""
+        block = self.fitted_.score(packed([x]))
+        return Posterior(block if allowed is None else block.given(block.masks([allowed])))
 
-    def log_likelihood(self, X: Inputs, y: Iterable[Any]) -> Array:
-        """The log-probability of each sequence's labels, which may be partial."""
-        whole, y = examples(self.tokenizer_, X, y)
-        masks = self._masks(whole, y)
+    @overload
+    def spans(self, text: str, tokens: Iterable[Any] | None = None, *, layer: str | None = None) -> list[Span]: ...  # type: ignore[overload-overlap]
 
-        def answer(batch: Sequences, engine: Plan, tables: Tables) -> list[Any]:
-            masked = restrict(copies(tables), [mask[whole.tokens_of(batch)] for mask in masks])
-            log_z = engine.log_partition(tables)
-            check_possible(log_z, batch.first)
-            return np.minimum(engine.log_partition(masked) - log_z, 0).tolist()
-
-        return np.array(self._by_block(whole, None, answer), np.float64)
-
-    def infer(self, x: Any, *, allowed: Any = None) -> Posterior:
-        """The whole distribution over one sequence's labellings: samples, entropy, spans and more."""
-        layers = self.fitted_.structure.layers
-        masks = None if allowed is None else [allowed]
-        return self._by_block([x], masks, lambda _, engine, tables: [Posterior(engine, tables, layers)])[0]
+    @overload
+    def spans(
+        self, text: Iterable[str], tokens: Iterable[Any] | None = None, *, layer: str | None = None
+    ) -> list[list[Span]]: ...
 
     def spans(self, text: str | Iterable[str], tokens: Iterable[Any] | None = None, *, layer: str | None = None) -> Any:
         """The labelled spans of a raw text, or a list of them for each of many texts.

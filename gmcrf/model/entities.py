@@ -73,11 +73,12 @@ def find_spans(
     """The spans of each text, in the layer of this name."""
     layer = layer_number(fitted.structure.layers, name)
     batch = tokenised(tokenizer, texts)
-    located, reader = batch.located, fitted.span_readers[layer]
+    reader = fitted.span_readers[layer]
     batch.cut(tokenizer.for_corpus, fitted.structure.on_documents)
 
     def find(part: Sequences) -> Found:
-        return reader.find(*fitted.scored(part), layer, part)
+        block = fitted.score(part, one_question=True)
+        return block.spans(reader, block.best(is_last=False)[layer], layer)
 
     def work(part: Sequences) -> Found:
         found, shift = find(part), batch.tokens_of(part).start
@@ -89,8 +90,14 @@ def find_spans(
         blocks = find_in_windows(find, batch, seams, fitted.structure, threads)
     else:
         blocks = each(work, batch.blocks(fitted.structure.block_tokens), threads)
+    return spans_by_text(batch, blocks, reader.kinds)
+
+
+def spans_by_text(batch: Texts, blocks: list[Found], kinds: list[Any]) -> list[list[Span]]:
+    """Each text's spans, from spans of the batch's tokens in order."""
+    texts, located = batch.texts, batch.located
     start, end, kind, probability = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
-    labels = packing.take(reader.kinds, kind.astype(np.int32))
+    labels = packing.take(kinds, kind.astype(np.int32))
     rows = list(zip(located.starts[start].tolist(), located.ends[end - 1].tolist(), labels, probability.tolist()))
     return [
         [Span(begin, stop, label, text[begin:stop], p) for begin, stop, label, p in rows[first:last]]

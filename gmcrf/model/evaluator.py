@@ -1,69 +1,42 @@
 """A network's predictions, marked against gold labels."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Labelling
-from gmcrf.data.sequences import Column, Sequences
+from gmcrf.data.sequences import Lengths, Sequences
 from gmcrf.errors import DataError
-from gmcrf.labels.layer import Labels, flat_labels, number_labels
-from gmcrf.metrics.tags import main_score, score
+from gmcrf.metrics.tags import main_score
 from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials.base import Block
-from gmcrf.structures.posterior import check_possible
+from gmcrf.structures.packed import PackedDistribution
 from gmcrf.threads import each
-
-
-class Marking:
-    """Gold labels of tokens. A structure whose labels are of another kind has a `marking` of its own."""
-
-    def __init__(self, layers: list[Labels], batch: Sequences, y: Iterable[Any]) -> None:
-        self._layers, self._offsets, self._documents = layers, batch.sentences, batch.documents
-        self._gold, self.unseen = [], []
-        for layer, labels in zip(layers, flat_labels(y, [layer.name for layer in layers], batch.offsets)):
-            numbers = {label: number for number, label in enumerate(layer.classes)}
-            codes = number_labels(labels, numbers, batch.place, grow=True).values
-            self._gold.append(Column(list(numbers), codes))
-            self.unseen += list(numbers)[len(layer.classes) :]
-
-    def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
-        if sample_weight is not None and self._documents is not None:
-            sample_weight = np.repeat(sample_weight, np.diff(self._documents))
-        scores = []
-        for layer, gold, states in zip(self._layers, self._gold, labelling):
-            predicted = Column(layer.classes, layer.label_of[states])
-            options: dict[str, Any] = {"strict": strict, "model_scheme": layer.scheme, "weights": sample_weight}
-            scores.append(score(gold, predicted, self._offsets, **options))
-        return scores
 
 
 class Evaluator:
     """Compiles labelled data once, to score any weights on it. `unseen` lists the labels that the model lacks."""
 
     def __init__(self, fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads: int) -> None:
-        self._network, self._threads = fitted, threads
-        self._marking = getattr(fitted.structure, "marking", partial(Marking, fitted.structure.layers))(batch, y)
-        self.unseen = self._marking.unseen
+        self._fitted, self._threads = fitted, threads
+        self._metric = fitted.structure.metric(batch, y)
+        self.unseen = self._metric.unseen
         parts = batch.blocks(fitted.structure.block_tokens)
-        self._blocks = each(lambda part: (fitted.compile(part), part.first), parts, threads)
+        self._blocks = each(lambda part: (fitted.compile(part), Lengths(part.offsets, part.first)), parts, threads)
 
     def scores(self, weights: Array, strict: bool = False, sample_weight: Array | None = None) -> list[dict[str, Any]]:
-        """Per layer."""
-        scorer = self._network.scorer
+        """Each layer's scores under these weights."""
+        scorer, layers = self._fitted.scorer, self._fitted.structure.layers
         prepared = scorer.prepare(weights)
 
-        def best(compiled: tuple[Block, int]) -> Labelling:
-            block, first = compiled
-            labelling, totals = block.engine.best(scorer.tables(block, prepared))
-            check_possible(totals, first)
-            return labelling
+        def best(compiled: tuple[Block, Lengths]) -> Labelling:
+            block, inputs = compiled
+            return PackedDistribution(block.plan, scorer.tables(block, prepared), layers, inputs, True).best()
 
-        found = zip(*each(best, self._blocks, self._threads))
-        return self._marking.scores(list(map(np.concatenate, found)), strict, sample_weight)
+        by_layer = zip(*each(best, self._blocks, self._threads))
+        return self._metric.scores(list(map(np.concatenate, by_layer)), strict, sample_weight)
 
 
 def mean_score(layers: Iterable[dict[str, Any]]) -> float:

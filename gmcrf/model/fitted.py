@@ -1,38 +1,31 @@
 """A fitted model: labels, templates, potentials and weights. It turns inputs into graphs and scores."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import combinations, repeat
+from functools import cache, cached_property, partial
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import Graph, Group
-from gmcrf.data.scopes import Listed, Runs
+from gmcrf.data.graph import Graph
 from gmcrf.data.sequences import Sequences, TokenLists
-from gmcrf.engines.base import Inference
-from gmcrf.engines.inference import plan_for
-from gmcrf.engines.plan import Plan, Tables
-from gmcrf.engines.transitions import side_by_side
+from gmcrf.engines.inference import Inference
 from gmcrf.errors import DataError
 from gmcrf.features.extraction import CliqueFeatures, Extractor, Numbering
-from gmcrf.features.fields import constants
-from gmcrf.labels.evidence import Evidence
-from gmcrf.labels.layer import Labels
 from gmcrf.labels.spans import SpanReader
-from gmcrf.potentials.base import Block, Cached, Potential, Scorer, Shape
+from gmcrf.potentials.base import Block, Cached, Potential, Scorer
 from gmcrf.potentials.candidates import Shortlists
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import TiedWeights
-from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.base import Structure
+from gmcrf.structures.distribution import Distribution
+from gmcrf.structures.packed import PackedDistribution
 
-BLOCK_CELLS = 1 << 17  # scores of one block, which stay in a core's cache
-BLOCK_TOKENS = (256, 8192)  # at least enough to dwarf Python's share of the work
+KEPT_BLOCKS = 256  # of about half a megabyte each
 
 
 class Weight(NamedTuple):
@@ -43,70 +36,6 @@ class Weight(NamedTuple):
     labels: tuple[Any, ...]
     value: float
     layers: tuple[str, ...]
-
-
-@dataclass(eq=False)
-class Structure:
-    """Layers and templates. The first templates are the layers' nodes, so template g gives group g."""
-
-    layers: list[Labels]
-    templates: list[Cliques]
-    on_words: bool  # whether the training tokens were plain words
-    on_documents: bool  # whether the training sequences were documents of sentences
-    inference: Inference
-
-    @cached_property
-    def states(self) -> tuple[int, ...]:
-        return tuple(len(layer.label_of) for layer in self.layers)
-
-    @cached_property
-    def members(self) -> list[tuple[int, ...]]:
-        """Per template, the number of each member's layer."""
-        names = [layer.name for layer in self.layers]
-        return [tuple(map(names.index, template.layers)) for template in self.templates]
-
-    @cached_property
-    def axes(self) -> list[list[Labels]]:
-        """Per template, the labels along each axis of its table."""
-        return [[self.layers[layer] for layer in layers] for layers in self.members]
-
-    @cached_property
-    def shapes(self) -> list[Shape]:
-        return [tuple(len(axis.label_of) for axis in axes) for axes in self.axes]
-
-    @cached_property
-    def block_tokens(self) -> int:
-        cells = sum(
-            math.prod(shape)
-            for shape, template in zip(self.shapes, self.templates)
-            if len(shape) == 1 or len(constants(template.features)) < len(template.features)
-            if len(shape) > 1 or template.scopes == Runs(1)
-        )
-        return min(max(BLOCK_CELLS // cells, BLOCK_TOKENS[0], side_by_side(self.shapes, cells)), BLOCK_TOKENS[1])
-
-    def extractor(self, template: int, numbering: Numbering, grow: bool) -> Extractor:
-        layers = self.axes[template]
-        return Extractor(self.templates[template].features, layers, template < len(self.layers), numbering, grow)
-
-    def graph(self, batch: Sequences) -> Graph:
-        groups = []
-        for template, layers in zip(self.templates, self.members):
-            groups.append(Group(layers, *template.scopes.of(batch)))
-            if type(template.scopes) is Listed:
-                _check_members(template, groups[-1], batch)
-        return Graph(self.states, groups)
-
-    def gold_cells(self, graph: Graph, group: Group, known: list[Evidence]) -> tuple[Array, Array, Array]:
-        from gmcrf.potentials.counting import gold_cells
-
-        return gold_cells(group, known, graph.shape(group))
-
-
-def _check_members(template: Cliques, group: Group, batch: Sequences) -> None:
-    for one, other in combinations(range(len(group.layers)), 2):
-        if group.layers[one] == group.layers[other]:
-            for token in group.scopes[group.scopes[:, one] == group.scopes[:, other], one]:
-                raise DataError(f"{batch.place(token)}: a clique of {template.name} has this variable twice")
 
 
 def _check_word(token: Any, place: str) -> None:
@@ -132,6 +61,8 @@ def _numbering(potentials: list[Potential], features: Sequence[Any]) -> Numberin
 
 @dataclass(eq=False)
 class FittedModel(Cached):
+    """A structure with its potentials and their weights."""
+
     structure: Structure
     potentials: list[list[Potential]]  # per template
     weights: Array  # float32: each potential's in turn
@@ -161,13 +92,31 @@ class FittedModel(Cached):
         graph = self.structure.graph(batch)
         return graph, [extractor.observe(batch, group) for extractor, group in zip(self._extractors, graph.groups)]
 
-    def compile(self, batch: Sequences) -> Block:
+    def compile(self, batch: Sequences, inference: Inference | None = None) -> Block:
+        """Extract a batch's features, and plan its inference."""
         graph, observed = self.observed(batch)
-        return Block(plan_for(graph, self.structure.inference), self.scorer.compile(observed))
+        structure = self.structure if inference is None else replace(self.structure, inference=inference)
+        return Block(structure.plan(graph), self.scorer.compile(observed))
 
-    def scored(self, batch: Sequences) -> tuple[Plan, Tables]:
-        block = self.compile(batch)
-        return block.engine, self.scorer.tables(block, self._prepared)
+    def score(
+        self, batch: Sequences, one_question: bool = False, inference: Inference | None = None
+    ) -> PackedDistribution:
+        """The distribution of a batch, as one block."""
+        block = self.compile(batch, inference)
+        tables = self.scorer.tables(block, self._prepared)
+        return PackedDistribution(block.plan, tables, self.structure.layers, batch, one_question)
+
+    def distribution(
+        self, batch: Sequences, threads: int = 1, keep: bool = False, inference: Inference | None = None
+    ) -> Distribution:
+        """The distribution of a batch, block by block.
+
+        Each question scores the blocks afresh, unless their scores are to be kept and are few enough.
+        """
+        parts = batch.blocks(self.structure.block_tokens)
+        keep = keep and len(parts) <= KEPT_BLOCKS
+        blocks = [partial(self.score, part, not keep, inference) for part in parts]
+        return Distribution(self.structure.layers, list(map(cache, blocks)) if keep else blocks, batch, threads)
 
     def without_zeros(self) -> Self:
         return self.kept(self.weights != 0)

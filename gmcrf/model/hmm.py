@@ -12,9 +12,10 @@ from gmcrf.features.fields import Pattern, word
 from gmcrf.model.crf import CRF
 from gmcrf.model.fit.compiling import CorpusCounter, Gold
 from gmcrf.model.serialize.saving import holding
+from gmcrf.structures.base import Options
 from gmcrf.structures.cliques import Chain, Nodes, Start
 from gmcrf.structures.factor_graph.graph import hmm_logs
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.graph.structure import GraphStructure
 
 
 def from_hmm(
@@ -41,7 +42,7 @@ def from_hmm(
     X, y = ([[items[t % len(items)] for t in range(length)]] for items in (words, labels))
     model = CRF([Nodes(Pattern(("", ""), (word,))), Chain(), Start()], pairs="all")
     batch = TokenLists(X)
-    structure, gold = structure_for(model.templates, batch, y, boundaries=False, scheme="plain")
+    structure, gold = GraphStructure.build(model.templates, batch, y, Options())
     counter = CorpusCounter(structure)
     list(counter.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
     fitted, _ = counter.network(batch, "all", min_count=1)

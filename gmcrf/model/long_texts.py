@@ -16,7 +16,7 @@ from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.features.fields import Categorical
 from gmcrf.labels.spans import Found
-from gmcrf.model.fitted import Structure
+from gmcrf.structures.base import Structure
 from gmcrf.structures.graph.templates import Repeats
 from gmcrf.threads import each
 

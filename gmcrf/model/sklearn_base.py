@@ -116,11 +116,11 @@ def _settings_of(value: object) -> dict[str, Any]:
 
 def _with_settings(name: str, value: Any, changes: dict[str, Any]) -> Any:
     """A copy of the trainer or `Inference` that the parameter `name` holds or names, with these changes."""
-    from gmcrf.engines.base import Inference
+    from gmcrf.engines.inference import Inference
     from gmcrf.training.trainers import trainer_named
 
     if isinstance(value, str | None):
-        value = trainer_named(value or "lbfgs") if name == "trainer" else Inference(value or "auto")
+        value = trainer_named(value or "lbfgs") if name == "trainer" else Inference.of(value)
     known = _settings_of(value)
     if unknown := sorted(changes.keys() - known):
         raise ValueError(f"the {name} {type(value).__name__} has no setting {unknown[0]!r}; it has {', '.join(known)}")

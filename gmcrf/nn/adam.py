@@ -160,7 +160,7 @@ class AdamRun:
         weights = np.zeros(problem.scorer.size, np.float32) if problem.start is None else problem.start
         prepared = problem.scorer.prepare(weights)
         return sum(
-            float(e.gold.residuals(e.block.engine, problem.scorer.tables(e.block, prepared), e.weights) @ e.weights)
+            float(e.gold.residuals(e.block.plan, problem.scorer.tables(e.block, prepared), e.weights) @ e.weights)
             for e in problem.examples
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmcrf.checks import check_count
 from gmcrf.data.arrays import offsets_from
 from gmcrf.engines.limits import check_n_best_size, check_sample_size
 from gmcrf.errors import DataError
@@ -19,7 +20,6 @@ from gmcrf.nn.autograd import Inputs, Solve, attached, solved, uncompiled, unit
 from gmcrf.nn.batches import SKIP, Chains, NotFinite, checked, fault, integers
 from gmcrf.nn.chain_backends import Backend, backend_for, traced_best, traced_solve
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
-from gmcrf.structures.posterior import check_count
 
 Result = TypeVar("Result")
 

@@ -16,8 +16,9 @@ from gmcrf._kernels.tables import pick, subtract
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph, Group
 from gmcrf.engines.inference import plan_for
-from gmcrf.engines.plan import Plan, Tables
-from gmcrf.labels.evidence import Evidence, copies
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, copies
+from gmcrf.labels.evidence import Evidence
 from gmcrf.nn.autograd import Inputs
 from gmcrf.nn.batches import SKIP, Chains, NotFinite, optional_array, tokens_of
 from gmcrf.nn.engines import array_of, precision_of, residuals, seeded_by, spread, summed

@@ -12,25 +12,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gmcrf.checks import check_count
 from gmcrf.data.arrays import Array, Offsets, offsets_from
-from gmcrf.engines.inference import plan_for
-from gmcrf.engines.limits import check_sample_size, variable_count
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.data.sequences import Lengths
+from gmcrf.engines.limits import check_sample_size
+from gmcrf.engines.plan import Plan, check_possible
+from gmcrf.engines.tables import Tables, restrict
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import Evidence, copies, restrict
+from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import DEFAULT_LAYER
 from gmcrf.nn.autograd import Inputs, attached, solved, uncompiled
 from gmcrf.nn.batches import table_fault
 from gmcrf.nn.engines import Run, Scored, array_of, precision_of, residuals, seeded_by, spread, summed
 from gmcrf.nn.module import Classes, Layer, scale_of
 from gmcrf.nn.span_sums import SpanSums, places_of
-from gmcrf.structures.constituency.cky import TreeChart
+from gmcrf.structures.constituency.cky import CKY, TreeChart
 from gmcrf.structures.constituency.grammar import Grammar
-from gmcrf.structures.posterior import check_count, check_possible, ranked
-from gmcrf.structures.segments.semi_markov import SegmentChart
-from gmcrf.structures.span_labels import Bracket, Constituents, SegmentLabels, SpanLabels, SpanMasks, one_each
+from gmcrf.structures.constituency.labels import Constituents
+from gmcrf.structures.distribution import Distribution, one_each
+from gmcrf.structures.packed import PackedDistribution
+from gmcrf.structures.segments.labels import SegmentLabels
+from gmcrf.structures.segments.semi_markov import SegmentChart, SemiMarkov
+from gmcrf.structures.span_labels import Bracket, SpanLabels
 
-Lengths: TypeAlias = Tensor | Iterable[int] | None
+RowLengths: TypeAlias = Tensor | Iterable[int] | None
 
 
 class _Batch(NamedTuple):
@@ -58,7 +63,7 @@ class _ChartLayer(Layer):
         """Each row's loss or, without gold, its log Z."""
         raise NotImplementedError
 
-    def _batch(self, scores: Tensor, lengths: Lengths) -> _Batch:
+    def _batch(self, scores: Tensor, lengths: RowLengths) -> _Batch:
         if not isinstance(scores, Tensor) or not scores.is_floating_point():
             raise DataError(f"scores must be a floating-point tensor, not {scores!r:.40}")
         shape = tuple(scores.shape)
@@ -86,7 +91,7 @@ class _ChartLayer(Layer):
             raise fault
 
     def _known(self, batch: _Batch, gold: Iterable[Any]) -> Evidence:
-        return batch.layer.known(one_each(gold, batch.offsets), batch.offsets)
+        return batch.layer.known(one_each(gold, len(batch.scores)), batch.offsets)
 
     def _log_partition(self, batch: _Batch) -> Tensor:
         log_z = self._values(batch, None)
@@ -99,7 +104,9 @@ class _ChartLayer(Layer):
             return torch.autograd.grad(self._log_partition(batch._replace(scores=scores)).sum(), scores)[0]
 
     @uncompiled
-    def forward(self, scores: Tensor, gold: Iterable[Any], lengths: Lengths = None, reduction: str = "mean") -> Tensor:
+    def forward(
+        self, scores: Tensor, gold: Iterable[Any], lengths: RowLengths = None, reduction: str = "mean"
+    ) -> Tensor:
         """The negative log-likelihood: for each row ("none"), their "sum", their "mean" or the "token_mean"."""
         batch = self._batch(scores, lengths)
         scale, losses = scale_of(reduction, len(scores)), self._values(batch, self._known(batch, gold))
@@ -110,43 +117,42 @@ class _ChartLayer(Layer):
         return losses.sum() * (1 / max(int(batch.offsets[-1]), 1) if reduction == "token_mean" else scale)
 
     @uncompiled
-    def log_partition(self, scores: Tensor, lengths: Lengths = None) -> Tensor:
+    def log_partition(self, scores: Tensor, lengths: RowLengths = None) -> Tensor:
         """Each row's log Z."""
         return self._log_partition(self._batch(scores, lengths))
 
     @uncompiled
-    def marginals(self, scores: Tensor, lengths: Lengths = None) -> Tensor:
+    def marginals(self, scores: Tensor, lengths: RowLengths = None) -> Tensor:
         """The expected count of each labelled span, in the shape of `scores`; zeros where they are unused."""
         return attached(self._marginals(self._batch(scores, lengths)), [scores, *self.parameters()])
 
     @uncompiled
-    def decode(self, scores: Tensor, lengths: Lengths = None, allowed: Iterable[Any] | None = None) -> list[Any]:
+    def decode(self, scores: Tensor, lengths: RowLengths = None, allowed: Iterable[Any] | None = None) -> list[Any]:
         """Each row's most probable structure. `allowed` has the form of the gold."""
         engine, tables = self._posed(batch := self._batch(scores, lengths))
         [states], totals = engine.best(tables if allowed is None else restrict(tables, [_mask(batch, allowed)]))
         check_possible(totals)
-        return batch.layer.spelt(states, batch.offsets)
+        return batch.layer.decode(states, batch.offsets)
 
     @uncompiled
-    def n_best(self, scores: Tensor, n: int, lengths: Lengths = None) -> list[list[tuple[list[Bracket], float]]]:
+    def n_best(self, scores: Tensor, n: int, lengths: RowLengths = None) -> list[list[tuple[list[Bracket], float]]]:
         """For each row its n most probable (structure, probability), or all that are possible."""
         engine, tables = self._posed(batch := self._batch(scores, lengths))
-        check_possible(log_z := engine.log_partition(copies(tables)))
-        return ranked(engine, tables, [batch.layer], n, log_z)
+        return Distribution.of(PackedDistribution(engine, tables, [batch.layer], Lengths(batch.offsets))).n_best(n)
 
     @uncompiled
     def sample(
-        self, scores: Tensor, n: int = 1, lengths: Lengths = None, generator: torch.Generator | None = None
+        self, scores: Tensor, n: int = 1, lengths: RowLengths = None, generator: torch.Generator | None = None
     ) -> list[list[Any]]:
         """n independent draws, each with a structure for every row."""
         check_count(n, 0)
         engine, tables = self._posed(batch := self._batch(scores, lengths))
-        check_sample_size(n, variable_count(engine))
+        check_sample_size(n, engine.graph.variables())
         [draws] = engine.sample(tables, n, seeded_by(generator))
-        return [batch.layer.spelt(states, batch.offsets) for states in draws]
+        return [batch.layer.decode(states, batch.offsets) for states in draws]
 
     @uncompiled
-    def entropy(self, scores: Tensor, lengths: Lengths = None) -> Tensor:
+    def entropy(self, scores: Tensor, lengths: RowLengths = None) -> Tensor:
         """Of each row, in nats."""
         engine, tables = self._posed(self._batch(scores, lengths))
         check_possible(entropy := engine.entropy(tables))
@@ -196,7 +202,7 @@ class SpanCRF(_TreeLayer):
 
     def _scored(self, batch: _Batch) -> Scored:
         chart = TreeChart(batch.offsets, self.num_labels, None)
-        return Scored(plan_for(chart.graph()), [self._rows(batch, chart)])
+        return Scored(CKY(chart), [self._rows(batch, chart)])
 
     def _values(self, batch: _Batch, known: Evidence | None) -> Tensor:
         if known is None or known.mask is None:
@@ -243,7 +249,7 @@ class GrammarCRF(_TreeLayer):
         for symbols in torch.from_numpy(grammar.chain_symbols).to(rows.device):
             chains = chains + rows.index_select(1, symbols)
         binary = rules[torch.from_numpy(grammar.binary)] if len(grammar.binary) else None
-        return Scored(plan_for(chart.graph()), [chains, binary])
+        return Scored(CKY(chart), [chains, binary])
 
 
 class SemiMarkovCRF(_ChartLayer):
@@ -280,12 +286,12 @@ class SemiMarkovCRF(_ChartLayer):
 
     def _posed(self, batch: _Batch) -> tuple[Plan, Tables]:
         chart = SegmentChart(batch.offsets, batch.scores.shape[2], self.num_labels)
-        return plan_for(chart.graph()), self._tables(batch, chart, self._inputs(batch))
+        return SemiMarkov(chart), self._tables(batch, chart, self._inputs(batch))
 
     def _values(self, batch: _Batch, known: Evidence | None) -> Tensor:
         shape, labels = batch.scores.shape, self.num_labels
         chart = SegmentChart(batch.offsets, shape[2], labels)
-        run = _run(plan_for(chart.graph()), known)
+        run = _run(SemiMarkov(chart), known)
 
         def solve(inputs: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
             segments, links = tables = self._tables(batch, chart, inputs)
@@ -315,7 +321,7 @@ def _tokens_of(batch: _Batch) -> slice | Array:
 
 
 def _mask(batch: _Batch, given: Iterable[Any]) -> Array:
-    return SpanMasks(batch.layer, one_each(given, batch.offsets), batch.offsets)[: batch.offsets[-1]]
+    return batch.layer.masks([batch.layer], one_each(given, len(batch.scores)), Lengths(batch.offsets))[0]
 
 
 def _run(engine: Plan, known: Evidence | None) -> Run:

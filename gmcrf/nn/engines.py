@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmcrf import _kernels
 from gmcrf._kernels.tables import Table, aligned_zeros
 from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, blank_tables, cells, copies
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import Evidence, copies
+from gmcrf.labels.evidence import Evidence
 from gmcrf.nn.autograd import Inputs, solved, uncompiled
-from gmcrf.structures.factor_graph.packed_factors import LARGEST_FLOAT32_SCORE, cells
+from gmcrf.structures.factor_graph.packed_factors import LARGEST_FLOAT32_SCORE
 from gmcrf.training.objectives.likelihood import FullGold, PartialGold
 
 # For each of an engine's tables: None, a tensor, or a list of tensors that add up. A tensor has the shape of one
@@ -118,9 +118,7 @@ class Scored:
 
 
 def _empty_tables(engine: Plan, is_double: bool) -> Tables:
-    graph = engine.graph
-    shapes = map(graph.shape, graph.groups)
-    tables = [Table(len(g.scopes), s, _kernels.padded(s[-1]), is_double) for g, s in zip(graph.groups, shapes)]
+    graph, tables = engine.graph, blank_tables(engine.graph, is_double)
     for nodes in tables[: len(graph.states)]:
         nodes.own()
     return tables

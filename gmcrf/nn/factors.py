@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from gmcrf.data.arrays import Array
-from gmcrf.engines.base import Inference
-from gmcrf.engines.inference import DEFAULT
+from gmcrf.engines.inference import DEFAULT, Inference
+from gmcrf.engines.tables import restrict
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import Evidence, restrict
+from gmcrf.labels.evidence import Evidence
 from gmcrf.nn.autograd import uncompiled
 from gmcrf.nn.engines import Scored, array_of, precision_of, residuals, summed
 from gmcrf.structures.factor_graph.graph import FactorGraph
@@ -34,7 +34,7 @@ class FactorCRF(nn.Module):
 
     def __init__(self, graph: FactorGraph, *, inference: Inference | str = DEFAULT) -> None:
         super().__init__()
-        self.inference = inference if isinstance(inference, Inference) else Inference(inference)
+        self.inference = Inference.of(inference)
         self._variables, self._blocks = graph.snapshot()
 
     @uncompiled
@@ -69,7 +69,7 @@ class FactorCRF(nn.Module):
 
     def _parts(self, scores: Scores) -> Parts:
         graph, group_of = self._packed.graph, self._packed.homes[0]
-        shapes, parts = [*map(graph.shape, graph.groups), ()], []
+        shapes, parts = [*graph.shapes, ()], []
         for number, pair in enumerate(scores):
             if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[1], Tensor):
                 raise DataError(f"scores[{number}] must be a pair of factor ids and a tensor")

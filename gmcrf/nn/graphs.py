@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from gmcrf._kernels import tree_arrays
 from gmcrf._kernels.scopes import boundaries, runs
+from gmcrf.checks import check_count
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Group
-from gmcrf.engines.base import Inference
-from gmcrf.engines.inference import plan_for
-from gmcrf.engines.limits import check_arity, check_sample_size, check_table_size, variable_count
+from gmcrf.engines.inference import Inference, plan_for
+from gmcrf.engines.limits import check_arity, check_sample_size, check_table_size
+from gmcrf.engines.tables import cells
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.nn import batches
@@ -23,8 +24,6 @@ from gmcrf.nn.batches import NotFinite, optional_array, table_fault, token_fault
 from gmcrf.nn.chain import ChainCRF
 from gmcrf.nn.engines import Scored, residuals, seeded_by, summed
 from gmcrf.nn.module import Classes, Layer, per_token, scale_of
-from gmcrf.structures.factor_graph.packed_factors import cells
-from gmcrf.structures.posterior import check_count
 
 # A few documents' crossing skips can fill all of a junction tree's memory, which takes seconds at every step.
 DEFAULT = Inference(work=30_000)
@@ -60,7 +59,7 @@ class _CliqueLayer(Layer):
 
     def __init__(self, labels: Classes, inference: Inference | str) -> None:
         super().__init__(labels)
-        self.inference = inference if isinstance(inference, Inference) else Inference(inference)
+        self.inference = Inference.of(inference)
 
     def _cliques(self, batch: Batch, structure: Any) -> list[Cliques]:
         raise NotImplementedError
@@ -116,7 +115,7 @@ class _CliqueLayer(Layer):
         """n labellings for each row, (n, batch, length)."""
         check_count(n, 0)
         batch, scored = self._scored(emissions, structure, mask)
-        check_sample_size(n, variable_count(scored.engine))
+        check_sample_size(n, scored.engine.graph.variables())
         if scored.engine.exact:
             self._check(batch, scored, scored.engine.log_partition(scored.tables()))
         [states] = scored.engine.sample(scored.tables(), n, seeded_by(generator))

@@ -82,7 +82,7 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
         Box(name * (not n), label) for n, own in enumerate(found.labels) for name, label in zip(names, own[window])
     ]
     factors: Factors = {}
-    for template, group in zip(structure.templates, found.engine.graph.groups):
+    for template, group in zip(structure.templates, found.distribution.graph.groups):
         if len(group.layers) > 1:
             inside = group.scopes[((start <= group.scopes) & (group.scopes < window.stop)).all(axis=1)]
             numbered = inside - start + len(names) * np.array(group.layers)
@@ -102,7 +102,7 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
         places = layouts.in_rows(sizes[:, 0], rows, tokens + start - bounds[rows], 0.34, step - 0.06)
     else:
         places = layouts.by_distance(sizes, [scope for scopes in factors.values() for scope in scopes])
-    return _drawn(ax, boxes, places, f"Engine: {found.engine.name}{_part(window, batch.size)}", factors=factors)
+    return _drawn(ax, boxes, places, f"Engine: {found.distribution.engine}{_part(window, batch.size)}", factors=factors)
 
 
 def _parsed(model: CRF, x: Any) -> tuple[Tree, list[Any]]:

@@ -15,7 +15,7 @@ from gmcrf.metrics.confusion import Confusion
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explainable import one_input
 from gmcrf.model.explain.showing import is_parser, marked_tree, prediction, token_names
-from gmcrf.model.explain.weight_groups import only_template, shared_scores, states_of, templates_named
+from gmcrf.model.explain.weight_groups import only_template, shared_scores, templates_named
 from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, inches, literal, set_title, shortened
 from gmcrf.structures.cliques import Cliques
 from gmcrf.structures.factor_graph.graph import FactorGraph
@@ -45,11 +45,11 @@ def transitions(
     number = only_template(structure, joining[: 1 if template is None else None], "template that joins labels")
     members, scores = structure.axes[number], shared_scores(model.fitted_, number)
     for label in labels or ():
-        if not any(states_of(member, label) for member in members):
+        if not any(member.states_of(label) for member in members):
             raise ValueError(f"the model has no label {label!r}")
     states = [
         sorted(
-            {state for label in labels or () for state in states_of(member, label)} or range(len(member.by_state)),
+            {state for label in labels or () for state in member.states_of(label)} or range(len(member.by_state)),
             key=lambda state: _by_type(member.state_names[state]),
         )
         for member in members

@@ -10,10 +10,10 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.data.graph import Shape as Shape
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables
 from gmcrf.features.extraction import CliqueFeatures
-
-Shape = tuple[int, ...]
 
 
 class Potential(Protocol):
@@ -75,9 +75,9 @@ def padded_cells(cells: Array, shape: Shape) -> Array:
 
 
 class Block(NamedTuple):
-    """A few inputs, compiled: their graph within its engine, and a design for each potential."""
+    """A few inputs, compiled: their graph within its plan, and a design for each potential."""
 
-    engine: Plan
+    plan: Plan
     designs: list[Any]
 
 
@@ -107,7 +107,7 @@ class Scorer:
 
     def tables(self, block: Block, prepared: list[Any]) -> Tables:
         tables = []
-        for group, (shape, width) in zip(block.engine.graph.groups, self._layouts):
+        for group, (shape, width) in zip(block.plan.graph.groups, self._layouts):
             tables.append(Table(len(group.scopes), shape, width))
         for (number, potential), design, weights in zip(self.members, block.designs, prepared):
             potential.add_scores(design, weights, tables[number])

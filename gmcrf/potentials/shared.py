@@ -10,7 +10,7 @@ import numpy as np
 
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import SparseScores
+from gmcrf.engines.tables import SparseScores
 from gmcrf.features.extraction import CliqueFeatures
 from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
 

@@ -5,24 +5,23 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.tables import pick, subtract
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import ChartGroup, Graph, Group, Labelling, cells_of
-from gmcrf.engines.plan import Tables
+from gmcrf.data.graph import Graph, Group, Labelling
+from gmcrf.engines.tables import Tables
 
 
-class Fired:
-    """A graph's clique fires one cell. A chart's fires any number, and most fire none."""
+class ActiveCells:
+    """A clique uses one cell. A chart's part uses any number, and most use none."""
 
     def __init__(self, graph: Graph, labelling: Labelling) -> None:
         self._instances = graph.instances()
         self._one_each: list[tuple[int, Array, Group]] = []
         self._listed: list[tuple[int, Array, Array, Array]] = []  # (group, instances, cliques, cells)
-        for number, group in enumerate(graph.groups):
-            if isinstance(group, ChartGroup):
-                cliques, cells = group.chart.fired(group.role, labelling)
-                self._listed.append((number, group.offsets.searchsorted(cliques, side="right") - 1, cliques, cells))
+        for number, (group, (*leading, states)) in enumerate(zip(graph.groups, graph.shapes)):
+            cliques, cells = graph.active_cells(number, labelling, (*leading, _kernels.padded(states)))
+            if number < graph.clique_groups:
+                self._one_each.append((number, cells, group))
             else:
-                *leading, states = graph.shape(group)
-                self._one_each.append((number, cells_of(group, labelling, (*leading, _kernels.padded(states))), group))
+                self._listed.append((number, group.offsets.searchsorted(cliques, side="right") - 1, cliques, cells))
 
     def scores(self, tables: Tables) -> Array:
         """The labelling's score in each instance."""

@@ -4,14 +4,28 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.functions import Function
 from gmcrf.data.scopes import Boundary, GraphEdges, Listed, Runs, Scopes
+from gmcrf.data.sequences import Sequences
 from gmcrf.engines.limits import check_arity
+from gmcrf.errors import DataError
 from gmcrf.features import fields as spelling
 from gmcrf.features.fields import Feature, Numeric, Pattern, flattened
 from gmcrf.labels.layer import DEFAULT_LAYER
 
 Forbid = Iterable[Any] | Callable[..., bool]
+
+
+class PartScopes:
+    """Stands for the scopes of parts that are no cliques, such as spans. Their structure lists them."""
+
+    @property
+    def structure(self) -> str:
+        raise NotImplementedError
+
+    def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        raise DataError(f"these are parts of the structure {self.structure}, not cliques of a graph")
 
 
 @dataclass(init=False, repr=False)
@@ -64,6 +78,11 @@ class Cliques:
             for member in (field.member for field in fields if not -scopes.arity <= field.member < scopes.arity):
                 raise ValueError(f"{name}: a feature reads member {member} of cliques of {scopes.arity}")
         self.forbid = (forbid,) if callable(forbid) else tuple(map(self._rule, _listed(forbid)))
+
+    @property
+    def structure(self) -> str:
+        """The name of the structure that it belongs to."""
+        return self.scopes.structure if isinstance(self.scopes, PartScopes) else "graph"
 
     def _rule(self, labels: Any) -> tuple[Any, ...]:
         rule = tuple(labels) if len(self.layers) > 1 and isinstance(labels, tuple | list) else (labels,)

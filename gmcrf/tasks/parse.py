@@ -9,18 +9,11 @@ from gmcrf.errors import DataError, DataWarning
 from gmcrf.features.fields import column, word
 from gmcrf.features.spans import span_count, span_length, span_text
 from gmcrf.io.brackets.bracket_file import BracketFile, read_brackets
-from gmcrf.io.brackets.constituents import (
-    Bracket,
-    Parsed,
-    as_evalb_counts,
-    bracket_scores,
-    bracketed,
-    has_words,
-    parsed,
-)
+from gmcrf.io.brackets.constituents import Bracket, Parsed, as_evalb_counts, bracketed, has_words, parsed
 from gmcrf.io.brackets.tagged import read_tagged
 from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.writing import writer
+from gmcrf.metrics.brackets import bracket_scores
 from gmcrf.model.crf import CRF
 from gmcrf.structures.cliques import Cliques
 from gmcrf.structures.constituency.cky import LONGEST_PARSED

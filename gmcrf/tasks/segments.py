@@ -2,7 +2,7 @@
 
 from gmcrf.features.fields import word
 from gmcrf.features.spans import span_length, span_text
-from gmcrf.structures.constituency.templates import Segments
+from gmcrf.structures.segments.templates import Segments
 
 
 def segments(max_length: int | None = None) -> Segments:

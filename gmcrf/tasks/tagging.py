@@ -4,8 +4,6 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
@@ -16,15 +14,13 @@ from gmcrf.io.columns.corpus import chunks, read_corpus
 from gmcrf.io.columns.layout import Layout, layout_for_inputs
 from gmcrf.io.columns.partial import settled
 from gmcrf.io.files import Source, Write
-from gmcrf.labels.evidence import copies
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
 from gmcrf.potentials.candidates import candidates as word_candidates
 from gmcrf.structures.cliques import Cliques, Nodes
 from gmcrf.structures.components import components_of
 from gmcrf.structures.graph.templates import Skip
-from gmcrf.structures.posterior import check_possible
-from gmcrf.threads import each, streamed, thread_count
+from gmcrf.threads import streamed, thread_count
 
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-3, "scheme": "auto"}  # chosen on development data
 
@@ -84,22 +80,7 @@ def layout_of(model: CRF) -> Layout:
 
 def best_labels(model: CRF, batch: Sequences, confident: bool, threads: int) -> tuple[Column, Array | None]:
     """The best labels, packed, and if `confident` the marginal probability of each."""
-    fitted = model.fitted_
-    [layer] = fitted.structure.layers
-
-    def work(part: Sequences) -> tuple[Array, Array]:
-        engine, tables = fitted.scored(part)
-        [states], scores = engine.best(copies(tables) if confident else tables)
-        check_possible(scores, part.first)
-        labels = layer.label_of[states]
-        if not confident:
-            return labels, scores
-        engine.marginals(tables)
-        return labels, layer.merged(tables[0].dense)[np.arange(len(labels)), labels]
-
-    found = each(work, batch.blocks(fitted.structure.block_tokens), threads)
-    labels, confidence = map(np.concatenate, zip(*found))
-    return Column(layer.classes, labels), confidence if confident else None
+    return model.fitted_.distribution(batch, threads).packed_best(confident)
 
 
 def tag_file(

@@ -189,5 +189,5 @@ def test_real_trees_survive_binarisation(data):
     sentences, trees = gmcrf.read_treebank(path)
     words = offsets_from(map(len, sentences))
     layer, known = Treebank.read(trees, words, None)
-    lines = [gmcrf.bracketed(*pair, "TOP") for pair in zip(sentences, layer.spelt(known.values, words))]
+    lines = [gmcrf.bracketed(*pair, "TOP") for pair in zip(sentences, layer.decode(known.values, words))]
     assert lines == path.read_text(encoding="utf-8").splitlines()

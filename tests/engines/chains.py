@@ -134,3 +134,7 @@ def batch_of(sequences, transitions):
     batch.add(0, 1, lambda *_: Scores(dense=np.concatenate(sequences)))
     batch.add(0, 2, lambda *_: Scores(shared=transitions))
     return batch
+
+
+def shape_of(graph, group):
+    return tuple(graph.states[layer] for layer in group.layers)

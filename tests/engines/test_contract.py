@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gmcrf import DataError, FactorGraph
-from gmcrf.engines.base import SCHEDULES
+from gmcrf.engines.options import SCHEDULES
 from gmcrf.io.uai import read_evidence
 from tests.oracle import Enumeration, Recursion
 

@@ -111,7 +111,7 @@ def test_copies_grow_apart(garden):
 
 def test_plans_are_kept_and_groups_are_few(monkeypatch):
     planned, plan = [], packed_factors.plan_for
-    monkeypatch.setattr(packed_factors, "engine_for", lambda *given: planned.append(given[0]) or plan(*given))
+    monkeypatch.setattr(packed_factors, "plan_for", lambda *given: planned.append(given[0]) or plan(*given))
     graph = FactorGraph()
     graph.add_variables(31, 2)
     for v in range(0, 30, 3):

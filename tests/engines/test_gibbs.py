@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 
 from gmcrf import _kernels
-from gmcrf._kernels.topology import Topology
 from gmcrf.data.arrays import offsets_from
 from gmcrf.data.graph import Graph, Group
-from gmcrf.engines.base import Inference
-from gmcrf.engines.gibbs import Gibbs
+from gmcrf.engines.gibbs import Gibbs, GibbsSolver
 from gmcrf.errors import DataError
-from tests.engines.chains import Scores, unpadded
+from tests.engines.chains import Scores, shape_of, unpadded
 from tests.oracle import Enumeration
 
 pytestmark = pytest.mark.usefixtures("level")
@@ -29,7 +27,7 @@ class Model:
             tuple(rows.shape[1] for rows in nodes),
             [Group(layers, np.array(scopes, np.int32), offsets_from([len(scopes)])) for layers, scopes, _ in groups],
         )
-        self.topology = Topology(*self.graph)
+        self.topology = self.graph.topology
         bases = offsets_from(map(len, nodes))
         self.scopes = [group.scopes + bases[list(group.layers)] for group in self.graph.groups]
         self.states = [rows.shape[1] for rows in nodes for _ in rows]
@@ -37,16 +35,16 @@ class Model:
     def exact(self):
         factors = []
         for scopes, group, scores in zip(self.scopes, self.graph.groups, self.scores):
-            factors += zip(scopes, scores.summed(len(scopes), self.graph.shape(group)))
+            factors += zip(scopes, scores.summed(len(scopes), shape_of(self.graph, group)))
         return Enumeration(self.states, factors)
 
     def tables(self, dtype=np.float64):
         pairs = zip(self.graph.groups, self.scores)
-        return [scores.table(len(group.scopes), self.graph.shape(group), dtype) for group, scores in pairs]
+        return [scores.table(len(group.scopes), shape_of(self.graph, group), dtype) for group, scores in pairs]
 
     def solver(self, parts=None, **options):
         parts = np.arange(self.topology.part_count) if parts is None else parts
-        return Gibbs(self.topology, parts, Inference(**options))
+        return GibbsSolver(self.topology, parts, Gibbs(**options))
 
     def sum(self, dtype=np.float64, weight=1.0, overwrite=True, **options):
         tables, log_z = self.tables(dtype), np.zeros(1)

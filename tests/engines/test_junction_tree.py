@@ -2,16 +2,25 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from gmcrf._kernels.junction_plan import compile_parts
 from gmcrf._kernels.topology import Topology
 from gmcrf.data.arrays import offsets_from
 from gmcrf.data.graph import Group
-from gmcrf.engines.junction_tree import plan
+from gmcrf.engines.junction_tree import JunctionTreeSolver
 from tests.engines.chains import Scores, assert_close, unpadded
 from tests.oracle import Enumeration, Recursion
+
+
+def plan(topology, parts, most_cells, memory):
+    steps, left, cells, sizes = compile_parts(topology, parts, most_cells, memory)
+    solver = JunctionTreeSolver(steps) if len(left) < max(len(parts), 1) else None
+    return solver, SimpleNamespace(parts=left, cells=cells, bytes=sizes)
+
 
 FORMS = ["shared", "dense", "sparse", "shared dense", "shared sparse", "shared dense sparse"]
 

@@ -9,7 +9,7 @@ import pytest
 from gmcrf import _kernels
 from gmcrf.data.arrays import offsets_from
 from gmcrf.engines import chain, transitions
-from gmcrf.engines.plan import SparseScores
+from gmcrf.engines.tables import SparseScores
 from gmcrf.labels.recoding import Recoding
 from tests.engines.chains import Batch, Scores, assert_close, batch_of, random_scores, unpadded
 from tests.oracle import Recursion

@@ -10,12 +10,12 @@ from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
 from gmcrf.data.graph import Graph
 from gmcrf.data.trees import Trees
-from gmcrf.engines.base import Inference
-from gmcrf.engines.inference import plan_for
-from gmcrf.engines.plan import SparseScores
+from gmcrf.engines.inference import Inference, plan_for
+from gmcrf.engines.tables import SparseScores
 from gmcrf.engines.triangles import recognise
 from gmcrf.errors import DataError
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.base import Options
+from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.templates import word
 from gmcrf.training.objectives.likelihood import Likelihood
 from tests.engines.chains import Scores, assert_close, random_scores, unpadded
@@ -286,7 +286,7 @@ def test_gradients(mix, is_partial, level):
     problem = tree_problem(mix)
     y, amounts = blurred(problem) if is_partial else problem.y, np.linspace(0.5, 2, len(problem.X))
     batch = Trees.of(problem.X)
-    structure, gold = structure_for(problem.templates, batch, y, False, "plain")
+    structure, gold = GraphStructure.build(problem.templates, batch, y, Options())
     corpus = compile_corpus(structure, batch, gold, amounts, False, 1, 2)
     objective = Likelihood(corpus.network.scorer, corpus.examples, 2)
     ones = replace(corpus.network, weights=np.ones(objective.size, np.float32))

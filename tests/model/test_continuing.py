@@ -6,7 +6,7 @@ import pytest
 import gmcrf
 from gmcrf import Chain, Nodes
 from gmcrf.data.sequences import Row
-from gmcrf.model.fit.compiling import Survey
+from gmcrf.model.fit.compiling import CorpusCounter
 from gmcrf.model.fit.run import Training
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, objective, words
@@ -102,8 +102,8 @@ def test_a_failed_partial_fit_leaves_the_model():
 
 def test_a_search_compiles_once_and_matches_separate_fits(monkeypatch):
     (X, y), dev = dicts(0, 12), dicts(1, 200)
-    surveys, original = [], Survey.__init__
-    monkeypatch.setattr(Survey, "__init__", lambda *given: surveys.append(original(*given)))
+    surveys, original = [], CorpusCounter.__init__
+    monkeypatch.setattr(CorpusCounter, "__init__", lambda *given: surveys.append(original(*given)))
     model = gmcrf.CRF().tune(X, y, *dev, c1=[0, 30], c2=[0.1, 300])
     assert len(surveys) == 1
     assert [(row["c1"], row["c2"]) for row in model.search_] == [(30, 300), (30, 0.1), (0, 0.1), (0, 300)]

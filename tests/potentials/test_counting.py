@@ -12,7 +12,8 @@ from gmcrf.data.sequences import TokenLists
 from gmcrf.labels.evidence import Evidence
 from gmcrf.model.serialize.storage import dumps
 from gmcrf.potentials.counting import FeatureCounter, gold_cells
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.base import Options
+from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.templates import Chain, Nodes, column, equal, given
 
 
@@ -33,7 +34,7 @@ def test_shards_add_up_to_one_census(template):
     X = [[{"w": str(random.integers(30)), "x": 0.5, "v": [1.0, i % 3]} for i in range(6)] for _ in range(20)]
     y = [[f"L{random.integers(4)}" if random.random() < 0.9 else None for _ in x] for x in X]
     batch = TokenLists(X)
-    structure, gold = structure_for([Nodes(given), Chain(column("w"), equal(column("w")))], batch, y, False, "plain")
+    structure, gold = GraphStructure.build([Nodes(given), Chain(column("w"), equal(column("w")))], batch, y, Options())
     parts, forbidden = batch.blocks(30), np.zeros(structure.shapes[template], bool)
     merged = counted(structure, template, batch, gold, [])
     for part in parts:
@@ -50,7 +51,7 @@ def test_shards_must_agree_on_the_length_of_a_vector():
     censuses = []
     for vector in ([1.0, 2.0], [1.0, 2.0, 3.0]):
         batch = TokenLists([[{"v": vector}]])
-        structure, gold = structure_for([Nodes(given)], batch, [["A"]], False, "plain")
+        structure, gold = GraphStructure.build([Nodes(given)], batch, [["A"]], Options())
         censuses.append(counted(structure, 0, batch, gold, [batch]))
     with pytest.raises(DataError, match="'v' has 2 numbers in some data and 3"):
         censuses[0].add(censuses[1].counts())

@@ -8,7 +8,6 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, Cliques, DataError, Inference, Nodes
-from gmcrf.model import fitted as network
 from gmcrf.templates import word
 from tests.training.graph_problems import FUNCTIONS, NAMES, problem_named
 
@@ -91,7 +90,7 @@ def test_saving_and_pickling(name, tmp_path):
 @pytest.mark.parametrize("engine", ["auto", "loopy"])
 @pytest.mark.parametrize("name", ["ring", "triples across layers", "computed", "undirected edges", "skip"])
 def test_answers_do_not_depend_on_the_batch_or_threads(name, engine, monkeypatch):
-    monkeypatch.setattr(network, "BLOCK_TOKENS", (12, 12))
+    monkeypatch.setattr("gmcrf.structures.graph.structure.BLOCK_TOKENS", (12, 12))
     problem = problem_named(name)
     model = gmcrf.CRF(problem.templates, inference=engine, objective="piecewise", n_jobs=3).fit(problem.X, problem.y)
     X = problem.X * 2

@@ -34,7 +34,7 @@ def model():
 def derivations(model, sentence):
     """Every (tree, score), read from the four tables cell by cell."""
     layer, n = model.fitted_.structure.layers[0], len(sentence)
-    spans, rules, opens, closes = model.fitted_.scored(packed([sentence]))[1]
+    spans, rules, opens, closes = model.fitted_.score(packed([sentence]))._tables
     row = {span: number for number, span in enumerate(zip(*np.triu_indices(n)))}
 
     def under(symbol, i, j):

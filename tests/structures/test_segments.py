@@ -48,7 +48,8 @@ def test_it_learns_lengths_better_than_a_chain():
 
 def enumerated(model, words):
     """The probability of each labelling, from the tables cell by cell."""
-    structure, (engine, tables) = model.fitted_.structure, model.fitted_.scored(packed([words]))
+    structure, block = model.fitted_.structure, model.fitted_.score(packed([words]))
+    engine, tables = block._plan, block._tables
     [layer], found = structure.layers, {}
     recoding, whole = layer.recoding, tables[-1].dense
     row = {tuple(scope): number for number, scope in enumerate(engine.graph.groups[-1].scopes.tolist())}

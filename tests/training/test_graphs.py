@@ -10,7 +10,8 @@ import gmcrf
 from gmcrf import Edges, Inference, Nodes
 from gmcrf.data.sequences import TokenLists
 from gmcrf.model import fitted
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.base import Options
+from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.templates import given
 from gmcrf.training.objectives.likelihood import OBJECTIVES, Likelihood
 from tests.training.compiled import compile_corpus
@@ -26,12 +27,12 @@ class Compiled:
     def __init__(self, problem, objective="likelihood", inference=AUTO, y=None, threads=1, amounts=(1, 0.5, 2, 1, 0)):
         batch = TokenLists(problem.X)
         self.amounts = np.resize(np.array(amounts, float), len(batch))
-        structure, gold = structure_for(problem.templates, batch, y or problem.y, False, "plain", inference)
+        structure, gold = GraphStructure.build(problem.templates, batch, y or problem.y, Options(inference=inference))
         corpus = compile_corpus(structure, batch, gold, self.amounts, True, 1, threads, objective)
         self._objective = Likelihood(corpus.network.scorer, corpus.examples, threads)
         ones = replace(corpus.network, weights=np.ones(self._objective.size, np.float32))
         self.keys = [problem.key_of(weight) for number in range(len(ones.potentials)) for weight in ones.listed(number)]
-        self.engines = [example.block.engine for example in corpus.examples]
+        self.engines = [example.block.plan for example in corpus.examples]
 
     def __call__(self, weights):
         loss, parts = self._objective.evaluate(weights.astype(np.float32))

@@ -7,12 +7,11 @@ import pytest
 
 from gmcrf import _kernels
 from gmcrf._kernels.tables import Table
-from gmcrf._kernels.topology import Topology
 from gmcrf.data.arrays import offsets_from
 from gmcrf.data.graph import Graph, Group
 from gmcrf.labels.evidence import Evidence
 from gmcrf.training.objectives.local import Piecewise, Pseudolikelihood
-from tests.engines.chains import Scores, unpadded
+from tests.engines.chains import Scores, shape_of, unpadded
 from tests.oracle import Enumeration, log_sum_exp
 
 pytestmark = pytest.mark.usefixtures("level")
@@ -38,17 +37,17 @@ class Problem:
         self.graph = Graph(states, groups)
         self.gold = [random.integers(0, count, offsets[-1]).astype(np.int32) for count in states]
         self.scores = [
-            Scores.random(random, len(group.scopes), self.graph.shape(group), "dense" if n < 2 else forms, **spread)
+            Scores.random(random, len(group.scopes), shape_of(self.graph, group), "dense" if n < 2 else forms, **spread)
             for n, group in enumerate(groups)
         ]
 
     def tables(self, dtype=np.float32):
         pairs = zip(self.graph.groups, self.scores)
-        return [scores.table(len(group.scopes), self.graph.shape(group), dtype) for group, scores in pairs]
+        return [scores.table(len(group.scopes), shape_of(self.graph, group), dtype) for group, scores in pairs]
 
     def summed(self):
         pairs = zip(self.graph.groups, self.scores)
-        return [scores.summed(len(group.scopes), self.graph.shape(group)) for group, scores in pairs]
+        return [scores.summed(len(group.scopes), shape_of(self.graph, group)) for group, scores in pairs]
 
     def run(self, kind):
         tables = self.tables()
@@ -197,7 +196,7 @@ def test_piecewise_bounds_the_likelihood(seed):
 @each_loss
 def test_kernels_refuse_what_does_not_fit(kind):
     problem = Problem("shared")
-    residuals, topology = getattr(_kernels, kind.kernel).residuals, Topology(*problem.graph)
+    residuals, topology = getattr(_kernels, kind.kernel).residuals, problem.graph.topology
     gold, weights = np.concatenate(problem.gold), problem.weights
     for *arguments, message in [
         (problem.tables(), gold + 3, weights, "no gold state"),

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from gmcrf.data.sequences import TokenLists
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.base import Options
+from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.training.objectives.likelihood import Likelihood
 from tests.training.compiled import compile_corpus
 from tests.training.problems import Reference, random_problem
@@ -44,7 +45,7 @@ def case(name):
 def compiled(problem, keys, threads=1):
     """The library's (loss, gradient) as a function of weights in the order of `keys`."""
     batch = TokenLists(problem.X)
-    structure, gold = structure_for(problem.templates(), batch, problem.y, False, "plain")
+    structure, gold = GraphStructure.build(problem.templates(), batch, problem.y, Options())
     corpus = compile_corpus(structure, batch, gold, problem.amounts(), problem.pairs == "all", 1, threads)
     objective = Likelihood(corpus.network.scorer, corpus.examples, threads)
     ones = replace(corpus.network, weights=np.ones(objective.size, np.float32))

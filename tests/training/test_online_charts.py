@@ -8,7 +8,7 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, Brackets, Chain, Nodes, PassiveAggressive, Rules, Segments
-from gmcrf.structures.active_cells import Fired
+from gmcrf.structures.active_cells import ActiveCells
 from gmcrf.templates import column, word
 
 SAMPLE = Path(__file__).parents[2] / "examples/sample/train.txt"
@@ -48,8 +48,8 @@ def test_the_margin_is_the_difference_of_the_scores(task):
             start = np.random.default_rng(0).normal(size=problem.scorer.size).astype(np.float32)
             for block, _, _, [known] in problem.examples:
                 tables = problem.scorer.tables(block, problem.scorer.prepare(start))
-                gold = Fired(block.engine.graph, [known.values]).scores(tables)
-                behind = block.engine.best(tables)[1] - gold
+                gold = ActiveCells(block.plan.graph, [known.values]).scores(tables)
+                behind = block.plan.best(tables)[1] - gold
                 losses.extend(1 + behind[behind > 1e-4])
             return super().optimiser(replace(problem, start=start))
 

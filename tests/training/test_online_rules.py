@@ -9,7 +9,8 @@ import pytest
 
 from gmcrf import AROW, SGD, AdaGrad, PassiveAggressive, Perceptron
 from gmcrf.data.sequences import TokenLists
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.base import Options
+from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.training.objectives import blockwise
 from gmcrf.training.objectives.likelihood import Likelihood
 from gmcrf.training.optimizers import online
@@ -34,7 +35,7 @@ MARGIN_TRAINERS = [
 def compiled(templates, X, y, amounts, block_tokens, objective="likelihood", all_pairs=True):
     """(a Problem that starts from random weights, those weights as the model lists them)"""
     batch = TokenLists(X)
-    structure, gold = structure_for(templates, batch, y, False, "plain")
+    structure, gold = GraphStructure.build(templates, batch, y, Options())
     corpus = compile_corpus(structure, batch, gold, amounts, all_pairs, 1, 1, objective, block_tokens)
     scorer = corpus.network.scorer
     start = np.random.default_rng(4).normal(0, 0.5, scorer.size).astype(np.float32)

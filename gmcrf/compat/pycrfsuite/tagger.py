@@ -11,19 +11,16 @@ from typing import Any, Self
 
 from gmcrf._kernels import packing
 from gmcrf.compat.pycrfsuite.files import model_bytes
-from gmcrf.compat.pycrfsuite.items import on_any_tokens
 from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import DataError
 from gmcrf.features.fields import readable
 from gmcrf.io.files import FilePath
 from gmcrf.io.overwriting import head_of
 from gmcrf.io.writing import write_atomically
-from gmcrf.labels.evidence import copies, restrict
 from gmcrf.model.crf import CRF
 from gmcrf.model.serialize import storage
 from gmcrf.model.serialize.foreign import crfsuite
 from gmcrf.model.serialize.saving import loads
-from gmcrf.structures.posterior import allowed_states, check_possible
 
 
 class UnknownLabelError(DataError, RuntimeError):
@@ -85,33 +82,26 @@ class Scored:
 
     best: list[Any] | None = None
     _rows: list[list[float]] | None = None
-    _log_z: float | None = None
 
     def __init__(self, opened: Opened, xseq: Any) -> None:
         self._layer = opened.layer
-        self._engine, self._tables = on_any_tokens(opened.model.fitted_.scored, TokenLists([xseq]))
+        self._distribution = opened.model.fitted_.score(TokenLists([xseq]))
 
     def decode(self) -> list[Any]:
-        [states], self._best_score = self._engine.best(copies(self._tables))
-        check_possible(self._best_score)
+        [states], self._best_score = self._distribution.best_and_score()
         self.best = labels = packing.take(self._layer.by_state, states)
         return labels.copy()
 
     def marginals(self) -> list[list[float]]:
         if self._rows is None:
-            check_possible(self._engine.marginals(tables := copies(self._tables)))
-            states = tables[0].own()
+            states = self._distribution.marginals()
             self._rows = (self._layer.merged(states) if self._layer.scheme else states).tolist()
         return self._rows
 
     def log_probability(self, labels: list[Any]) -> float:
-        if self._log_z is None:
-            check_possible(log_z := self._engine.log_partition(copies(self._tables)))
-            self._log_z = log_z.item()
         if labels == self.best:  # the usual question
-            return min(self._best_score.item() - self._log_z, 0.0)
-        masks = allowed_states(self._engine, [self._layer], labels)
-        return min(self._engine.log_partition(restrict(copies(self._tables), masks)).item() - self._log_z, 0.0)
+            return min(self._best_score.item() - self._distribution.log_partition().item(), 0.0)
+        return self._distribution.log_probability(self._distribution.masks([labels])).item()
 
 
 class Current(threading.local):

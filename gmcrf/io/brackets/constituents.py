@@ -1,19 +1,16 @@
 """Parse trees as lists of (start, end, label): read from Penn brackets, written back, and scored as evalb does."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.arrays import offsets_from
 from gmcrf.data.sequences import Row
 from gmcrf.io.brackets.bracket_file import WRAPPERS, BracketFile, read_brackets, without_confidence
 from gmcrf.io.files import Source
-from gmcrf.metrics.confusion import Confusion
-from gmcrf.metrics.tags import measures
 
 Bracket = tuple[int, int, Any]
 
@@ -86,30 +83,3 @@ def as_evalb_counts(sentence: Sequence[Any], tree: Iterable[Bracket]) -> list[Br
         for start, end, label in tree
         if before[start] < before[end] and label not in WRAPPERS
     ]
-
-
-def bracket_scores(
-    gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]], tokens: int, weights: Array | None = None
-) -> dict[str, Any]:
-    """In the form that `scoring.evaluate` gives. The gold brackets are the items, so accuracy is recall."""
-    true, predicted = ([(s, *span) for s, tree in enumerate(trees) for span in tree] for trees in (gold, found))
-    confusion = Confusion.of_spans(true, predicted, weights)
-    tallies = confusion.tallies()
-    wholly_right = sum(Counter(ours) == Counter(theirs) for ours, theirs in zip(gold, found, strict=True))
-
-    def row(true: int, predicted: int, correct: int) -> dict[str, float]:
-        return measures(correct, true, true, predicted, correct)
-
-    return {
-        **row(*(sum(tally.values()) for tally in tallies)),
-        "tokens": tokens,
-        "sequences": len(gold),
-        "sequence_accuracy": wholly_right / max(len(gold), 1),
-        "scheme": "Bracketed",
-        "average": "micro",
-        "background": [],
-        "labels": {
-            label: row(*(tally.get(label, 0) for tally in tallies)) for label in sorted({*tallies[0], *tallies[1]})
-        },
-        "confusion": confusion,
-    }

@@ -13,23 +13,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf._kernels.tables import Table, aligned_zeros, pick, subtract
+from gmcrf.checks import check_count
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import ChartGroup, Graph, Group, Labelling, cells_of
+from gmcrf.data.graph import Graph, Labelling
 from gmcrf.data.sequences import Sequences
 from gmcrf.display.tables import Cell, Html, element, html_table, notebook_html, printable, signed, text_table, tint
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import copies, restrict
-from gmcrf.labels.layer import layer_number, named
+from gmcrf.labels.layer import layer_number
 from gmcrf.metrics.confusion import NONE
-from gmcrf.model.explain.questions import OfSpan, OfToken
 from gmcrf.model.explain.showing import token_names
-from gmcrf.model.explain.weight_groups import LINEAR, WeightGroup, blank_table, state_names, weight_groups
-from gmcrf.model.fitted import FittedModel, Structure
-from gmcrf.potentials.base import Block, padded_cells
+from gmcrf.model.explain.weight_groups import LINEAR, WeightGroup, state_names, weight_groups
+from gmcrf.model.fitted import FittedModel
+from gmcrf.potentials.attribution import Attribution
+from gmcrf.potentials.base import Block
 from gmcrf.potentials.dense import DenseWeights
-from gmcrf.structures.posterior import check_count, check_possible
-from gmcrf.structures.span_labels import Constituents
+from gmcrf.structures.base import Structure
+from gmcrf.structures.distribution import decode
+from gmcrf.structures.packed import PackedDistribution
 
 SHOWN = 15  # contributions
 CONTEXT = 12  # tokens shown on each side
@@ -143,24 +143,21 @@ def explain(
     layers, tokens = fitted.structure.layers, token_names(batch)
     number = layer_number(layers, layer)
     own = layers[number]
-    question = OfSpan(own, tokens, at) if isinstance(own, Constituents) else OfToken(own, tokens, at)
-    block = fitted.compile(batch)
-    tables = fitted.scorer.tables(block, fitted._prepared)
+    question, block = fitted.structure.question(number, tokens, at), fitted.compile(batch)
+    distribution = PackedDistribution(block.plan, fitted.scorer.tables(block, fitted._prepared), layers, batch)
 
     def best_within(mask: Array) -> Labelling | None:
-        if isinstance(question, OfToken) and not mask.any(axis=1).all():
+        if own.on_tokens and not mask.any(axis=1).all():
             return None
-        scores = copies(tables)
-        restrict([scores[number]], [mask])
-        labelling, totals = block.engine.fresh().best(scores)
+        masks = [np.ones((1, 1), bool)] * number + [mask]
+        labelling, totals = distribution.given(masks).try_best()
         return labelling if np.isfinite(totals).all() else None
 
     def forbidden(wanted: Any) -> DataError:
         what = "every label" if wanted is None else repr(wanted)
-        return DataError(f"{question.place}: {_constraints_forbid(block.engine.exact)} {what} here")
+        return DataError(f"{question.place}: {_constraints_forbid(distribution.exact)} {what} here")
 
-    marginals = copies(tables)
-    check_possible(block.engine.fresh().marginals(marginals))
+    marginals = distribution.marginals(number)
     if (chosen := best_within(question.having(label))) is None:
         raise forbidden(label)
     label = question.label_in(chosen[number]) if label is None else label
@@ -175,9 +172,9 @@ def explain(
         instead_of = question.label_in(rival[number]) if instead_of is None else instead_of
         found = sorted(_contributions(fitted, block, chosen, rival), key=lambda one: -abs(one.value))
         difference = math.fsum(one.value for one in found)
-        first, second = (question.probability(marginals[number].own(), one) for one in (label, instead_of))
+        first, second = (question.probability(marginals, one) for one in (label, instead_of))
         probabilities = first, second
-    labelling, rival_labels = named(layers, [np.stack(pair) for pair in zip(chosen, rival or chosen)])
+    labelling, rival_labels = (decode(distribution, states)[0] for states in (chosen, rival or chosen))
     return Explanation(
         question.position,
         own.name,
@@ -189,7 +186,7 @@ def explain(
         labelling,
         None if rival is None else rival_labels,
         tokens,
-        block.engine.exact,
+        distribution.exact,
     )
 
 
@@ -197,14 +194,11 @@ def _constraints_forbid(exact: bool) -> str:
     return f"the model's constraints {'forbid' if exact else 'seem to forbid'}"
 
 
-def _changes(graph: Graph, group: Group, chosen: Labelling, rival: Labelling) -> dict[int, dict[int, int]]:
+def _changes(graph: Graph, number: int, chosen: Labelling, rival: Labelling) -> dict[int, dict[int, int]]:
     """Per clique where they differ: its row-major cells, and how much oftener `chosen` uses each than `rival`."""
-    size, keys = math.prod(graph.shape(group)), []
+    size, keys = math.prod(graph.shapes[number]), []
     for labelling in (chosen, rival):
-        if isinstance(group, ChartGroup):
-            cliques, cells = group.chart.fired(group.role, labelling)
-        else:
-            cliques, cells = np.arange(len(group.scopes)), cells_of(group, labelling, graph.shape(group))
+        cliques, cells = graph.active_cells(number, labelling, graph.shapes[number])
         keys.append(Counter((cliques.astype(np.int64) * size + cells).tolist()))
     keys[0].subtract(keys[1])  # a word may begin several spans of one label, so a cell can count more than once
     changes: dict[int, dict[int, int]] = defaultdict(dict)
@@ -215,20 +209,18 @@ def _changes(graph: Graph, group: Group, chosen: Labelling, rival: Labelling) ->
 
 
 def _contributions(fitted: FittedModel, block: Block, chosen: Labelling, rival: Labelling) -> Iterator[Contribution]:
-    structure, graph = fitted.structure, block.engine.graph
-    changes = [_changes(graph, group, chosen, rival) for group in graph.groups]
+    structure, graph = fitted.structure, block.plan.graph
+    changes = [_changes(graph, number, chosen, rival) for number in range(len(graph.groups))]
     for weight_group, design, prepared in zip(weight_groups(fitted), block.designs, fitted._prepared):
         template, group = structure.templates[weight_group.template], graph.groups[weight_group.template]
-        table = blank_table(structure, weight_group.template, len(group.scopes))
-        weight_group.potential.add_scores(design, prepared, table)
+        shape = structure.shapes[weight_group.template]
+        attribution = Attribution(weight_group.potential, design, prepared, shape, len(group.scopes))
         for clique, counts in changes[weight_group.template].items():
-            padded = dict(zip(padded_cells(np.array(list(counts)), table.shape).tolist(), counts.values()))
-            share = _by_feature if isinstance(weight_group.potential, LINEAR) else _as_a_whole
             scope = tuple(group.scopes[clique].tolist())
             labels, others = (
                 _names(structure, weight_group.template, [c for c in counts if counts[c] * s > 0]) for s in (1, -1)
             )
-            for feature, value in share(structure, weight_group, design, table, clique, padded).items():
+            for feature, value in _shares(structure, weight_group, attribution, clique, counts).items():
                 if value:
                     yield Contribution(value, feature, template.name, scope, labels, others, template.layers)
 
@@ -240,46 +232,22 @@ def _names(structure: Structure, template: int, cells: list[int]) -> tuple[Any, 
     return tuple(name for cell in cells for name in state_names(structure, template, cell))
 
 
-def _around(table: Table, clique: int, cell: int) -> tuple[Array, Array]:
-    """The cells and offsets with which kernels see this clique as the second of three instances."""
-    return np.full(table.count, cell, np.int32), np.array([0, clique, clique + 1, table.count])
-
-
-def _as_a_whole(
-    structure: Structure, weight_group: WeightGroup, design: Any, table: Table, clique: int, counts: dict[int, int]
+def _shares(
+    structure: Structure, weight_group: WeightGroup, attribution: Attribution, clique: int, counts: dict[int, int]
 ) -> dict[str, float]:
-    total = 0.0
-    for cell, count in counts.items():
-        pick(table, *_around(table, clique, cell), scores := np.zeros(3))
-        total += count * float(scores[1])
-    number, features = (
-        getattr(weight_group.potential, "number", None),
-        structure.templates[weight_group.template].features,
-    )
-    return {type(weight_group.potential).__name__ if number is None else repr(features[number]): total}
-
-
-def _by_feature(
-    structure: Structure, weight_group: WeightGroup, design: Any, table: Table, clique: int, counts: dict[int, int]
-) -> dict[str, float]:
-    """`table` has the forms that the potential scores in, and is used up."""
-    for form in (table.dense, table.values):
-        if form is not None:
-            form.fill(0)
-    if table.shared is not None:
-        table.set_totals(np.zeros(table.size))
-    for cell, count in counts.items():
-        subtract(table, *_around(table, clique, cell), np.array([0.0, -count, 0.0]))
-    potential, bracket = weight_group.potential, aligned_zeros(1, len(weight_group.weights))[0]
-    running = potential.start_gradient(bracket)
-    potential.add_gradient(design, running, table)
-    potential.finish_gradient(running, bracket)
-
+    """What each feature adds to these cells of a clique. A potential that is not linear counts as a whole."""
+    potential, features = weight_group.potential, structure.templates[weight_group.template].features
+    if not isinstance(potential, LINEAR):
+        number = getattr(potential, "number", None)
+        return {
+            type(potential).__name__ if number is None else repr(features[number]): attribution.score(clique, counts)
+        }
+    bracket = attribution.feature_values(clique, counts)
     places = np.flatnonzero(bracket)
     terms = (weight_group.weights[places].astype(np.float64) * bracket[places]).tolist()
     if isinstance(potential, DenseWeights) and isinstance(potential.name, int):
         # One dimension of a word's vector means nothing.
-        return {repr(structure.templates[weight_group.template].features[potential.name]): math.fsum(terms)}
+        return {repr(features[potential.name]): math.fsum(terms)}
     values: dict[str, float] = defaultdict(float)
     for name, term in zip(weight_group.described(structure, places)[0], terms):
         values[name] += term

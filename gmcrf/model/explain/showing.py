@@ -6,19 +6,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.display.tables import Cell, Html, element, html_table, notebook_html, printable, text_table
-from gmcrf.engines.plan import Plan
-from gmcrf.labels.evidence import copies
+from gmcrf.errors import DataError
 from gmcrf.labels.layer import layer_number
 from gmcrf.labels.spelling import span_types
 from gmcrf.model.entities import Span
 from gmcrf.model.fitted import FittedModel
-from gmcrf.structures.posterior import check_possible
-from gmcrf.structures.span_labels import Constituents
+from gmcrf.structures.distribution import Distribution
+from gmcrf.structures.packed import PackedDistribution
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -48,20 +45,20 @@ class Prediction(NamedTuple):
     labels: list[list[Any]]
     confidence: list[Array]
     marginals: list[Array]
-    engine: Plan
+    distribution: PackedDistribution
 
 
 def prediction(fitted: FittedModel, batch: Sequences) -> Prediction:
-    engine, tables = fitted.scored(batch)
-    labelling, scores = engine.best(copies(tables))
-    check_possible(scores)
-    engine.marginals(tables)
-    found = Prediction([], [], [], engine)
-    for layer, states, nodes in zip(fitted.structure.layers, labelling, tables):
-        found.labels.append([layer.by_state[state] for state in states.tolist()])
-        found.marginals.append(layer.merged(nodes.own()))
-        found.confidence.append(found.marginals[-1][np.arange(len(states)), layer.label_of[states]])
-    return found
+    if fitted.structure.shown_as is None:
+        raise DataError("there is no picture of a structure of your own; use model.distribution")
+    block = fitted.score(batch)
+    layers, labelling = list(enumerate(block.layers)), block.best()
+    return Prediction(
+        [[layer.by_state[state] for state in labelling[n].tolist()] for n, layer in layers],
+        [block.confidence(labelling, n) for n, _ in layers],
+        [layer.merged(block.marginals(n)) for n, layer in layers],
+        block,
+    )
 
 
 def colour_numbers(labels: Iterable[Any]) -> dict[Any, int]:
@@ -181,19 +178,12 @@ class MarkedTree:
 
 
 def is_parser(fitted: FittedModel) -> bool:
-    return isinstance(fitted.structure.layers[0], Constituents)
+    return fitted.structure.shown_as == "brackets"
 
 
 def marked_tree(fitted: FittedModel, batch: Sequences) -> MarkedTree:
-    [layer], (engine, tables) = fitted.structure.layers, fitted.scored(batch)
-    [states], scores = engine.best(copies(tables))
-    check_possible(scores)
-    engine.marginals(tables)
-    [brackets], [likely] = (
-        layer.spelt(states, batch.offsets),
-        layer.probabilities(tables[0].own(), batch.offsets, False),
-    )
-    return MarkedTree(token_names(batch), brackets, likely, colour_numbers(layer.classes))
+    trees = Distribution.of(fitted.score(batch))
+    return MarkedTree(token_names(batch), trees.best()[0], trees.probabilities()[0], colour_numbers(trees.classes))
 
 
 def marked_text(model: "CRF", text: str, layer: str | None) -> MarkedText:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.checks import check_count
 from gmcrf.data.arrays import Array
 from gmcrf.display.tables import element, html_table, notebook_html, printable, signed, text_table
 from gmcrf.model.explain.weight_groups import LINEAR, cells_named, only_template, templates_named, weight_groups
-from gmcrf.model.fitted import FittedModel, Structure, Weight
-from gmcrf.structures.posterior import check_count
+from gmcrf.model.fitted import FittedModel, Weight
+from gmcrf.structures.base import Structure
 
 SHOWN = 40  # labels
 

@@ -1,23 +1,20 @@
 """A network's weights, potential by potential, under the names that people know them by."""
 
-import math
 from collections.abc import Iterator
 from itertools import product, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf import _kernels
-from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.labels.layer import Labels, layer_number
-from gmcrf.labels.spelling import span_types
-from gmcrf.model.fitted import FittedModel, Structure, Weight
-from gmcrf.potentials.base import padded_shape
+from gmcrf.model.fitted import FittedModel, Weight
+from gmcrf.potentials.attribution import Attribution
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ComputedWeight, TiedWeights
+from gmcrf.structures.base import Structure
 
 # Their scores are sums of weight * feature. Any other potential, such as a neural one, is explained as a whole.
 LINEAR = (SparseWeights, DenseWeights, SharedWeights, TiedWeights, ComputedWeight)
@@ -54,18 +51,11 @@ def state_names(structure: Structure, template: int, cell: int) -> tuple[Any, ..
     return tuple(layer.state_names[state] for layer, state in zip(structure.axes[template], states))
 
 
-def states_of(layer: Labels, label: Any) -> list[int]:
-    """The states of a label or a span type, or the one state of this name. There are none if the layer lacks it."""
-    named = [state for state, names in enumerate(zip(layer.by_state, layer.state_names)) if label in names]
-    types = span_types(layer.classes)
-    return named or [state for state, number in enumerate(layer.label_of.tolist()) if types[number] == label]
-
-
 def cells_named(structure: Structure, template: int, labels: tuple[Any, ...]) -> list[int]:
     members = structure.axes[template]
     if len(labels) != len(members):
         return []
-    choices = product(*map(states_of, members, labels))
+    choices = product(*map(Labels.states_of, members, labels))
     return [int(np.ravel_multi_index(states, structure.shapes[template])) for states in choices]
 
 
@@ -98,16 +88,10 @@ def only_template(structure: Structure, numbers: list[int], wanted: str) -> int:
     raise ValueError(f"the model has more than one {wanted}; choose with {' or '.join(choices)}")
 
 
-def blank_table(structure: Structure, template: int, cliques: int) -> Table:
-    shape = structure.shapes[template]
-    return Table(cliques, shape, _kernels.padded(shape[-1]))
-
-
 def shared_scores(fitted: FittedModel, template: int) -> Array:
     """What a template scores each tuple of states whatever the input: -inf where it forbids them."""
-    shape, table = fitted.structure.shapes[template], blank_table(fitted.structure, template, 1)
+    scores = np.zeros(shape := fitted.structure.shapes[template])
     for number, potential, weights in weight_groups(fitted):
         if number == template and isinstance(getattr(potential, "inner", potential), SharedWeights):
-            potential.add_scores(None, potential.prepare(weights), table)
-    scores = np.zeros(math.prod(padded_shape(shape))) if table.shared is None else np.asarray(table.shared, np.float64)
-    return scores.reshape(padded_shape(shape))[..., : shape[-1]]
+            scores += Attribution(potential, None, potential.prepare(weights), shape, 1).shared_scores()
+    return scores

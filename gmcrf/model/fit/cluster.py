@@ -26,10 +26,11 @@ from gmcrf.io.files import FilePath
 from gmcrf.model.fit.compiling import CorpusCounter, FeaturizedBlock, Gold
 from gmcrf.model.fit.shards import EngineUse, Packing, Renumbering, Shard
 from gmcrf.model.fit.streams import Files
-from gmcrf.model.fitted import FittedModel, Structure
+from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials import counting
 from gmcrf.potentials.counting import Counts
 from gmcrf.potentials.sparse import SparseWeights
+from gmcrf.structures.base import Structure
 from gmcrf.threads import together
 from gmcrf.training.objectives.likelihood import TrainingBlock, shares_of
 

@@ -7,22 +7,17 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, cells_of
-from gmcrf.data.scopes import Boundary, Runs
 from gmcrf.data.sequences import Sequences
-from gmcrf.data.spans import ChartScopes
-from gmcrf.engines.inference import plan_for
-from gmcrf.engines.limits import check_table_size
 from gmcrf.errors import DataError
 from gmcrf.features.extraction import Attributes, CliqueFeatures, Numbering, Vectors
 from gmcrf.labels.evidence import Evidence
-from gmcrf.labels.layer import Labels
 from gmcrf.model.fit.emitting import emitter_potentials
-from gmcrf.model.fitted import FittedModel, Structure
+from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials.base import Block
 from gmcrf.potentials.constraints import Constraint
 from gmcrf.potentials.counting import Check, Counts, FeatureCounter
 from gmcrf.potentials.tied import ComputedWeight
-from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.base import Structure
 from gmcrf.threads import each
 from gmcrf.training.objectives.likelihood import TrainingBlock, example
 
@@ -32,28 +27,6 @@ Keep = Callable[[Array], Array]
 class Gold(NamedTuple):
     known: list[Evidence]  # per layer
     weights: Array  # per sequence
-
-
-def _forbidden(template: Cliques, layers: list[Labels]) -> Array:
-    """Over the states of the template's members: what the user forbids, and what the span scheme does."""
-    check_table_size(template.name, (len(layer.label_of) for layer in layers))
-    if not template.forbid and layers[0].recoding is None:
-        return np.zeros([len(layer.label_of) for layer in layers], bool)
-    by_class = np.zeros([len(layer.classes) for layer in layers], bool)
-    numbers = [{label: number for number, label in enumerate(layer.classes)} for layer in layers]
-    for rule in template.forbid:
-        by_class[tuple(own[label] for own, label in zip(numbers, rule))] = True
-    if template.symmetric:
-        by_class |= by_class.T
-    forbidden = by_class[np.ix_(*(layer.label_of for layer in layers))]
-    if (recoding := layers[0].recoding) is not None and len(set(template.layers)) == 1:
-        allowed: dict[Any, Array] = {
-            Runs(2): recoding.allowed_pairs,
-            Boundary(last=False): recoding.allowed_start,
-            Boundary(last=True): recoding.allowed_end,
-        }
-        forbidden |= ~allowed.get(template.scopes, np.True_)
-    return forbidden
 
 
 class FeaturizedBlock(NamedTuple):
@@ -83,7 +56,7 @@ class CorpusCounter:
     def __init__(self, structure: Structure, steps_by_count: bool = True) -> None:
         self.structure = structure
         members = structure.axes
-        self._forbidden = list(map(_forbidden, structure.templates, members))
+        self._forbidden = list(map(structure.forbidden, range(len(members))))
         self._censuses = [
             FeatureCounter(template.features, members[number], number < len(structure.layers), shape, steps_by_count)
             for number, (template, shape) in enumerate(zip(structure.templates, structure.shapes))
@@ -98,8 +71,8 @@ class CorpusCounter:
             graph = structure.graph(part)
             _check_labels(structure, part, graph, known, self._forbidden)
             observed = [extractor.observe(part, group) for extractor, group in zip(extractors, graph.groups)]
-            for census, own, group in zip(self._censuses, observed, graph.groups):
-                census.count(own, len(group.scopes), self.structure.gold_cells(graph, group, known))
+            for number, (census, own, group) in enumerate(zip(self._censuses, observed, graph.groups)):
+                census.count(own, len(group.scopes), structure.gold_cells(graph, number, known))
             weights = gold.weights[part.first - batch.first :][: len(part)]
             yield FeaturizedBlock(part.first, graph, [_kept(own, keep) for own in observed], known, weights)
 
@@ -144,18 +117,16 @@ def example_maker(fitted: FittedModel, objective: str, keep: Keep) -> Callable[[
     scorer, structure = fitted.scorer, fitted.structure
     blank = scorer.prepare(fitted.weights)
     computed = any(isinstance(one, ComputedWeight | Constraint) for own in fitted.potentials for one in own)
-    constrained = any(template.forbid for template in structure.templates) or any(k.scheme for k in structure.layers)
-    constrained |= any(isinstance(template.scopes, ChartScopes) for template in structure.templates)
 
     def make(seen: FeaturizedBlock) -> TrainingBlock:
-        block = Block(plan_for(seen.graph, structure.inference).fresh(warm=True), scorer.compile(seen.observed))
+        block = Block(structure.plan(seen.graph).fresh(warm=True), scorer.compile(seen.observed))
         for design in block.designs:
             if hasattr(design, "move"):
                 design.move(keep)
         made = example(block, seen.known, seen.weights, objective)
-        if computed or (constrained and any(layer.mask is not None for layer in seen.known)):
+        if computed or (structure.may_refuse_gold and any(layer.mask is not None for layer in seen.known)):
             with np.errstate(invalid="ignore"):
-                losses = made.gold.residuals(block.engine, scorer.tables(block, blank), seen.weights)
+                losses = made.gold.residuals(block.plan, scorer.tables(block, blank), seen.weights)
             for i in np.flatnonzero(~np.isfinite(losses)):
                 raise DataError(f"sequence {seen.first + i}: no labelling fits both its labels and the constraints")
         return made

@@ -11,7 +11,7 @@ import numpy as np
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
-from gmcrf.engines.base import ENGINES
+from gmcrf.engines.inference import ENGINES, Inference
 from gmcrf.errors import ConvergenceWarning, DataError, DataWarning
 from gmcrf.model.evaluator import Evaluator, checked_sample_weight, mean_score
 from gmcrf.model.fit import warm_start
@@ -22,10 +22,10 @@ from gmcrf.model.fit.expectations import Expect, check_labels, layers_of, target
 from gmcrf.model.fit.memory import Budget
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import CorpusStore, EngineUse, Packing, Shard
-from gmcrf.model.fitted import FittedModel, Structure
+from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials.base import Cached
-from gmcrf.structures.constituency.templates import chart_builder
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.base import Options, Structure
+from gmcrf.structures.select import structure_class
 from gmcrf.threads import thread_count
 from gmcrf.training.checkpoints import Checkpoint
 from gmcrf.training.loop import Outcome, train
@@ -112,7 +112,7 @@ class Training:
 
     def _with_expectations(self, training_data: TrainingData, threads: int, unit: float) -> Objective:
         examples, scorer = self._corpus.examples, self._network.scorer
-        if training_data.cluster or not all(example.block.engine.exact for example in examples):
+        if training_data.cluster or not all(example.block.plan.exact for example in examples):
             raise ValueError("expectations need exact inference, on one machine")
         targets = targets_for(training_data.expectations, self._network.structure.layers, training_data.batch)
         labelled = [example for example in examples if example.weights.any()]
@@ -162,7 +162,7 @@ class Training:
             "iterations": len(outcome.history) - 1,
             "weights": len(outcome.weights),
             "active": int(np.count_nonzero(outcome.weights)),
-            "engine": "+".join(name for name in (*ENGINES, "cky", "semi_markov") if name in names),
+            "engine": "+".join(name for name in dict.fromkeys([*ENGINES, *sorted(names)]) if name in names),
             "exact": all(used.exact for used in engines),
             "messages_converged": all(used.converged for used in engines),
             "stop": outcome.stop,
@@ -196,9 +196,8 @@ def _structure_and_gold(settings: Settings, training_data: TrainingData) -> tupl
     templates, scheme = settings.templates_for(batch)
     earlier = list(training_data.earlier.structure.layers) if training_data.earlier and training_data.anchored else []
     earlier += layers_of(training_data.expectations)
-    inference = settings.inference_options()
-    build = chart_builder(templates) or structure_for
-    structure, known = build(templates, batch, training_data.y, settings.boundaries, scheme, inference, earlier)
+    options = Options(settings.boundaries, scheme, Inference.of(settings.inference).for_training(), earlier)
+    structure, known = structure_class(templates).build(templates, batch, training_data.y, options)
     if training_data.earlier and training_data.anchored:
         structure.on_documents |= training_data.earlier.structure.on_documents
     else:

@@ -12,18 +12,16 @@ from gmcrf.data.sequences import Row, Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.data.trees import Trees
 from gmcrf.display.sizes import bytes_of
-from gmcrf.engines.base import Inference
+from gmcrf.engines.inference import Choice, Inference
 from gmcrf.features.fields import given
 from gmcrf.model.defaults import BuiltIn
 from gmcrf.model.fit.emitting import own_trainer
-from gmcrf.model.fitted import Structure
+from gmcrf.structures.base import Structure
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
 from gmcrf.training.loop import Limits
 from gmcrf.training.objectives.likelihood import OBJECTIVES
 from gmcrf.training.trainers import TRAINERS, Trainer, described, trainer_named
 
-# Inference is repeated at every step of training, so it is less fussy there than for one graph.
-TRAINING: dict[str, Any] = {"work": 1000, "max_iter": 30, "tol": 3e-3}
 PAIRS = ("seen", "all", "all-states", "all-transitions")
 SAVED_AS_PARTS = ("templates", "tokenizer", "inference")
 OF_THE_RUN = ("warm_start", "checkpoint", "memory", "n_jobs", "verbose")
@@ -40,7 +38,7 @@ class Settings:
     scheme: str | None
     tokenizer: Any
     objective: str
-    inference: Inference | str | None
+    inference: Inference | Choice | None
     trainer: str | Trainer | None
     max_iter: int | None
     tol: float
@@ -66,7 +64,7 @@ class Settings:
         self._require("pairs", is_count or self.pairs in PAIRS, f"one of {', '.join(PAIRS)}, or a least count")
         self._require("tokenizer", self.tokenizer is None or callable(self.tokenizer), "None or a function")
         self._require("objective", self.objective in OBJECTIVES, f"one of {', '.join(OBJECTIVES)}")
-        self._require("inference", isinstance(self.inference, Inference | str | None), "an Inference or an engine")
+        Inference.of(self.inference)
         for name in ("boundaries", "warm_start"):
             self._require(name, getattr(self, name) in (True, False), "True or False")
         self._require("memory", self.memory is None or 0 < bytes_of(self.memory) < math.inf, "None or a positive size")
@@ -95,12 +93,6 @@ class Settings:
 
     def limits(self, trainer: Trainer) -> Limits:
         return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)
-
-    def inference_options(self) -> Inference:
-        options = self.inference if isinstance(self.inference, Inference) else Inference(self.inference or "auto")
-        if options.engine == "gibbs":
-            return options
-        return replace(options, **{name: value for name, value in TRAINING.items() if getattr(options, name) is None})
 
     def continuing(self, earlier: Structure) -> Self:
         """Built-in features were chosen to suit the first data, and must stay as they were."""

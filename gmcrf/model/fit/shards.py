@@ -87,5 +87,5 @@ class Shard:
         return Likelihood(fitted.scorer, self.examples, self.threads, store.release)
 
     def engines(self) -> set[EngineUse]:
-        engines = (example.block.engine for example in self.examples)
+        engines = (example.block.plan for example in self.examples)
         return {EngineUse(e.name, e.exact, e.progress is None or e.progress.converged) for e in engines}

@@ -11,7 +11,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.features.fields import NUMBERED
 from gmcrf.labels.layer import Labels
-from gmcrf.model.fitted import FittedModel, Structure
+from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials.base import Potential
 from gmcrf.potentials.candidates import Shortlists
 from gmcrf.potentials.constraints import Constraint
@@ -20,6 +20,7 @@ from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ComputedWeight, TiedWeights
+from gmcrf.structures.base import Structure
 
 NONE = np.empty(0, np.int32)
 

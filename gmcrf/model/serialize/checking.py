@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.data.spans import ChartScopes
 from gmcrf.features.fields import Field
 from gmcrf.model.explain.weight_groups import LINEAR, weight_groups
 from gmcrf.model.fitted import FittedModel
@@ -29,13 +28,8 @@ def check_sizes(fitted: FittedModel) -> None:
     structure = fitted.structure
     if sum(potential.size for own in fitted.potentials for potential in own) != len(fitted.weights):
         raise ValueError("the weights do not fit the potentials")
+    structure.check()
     for template, shape, own in zip(structure.templates, structure.shapes, fitted.potentials, strict=True):
-        if template.scopes.arity != len(template.layers):
-            raise ValueError(f"{template.name} has the wrong number of members")
-        if isinstance(template.scopes, ChartScopes):
-            from gmcrf.features.spans import parts_read
-
-            list(map(parts_read, template.features))  # refuses any that cannot read a span
         for outer in own:
             potential, wanted = (outer.inner, ONE) if hasattr(outer, "inner") else (outer, shape)
             numbers = math.prod(wanted) * getattr(potential, "dimensions", 1)

@@ -93,7 +93,7 @@ _STRUCTURE_STEPS: list[Upgrade] = []
 
 KINDS = {
     "network": Kind("gmcrf.model.fitted.FittedModel", "structure potentials weights"),
-    "structure": Kind("gmcrf.model.fitted.Structure", _STRUCTURE, *_STRUCTURE_STEPS),
+    "structure": Kind("gmcrf.structures.graph.structure.GraphStructure", _STRUCTURE, *_STRUCTURE_STEPS),
     "labels": Kind("gmcrf.labels.layer.Labels", _LABELS, *_LABELS_STEPS),
     "parser": Kind("gmcrf.structures.constituency.structure.Parser", _STRUCTURE, *_STRUCTURE_STEPS),
     "treebank": Kind("gmcrf.structures.constituency.treebank.Treebank", f"{_LABELS} chains rules", *_LABELS_STEPS),
@@ -101,7 +101,7 @@ KINDS = {
     "segmented_labels": Kind(
         "gmcrf.structures.segments.structure.SegmentedLabels", f"{_LABELS} longest", *_LABELS_STEPS
     ),
-    "chart_scopes": Kind("gmcrf.data.spans.ChartScopes", "role longest"),
+    "chart_scopes": Kind("gmcrf.structures.charts.ChartScopes", "role longest"),
     "span_length": Kind("gmcrf.features.spans.Length", "bounds"),
     "span_text": Kind("gmcrf.features.spans.Joined", "field longest"),
     "span_count": Kind("gmcrf.features.spans.Count", "field most"),
@@ -121,7 +121,16 @@ KINDS = {
     "adjacent": Kind("gmcrf.data.scopes.Adjacent", "down width"),
     "graph_edges": Kind("gmcrf.data.scopes.GraphEdges"),
     "repeats": Kind("gmcrf.structures.graph.templates.Repeats", "key reach"),
-    "inference": Kind("gmcrf.engines.base.Inference", "engine memory work max_iter tol damping schedule seed"),
+    "inference": Kind("gmcrf.engines.inference.Inference", "engine memory work max_iter tol damping schedule seed"),
+    "forward_backward": Kind("gmcrf.engines.chain.ForwardBackward"),
+    "forest": Kind("gmcrf.engines.propagation.Forest"),
+    "ordered_trees": Kind("gmcrf.engines.triangles.OrderedTrees", "memory"),
+    "junction_tree": Kind("gmcrf.engines.junction_tree.JunctionTree", "memory work"),
+    "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
+    "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
+    "custom_structure": Kind("gmcrf.structures.custom.structure.CustomStructure", _STRUCTURE, *_STRUCTURE_STEPS),
+    "custom_labels": Kind("gmcrf.structures.custom.labels.CustomLabels", f"{_LABELS} definition", *_LABELS_STEPS),
+    "custom_scopes": Kind("gmcrf.structures.custom.definition.CustomScopes", "definition"),
     "of_labels": Kind("gmcrf.features.labels.OfLabels", "test times"),
     "computed": Kind("gmcrf.features.labels.Computed", "function"),
     "capitalised": Kind("gmcrf.features.transforms.Capitalised"),

@@ -79,7 +79,7 @@ def _build_model(saved: Values) -> CRF:
         model.layout_.check()
     check_sizes(fitted)
     check_description(fitted, report)
-    fitted.scored(TokenLists([]))
+    fitted.score(TokenLists([]))
     return model
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from gmcrf._kernels.strings import Strings, unpack
 from gmcrf.data.arrays import Array, offsets_from
-from gmcrf.data.functions import Function
+from gmcrf.data.functions import Extension, Function
 from gmcrf.errors import ModelFileError
 from gmcrf.io.npy import read_npy
 from gmcrf.model.serialize.forms import KINDS, unknown_name
@@ -29,7 +29,7 @@ _SEAL = re.compile(rb"\ngmcrf format (\d{4}) sha256 ([0-9a-f]{64})\n")
 _SEAL_SIZE = 91
 _DIGEST_SIZE = 65  # with its newline; the checksum covers all that comes before
 
-Functions = Mapping[str, Callable[..., Any]]
+Functions = Mapping[str, Any]  # functions, modules, engines and structures, by name
 
 
 class Writer:
@@ -66,6 +66,9 @@ class Writer:
             self.functions.add(value.name)
             return {"function": value.name}
         kind = self._kind_of.get(f"{type(value).__module__}.{type(value).__name__}")
+        if kind is None and isinstance(value, Extension):
+            self.functions.add(value.name)
+            return {"extension": value.name}
         if kind is None:
             raise TypeError(f"a model file cannot hold {value!r:.60}; labels must be strings, numbers or tuples")
         if id(value) not in self._numbers:
@@ -108,6 +111,10 @@ class Reader:
                 return self._arrays[name]
             case {"strings": [text, lengths]}:
                 return unpack(self.decode(text), offsets_from(self.decode(lengths)))
+            case {"extension": name}:
+                if not isinstance(extension := self._functions[name], Extension):
+                    raise ModelFileError(f"{name!r} must be given as an engine or a structure, not {extension!r:.40}")
+                return extension
             case {"function": name}:
                 return Function.of(self._functions[name], name)
         return value

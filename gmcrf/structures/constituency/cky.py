@@ -8,13 +8,14 @@ from gmcrf._kernels.choices import Chooser
 from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array, Offsets
-from gmcrf.data.graph import ChartGroup, Graph, Labelling
+from gmcrf.data.graph import Graph, Group, Labelling, Shape
 from gmcrf.data.spans import all_ends, ends_of, rows_by_token
 from gmcrf.engines.charts import ChartPlan
-from gmcrf.engines.plan import Tables
+from gmcrf.engines.tables import Tables
 from gmcrf.errors import DataError
 from gmcrf.structures.constituency.grammar import Productions
 
+ROLES = ("spans", "rules", "opens", "closes")  # of a TreeChart's groups
 MOST_CELLS = 1 << 28  # of one sentence's chart
 LONGEST_FREE, LONGEST_PARSED = 2000, 500  # words, without and with a grammar
 
@@ -31,7 +32,7 @@ def check_lengths(words: Offsets, states: int, grammar: Productions | None, firs
             raise DataError(f"sequence {first + i} has {lengths[i]:,} words, past the chart's limit of {limit:,}")
 
 
-class TreeChart:
+class TreeChart(Graph):
     """The sentences of a batch, and what may be built over them. Its groups are, by role:
 
     spans           A variable for each span. With a grammar, a state is a chain of unary rules.
@@ -44,23 +45,20 @@ class TreeChart:
         self, words: Offsets, states: int, grammar: Productions | None, with_ends: bool = False, first: int = 0
     ) -> None:
         check_lengths(words, states, grammar, first)
-        self.words, self.states, self.grammar, self.with_ends = words, states, grammar, with_ends
+        self.words, self.grammar, self.with_ends = words, grammar, with_ends
         self.by_token = rows_by_token(words)
+        shape = (states + with_ends,)
+        super().__init__(shape, [Group((0,), all_ends(self.by_token), self.by_token[words])])
+        self.clique_groups, self.shapes = 0, [shape]
+        if grammar is not None:
+            self.groups.append(Group((0,), *runs(words, 2)))
+            self.shapes.append((max(len(grammar.rules), 1),))
+        if with_ends:
+            self.groups += [Group((0,), runs(words, 1)[0].repeat(2, axis=1), words)] * 2
+            self.shapes += [shape] * 2
 
-    def graph(self) -> Graph:
-        shape = (self.states + self.with_ends,)
-        groups = [ChartGroup.of(self, "spans", shape, all_ends(self.by_token), self.by_token[self.words])]
-        if self.grammar is not None:
-            groups.append(ChartGroup.of(self, "rules", (max(len(self.grammar.rules), 1),), *runs(self.words, 2)))
-        if self.with_ends:
-            twice = runs(self.words, 1)[0].repeat(2, axis=1)
-            groups += [ChartGroup.of(self, role, shape, twice, self.words) for role in ("opens", "closes")]
-        return Graph(shape, list(groups))
-
-    def engine(self, graph: Graph) -> "CKY":
-        return CKY(graph, self)
-
-    def fired(self, role: str, labelling: Labelling) -> tuple[Array, Array]:
+    def active_cells(self, number: int, labelling: Labelling, shape: Shape) -> tuple[Array, Array]:
+        role = ROLES[number]
         [state_of] = labelling
         rows = np.flatnonzero(state_of >= 0)
         first, last = ends_of(rows, self.by_token)
@@ -75,7 +73,7 @@ class TreeChart:
         cliques = {"spans": rows, "opens": first, "closes": last}[role]
         if not self.with_ends:
             return cliques, states
-        return np.tile(cliques, 2), np.concatenate([states, np.full_like(states, self.states)])
+        return np.tile(cliques, 2), np.concatenate([states, np.full_like(states, self.states[0] - 1)])
 
 
 def _span_sums(spans: Table, words: Offsets, weights: Array | None, overwrite: bool) -> Array:
@@ -97,8 +95,8 @@ def _with_free_grammar(spans: Table, words: Offsets) -> tuple[Table, Table, Offs
 class CKY(ChartPlan):
     name = "cky"
 
-    def __init__(self, graph: Graph, chart: TreeChart) -> None:
-        self.graph, self._chart = graph, chart
+    def __init__(self, chart: TreeChart) -> None:
+        self.graph = self._chart = chart
 
     def _arguments(self, tables: Tables) -> tuple[Table, Table, Offsets, Productions]:
         chart = self._chart

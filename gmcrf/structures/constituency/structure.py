@@ -3,40 +3,67 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import ChartGroup, Graph, Group, Labelling
+from gmcrf.data.graph import Graph, Labelling
 from gmcrf.data.sequences import Sequences
-from gmcrf.data.spans import ChartScopes
 from gmcrf.data.texts import Texts
-from gmcrf.engines.base import Inference
+from gmcrf.engines.plan import Plan
 from gmcrf.errors import DataError
 from gmcrf.features.extraction import Extractor, Numbering
 from gmcrf.features.fields import Feature, Given, bias
 from gmcrf.features.spans import FIRST, LAST, SpanExtractor, parts_read
-from gmcrf.io.brackets.constituents import bracket_scores
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels
-from gmcrf.model.fitted import Structure
+from gmcrf.metrics.brackets import bracket_scores
+from gmcrf.structures.base import GoldCells, Metric, Options, Question, Structure
+from gmcrf.structures.charts import ChartScopes
 from gmcrf.structures.cliques import Cliques, distinct
 from gmcrf.structures.components import from_state, settings_of, with_distinct_names
-from gmcrf.structures.constituency.cky import TreeChart, check_lengths, longest_sentence
+from gmcrf.structures.constituency.cky import CKY, ROLES, TreeChart, check_lengths, longest_sentence
 from gmcrf.structures.constituency.grammar import Productions
+from gmcrf.structures.constituency.question import SpanQuestion
 from gmcrf.structures.constituency.treebank import Treebank
-from gmcrf.structures.segments.structure import listed_cells
-from gmcrf.structures.span_labels import checked_spans, is_partial, one_each
-
-ROLES = ("spans", "rules", "opens", "closes")  # of the templates, and of a TreeChart's groups
+from gmcrf.structures.distribution import one_each
+from gmcrf.structures.span_labels import checked_spans, is_partial
 
 
 @dataclass(eq=False)
 class Parser(Structure):
     """A feature that reads only one end of a span is summed once for each word, in `opens` or `closes`."""
 
-    block_tokens = 256  # some 3,000 spans
+    shown_as: ClassVar[str] = "brackets"
+    block_tokens: ClassVar[int] = 256  # some 3,000 spans
+
+    @classmethod
+    def build(
+        cls, templates: Sequence[Cliques], batch: Sequences, y: Iterable[Any], options: Options
+    ) -> tuple[Structure, list[Evidence]]:
+        if any(template.structure != "constituency" for template in templates):
+            raise ValueError("Brackets and Rules go with no other template")
+        _refuse_texts(batch)
+        features: dict[str, list[Feature]] = {role: [bias] * (role in ("spans", "rules")) for role in ROLES}
+        for template in with_distinct_names(tuple(templates)):
+            given = cast(ChartScopes, template.scopes).role
+            for feature in template.features:
+                for role in _roles_of(feature) if given == "spans" else [given]:
+                    features[role].append(feature)
+        settings = settings_of(templates[0])
+        own = [
+            from_state(
+                Cliques, settings | {"name": role, "scopes": ChartScopes(role), "features": distinct(features[role])}
+            )
+            for role in ROLES
+        ]
+        if not all(isinstance(old, Treebank) for old in options.earlier):
+            raise DataError("a parser can go on only from another parser, and takes no expectations")
+        check_lengths(batch.offsets, 1, Productions.free(1))  # before the gold's rows are made
+        before = cast(Treebank, options.earlier[0]) if options.earlier else None
+        layer, known = Treebank.read(one_each(y, len(batch)), batch.offsets, before)
+        return Parser([layer], own, isinstance(batch.first_token(), str), False, options.inference), [known]
 
     @cached_property
     def treebank(self) -> Treebank:
@@ -60,64 +87,43 @@ class Parser(Structure):
 
     def graph(self, batch: Sequences) -> Graph:
         _refuse_texts(batch)
-        return TreeChart(batch.offsets, len(self.treebank.chains), self.treebank.productions, True, batch.first).graph()
+        return TreeChart(batch.offsets, len(self.treebank.chains), self.treebank.productions, True, batch.first)
 
-    def gold_cells(self, graph: Graph, group: Group, known: list[Evidence]) -> tuple[Array, Array, Array]:
-        assert isinstance(group, ChartGroup)
-        cliques, cells, _ = listed_cells(*group.chart.fired(group.role, [known[0].values]))
+    def plan(self, graph: TreeChart) -> Plan:
+        return CKY(graph)
+
+    def gold_cells(self, graph: Graph, template: int, gold: list[Evidence]) -> GoldCells:
+        cliques, cells, _ = super().gold_cells(graph, template, gold)
         # Rules that no tree uses are in the grammar so that every sentence has a tree. They too need a weight.
-        return cliques, cells, np.arange(group.shape[0] * (group.role == "rules"))
+        return cliques, cells, np.arange(self.shapes[template][0] * (ROLES[template] == "rules"))
 
-    def marking(self, batch: Sequences, y: Iterable[Any]) -> "TreeMarking":
-        return TreeMarking(self.treebank, batch, y)
+    def metric(self, batch: Sequences, y: Iterable[Any]) -> Metric:
+        return BracketMetric(self.treebank, batch, y)
+
+    def question(self, layer: int, tokens: list[str], at: Any) -> Question:
+        return SpanQuestion(self.treebank, tokens, at)
+
+    def check(self) -> None:
+        super().check()
+        for template in self.templates:
+            list(map(parts_read, template.features))  # refuses any that cannot read a span
 
 
-class TreeMarking:
+class BracketMetric:
     """Labelled brackets, over the sentences that have a whole tree."""
 
     def __init__(self, layer: Treebank, batch: Sequences, y: Iterable[Any]) -> None:
         self._layer, self._words, lengths = layer, batch.offsets, np.diff(batch.offsets).tolist()
-        trees = enumerate(one_each(y, batch.offsets))
+        trees = enumerate(one_each(y, len(batch)))
         self._gold = {s: checked_spans(tree, lengths[s], s) for s, tree in trees if not is_partial(tree)}
         labels = dict.fromkeys(label for tree in self._gold.values() for _, _, label in tree)
         self.unseen = [label for label in labels if label not in layer.classes]
 
     def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
-        found = self._layer.spelt(labelling[0], self._words)
+        found = self._layer.decode(labelling[0], self._words)
         weights = None if sample_weight is None else sample_weight[list(self._gold)]
         gold, predicted = list(self._gold.values()), [found[s] for s in self._gold]
         return [bracket_scores(gold, predicted, int(self._words[-1]), weights)]
-
-
-def parser_for(
-    templates: Sequence[Cliques],
-    batch: Sequences,
-    y: Iterable[Any],
-    boundaries: bool,
-    scheme: str,
-    inference: Inference,
-    earlier: Sequence[Labels] = (),
-) -> tuple[Structure, list[Evidence]]:
-    _refuse_texts(batch)
-    features: dict[str, list[Feature]] = {role: [bias] * (role in ("spans", "rules")) for role in ROLES}
-    for template in with_distinct_names(tuple(templates)):
-        given = cast(ChartScopes, template.scopes).role
-        for feature in template.features:
-            for role in _roles_of(feature) if given == "spans" else [given]:
-                features[role].append(feature)
-    settings = settings_of(templates[0])
-    own = [
-        from_state(
-            Cliques, settings | {"name": role, "scopes": ChartScopes(role), "features": distinct(features[role])}
-        )
-        for role in ROLES
-    ]
-    if not all(isinstance(old, Treebank) for old in earlier):
-        raise DataError("a parser can go on only from another parser, and takes no expectations")
-    check_lengths(batch.offsets, 1, Productions.free(1))  # before the gold's rows are made
-    before = cast(Treebank, earlier[0]) if earlier else None
-    layer, known = Treebank.read(one_each(y, batch.offsets), batch.offsets, before)
-    return Parser([layer], own, isinstance(batch.first_token(), str), False, inference), [known]
 
 
 def _refuse_texts(batch: Sequences) -> None:

@@ -18,7 +18,8 @@ from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import DEFAULT_LAYER
 from gmcrf.structures.constituency.grammar import Chain, Productions
-from gmcrf.structures.span_labels import ANY, Bracket, Constituents, chains_by_span, checked_spans, is_partial, row_of
+from gmcrf.structures.constituency.labels import Constituents, chains_by_span, row_of
+from gmcrf.structures.span_labels import ANY, Bracket, checked_spans, is_partial
 
 MOST_CLASSES = 1000
 Node = tuple[int, int, Chain]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf.data.arrays import Array
-from gmcrf.engines.base import Inference
+from gmcrf.engines.inference import Inference
 from gmcrf.errors import DataError
 from gmcrf.io import uai
 from gmcrf.io.files import FilePath, Source
@@ -17,7 +17,7 @@ from gmcrf.structures.factor_graph.factors import Block, checked_block, scope_id
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
 from gmcrf.structures.factor_graph.posterior import GraphPosterior
 from gmcrf.structures.factor_graph.variables import Variables
-from gmcrf.structures.graph.scores import numbers
+from gmcrf.structures.given_scores import as_numbers
 
 
 class FactorGraph:
@@ -169,7 +169,7 @@ def hmm_logs(start: Any, transitions: Any, emissions: Any) -> tuple[Array, Array
 
 def _log_rows(name: str, probabilities: Any, *shape: int | str) -> Array:
     """The logarithms of distributions along the last axis. A word in the shape allows any length."""
-    rows = numbers(name, probabilities)
+    rows = as_numbers(name, probabilities)
     if rows.ndim != len(shape) or any(isinstance(n, int) and n != found for n, found in zip(shape, rows.shape)):
         raise DataError(f"{name} must have the shape ({', '.join(map(str, shape))}), not {rows.shape}")
     if not (rows >= 0).all() or not np.allclose(rows.sum(axis=-1), 1, atol=0.02):  # printed tables are rounded

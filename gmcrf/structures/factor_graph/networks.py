@@ -8,7 +8,7 @@ import numpy as np
 
 from gmcrf.errors import DataError
 from gmcrf.structures.factor_graph.variables import Variables, is_integer
-from gmcrf.structures.graph.scores import numbers
+from gmcrf.structures.given_scores import as_numbers
 
 Factor = tuple[tuple[Any, ...], Any]  # a scope and its table
 
@@ -40,7 +40,7 @@ def parts_of(network: Any, states: Any, table: Any) -> tuple[dict[Any, Any], Ite
     for variable, node in enumerate(nodes):
         if is_integer(node) and node != variable:
             raise DataError(f"node {node}: integer nodes must run from 0; rename them with relabel_nodes(graph, str)")
-    table = None if table is None else numbers("table", table)
+    table = None if table is None else as_numbers("table", table)
     factors: list[Factor] = [
         (tuple(data.get("scope", [node])), _table(f"node {node!r}", data.get("table")))
         for node, data in network.nodes(data=True)
@@ -60,7 +60,7 @@ def parts_of(network: Any, states: Any, table: Any) -> tuple[dict[Any, Any], Ite
 def _table(place: str, table: Any) -> Any:
     if table is None:
         raise DataError(f"{place} has no table")
-    return numbers(f"the table of {place}", table)
+    return as_numbers(f"the table of {place}", table)
 
 
 def _edge_factor(ends: tuple[Any, Any], data: dict[str, Any], default: Any, is_directed: bool) -> Factor:

@@ -1,27 +1,23 @@
 """A factor graph in the form that engines take."""
 
 from collections import defaultdict
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf._kernels.tables import Table, aligned_zeros
+from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.graph import Graph, Group, Labelling
-from gmcrf.engines.inference import plan_for
-from gmcrf.engines.plan import Tables
+from gmcrf.engines.inference import Inference, plan_for
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, blank_tables, cells, padded_table
 from gmcrf.errors import DataError
 from gmcrf.structures.factor_graph.factors import Block
 from gmcrf.structures.factor_graph.variables import Variables
 
 LARGEST_FLOAT32_SCORE = 1e30  # which leaves room for sums of scores
-
-
-def cells(table: Table) -> Array:
-    """A (cliques, *shape) view of a table's dense form."""
-    return table.own().reshape(table.count, *table.shape[:-1], table.width)[..., : table.states]
 
 
 class PackedFactors:
@@ -54,8 +50,16 @@ class PackedFactors:
         scopes = [members[:, None] for members in self.members]
         scopes += [np.concatenate([block.scopes for block in group]) for group in self.grouped]
         self.graph = Graph(tuple(sizes.tolist()), [self._group(rows) for rows in scopes])
-        self.plan = lru_cache(maxsize=4)(partial(plan_for, self.graph))
+        self._plans: list[tuple[Inference, Plan]] = []
         self._tables: dict[bool, Tables] = {}
+
+    def plan(self, inference: Inference) -> Plan:
+        """The plan for these engines. The last few are kept."""
+        plan = next((plan for earlier, plan in self._plans if earlier == inference), None)
+        if plan is None:
+            plan = plan_for(self.graph, inference)
+            self._plans = [(inference, plan), *self._plans[:3]]
+        return plan
 
     def _group(self, scopes: Array) -> Group:
         return Group(tuple(self.layer_of[scopes[0]].tolist()), self.row_of[scopes], offsets_from([len(scopes)]))
@@ -76,11 +80,7 @@ class PackedFactors:
 
     def tables(self, is_double: bool) -> Tables:
         if is_double not in self._tables:
-            shapes = map(self.graph.shape, self.graph.groups)
-            tables = [
-                Table(len(group.scopes), shape, _kernels.padded(shape[-1]), is_double)
-                for group, shape in zip(self.graph.groups, shapes)
-            ]
+            tables = blank_tables(self.graph, is_double)
             for nodes in tables[: len(self.members)]:
                 self._fill_nodes(nodes)
             for table, blocks in zip(tables[len(self.members) :], self.grouped):
@@ -114,9 +114,7 @@ class PackedFactors:
 
 def _fill(table: Table, blocks: list[Block]) -> None:
     if blocks[0].is_shared:
-        shared = aligned_zeros(table.rows, table.width, table.is_double)
-        shared[:, : table.states] = _in_range(blocks[0], table.is_double).reshape(table.rows, table.states)
-        table.set_shared(shared.ravel())
+        table.set_shared(padded_table(table, _in_range(blocks[0], table.is_double)))
     else:
         np.concatenate([_in_range(block, table.is_double) for block in blocks], out=cells(table))
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.data.arrays import Array
-from gmcrf.engines.base import Progress
-from gmcrf.engines.limits import check_sample_size, checked_n_best, variable_count
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.sequences import Lengths
+from gmcrf.engines.plan import Plan, Progress
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import copies, restrict
-from gmcrf.structures.factor_graph.packed_factors import PackedFactors, cells
+from gmcrf.labels.layer import DEFAULT_LAYER, Labels, Loss
+from gmcrf.structures.distribution import Seed
+from gmcrf.structures.factor_graph.packed_factors import PackedFactors
 from gmcrf.structures.factor_graph.variables import is_integer
-from gmcrf.structures.posterior import check_count
+from gmcrf.structures.packed import PackedDistribution
 
 
 class Marginals:
@@ -72,29 +72,21 @@ class GraphPosterior:
     `engine` names what runs, and `exact` says whether its answers are exact.
     """
 
-    def __init__(self, packed: PackedFactors, engine: Plan, evidence: dict[int, set[int]]) -> None:
-        self._packed, self._engine, self._evidence = packed, engine, evidence
-        self.engine = engine.name
-        self.exact = engine.exact
-        self._scores = packed.tables(is_double=engine.exact)
-        self._masks = packed.masks(evidence) if evidence else []
-        self._progress = Progress(0, 0.0, True) if engine.exact else None
+    def __init__(self, packed: PackedFactors, plan: Plan, evidence: dict[int, set[int]]) -> None:
+        self._packed, self._plan, self._evidence = packed, plan, evidence
+        self.engine, self.exact = plan.name, plan.exact
+        layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in packed.graph.states]
+        inputs = Lengths(offsets_from([packed.variables.count]))
+        block = PackedDistribution(plan, packed.tables(is_double=plan.exact), layers, inputs, fault=self._fault)
+        self._block = block.given(packed.masks(evidence)) if evidence else block
 
-    def _tables(self) -> Tables:
-        return restrict(copies(self._scores), self._masks)
+    def _fault(self, instance: int, score: float) -> DataError:
+        return DataError(self._why_impossible() if score == -np.inf else "the scores overflow")
 
-    def _run(self, call: Callable[[Plan], Any]) -> Any:
-        """Make one of the passes whose progress is reported."""
-        engine = self._engine.fresh()
-        result = call(engine)
-        self._progress = engine.progress or self._progress
-        return result
-
-    def _check(self, score: float) -> None:
-        if score == -np.inf:
-            raise DataError(self._why_impossible())
+    def _check(self, score: float) -> float:
         if not math.isfinite(score):
-            raise DataError("the scores overflow")
+            raise self._fault(0, score)
+        return score
 
     def _why_impossible(self) -> str:
         subject = "the evidence is impossible" if self._evidence else "no labelling is possible"
@@ -106,35 +98,26 @@ class GraphPosterior:
             return f"{subject}: the factors' constraints contradict {'it' if self._evidence else 'one another'}"
         return f"the {self.engine} engine found no labelling that obeys the constraints; it may be that {subject}"
 
-    @cached_property
-    def _summed(self) -> tuple[Tables, float]:
-        tables = self._tables()
-        log_z = float(self._run(lambda engine: engine.marginals(tables))[0])
-        self._check(log_z + self._packed.constant)
-        return tables, log_z
-
     @property
     def log_partition(self) -> float:
         """log Z, over the labellings that obey the evidence."""
-        return self._summed[1] + self._packed.constant
+        self._block.marginals()  # in the same pass, since they are usually wanted too
+        return self._check(float(self._block.log_partition()[0]) + self._packed.constant)
 
     @cached_property
     def marginals(self) -> Marginals:
         """For each variable, the probabilities of its states."""
-        packed, (tables, _) = self._packed, self._summed
-        stacks = [cells(nodes) for nodes in tables[: len(packed.members)]]
+        packed = self._packed
+        self._check(packed.constant)
+        stacks = [self._block.marginals(layer) for layer in range(len(packed.members))]
         return Marginals(stacks, packed.layer_of, packed.row_of, packed.variables.id)
 
     @cached_property
     def factor_marginals(self) -> Marginals:
         """For each factor, the joint probabilities of its variables, in the shape of its table."""
-        packed, (tables, _) = self._packed, self._summed
-        if any(table.dense is None for table in tables):  # a shared table collects only the sum over its factors
-            tables = self._tables()
-            for table in tables:
-                table.own()
-            self._engine.fresh().marginals(tables)
-        stacks = [*map(cells, tables), np.ones(1)]  # the last is for factors over no variables
+        packed = self._packed
+        self._check(packed.constant)
+        stacks = [*self._block.clique_marginals(), np.ones(1)]  # the last is for factors over no variables
         stack_of, row_of = packed.homes
         count = len(row_of)
 
@@ -148,42 +131,37 @@ class GraphPosterior:
     @cached_property
     def entropy(self) -> float:
         """In nats."""
-        entropy = float(self._engine.fresh().entropy(self._tables())[0])
-        self._check(self.log_partition)
-        return max(0.0, entropy)
+        self._check(self._packed.constant)
+        return float(self._block.entropy()[0])
 
     @cached_property
     def _best(self) -> Array:
         if self.exact:  # a maximum can pass over a score that has overflowed, where a sum would show it
-            nodes = self._scores[: len(self._engine.graph.states)]
-            self._check(max((table.own().max(initial=0) for table in nodes), default=0))
-        labelling, scores = self._run(lambda engine: engine.best(self._tables()))
-        self._check(float(scores[0]) + self._packed.constant)
-        return self._packed.by_id(labelling)
+            self._check(max(self._block.node_scores(n).max(initial=0) for n in range(len(self._packed.members))))
+        self._check(self._packed.constant)
+        return self._packed.by_id(self._block.best())
 
     def _shown(self, labelling: Array, names: bool) -> Any:
         return self._packed.variables.named(labelling) if names else labelling.copy()
 
-    def best(self, *, names: bool = False) -> Any:
-        """The most probable labelling. An approximate engine may miss it, but breaks no constraint."""
-        return self._shown(self._best, names)
+    def best(self, loss: Loss | None = None, *, names: bool = False) -> Any:
+        """The most probable labelling, or the one with the least expected `loss`, as in `Distribution.best`.
+
+        An approximate engine may miss it, but breaks no constraint.
+        """
+        self._check(self._packed.constant)
+        return self._shown(self._best if loss is None else self._packed.by_id(self._block.least_loss(loss)), names)
 
     def n_best(self, n: int, *, names: bool = False) -> list[tuple[Any, float]]:
         """The n most probable (labelling, probability), or all that are possible if those are fewer."""
-        check_count(n, 1)
-        tables = self._tables()
-        [(labellings, scores)] = self._engine.fresh().n_best(tables, checked_n_best(self._engine, tables, n))
-        probabilities = np.exp(np.minimum(scores - self._summed[1], 0)).tolist()
-        return [(self._shown(row, names), p) for row, p in zip(self._packed.by_id(labellings), probabilities)]
+        self._check(self._packed.constant)
+        [(labellings, chances)] = self._block.n_best(n)
+        return [(self._shown(row, names), p) for row, p in zip(self._packed.by_id(labellings), chances.tolist())]
 
-    def sample(self, n: int = 1, seed: Any = None, *, names: bool = False) -> Any:
+    def sample(self, n: int = 1, seed: Seed = None, *, names: bool = False) -> Any:
         """An (n, variables) array of labellings. Those of exact engines are independent."""
-        check_count(n, 0)
-        check_sample_size(n, variable_count(self._engine))
-        if self.exact:
-            self._check(self.log_partition)
-        random = np.random.default_rng(seed)
-        samples = self._packed.by_id(self._run(lambda engine: engine.sample(self._tables(), n, random)))
+        self._check(self._packed.constant)
+        samples = self._packed.by_id(self._block.sample(n, np.random.default_rng(seed)))
         if not self.exact:
             for labelling in samples:
                 self._check(self._score(labelling))
@@ -200,8 +178,13 @@ class GraphPosterior:
         allowed = variables.allowed(labelling)
         if sum(len(states) == 1 for states in allowed.values()) == variables.count:
             return min(0.0, self._score(variables.labelling(labelling)) - log_z)
-        tables = restrict(self._tables(), self._packed.masks(allowed))
-        return min(0.0, float(self._engine.fresh().log_partition(tables)[0]) - self._summed[1])
+        return float(self._block.log_probability(self._packed.masks(allowed))[0])
+
+    def given(self, evidence: Any) -> "GraphPosterior":
+        """The distribution under more evidence, which is spelt as for `FactorGraph.infer`."""
+        more = self._packed.variables.allowed(evidence)
+        both = self._evidence | {v: states & self._evidence.get(v, states) for v, states in more.items()}
+        return GraphPosterior(self._packed, self._plan, both)
 
     def probability(self, labelling: Any) -> float:
         """The exponential of `log_probability`."""
@@ -209,10 +192,9 @@ class GraphPosterior:
 
     def _latest(self) -> Progress:
         """How the latest pass ended. If there has been none, the sum pass is made."""
-        if self._progress is None:
-            self._check(self.log_partition)
-        assert self._progress is not None
-        return self._progress
+        if self._block.progress is None and not self.exact and self._block.can_sum:
+            self._block.marginals()
+        return self._block.progress or Progress(0, 0.0, True)
 
     @property
     def iterations(self) -> int:

@@ -1,4 +1,4 @@
-"""From templates and labels to a structure, and the gold as its states."""
+"""From users' templates and labels to a graph's layers and templates."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -6,50 +6,40 @@ from itertools import product
 from typing import Any
 
 from gmcrf.data.sequences import Sequences
-from gmcrf.engines.base import Inference
-from gmcrf.engines.inference import DEFAULT
 from gmcrf.engines.limits import check_table_size
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels, flat_labels, number_labels
 from gmcrf.labels.recoding import Recoding
 from gmcrf.labels.schemes import detect, misfits, scheme_named, strays
-from gmcrf.model.fitted import Structure
+from gmcrf.structures.base import Options
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start, distinct
 from gmcrf.structures.components import from_state, settings_of, with_distinct_names
 
 MOST_LABELS = 5000  # a chain's time and memory grow with the square of this
 
 
-def structure_for(
-    templates: Sequence[Cliques],
-    batch: Sequences,
-    y: Iterable[Any],
-    boundaries: bool,
-    scheme: str,
-    inference: Inference = DEFAULT,
-    earlier: Sequence[Labels] = (),
-) -> tuple[Structure, list[Evidence]]:
-    """The structure that the templates and labels make, and the gold as its states.
-
-    A layer also has the labels of any `earlier` layer of its name, and keeps its scheme if that still fits.
-    """
+def build_layers(
+    templates: Sequence[Cliques], batch: Sequences, y: Iterable[Any], options: Options
+) -> tuple[list[Labels], list[Evidence]]:
+    """The layers that the templates name, and the gold as their states."""
     names = list(dict.fromkeys(name for template in templates for name in template.layers))
     coded = [
-        _layer(name, labels, batch, scheme, [layer for layer in earlier if layer.name == name])
+        _layer(name, labels, batch, options.scheme, [layer for layer in options.earlier if layer.name == name])
         for name, labels in zip(names, flat_labels(y, names, batch.offsets))
     ]
-    layers = [layer for layer, _ in coded]
-    needed = [*(Nodes(layer=name) for name in names), *with_distinct_names(tuple(templates))]
+    return [layer for layer, _ in coded], [gold for _, gold in coded]
+
+
+def complete_templates(templates: Sequence[Cliques], layers: list[Labels], boundaries: bool) -> list[Cliques]:
+    """One template for each set of cliques, with the nodes first, and with those that a span scheme needs."""
+    needed = [*(Nodes(layer=layer.name) for layer in layers), *with_distinct_names(tuple(templates))]
     for layer in layers:
         if layer.scheme:
             needed.append(Chain(layer=layer.name, bias=False))
         if layer.scheme or boundaries:
             needed += [Start(layer=layer.name, bias=boundaries), End(layer=layer.name, bias=boundaries)]
-    merged = _merged(needed, {layer.name: layer for layer in layers})
-    return Structure(layers, merged, isinstance(batch.first_token(), str), batch.documents is not None, inference), [
-        known for _, known in coded
-    ]
+    return _merged(needed, {layer.name: layer for layer in layers})
 
 
 def _layer(

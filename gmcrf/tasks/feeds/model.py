@@ -21,11 +21,9 @@ from gmcrf.data.sequences import Column
 from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.errors import DataError
 from gmcrf.io.markup.outline import BROKEN, TEXT
-from gmcrf.labels.evidence import copies
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
 from gmcrf.model.serialize.saving import load
-from gmcrf.structures.posterior import check_possible
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features import Features, Row
 from gmcrf.tasks.feeds.fields import Remainder
@@ -35,7 +33,6 @@ from gmcrf.tasks.feeds.strays import strays
 
 GENERAL = Path(__file__).with_name("general.crf")
 SURE = 0.95
-DECISIVE = 100  # marginals times this outweigh the scores of edges, so that only their constraints count
 
 Model: TypeAlias = CRF | str | os.PathLike[str] | None
 
@@ -90,8 +87,8 @@ def labelled(model: CRF, page: Features) -> Labelling:
     batch = batch_of([page], page.kinds, page.rows())
     scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
     if "items" in settings:
-        _, (nodes,) = model.fitted_.scored(batch_of([page], None, place_rows(page)))
-        scores[:, _columns(model.fitted_)] = nodes.own()[:, : len(RSS.labels)]
+        site = model.fitted_.score(batch_of([page], None, place_rows(page)))
+        scores[:, _columns(model.fitted_)] = site.node_scores()
         leads = [record.lead.href.number for record in page.records.all]
         # The trust was earned on one template, and does not carry over to a page where no link is known.
         if settings["linkless"] or _is_taught(scores)[leads].any():
@@ -140,14 +137,8 @@ def _inferred(fitted: FittedModel, batch: Trees, more: Array) -> Labelling:
 
     The most probable one would often drop a likely list whole, since there is only one way to drop it.
     """
-    engine, tables = fitted.scored(batch)
     columns = _columns(fitted)
-    scores = tables[0].own()[:, : len(columns)]
-    scores += more[:, columns]
-    solved = copies(tables)
-    check_possible(engine.marginals(solved))
-    marginals = np.zeros_like(more)
-    marginals[:, columns] = solved[0].own()[:, : len(columns)]
-    np.copyto(scores, DECISIVE * marginals[:, columns], where=scores > -np.inf)
-    (states,), _ = engine.best(tables)
+    distribution = fitted.score(batch, one_question=True).plus(more[:, columns])
+    [states], marginals = distribution.least_loss("hamming"), np.zeros_like(more)
+    marginals[:, columns] = distribution.marginals()
     return Labelling([RSS.labels[columns[state]] for state in states.tolist()], marginals)

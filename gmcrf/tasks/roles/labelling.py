@@ -12,7 +12,6 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.io.roles.propositions import Arguments, Propositions, Syntax
-from gmcrf.labels.evidence import copies, restrict
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.recipes import task_of
 from gmcrf.tasks.roles.candidates import Instances, instances
@@ -48,7 +47,7 @@ class Labeller:
 
     def __init__(self, model: CRF, syntax: Syntax) -> None:
         self._task = task_of(model, "roles")
-        self._network, self._threads = model.fitted_, thread_count(model.n_jobs)
+        self._fitted, self._threads = model.fitted_, thread_count(model.n_jobs)
         self._classes, self._syntax = model.classes_, syntax
         self._rules = Rules(self._classes)
         self._check_scheme()
@@ -72,13 +71,8 @@ class Labeller:
     def predicates(self, left_out: Any = ()) -> Array:
         """The words that the classifier takes for predicates."""
         finder, trees = self._task["finder"], word_trees(self._syntax, self._sentences, left_out)
-
-        def work(part: Trees) -> Array:
-            engine, tables = finder.scored(part)
-            return engine.best(tables)[0][0]
-
-        states = np.concatenate(each(work, trees.blocks(finder.structure.block_tokens), self._threads))
-        return self._syntax.words.searchsorted(trees.kept[np.array(finder.structure.layers[0].classes)[states]])
+        is_predicate, _ = finder.distribution(trees, self._threads).packed_best()
+        return self._syntax.words.searchsorted(trees.kept[np.array(is_predicate.types)[is_predicate.codes]])
 
     def roles(self, predicates: Array) -> Found:
         sentences = marked(self._syntax, self._sentences, predicates)
@@ -102,19 +96,17 @@ class Labeller:
         allowed = block.may_be_argument[:, None] | ~self._rules.is_role
 
         def solve(chosen: Array, mask: Array) -> tuple[Array, Array]:
-            engine, tables = self._network.scored(trees.take(chosen))
-            [labels], scores = engine.best(restrict(tables, [mask]))
+            [labels], scores = self._fitted.score(trees.take(chosen), one_question=True).given([mask]).try_best()
             return labels, scores
 
-        engine, tables = self._network.scored(trees)
-        [labels], _ = engine.best(copies(restrict(tables, [allowed])))
+        distribution = self._fitted.score(trees, one_question=True).given([allowed])
+        [labels], _ = distribution.try_best(is_last=False)
         if self._syntax.kind == "constituency":
             labels = constrained(solve, self._rules, labels, block.spans, trees.offsets, allowed)
-        engine.marginals(tables)
         tokens = np.flatnonzero(self._rules.is_role[labels])
         return (
             first + block.owners[tokens],
             block.nodes[tokens],
             labels[tokens],
-            tables[0].dense[tokens, labels[tokens]],
+            distribution.marginals()[tokens, labels[tokens]],
         )

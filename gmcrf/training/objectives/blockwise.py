@@ -11,9 +11,8 @@ from gmcrf import _kernels
 from gmcrf._kernels.margin_steps import count_marked, differing
 from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import ChartGroup, Group, Labelling
-from gmcrf.engines.plan import Tables
-from gmcrf.labels.evidence import copies, restrict
+from gmcrf.data.graph import Graph, Labelling
+from gmcrf.engines.tables import Tables, copies, restrict
 from gmcrf.potentials.base import Potential, Scorer, Shape, padded_shape
 from gmcrf.potentials.spread import LINE, Firing, spread
 from gmcrf.training.objectives.likelihood import FullGold, PartialGold, TrainingBlock
@@ -66,14 +65,16 @@ class Blockwise:
 
     def mean_cells(self) -> float:
         """A measure of the work of inference on a block."""
-        graphs = (example.block.engine.graph for example in self._examples)
-        cells = sum(len(group.scopes) * math.prod(graph.shape(group)) for graph in graphs for group in graph.groups)
+        graphs = (example.block.plan.graph for example in self._examples)
+        cells = sum(
+            len(group.scopes) * math.prod(shape) for graph in graphs for group, shape in zip(graph.groups, graph.shapes)
+        )
         return cells / len(self._examples)
 
     @cached_property
     def variables(self) -> list[Array]:
         """Per block, how many each instance has."""
-        graphs = (example.block.engine.graph for example in self._examples)
+        graphs = (example.block.plan.graph for example in self._examples)
         return [np.diff([nodes.offsets for nodes in graph.groups[: len(graph.states)]]).sum(0) for graph in graphs]
 
     def lines(self, block: int) -> Array:
@@ -97,12 +98,12 @@ class Blockwise:
     def by_sum(self, block: int) -> tuple[float, Tables]:
         """The loss, and the residuals for `add_gradient`."""
         example = self._examples[block]
-        engine, gold, tables = example.block.engine, example.gold, self._scorer.tables(example.block, self._prepare())
-        if not engine.exact:  # messages from an epoch ago save little, and a resumed run would lack them
-            engine = engine.fresh(warm=True)
-            gold = PartialGold(engine, example.known) if isinstance(gold, PartialGold) else gold
-        loss = float(gold.residuals(engine, tables, example.weights) @ example.weights)
-        example.block.engine.progress = engine.progress
+        plan, gold, tables = example.block.plan, example.gold, self._scorer.tables(example.block, self._prepare())
+        if not plan.exact:  # messages from an epoch ago save little, and a resumed run would lack them
+            plan = plan.fresh(warm=True)
+            gold = PartialGold(plan, example.known) if isinstance(gold, PartialGold) else gold
+        loss = float(gold.residuals(plan, tables, example.weights) @ example.weights)
+        example.block.plan.progress = plan.progress
         return loss, tables
 
     def add_gradient(self, block: int, residuals: Tables, gradient: Array) -> None:
@@ -114,21 +115,21 @@ class Blockwise:
         """Where labels are partial, the gold is the best labelling that they allow."""
         example = self._examples[block]
         self._prepared = prepared = self._prepared or self._prepare()
-        engine, tables, known = example.block.engine, self._scorer.tables(example.block, prepared), example.known
-        graph = engine.graph
+        plan, tables, known = example.block.plan, self._scorer.tables(example.block, prepared), example.known
+        graph = plan.graph
         if any(layer.mask is not None for layer in known):
             allowed = [layer.allowed(states) for layer, states in zip(known, graph.states)]
-            gold, best = engine.best(restrict(copies(tables), allowed))[0], engine.best(tables)[0]
+            gold, best = plan.best(restrict(copies(tables), allowed))[0], plan.best(tables)[0]
             is_wrong = [~mask[np.arange(len(mask)), states] for mask, states in zip(allowed, best)]
         else:
-            gold, best = [layer.values for layer in known], engine.best(tables)[0]
+            gold, best = [layer.values for layer in known], plan.best(tables)[0]
             is_wrong = list(map(np.not_equal, gold, best))
         wrong = np.zeros(len(example.weights))
         for marks, nodes in zip(is_wrong, graph.groups):
             count_marked(marks, nodes.offsets, wrong)
         if counts_only or not np.count_nonzero(wrong):
             return Mistakes(wrong, [])
-        listed = [_differing(group, shape, gold, best) for group, shape in zip(graph.groups, self._shapes)]
+        listed = [_differing(graph, number, shape, gold, best) for number, shape in enumerate(self._shapes)]
         differences = []
         for number, group, own, share in self._weighted:
             if listed[group] is not None:
@@ -139,11 +140,12 @@ class Blockwise:
         return Mistakes(wrong, differences)
 
 
-def _differing(group: Group, shape: Shape, gold: Labelling, best: Labelling) -> Any:
+def _differing(graph: Graph, number: int, shape: Shape, gold: Labelling, best: Labelling) -> Any:
     """See margin_steps.differing. A chart lists the parts that both labellings have too, and they cancel later."""
-    if not isinstance(group, ChartGroup):
+    group = graph.groups[number]
+    if number < graph.clique_groups:
         return differing(*group, shape, gold, best)
-    right, found = (group.chart.fired(group.role, labelling) for labelling in (gold, best))
+    right, found = (graph.active_cells(number, labelling, shape) for labelling in (gold, best))
     cliques, cells = (np.concatenate(pair).astype(np.int32) for pair in zip(right, found))
     order = np.argsort(cliques, kind="stable")
     signs = np.where(order < len(right[0]), 1, -1).astype(np.float32)

@@ -13,7 +13,8 @@ import numpy as np
 
 from gmcrf._kernels.tables import Table, aligned_zeros
 from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables
 from gmcrf.potentials.base import Block, Scorer
 from gmcrf.threads import together
 from gmcrf.training.objectives.likelihood import Objective, shares_of
@@ -44,7 +45,7 @@ class Expectations:
     ) -> None:
         self._scorer, self._targets, self._labelled = scorer, targets, labelled
         self._counts = np.bincount(targets.owners)
-        firsts = np.cumsum([0, *(len(block.engine.graph.groups[targets.layer].scopes) for block in blocks)])
+        firsts = np.cumsum([0, *(len(block.plan.graph.groups[targets.layer].scopes) for block in blocks)])
         bounds = targets.tokens.searchsorted(firsts)
         sites = [
             (block, targets.tokens[begin:end] - first, targets.owners[begin:end])
@@ -65,7 +66,7 @@ class Expectations:
             sums = np.zeros(shape)
             for block, tokens, owners in self._shares[thread]:
                 tables = scorer.tables(block, prepared)
-                block.engine.marginals(tables)
+                block.plan.marginals(tables)
                 np.add.at(sums, owners, tables[targets.layer].own()[tokens, : shape[1]].astype(np.float64))
             return sums
 
@@ -82,7 +83,7 @@ class Expectations:
                 tables = scorer.tables(block, prepared)
                 direction = np.zeros((tables[targets.layer].count, shape[1]))
                 np.add.at(direction, tokens, slopes[owners])
-                _covariances(block.engine, tables, targets.layer, direction)
+                _covariances(block.plan, tables, targets.layer, direction)
                 scorer.add_gradient(block, running, tables)
             scorer.finish_gradient(running, self._gradients[thread])
 
@@ -91,14 +92,14 @@ class Expectations:
         return loss + more, [*self._gradients, *gradients]
 
 
-def _covariances(engine: Plan, tables: Tables, layer: int, direction: Array) -> None:
+def _covariances(plan: Plan, tables: Tables, layer: int, direction: Array) -> None:
     """Leaves in the tables how their marginals change as one layer's node scores move in this direction."""
     step = NUDGE / max(float(np.abs(direction).max()), FLOOR)
     tables[layer].own()
     ends = [list(map(_in_float64, tables)) for _ in range(2)]
     for moved, sign in zip(ends, (step, -step)):
         moved[layer].dense[:, : direction.shape[1]] += sign * direction
-        engine.marginals(moved)
+        plan.marginals(moved)
     for table, ahead, behind in zip(tables, *ends):
         if ahead.totals is not None:
             table.set_totals(np.empty(table.size))

@@ -8,12 +8,13 @@ import numpy as np
 
 from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import ChartGroup, Graph
-from gmcrf.engines.plan import Plan, Tables
+from gmcrf.data.graph import Graph
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, copies, restrict
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import Evidence, copies, restrict
+from gmcrf.labels.evidence import Evidence
 from gmcrf.potentials.base import Block, Scorer
-from gmcrf.structures.active_cells import Fired
+from gmcrf.structures.active_cells import ActiveCells
 from gmcrf.threads import together
 
 OBJECTIVES = ("likelihood", "piecewise", "pseudolikelihood")
@@ -36,33 +37,33 @@ class FullGold:
     """Every label is known, so the gold's log Z is a score, and its marginals are ones."""
 
     def __init__(self, graph: Graph, known: list[Evidence]) -> None:
-        self._fired = Fired(graph, [layer.values for layer in known])
+        self._cells = ActiveCells(graph, [layer.values for layer in known])
 
-    def residuals(self, engine: Plan, tables: Tables, weights: Array) -> Array:
+    def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array:
         """Each instance's loss. The tables are left holding weight * (marginal - gold)."""
-        scores = self._fired.scores(tables)
-        log_z = engine.marginals(tables, weights)
-        self._fired.subtract(tables, weights)
+        scores = self._cells.scores(tables)
+        log_z = plan.marginals(tables, weights)
+        self._cells.subtract(tables, weights)
         return log_z - scores
 
 
 class PartialGold:
     """The gold is a mask, and the loss is log Z minus the masked log Z."""
 
-    def __init__(self, engine: Plan, known: list[Evidence]) -> None:
-        self._allowed = [layer.allowed(states) for layer, states in zip(known, engine.graph.states)]
-        self._engine = engine.fresh(warm=True)  # with messages of its own
+    def __init__(self, plan: Plan, known: list[Evidence]) -> None:
+        self._allowed = [layer.allowed(states) for layer, states in zip(known, plan.graph.states)]
+        self._plan = plan.fresh(warm=True)  # with messages of its own
 
-    def residuals(self, engine: Plan, tables: Tables, weights: Array) -> Array:
+    def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array:
         masked = restrict(copies(tables), self._allowed)
-        losses = engine.marginals(tables, weights) - self._engine.marginals(masked, weights)
+        losses = plan.marginals(tables, weights) - self._plan.marginals(masked, weights)
         for table, gold in zip(tables, masked):
             table.subtract_marginals(gold)
         return losses
 
 
 class Gold(Protocol):
-    def residuals(self, engine: Plan, tables: Tables, weights: Array) -> Array: ...
+    def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array: ...
 
 
 class TrainingBlock(NamedTuple):
@@ -73,12 +74,12 @@ class TrainingBlock(NamedTuple):
 
 
 def example(block: Block, known: list[Evidence], weights: Array, objective: str) -> TrainingBlock:
-    is_full, graph = all(layer.mask is None for layer in known), block.engine.graph
+    is_full, graph = all(layer.mask is None for layer in known), block.plan.graph
     if objective == "likelihood":
         return TrainingBlock(
-            block, FullGold(graph, known) if is_full else PartialGold(block.engine, known), weights, known
+            block, FullGold(graph, known) if is_full else PartialGold(block.plan, known), weights, known
         )
-    if isinstance(graph.groups[-1], ChartGroup):
+    if graph.clique_groups < len(graph.groups):
         raise DataError(f"the {objective} objective is for graphs; segments and trees are trained by likelihood")
     if not is_full:
         raise DataError(f"the {objective} objective needs every label; use likelihood for partial labels")
@@ -103,9 +104,9 @@ class Likelihood:
     ) -> None:
         self.size = scorer.size
         self._scorer, self._tidy = scorer, tidy
-        self.exact = all(e.block.engine.exact or not isinstance(e.gold, FullGold | PartialGold) for e in examples)
+        self.exact = all(e.block.plan.exact or not isinstance(e.gold, FullGold | PartialGold) for e in examples)
         # Shared tables round the same way at every token; the tokens' own errors partly cancel.
-        tokens = sum(float(np.diff(e.block.engine.graph.groups[0].offsets) @ e.weights) for e in examples)
+        tokens = sum(float(np.diff(e.block.plan.graph.groups[0].offsets) @ e.weights) for e in examples)
         self.noise = 1e-8 * tokens + 3e-7 * math.sqrt(tokens)
         self._shares = shares_of(examples, threads)
         self._gradients = [aligned_zeros(1, scorer.size)[0] for _ in self._shares]
@@ -120,7 +121,7 @@ class Likelihood:
             with np.errstate(invalid="ignore"):  # a wild step may give NaN, and is then taken back
                 for number, (block, gold, amounts, _) in enumerate(self._shares[thread], 1):
                     tables = scorer.tables(block, prepared)
-                    loss += float(gold.residuals(block.engine, tables, amounts) @ amounts)
+                    loss += float(gold.residuals(block.plan, tables, amounts) @ amounts)
                     scorer.add_gradient(block, running, tables)
                     if number % TIDY_BLOCKS == 0:
                         self._tidy()

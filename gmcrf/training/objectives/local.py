@@ -3,10 +3,10 @@
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf._kernels.topology import Topology
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
-from gmcrf.engines.plan import Plan, Tables, fold_unary, unfold_unary
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.tables import Tables, fold_unary, unfold_unary
 from gmcrf.labels.evidence import Evidence
 
 
@@ -17,10 +17,10 @@ class LocalGold:
 
     def __init__(self, graph: Graph, known: list[Evidence]) -> None:
         self._graph = graph
-        self._topology = Topology(*graph)
+        self._topology = graph.topology
         self._gold = np.concatenate([layer.values for layer in known], dtype=np.int32)
 
-    def residuals(self, engine: Plan, tables: Tables, weights: Array) -> Array:
+    def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array:
         """Each instance's loss. The tables are left holding weight * its derivatives. The engine is not used."""
         fold_unary(self._graph, tables)
         losses = getattr(_kernels, self.kernel).residuals(self._topology, tables, self._gold, weights)

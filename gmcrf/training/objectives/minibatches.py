@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets, offsets_from
-from gmcrf.data.graph import ChartGroup, Graph, Group
-from gmcrf.engines.base import Inference
-from gmcrf.engines.inference import plan_for
+from gmcrf.data.graph import Graph, Group
+from gmcrf.engines.inference import Inference, plan_for
 from gmcrf.features.extraction import Attributes, CliqueFeatures
 from gmcrf.labels.evidence import Evidence
 from gmcrf.potentials.base import Block, Scorer
@@ -40,7 +39,7 @@ class Minibatches:
         inference: Inference,
         objective: str,
     ) -> None:
-        if isinstance(graph.groups[-1], ChartGroup):
+        if graph.clique_groups < len(graph.groups):
             raise ValueError("emitters and the trainer adam work on graphs, not on segments or a parser's charts")
         self._scorer, self._graph, self._observed, self._gold = scorer, graph, observed, gold
         self._amounts, self._inference, self._objective = amounts, inference, objective
@@ -66,7 +65,7 @@ class Minibatches:
         return gathered(self._graph.groups[0].offsets, instances)[0]
 
     def take(self, instances: Array) -> TrainingBlock:
-        states, groups = self._graph
+        states, groups = self._graph.states, self._graph.groups
         parts = [gathered(group.offsets, instances) for group in groups]
         tokens, offsets = parts[0]
         shifts = (groups[0].offsets[instances] - offsets[:-1]).astype(np.int32)
@@ -90,7 +89,7 @@ class Minibatches:
         for layer, scores in added:
             tables[layer].own()[:, : tables[layer].states] += scores
         with np.errstate(invalid="ignore"):  # the caller checks the loss
-            loss = float(taken.gold.residuals(block.engine, tables, amounts) @ amounts)
+            loss = float(taken.gold.residuals(block.plan, tables, amounts) @ amounts)
         running = scorer.start_gradient(gradient)
         scorer.add_gradient(block, running, tables)
         scorer.finish_gradient(running, gradient)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf.data.arrays import Array
-from gmcrf.engines.plan import Tables
+from gmcrf.engines.tables import Tables
 from gmcrf.errors import DataError
 from gmcrf.potentials.spread import LINE
 from gmcrf.training.objectives.blockwise import Blockwise

@@ -64,7 +64,7 @@ class Margins:
     def finished(self, weights: Array) -> Array:
         """Margins fix the weights' direction, and the penalised likelihood their scale, found by bisection."""
         problem = self._problem
-        if not self._settings.calibrate or problem.anchored:
+        if not self._settings.calibrate or problem.anchored or not all(e.block.plan.can_sum for e in problem.examples):
             return weights
         sample = problem.examples[:: -(-len(problem.examples) // SAMPLE_BLOCKS)]
         likelihood = Likelihood(problem.scorer, sample, problem.threads)

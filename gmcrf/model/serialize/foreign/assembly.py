@@ -18,8 +18,9 @@ from gmcrf.potentials.base import Potential, Shape
 from gmcrf.potentials.counting import vectors_in
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
+from gmcrf.structures.base import Options
 from gmcrf.structures.cliques import Cliques
-from gmcrf.structures.graph.building import structure_for
+from gmcrf.structures.graph.structure import GraphStructure
 
 HOT_CELLS = 1 << 18  # room for dense rows; a file does not say which attributes are frequent
 
@@ -58,7 +59,7 @@ def strings_at(data: bytes, begins: Array, ends: Array, what: str, encoding: str
 def chain_model(tool: str, templates: list[Cliques], labels: list[str], weights: Sequence[Weights], size: int) -> CRF:
     """`weights` go with the templates, which are the nodes and perhaps a chain. The tool's model had `size`."""
     require(labels and all(labels) and len(set(labels)) == len(labels), "a label is missing or repeated")
-    structure, _ = structure_for(templates, TokenLists([[{}] * len(labels)]), [labels], False, "plain")
+    structure, _ = GraphStructure.build(templates, TokenLists([[{}] * len(labels)]), [labels], Options())
     found = []
     for template, shape, own in zip(structure.templates, structure.shapes, weights):
         require((np.abs(own.values) <= feature_dicts.LARGEST_VALUE).all(), "a weight is not finite, or too large")

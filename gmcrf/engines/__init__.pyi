@@ -1,0 +1,9 @@
+"""The public names."""
+
+from .base import Engine as Engine
+from .chain import ForwardBackward as ForwardBackward
+from .gibbs import Gibbs as Gibbs
+from .junction_tree import JunctionTree as JunctionTree
+from .propagation import Forest as Forest
+from .propagation import Loopy as Loopy
+from .triangles import OrderedTrees as OrderedTrees

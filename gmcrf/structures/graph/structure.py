@@ -1,0 +1,110 @@
+"""A label for each token of each layer, scored by cliques."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.data.graph import Graph, Group
+from gmcrf.data.scopes import Boundary, Listed, Runs
+from gmcrf.data.sequences import Sequences
+from gmcrf.engines.inference import plan_for
+from gmcrf.engines.plan import Plan
+from gmcrf.engines.transitions import side_by_side
+from gmcrf.errors import DataError
+from gmcrf.features.fields import constants
+from gmcrf.labels.evidence import Evidence
+from gmcrf.structures.base import GoldCells, Metric, Options, Question, Structure
+from gmcrf.structures.cliques import Cliques
+
+BLOCK_CELLS = 1 << 17  # scores of one block, which stay in a core's cache
+BLOCK_TOKENS = (256, 8192)  # at least enough to dwarf Python's share of the work
+
+
+@dataclass(eq=False)
+class GraphStructure(Structure):
+    """Chains, trees, skip-chains and users' own graphs. The graph's shape picks the engine."""
+
+    @classmethod
+    def build(
+        cls, templates: Sequence[Cliques], batch: Sequences, y: Iterable[Any], options: Options
+    ) -> tuple[Structure, list[Evidence]]:
+        from gmcrf.structures.graph.building import build_layers, complete_templates
+
+        layers, gold = build_layers(templates, batch, y, options)
+        complete = complete_templates(templates, layers, options.boundaries)
+        on_words, on_documents = isinstance(batch.first_token(), str), batch.documents is not None
+        return GraphStructure(layers, complete, on_words, on_documents, options.inference), gold
+
+    def graph(self, batch: Sequences) -> Graph:
+        groups = []
+        for template, layers in zip(self.templates, self.members):
+            groups.append(Group(layers, *template.scopes.of(batch)))
+            if type(template.scopes) is Listed:
+                _check_members(template, groups[-1], batch)
+        return Graph(self.states, groups)
+
+    def plan(self, graph: Graph) -> Plan:
+        return plan_for(graph, self.inference)
+
+    def metric(self, batch: Sequences, y: Iterable[Any]) -> Metric:
+        from gmcrf.structures.graph.metric import TokenMetric
+
+        return TokenMetric(self.layers, batch, y)
+
+    def question(self, layer: int, tokens: list[str], at: Any) -> Question:
+        from gmcrf.structures.graph.question import TokenQuestion
+
+        return TokenQuestion(self.layers[layer], tokens, at)
+
+    @cached_property
+    def block_tokens(self) -> int:
+        cells = sum(
+            math.prod(shape)
+            for shape, template in zip(self.shapes, self.templates)
+            if len(shape) == 1 or len(constants(template.features)) < len(template.features)
+            if len(shape) > 1 or template.scopes == Runs(1)
+        )
+        return min(max(BLOCK_CELLS // cells, BLOCK_TOKENS[0], side_by_side(self.shapes, cells)), BLOCK_TOKENS[1])
+
+    @property
+    def may_refuse_gold(self) -> bool:
+        return any(template.forbid for template in self.templates) or any(layer.scheme for layer in self.layers)
+
+    def forbidden(self, template: int) -> Array:
+        """What the user forbids, and what the span scheme does."""
+        cliques, layers = self.templates[template], self.axes[template]
+        if not cliques.forbid and layers[0].recoding is None:
+            return super().forbidden(template)
+        by_class = np.zeros([len(layer.classes) for layer in layers], bool)
+        numbers = [{label: number for number, label in enumerate(layer.classes)} for layer in layers]
+        for rule in cliques.forbid:
+            by_class[tuple(number_of[label] for number_of, label in zip(numbers, rule))] = True
+        if cliques.symmetric:
+            by_class |= by_class.T
+        forbidden = by_class[np.ix_(*(layer.label_of for layer in layers))]
+        if (recoding := layers[0].recoding) is not None and len(set(cliques.layers)) == 1:
+            allowed: dict[Any, Array] = {
+                Runs(2): recoding.allowed_pairs,
+                Boundary(last=False): recoding.allowed_start,
+                Boundary(last=True): recoding.allowed_end,
+            }
+            forbidden |= ~allowed.get(cliques.scopes, np.True_)
+        return forbidden
+
+    def gold_cells(self, graph: Graph, template: int, gold: list[Evidence]) -> GoldCells:
+        from gmcrf.potentials.counting import gold_cells
+
+        return gold_cells(graph.groups[template], gold, self.shapes[template])
+
+
+def _check_members(template: Cliques, group: Group, batch: Sequences) -> None:
+    for one, other in combinations(range(len(group.layers)), 2):
+        repeated = group.scopes[group.scopes[:, one] == group.scopes[:, other], one]
+        if group.layers[one] == group.layers[other] and len(repeated):
+            raise DataError(f"{batch.place(repeated[0])}: a clique of {template.name} has this variable twice")

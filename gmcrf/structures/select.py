@@ -1,0 +1,18 @@
+"""The table of structures, and which one a model's templates ask for."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from gmcrf.structures.base import Structure
+from gmcrf.structures.cliques import Cliques
+
+# Each has a folder of this name, whose module `structure` holds the class.
+STRUCTURES = {"graph": "GraphStructure", "segments": "Segmenter", "constituency": "Parser", "custom": "CustomStructure"}
+
+
+def structure_class(templates: Sequence[Cliques]) -> type[Structure]:
+    """The structure that these templates describe. Plain cliques leave the choice to any others."""
+    name, *others = sorted({template.structure for template in templates} - {"graph"}) or ["graph"]
+    if others:
+        raise ValueError(f"a model has one structure, but these templates are for {name} and for {others[0]}")
+    return getattr(import_module(f"gmcrf.structures.{name}.structure"), STRUCTURES[name])
