@@ -26,9 +26,22 @@ def number(least: float, below: float = math.inf) -> Rule:
     return Rule(holds, wanted)
 
 
+def above(low: float, most: float = 1e30) -> Rule:
+    """A number above `low` that float32 can compute with."""
+    return Rule(lambda value: isinstance(value, Real) and low < float(value) < most, f"a number above {low}")
+
+
+COUNT = integer(1)
+FLAG = Rule(lambda value: value in (True, False), "True or False")
+
+
 def one_of(choices: Iterable[str]) -> Rule:
     names = list(choices)
     return Rule(lambda value: value in names, f"one of {', '.join(names)}")
+
+
+def instance_of(kinds: Any, wanted: str) -> Rule:
+    return Rule(lambda value: isinstance(value, kinds), wanted)
 
 
 def optional(rule: Rule) -> Rule:

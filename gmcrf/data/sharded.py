@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gmcrf.data.arrays import Offsets, offsets_from
+from gmcrf.data.arrays import Array, Offsets, offsets_from
 from gmcrf.data.sequences import Column, Sequences, TokenLists
 from gmcrf.data.store import Store
 from gmcrf.data.weights import weight_of
@@ -79,6 +79,10 @@ class Pieces(Sequences):
 
     def part(self, begin: int, end: int) -> Any:
         return TokenLists([self[i] for i in range(begin, end)], begin)
+
+    def take(self, sequences: Array) -> Sequences:
+        fetched = {i: self[i] for i in np.unique(sequences).tolist()}  # in order, so that each piece is fetched once
+        return TokenLists([fetched[i] for i in sequences.tolist()])
 
     def _sequence(self, i: int) -> Any:
         piece = self._piece_with(i)

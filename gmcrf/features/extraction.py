@@ -17,7 +17,7 @@ from gmcrf.data.graph import Group
 from gmcrf.data.scopes import GraphEdges
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
-from gmcrf.features.emitters import Emitting
+from gmcrf.features.emitters import EmitterInput, Emitting
 from gmcrf.features.fields import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
 from gmcrf.features.labels import Computed, Forbidden
 from gmcrf.features.transforms import Transform, view
@@ -110,7 +110,7 @@ class Extractor:
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
             attributes = more if attributes is None else _joined(attributes, more)
-        nested: dict[int, Any] = dict.fromkeys(self._emitting, batch)
+        nested: dict[int, Any] = {n: EmitterInput(batch, group.scopes) for n in self._emitting}
         for number, each in self._each.items():
             more = self._read_each(number, each, batch, group)
             attributes = more if attributes is None else _joined(attributes, more)

@@ -19,6 +19,7 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.graph import Group
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
+from gmcrf.features.emitters import EmitterInput, Emitting
 from gmcrf.features.extraction import CliqueFeatures, Extractor, Numbering
 from gmcrf.features.fields import Conjunction, Feature, Field, Given, Numeric, Pattern, positive, word
 from gmcrf.features.gazetteers import Gazetteer, gazetteer
@@ -139,6 +140,8 @@ def _at_token(field: Field) -> Field:
 
 def parts_read(feature: Feature) -> set[int]:
     """Which of FIRST, WHOLE and LAST."""
+    if isinstance(feature, Emitting):
+        return {FIRST, LAST}
     if isinstance(feature, Given) and not feature.of_edges:
         return {LAST}
     if not isinstance(feature, Field | Conjunction | Pattern | Numeric):
@@ -220,4 +223,6 @@ class SpanExtractor(Extractor):
         whole = _WithSpans(batch, group.scopes)
         scopes = np.empty((len(group.scopes), 3), np.int32)
         scopes[:, ::2], scopes[:, WHOLE] = group.scopes, np.arange(batch.size, whole.size)
-        return super().observe(whole, Group(group.layers * 3, scopes, group.offsets))
+        observed = super().observe(whole, Group(group.layers * 3, scopes, group.offsets))
+        observed.nested.update((n, EmitterInput(batch, group.scopes)) for n in self._emitting)
+        return observed

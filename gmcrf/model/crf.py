@@ -133,14 +133,28 @@ class CRF(Explainable, Estimator):
         client: Any = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Train on sequences of tokens and their labels. A label may be None, or a set of allowed labels.
+        """Train the model.
 
-        X may also be raw texts, and y each one's spans as (start, end, label). Without y, X is the paths of column
-        files, a `gmcrf.Files`, or pairs of a sequence and its labels; or, with `expectations`, unlabelled sequences.
-        `client` is a Dask client, or a scheduler's address, whose workers then share the corpus.
-        `callback(entry, snapshot)` is given each entry of `history_`, and a function that returns the model as it is
-        then; a true result ends training.
         An error leaves the model as it was. Ctrl-C leaves it with the best weights so far, and is raised.
+
+        Args:
+            X: A list of sequences, trees or raw texts. Without y: the paths of column files, a `gmcrf.Files`, or pairs
+                of a sequence and its labels; or, with `expectations`, unlabelled sequences. It may be an iterator.
+            y: Each input's answer: a label for each token, or spans as (start, end, label) for raw texts and parsers.
+                A label may be None where it is unknown, or a set of allowed labels.
+            X_dev: Development data, in any of those forms. It is scored at each iteration, and `patience` needs it.
+            y_dev: Its answers.
+            sample_weight: A weight of at least 0 for each input.
+            expectations: What is known of the labels that go with some features; see `gmcrf.Expect`.
+            client: A Dask client, or a scheduler's address, whose workers then share the corpus.
+            callback: Is called as `callback(entry, snapshot)` with each entry of `history_`, and a function that
+                returns the model as it is then. A true result ends training.
+
+        Returns:
+            The model itself. `report_` and `history_` say how training went.
+
+        Example:
+            `CRF().fit([["Ann", "left"]], [["NAME", "VERB"]]).predict([["Ann"]])`
         """
         from gmcrf.model.fit.run import fit
 
@@ -158,9 +172,23 @@ class CRF(Explainable, Estimator):
         client: Any = None,
         callback: Callback | None = None,
     ) -> Self:
-        """`fit`, but keeping what the model has learnt. The data may bring new features and labels.
+        """Train further, keeping what the model has learnt. The data may bring new features and labels.
 
         The penalties are on the change of the weights, so those that the data says nothing of stay as they are.
+        On a model that is not fitted, this is `fit`.
+
+        Args:
+            X: The new inputs, in any form that `fit` takes. Files are read with the columns of the first ones.
+            y: Their answers.
+            X_dev: Development data, which is scored at each iteration.
+            y_dev: Its answers.
+            sample_weight: A weight of at least 0 for each input.
+            expectations: As for `fit`.
+            client: As for `fit`.
+            callback: As for `fit`.
+
+        Returns:
+            The model itself.
         """
         from gmcrf.model.fit.run import fit
 
@@ -178,16 +206,28 @@ class CRF(Explainable, Estimator):
         sample_weight: Iterable[float] | None = None,
         client: Any = None,
     ) -> Self:
-        """Set the penalties to the pair with the best development score, and fit with them.
+        """Set the penalties to the pair with the best development score, and fit with them. It needs L-BFGS.
 
-        Without development data, a tenth of X is held out for the search. `search_` lists the scores.
+        Args:
+            X: The inputs, in any form that `fit` takes.
+            y: Their answers.
+            X_dev: Development data. Without any, a tenth of X is held out for the search, and the last fit uses all.
+            y_dev: Its answers.
+            c1: The L1 penalties to try.
+            c2: The L2 penalties to try, each with every one of `c1`.
+            sample_weight: A weight of at least 0 for each input.
+            client: As for `fit`.
+
+        Returns:
+            The model itself, with the chosen `c1` and `c2`. `search_` lists each pair's score.
         """
         from gmcrf.model.fit.tuning import Search
 
         return self._learn(Search(c1, c2), False, None, X, y, X_dev, y_dev, sample_weight, None, client)
 
-    def _learn(self, method: Callable[..., Any], continues: bool, callback: Callback | None, *data: Any) -> Self:
-        from gmcrf.model.fit.data import training_data_of
+    def _learn(self, method: Callable[..., Any], continues: bool, callback: Callback | None, *arguments: Any) -> Self:
+        """Check the settings, read the arguments, call `fit` or a search, and keep what it returns."""
+        from gmcrf.model.fit.arguments import read_arguments
         from gmcrf.model.fit.settings import Settings
 
         settings = Settings(**{name: getattr(self, name) for name in CRF._defaults()})
@@ -195,20 +235,16 @@ class CRF(Explainable, Estimator):
         continues = continues and earlier is not None
         if continues:
             settings = settings.continuing(self.fitted_.structure)
-        with training_data_of(settings, self.layout_ if continues else None, *data) as (
-            training_data,
-            tokenizer,
-            layout,
-        ):
-            own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
+        finished_run = vars(self).get("report_", {}).get("checkpoint")
+        with read_arguments(settings, self.layout_ if continues else None, *arguments) as (data, tokenizer, layout):
+            inputs = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
 
             def watch(entry: dict[str, Any], now: Callable[[bool], tuple[FittedModel, dict[str, Any]]]) -> Any:
-                return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), own))
+                return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), inputs))
 
-            training_data = replace(training_data, earlier=earlier, anchored=continues, watch=callback and watch)
-            finished = vars(self).get("report_", {}).get("checkpoint")
-            fitted, report = method(settings, replace(training_data, finished=finished))
-        self._holding(fitted, report, own)
+            data = replace(data, earlier=earlier, anchored=continues, finished_run=finished_run)
+            fitted, report = method(settings, data, watch)
+        self._holding(fitted, report, inputs)
         if "search" in report:
             self.c1, self.c2 = report["params"]["c1"], report["params"]["c2"]
         if report["stop"] == "interrupted":

@@ -45,7 +45,7 @@ def from_hmm(
     structure, gold = GraphStructure.build(model.templates, batch, y, Options())
     counter = CorpusCounter(structure)
     list(counter.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
-    fitted, _ = counter.network(batch, "all", min_count=1)
+    fitted, _ = counter.model(batch, "all", min_count=1)
     names, owners, cells = fitted.potentials[0][0].described(())
     number = {text: i for i, text in enumerate(words)}
     emitted = emissions[cells, np.array([number[name] for name in names])[owners]]

@@ -1,9 +1,9 @@
 """What every potential offers, and how several score one block together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,25 +14,47 @@ from gmcrf.data.graph import Shape as Shape
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.tables import Tables
 from gmcrf.features.extraction import CliqueFeatures
+from gmcrf.potentials.counts import Counts
+from gmcrf.potentials.matching import Match
+
+Keep = Callable[[Array], Array]  # takes charge of a long array, and returns it or a twin
 
 
-class Potential(Protocol):
+class Cached:
+    """A dataclass whose other attributes are caches, tied to this processor's vectors and never pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
+class Potential(Cached):
     """Turns its share of the weights into scores for one group's cliques, and residuals into a gradient.
 
-    It holds no weights and changes nothing in itself, so threads share it.
+    It holds no weights and changes nothing in itself, so threads share it. The defaults suit one without weights.
     """
+
+    may_forbid: ClassVar[bool] = False  # whether the input can make a score -inf, and so rule the gold out
 
     @property
     def size(self) -> int:
         """The number of its weights."""
+        return 0
+
+    def narrow(self, observed: CliqueFeatures) -> CliqueFeatures:
+        """Drop the features that this potential makes useless, before any of its group's potentials compile them."""
+        return observed
 
     def compile(self, observed: CliqueFeatures) -> Any:
         """The design of one block: whatever of the input it needs, packed. Once per block."""
 
+    def store(self, design: Any, keep: Keep) -> None:
+        """Hand a design's long arrays to `keep`, which may map them from a file."""
+
     def prepare(self, weights: Array) -> Any:
         """The weights in the form that `add_scores` reads. Once per weight update."""
 
-    def add_scores(self, design: Any, prepared: Any, table: Table) -> None: ...
+    def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
+        raise NotImplementedError
 
     def start_gradient(self, gradient: Array) -> Any:
         """One thread's running sum, which `finish_gradient` completes in `gradient`."""
@@ -43,19 +65,21 @@ class Potential(Protocol):
 
     def kept(self, chosen: Array) -> Self:
         """The same potential with only the weights that the mask chooses."""
+        return self
 
     def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array | None]:
         """(feature names, each weight's feature, each weight's cell in a row-major table).
 
         `features` are those of its template. Weights that serve all the cells have None for those.
         """
+        return [], np.empty(0, int), None
 
+    def recount(self, counts: Counts, match: Match, least: int) -> Counts:
+        """Add counts that give each of its weights a place in a later model. `least` passes that one's thresholds."""
+        return counts
 
-class Cached:
-    """A dataclass whose other attributes are caches, tied to this processor's vectors and never pickled."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+    def carry(self, weights: Array, later: "Potential", out: Array, match: Match) -> None:
+        """Copy its weights into `out`, those of a later model's potential, wherever the two mean the same."""
 
 
 def padded_shape(shape: Shape) -> Shape:
@@ -87,8 +111,7 @@ class Scorer:
     def __init__(self, shapes: Sequence[Shape], potentials: Sequence[Sequence[Potential]]) -> None:
         self.shapes = shapes
         self._layouts = [(shape, _kernels.padded(shape[-1])) for shape in shapes]
-        self.members = [(group, potential) for group, own in enumerate(potentials) for potential in own]
-        self._sieves = [(group, own.needed) for group, own in self.members if hasattr(own, "needed")]  # of candidates
+        self.members = [(group, potential) for group, listed in enumerate(potentials) for potential in listed]
         bounds = [0, *accumulate(potential.size for _, potential in self.members)]
         self.slices = [slice(*pair) for pair in pairwise(bounds)]
         self.size = bounds[-1]
@@ -98,8 +121,8 @@ class Scorer:
 
     def compile(self, observed: Sequence[CliqueFeatures]) -> list[Any]:
         observed = list(observed)
-        for group, needed in self._sieves:
-            observed[group] = needed(observed[group])
+        for group, potential in self.members:
+            observed[group] = potential.narrow(observed[group])
         return [potential.compile(observed[group]) for group, potential in self.members]
 
     def prepare(self, weights: Array) -> list[Any]:

@@ -16,7 +16,9 @@ from gmcrf.features.extraction import CliqueFeatures
 from gmcrf.features.fields import NUMBERED, Feature, Field, positive, word
 from gmcrf.features.transforms import Lower
 from gmcrf.labels.layer import Labels
-from gmcrf.potentials.constraints import Weightless
+from gmcrf.potentials.base import Potential
+from gmcrf.potentials.counts import Counts
+from gmcrf.potentials.matching import Match
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,14 +49,14 @@ def candidates(key: Field = word, min_count: int | None = 10, lexicon: Mapping[s
     is_lowered = key.transforms[-1:] == (Lower(),)
     entries: dict[str, set[Any]] = {}
     for text, labels in (lexicon or {}).items():
-        own = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
-        entries.setdefault(text.lower() if is_lowered else text, set()).update(own)
+        allowed = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
+        entries.setdefault(text.lower() if is_lowered else text, set()).update(allowed)
     listed = tuple((text, tuple(sorted(labels, key=repr))) for text, labels in entries.items())
     return Candidates(key, None if min_count is None else positive(min_count, "min_count"), listed)
 
 
 @dataclass(eq=False)
-class Shortlists(Weightless):
+class Shortlists(Potential):
     """Word a has had `lengths[a]` states, and if `limited[a]` may have no others.
 
     Rare words are kept too, with their `counts` of labelled occurrences, for more training to add to.
@@ -68,9 +70,10 @@ class Shortlists(Weightless):
     limited: Array
 
     @classmethod
-    def of(cls, number: int, feature: Candidates, layer: Labels, counts: Any) -> Self:
-        """From a census's Counts of the keys, whose vocabulary gains the lexicon's words."""
+    def of(cls, number: int, feature: Candidates, layer: Labels, counts: Counts) -> Self:
+        """Make the lists from the counts of the keys, whose vocabulary gains the lexicon's words."""
         vocabulary = counts.vocabulary
+        assert vocabulary is not None
         names = [NUMBERED + b"0=" + text.encode("utf-8", "surrogatepass") for text, _ in feature.lexicon]
         given = feature_dicts.read([names], vocabulary, True, str)[1].tolist()
         states_of: dict[Any, list[int]] = {}
@@ -98,8 +101,8 @@ class Shortlists(Weightless):
     def _lengths(self, observed: CliqueFeatures) -> Array:
         return self._lists[1].take(observed.nested[self.number].attributes.ids)
 
-    def needed(self, observed: CliqueFeatures) -> CliqueFeatures:
-        """Without the attributes of tokens that have one candidate: their scores would change no probability."""
+    def narrow(self, observed: CliqueFeatures) -> CliqueFeatures:
+        """Drop the attributes of tokens that have one candidate: their scores would change no probability."""
         if observed.attributes is None:
             return observed
         starts, ids, _ = observed.attributes
@@ -113,15 +116,26 @@ class Shortlists(Weightless):
     def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         keep_only(table, *design)
 
+    def recount(self, counts: Counts, match: Match, least: int) -> Counts:
+        if (number := match.number(self.number)) is not None:
+            owners = np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
+            cells = match.states[0][self.states]
+            owners, cells = owners[cells >= 0], cells[cells >= 0].astype(np.int32)
+            pair_counts = self.counts[owners] * (np.diff(owners, prepend=-1) > 0)  # only each word's total matters
+            words = Counts.empty()._replace(vocabulary=self.vocabulary, occurrences=self.counts, squares=self.counts)
+            counts.inner[number] = words._replace(owners=owners, cells=cells, pair_counts=pair_counts)
+        return counts
+
 
 def _distinct(owners: Array, states: Array) -> tuple[Array, Array]:
-    """In order."""
+    """The distinct (owner, state) pairs, in order."""
     return np.divmod(np.unique(owners.astype(np.int64) << 31 | states), 1 << 31)
 
 
 def _whole_kinds(layer: Labels, owners: Array, states: Array) -> tuple[Array, Array]:
-    """Under a span scheme a word may take any part in a span of a type that it has had, so that every sentence has a
-    labelling. A type that no lone token can have brings one along that a lone token can.
+    """Widen the (word, state) pairs to every state of each span type, so that every sentence has a labelling.
+
+    A type that no lone token can have brings one along that a lone token can.
     """
     if (recoding := layer.recoding) is None:
         return owners, states

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -23,42 +23,24 @@ from gmcrf.labels.layer import Labels
 from gmcrf.potentials.base import Potential, Shape
 from gmcrf.potentials.candidates import Candidates, Shortlists
 from gmcrf.potentials.constraints import Constraint
+from gmcrf.potentials.counts import HOT_COUNT, NO_CELLS, Counts
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ONE, ComputedWeight, TiedWeights
 
-HOT_COUNT = 20  # occurrences from which expanding an attribute's row at each update pays
 HOT_CELLS = 1 << 20  # room for such rows
 MANY_STATES = 100  # past this, a table has weights only for tuples of labels that the gold comes close to naming
 MOST_ALLOWED = 1024  # tuples at one clique that still count as close
 
 GoldCells = tuple[Array, Array, Array]
 Check = Callable[[int], None]  # is told a potential's number of weights before they are allocated, and may refuse
-NO_CELLS = np.empty(0, np.int32)
-
-
-class Counts(NamedTuple):
-    """All that a census has counted, in a form that can be pickled and added to another."""
-
-    vocabulary: Any  # Strings; None if no feature gives attributes
-    occurrences: Array  # per attribute
-    squares: Array  # per attribute: the sum of its squared values
-    owners: Array  # per (attribute, cell) pair, as are the next two
-    cells: Array
-    pair_counts: Array
-    seen_cells: Array  # those that the gold brings about
-    cell_counts: Array  # of each of them
-    vector_squares: dict[Name, Array]
-    largest: dict[int, float]
-    holds: dict[int, int]
-    inner: dict[int, "Counts"]
 
 
 def renumbered(
     numbers: Array | None, inner: dict[int, Callable[[CliqueFeatures], CliqueFeatures]], observed: CliqueFeatures
 ) -> CliqueFeatures:
-    """With attribute a as numbers[a], whose last entry serves -1. `inner` renumbers what each feature nests."""
+    """Replace attribute a by numbers[a], whose last entry serves -1. `inner` renumbers what each feature nests."""
     attributes, vectors, nested = observed
     if attributes is not None and numbers is not None:
         ids, values = numbers.take(attributes.ids), attributes.values
@@ -101,13 +83,11 @@ class FeatureCounter:
         self._cell_counts = np.zeros(self._cells)
         self._squares: dict[Name, Array] = {}  # per vector: cliques that have it, then each dimension's sum
         self._largest = {n: 0.0 for n, feature in enumerate(features) if isinstance(feature, Computed)}
-        self._holds = {
-            n: 0 for n, feature in enumerate(features) if isinstance(feature, Forbidden)
-        }  # at so many cliques
+        self._holds = {n: 0 for n, feature in enumerate(features) if isinstance(feature, Forbidden)}  # cliques
         self._renumbered = np.empty(0, np.int32)
 
     def count(self, observed: CliqueFeatures, size: int, gold: GoldCells) -> None:
-        """One block of `size` cliques."""
+        """Count one block of `size` cliques."""
         cliques, cells, unseen = gold
         np.add.at(self._cell_counts, cells, 1.0)
         self._cell_counts[unseen] += 1
@@ -120,8 +100,8 @@ class FeatureCounter:
             sums = np.append(uses.sum(), np.einsum("i,ij,ij->j", uses, rows, rows, dtype=np.float64))
             self._squares[name] = self._squares.get(name, 0) + sums
         for number, inner in self._inner.items():
-            own = (np.arange(size), np.zeros(size, np.int32), NO_CELLS) if inner._shape == ONE else gold
-            inner.count(observed.nested[number], size, own)
+            inner_gold = (np.arange(size), np.zeros(size, np.int32), NO_CELLS) if inner._shape == ONE else gold
+            inner.count(observed.nested[number], size, inner_gold)
         for number in self._holds:
             self._holds[number] += len(observed.nested[number])
         for number, so_far in self._largest.items():
@@ -139,7 +119,7 @@ class FeatureCounter:
         ])  # fmt: skip
 
     def add(self, counts: Counts) -> None:
-        """As if this census went on to count what another did, with the same features and labels."""
+        """Add the counts of another counter, which has the same features and labels."""
         if counts.vocabulary is not None:
             self._has_attributes = True
             vocabulary = self.numbering.vocabulary
@@ -169,25 +149,27 @@ class FeatureCounter:
     ) -> list[tuple[Potential, Array]]:
         """Unless `all_pairs`, an (attribute, cell) pair or a shared cell needs `least` occurrences to get a weight."""
         release_memory()
-        found: list[tuple[Potential, Array]] = []
+        potentials: list[tuple[Potential, Array]] = []
         if self._has_attributes:
-            found.append(self._sparse(all_pairs, min_count, check, least))
-        found += [self._dense(name, len(sums) - 1, check) for name, sums in self._squares.items()]
+            potentials.append(self._sparse(all_pairs, min_count, check, least))
+        potentials += [self._dense(name, len(sums) - 1, check) for name, sums in self._squares.items()]
         if self._constants or forbidden.any():
-            found.append(self._shared(all_pairs, forbidden, symmetric, check, least))
+            potentials.append(self._shared(all_pairs, forbidden, symmetric, check, least))
         for number, inner in self._inner.items():
             if isinstance(feature := self._features[number], Candidates):
                 lists = Shortlists.of(number, feature, self._layers[0], inner.counts())
-                found.append((lists, np.empty(0, np.float32)))
+                potentials.append((lists, np.empty(0, np.float32)))
                 inner._renumbered = np.append(np.arange(len(inner.numbering.vocabulary), dtype=np.int32), np.int32(-1))
                 continue
             table = cast(OfLabels, feature).table(self._layers)
-            own = inner.potentials(True, min_count, np.zeros(ONE, bool), False, check)
-            found += [(TiedWeights(number, table, p), steps / max(np.abs(table).max(), 1)) for p, steps in own]
+            strengths = inner.potentials(True, min_count, np.zeros(ONE, bool), False, check)
+            potentials += [
+                (TiedWeights(number, table, p), steps / max(np.abs(table).max(), 1)) for p, steps in strengths
+            ]
         for number, largest in self._largest.items():
             steps = self._step_sizes(self._cell_counts.sum(keepdims=True), np.array([largest], np.float32))
-            found.append((ComputedWeight(self._shape, number), steps))
-        return found + [(self._constraint(number), np.empty(0, np.float32)) for number in self._holds]
+            potentials.append((ComputedWeight(self._shape, number), steps))
+        return potentials + [(self._constraint(number), np.empty(0, np.float32)) for number in self._holds]
 
     def _constraint(self, number: int) -> Constraint:
         feature = cast(Forbidden, self._features[number])
@@ -206,7 +188,7 @@ class FeatureCounter:
         return Constraint(number, table)
 
     def renumbered(self, observed: CliqueFeatures) -> CliqueFeatures:
-        """With the attribute numbers of the potentials' vocabulary."""
+        """Give attributes their numbers in the potentials' vocabulary."""
         return renumbered(self._renumbered, {n: inner.renumbered for n, inner in self._inner.items()}, observed)
 
     def _compact(self, cells: Array) -> Array:
@@ -259,24 +241,15 @@ class FeatureCounter:
         self, all_pairs: bool, forbidden: Array, symmetric: bool, check: Check, least: int
     ) -> tuple[Potential, Array]:
         wanted = (all_pairs | (self._cell_counts >= least)).reshape(self._shape) & ~forbidden
-        own = np.flatnonzero(np.triu(wanted | wanted.T) if symmetric else wanted)
-        check(len(own) * len(self._constants))
+        chosen = np.flatnonzero(np.triu(wanted | wanted.T) if symmetric else wanted)
+        check(len(chosen) * len(self._constants))
         repeats = np.array(list(self._constants.values()), np.float32)
-        owners, cells = (np.repeat(np.arange(len(repeats), dtype=np.int32), len(own)), np.tile(own, len(repeats)))
+        owners, cells = (np.repeat(np.arange(len(repeats), dtype=np.int32), len(chosen)), np.tile(chosen, len(repeats)))
         places = self._compact(cells), self._compact(np.flatnonzero(forbidden))
         potential = SharedWeights(
             self._shape, list(self._constants), repeats, owners, *places, self._on_nodes, symmetric
         )
         return potential, self._step_sizes(self._cell_counts[cells], repeats[owners])
-
-
-def shortlist_counts(lists: Shortlists, states: Array) -> Counts:
-    """Counts that give these lists again. `states` renumbers theirs, with -1 for one that is gone."""
-    owners, cells = np.repeat(np.arange(len(lists.lengths), dtype=np.int32), lists.lengths), states[lists.states]
-    owners, cells = owners[cells >= 0], cells[cells >= 0].astype(np.int32)
-    pair_counts = lists.counts[owners] * (np.diff(owners, prepend=-1) > 0)  # only each word's total matters
-    pairs = owners, cells, pair_counts
-    return Counts(lists.vocabulary, lists.counts, lists.counts, *pairs, NO_CELLS, NO_CELLS, {}, {}, {}, {})
 
 
 def _magnitudes(squares: Array, counts: Array) -> Array:

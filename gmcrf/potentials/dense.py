@@ -12,11 +12,13 @@ from gmcrf import _kernels
 from gmcrf._kernels.tables import Table, aligned_zeros
 from gmcrf.data.arrays import Array
 from gmcrf.features.extraction import CliqueFeatures, Name, Vectors
-from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
+from gmcrf.potentials.base import Potential, Shape, padded_cells, padded_shape
+from gmcrf.potentials.counts import Counts
+from gmcrf.potentials.matching import Match
 
 
 @dataclass(eq=False)
-class DenseWeights(Cached):
+class DenseWeights(Potential):
     """Weight k scores `cells[k]` by dimension `owners[k]` of the vector called `name`."""
 
     shape: Shape
@@ -67,3 +69,15 @@ class DenseWeights(Cached):
         name = self.name if isinstance(self.name, str) else repr(features[self.name])
         names = [f"{name}:{d}" for d in range(self.dimensions)] if self.dimensions > 1 else [name]
         return names, self.owners, self.cells
+
+    def _later_name(self, match: Match) -> Name | None:
+        return self.name if isinstance(self.name, str) else match.number(self.name)
+
+    def recount(self, counts: Counts, match: Match, least: int) -> Counts:
+        if (name := self._later_name(match)) is not None:
+            counts.vector_squares[name] = np.ones(self.dimensions + 1)
+        return counts
+
+    def carry(self, weights: Array, later: Potential, out: Array, match: Match) -> None:
+        if isinstance(later, DenseWeights) and self._later_name(match) == later.name:
+            match.copy(weights, (self.owners, match.cells(self.cells)), out, (later.owners, later.cells))

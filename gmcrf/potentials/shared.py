@@ -11,12 +11,13 @@ import numpy as np
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.engines.tables import SparseScores
-from gmcrf.features.extraction import CliqueFeatures
-from gmcrf.potentials.base import Cached, Shape, padded_cells, padded_shape
+from gmcrf.potentials.base import Potential, Shape, padded_cells, padded_shape
+from gmcrf.potentials.counts import Counts
+from gmcrf.potentials.matching import Match
 
 
 @dataclass(eq=False)
-class SharedWeights(Cached):
+class SharedWeights(Potential):
     """One table for all cliques. Weight k belongs to the constant `owners[k]` and scores `cells[k]`.
 
     A constant that a template file lists twice counts twice. Node tables have no shared form, so
@@ -61,13 +62,10 @@ class SharedWeights(Cached):
         is_listed[self.entries[1]] = is_listed[self._banned] = True
         return np.flatnonzero(is_listed).astype(np.int32)
 
-    def compile(self, observed: CliqueFeatures) -> Any:
-        return None
-
     def prepare(self, weights: Array) -> Any:
-        own, places, values = self.entries
+        numbers, places, values = self.entries
         scores = np.zeros(self._table_size, np.float32)
-        np.add.at(scores, places, weights[own] * values)
+        np.add.at(scores, places, weights[numbers] * values)
         scores[self._banned] = -np.inf
         if self.symmetric or self.on_nodes:
             return scores
@@ -89,11 +87,25 @@ class SharedWeights(Cached):
             running += residuals.totals[self.entries[1]]
 
     def finish_gradient(self, running: Any, gradient: Array) -> None:
-        own, _, values = self.entries
-        gradient += np.bincount(own, running * values, self.size)
+        numbers, _, values = self.entries
+        gradient += np.bincount(numbers, running * values, self.size)
 
     def kept(self, chosen: Array) -> Self:
         return replace(self, owners=self.owners[chosen], cells=self.cells[chosen])
 
     def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
         return self.names, self.owners, self.cells
+
+    def recount(self, counts: Counts, match: Match, least: int) -> Counts:
+        cells = np.setdiff1d(match.cells(self.cells), [-1])
+        return counts._replace(seen_cells=cells, cell_counts=np.full(len(cells), least))
+
+    def carry(self, weights: Array, later: Potential, out: Array, match: Match) -> None:
+        if not isinstance(later, SharedWeights):
+            return
+        owners = np.array([later.names.index(name) if name in later.names else -1 for name in self.names])[self.owners]
+        cells = match.cells(self.cells)
+        if self.symmetric:  # its weights lie on and above the diagonal
+            rows, columns = np.divmod(cells, match.shape[1])
+            cells = np.where(rows > columns, columns * match.shape[1] + rows, cells)
+        match.copy(weights, (owners, cells), out, (later.owners, later.cells))

@@ -13,14 +13,16 @@ from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.features.extraction import CliqueFeatures
 from gmcrf.features.fields import readable
-from gmcrf.potentials.base import Cached, Shape, blank_table, padded_cells
+from gmcrf.potentials.base import Keep, Potential, Shape, blank_table, padded_cells
+from gmcrf.potentials.counts import HOT_COUNT, Counts
+from gmcrf.potentials.matching import Match
 
 if TYPE_CHECKING:
     from gmcrf._kernels.sparse_rows import Rows
 
 
 @dataclass(eq=False)
-class SparseWeights(Cached):
+class SparseWeights(Potential):
     """Attribute a of the vocabulary has `lengths[a]` weights, in order; weight k scores `cells[k]`.
 
     The first `hot` attributes are worth holding as dense rows. That changes speed only.
@@ -44,6 +46,9 @@ class SparseWeights(Cached):
     def compile(self, observed: CliqueFeatures) -> Any:
         assert observed.attributes is not None
         return self.rows.design(*observed.attributes)
+
+    def store(self, design: Any, keep: Keep) -> None:
+        design.move(keep)
 
     def prepare(self, weights: Array) -> Any:
         return weights, self.rows.expand(weights)
@@ -76,3 +81,19 @@ class SparseWeights(Cached):
 
     def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
         return [readable(attribute, features) for attribute in self.vocabulary], self._owners(), self.cells
+
+    def recount(self, counts: Counts, match: Match, least: int) -> Counts:
+        vocabulary, places = match.vocabulary(self.vocabulary)
+        owners, cells = np.repeat(places, self.lengths), match.cells(self.cells)
+        occurrences = np.full(len(vocabulary), float(least))
+        occurrences[: self.hot] = max(least, HOT_COUNT)
+        is_kept = (owners >= 0) & (cells >= 0)
+        owners, cells = owners[is_kept].astype(np.int32), cells[is_kept].astype(np.int32)
+        counts = counts._replace(vocabulary=vocabulary, occurrences=occurrences, squares=occurrences)
+        return counts._replace(owners=owners, cells=cells, pair_counts=np.full(len(cells), least))
+
+    def carry(self, weights: Array, later: Potential, out: Array, match: Match) -> None:
+        if isinstance(later, SparseWeights):
+            vocabulary, places = match.vocabulary(self.vocabulary)
+            numbers = np.append(later.vocabulary.numbers(vocabulary, False), np.int64(-1))[places]
+            match.copy(weights, (numbers[self._owners()], match.cells(self.cells)), out, (later._owners(), later.cells))

@@ -6,7 +6,7 @@ A spread vector has a place for each weight, and spare places that must stay 0. 
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -24,17 +24,19 @@ LINE = 16  # floats
 Firing = tuple[Array | None, Array, Array]
 
 
-class Spread:
-    """Scores like a Potential, and takes the spread gradient itself as its running sum.
+class Spread(Potential):
+    """A potential over a spread vector. It takes the spread gradient itself as its running sum.
 
     This form keeps the potential's own layout, and so suits those with few weights.
     """
+
+    size = 0
 
     def __init__(self, potential: Any, places: Array | None = None, room: int = 0) -> None:
         self._potential = potential
         self.places = np.arange(potential.size, dtype=np.int32) if places is None else places  # of each weight
         self.size = -(-max(room, len(self.places)) // LINE) * LINE
-        self.add_scores = potential.add_scores
+        self.add_scores = potential.add_scores  # type: ignore[method-assign]
 
     @cached_property
     def _all_lines(self) -> Array:
@@ -44,10 +46,10 @@ class Spread:
         return self._potential.prepare(spread[: len(self.places)])
 
     def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
-        own = gradient[: len(self.places)]
-        running = self._potential.start_gradient(own)
+        share = gradient[: len(self.places)]
+        running = self._potential.start_gradient(share)
         self._potential.add_gradient(design, running, residuals)
-        self._potential.finish_gradient(running, own)
+        self._potential.finish_gradient(running, share)
 
     def lines(self, design: Any) -> Array:
         """The lines that a block uses. They may repeat."""
@@ -121,7 +123,7 @@ class SpreadShared(Spread):
 class SpreadTied(Spread):
     def __init__(self, potential: TiedWeights) -> None:
         self._inner = spread(potential.inner)
-        super().__init__(replace(potential, inner=cast(Potential, self._inner)), self._inner.places, self._inner.size)
+        super().__init__(replace(potential, inner=self._inner), self._inner.places, self._inner.size)
 
     def prepare(self, spread: Array) -> Any:
         return self._inner.prepare(spread)

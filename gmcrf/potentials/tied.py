@@ -10,7 +10,9 @@ import numpy as np
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.features.extraction import CliqueFeatures
-from gmcrf.potentials.base import Cached, Potential, Shape, padded_shape
+from gmcrf.potentials.base import Keep, Potential, Shape, padded_shape
+from gmcrf.potentials.counts import Counts
+from gmcrf.potentials.matching import Match
 
 ONE = (1,)  # the shape of a table that holds one number per clique
 
@@ -24,7 +26,7 @@ def padded_tables(values: Array, shape: Shape) -> Array:
 
 
 @dataclass(eq=False)
-class TiedWeights(Cached):
+class TiedWeights(Potential):
     """A fixed `table` over labels, times a strength that `inner` gives each clique, for feature `number`."""
 
     number: int
@@ -41,6 +43,9 @@ class TiedWeights(Cached):
 
     def compile(self, observed: CliqueFeatures) -> Any:
         return self.inner.compile(observed.nested[self.number])
+
+    def store(self, design: Any, keep: Keep) -> None:
+        self.inner.store(design, keep)
 
     def prepare(self, weights: Array) -> Any:
         return self.inner.prepare(weights)
@@ -76,14 +81,26 @@ class TiedWeights(Cached):
         names, owners, _ = self.inner.described(feature.times)
         return [repr(feature) if name == "bias" else f"{feature!r} * {name}" for name in names], owners, None
 
+    def recount(self, counts: Counts, match: Match, least: int) -> Counts:
+        if (number := match.number(self.number)) is not None:
+            so_far = counts.inner.get(number, Counts.empty())
+            counts.inner[number] = self.inner.recount(so_far, match.inner(self.number), least)
+        return counts
+
+    def carry(self, weights: Array, later: Potential, out: Array, match: Match) -> None:
+        if isinstance(later, TiedWeights) and match.number(self.number) == later.number:
+            self.inner.carry(weights, later.inner, out, match.inner(self.number))
+
 
 @dataclass(eq=False)
-class ComputedWeight(Cached):
+class ComputedWeight(Potential):
     """One weight on the tables that feature `number` computes; none once it is pruned. -inf stays -inf."""
 
     shape: Shape
     number: int
     size: int = 1
+
+    may_forbid = True
 
     def compile(self, observed: CliqueFeatures) -> Any:
         values = padded_tables(observed.nested[self.number], self.shape)
@@ -114,3 +131,7 @@ class ComputedWeight(Cached):
 
     def described(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
         return [repr(features[self.number])], np.zeros(self.size, int), None
+
+    def carry(self, weights: Array, later: Potential, out: Array, match: Match) -> None:
+        if isinstance(later, ComputedWeight) and match.number(self.number) == later.number:
+            out[:] = weights

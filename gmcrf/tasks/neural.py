@@ -7,7 +7,7 @@ from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.features.fields import column
 from gmcrf.model.defaults import BuiltIn, spacing
-from gmcrf.nn.bilstm import BiLSTM
+from gmcrf.nn.emitters.bilstm import BiLSTM
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
 
 

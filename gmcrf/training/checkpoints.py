@@ -15,20 +15,16 @@ from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.io.files import BLOCK_SIZE, FilePath
 from gmcrf.io.writing import check_writable, replacing
+from gmcrf.training.loop import Journal, Progress
 from gmcrf.training.trainers import History, Optimiser
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 # Raise it when an optimiser's state changes, or what identifies a run. Only this version is resumed.
-VERSION = 2
+VERSION = 3
 CHECKSUM_SIZE = 32
 WORK_PER_SAVE = 20  # training runs this many times as long as a save takes, before the next
-
-
-class Progress(NamedTuple):
-    history: History
-    best: tuple[int, Array] | None  # the iteration with the best dev score, and its weights
 
 
 class _Notes(NamedTuple):
@@ -38,7 +34,7 @@ class _Notes(NamedTuple):
     kept: int | None
 
 
-class Checkpoint:
+class Checkpoint(Journal):
     """An npz file, followed by its SHA-256.
 
     `run` is the strings and arrays that tell this run's data and settings from any other's.
@@ -48,15 +44,16 @@ class Checkpoint:
     def __init__(self, path: FilePath, run: Iterable[str | Array], finished: str | None) -> None:
         check_writable(path)
         self._path, self._finished, self._due = path, finished, 0.0
+        self._saved: dict[str, Any] = {}  # the history's entry for the iterate that was resumed
         digest = hashlib.sha256(b"version %d" % VERSION)
         for item in run:
             digest.update(item.encode(errors="surrogatepass") if isinstance(item, str) else item.tobytes())
         self.run = digest.hexdigest()
 
-    def is_due(self) -> bool:
-        return time.perf_counter() >= self._due
-
-    def save(self, optimiser: Optimiser, progress: Progress) -> None:
+    def record(self, optimiser: Optimiser, progress: Progress, is_last: bool) -> None:
+        """Save the last iterate, and any other if enough work has been done since the save before."""
+        if not is_last and time.perf_counter() < self._due:
+            return
         began = time.perf_counter()
         kept, weights = progress.best or (None, np.empty(0))
         notes = json.dumps(_Notes(VERSION, self.run, progress.history, kept)._asdict())
@@ -71,8 +68,12 @@ class Checkpoint:
             raise OSError(error.errno, cause, os.fspath(self._path)) from None
         self._due = began + (1 + WORK_PER_SAVE) * (time.perf_counter() - began)
 
-    def misfit(self, what: str) -> DataError:
-        return self._refusal(f"is from other {what}")
+    def check_dev(self, score: float) -> None:
+        if abs(self._saved.pop("dev", score) - score) > 1e-4:
+            raise self._refusal("is from other development data")
+
+    def seconds(self) -> float:
+        return self._saved.get("seconds", 0.0)
 
     def _refusal(self, cause: str) -> DataError:
         advice = "remove it to start afresh, or name another file"
@@ -92,7 +93,7 @@ class Checkpoint:
                     return Progress([], None)
                 if notes.version != VERSION:
                     raise self._refusal(f"is from {'a newer' if notes.version > VERSION else 'an older'} gmcrf")
-                raise self.misfit("data or settings")
+                raise self._refusal("is from other data or settings")
             if not _checksum_holds(file):
                 raise self._unreadable()
             with np.lib.npyio.NpzFile(file) as members:
@@ -102,7 +103,8 @@ class Checkpoint:
             optimiser.restore({key: value if value.ndim else value.item() for key, value in state.items()})
         except DataError as error:
             raise DataError(f"{os.fspath(self._path)}: {error}") from None
-        return Progress(notes.history, None if notes.kept is None else (notes.kept, saved["best"]))
+        *history, self._saved = notes.history
+        return Progress(history, None if notes.kept is None else (notes.kept, saved["best"]))
 
     def _read_notes(self, file: IO[bytes]) -> _Notes:
         """Read the member that every version has. Version 1 has no checksum, so this relies on the zip's own."""

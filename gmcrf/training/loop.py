@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from gmcrf.data.arrays import Array
 from gmcrf.display.console import is_terminal, log
-from gmcrf.training.checkpoints import Checkpoint, Progress
 from gmcrf.training.stopping import PERIOD
-from gmcrf.training.trainers import History, Optimiser, finished
+from gmcrf.training.trainers import History, Optimiser
 
 
 class Limits(NamedTuple):
-    """With `patience`, training keeps the weights with the best dev score, and stops that many iterations after."""
+    """When to stop. With `patience`, it is that many iterations after the best dev score, whose weights are kept."""
 
     max_iter: int
     at_limit: str
@@ -29,18 +28,43 @@ class Outcome(NamedTuple):
     weights: Array
 
 
-def train(
-    optimiser: Optimiser,
-    limits: Limits,
-    dev_score: Callable[[Array], float] | None,
-    verbose: bool,
-    checkpoint: Checkpoint | None,
-    ends: Callable[[History], bool],
-) -> Outcome:
-    """`ends` is the user's say, and comes before the optimiser's."""
-    history, best = checkpoint.resume(optimiser) if checkpoint else Progress([], None)
-    saved = history.pop() if history else {}  # that iterate comes again
-    began = time.perf_counter() - saved.get("seconds", 0)
+class Progress(NamedTuple):
+    history: History
+    best: tuple[int, Array] | None  # the iteration with the best dev score, and its weights
+
+
+class Journal:
+    """Where a run keeps its progress. This one keeps nothing; see `Checkpoint`."""
+
+    def resume(self, optimiser: Optimiser) -> Progress:
+        """Restore the optimiser, and return the progress before the iterate that it will give first."""
+        return Progress([], None)
+
+    def record(self, optimiser: Optimiser, progress: Progress, is_last: bool) -> None:
+        """Take note of the latest iterate."""
+
+    def check_dev(self, score: float) -> None:
+        """Refuse a development score that shows the data to have changed since the run was saved."""
+
+    def seconds(self) -> float:
+        """How long the run had taken when it was saved."""
+        return 0.0
+
+
+class Monitor(NamedTuple):
+    """What looks at each iterate."""
+
+    dev_score: Callable[[Array], float] | None
+    verbose: bool
+    ends: Callable[[History], bool]  # the user's say, which comes before the optimiser's
+    journal: Journal = Journal()
+
+
+def train(optimiser: Optimiser, limits: Limits, monitor: Monitor) -> Outcome:
+    """Iterate until the user, the optimiser or a limit says to stop."""
+    dev_score, verbose, ends, journal = monitor
+    history, best = journal.resume(optimiser)
+    began = time.perf_counter() - journal.seconds()
     try:
         with _progress(verbose) as show:
             for number, iterate in enumerate(optimiser.iterates(), len(history)):
@@ -48,15 +72,14 @@ def train(
                 history.append(entry)
                 if dev_score is not None:
                     entry["dev"] = dev_score(weights := optimiser.weights())
-                    if checkpoint and limits.patience and abs(saved.pop("dev", entry["dev"]) - entry["dev"]) > 1e-4:
-                        raise checkpoint.misfit("development data")
+                    if limits.patience:
+                        journal.check_dev(entry["dev"])
                     if limits.patience and number and (best is None or entry["dev"] >= history[best[0]]["dev"]):
                         best = number, weights
                 show(entry)
                 stop = "finished" if ends(history) else optimiser.verdict(history, limits.tol, ended=False)
                 stop = stop or _limit_reached(history, limits)
-                if checkpoint and (stop or checkpoint.is_due()):
-                    checkpoint.save(optimiser, Progress(history, best))
+                journal.record(optimiser, Progress(history, best), is_last=bool(stop))
                 if stop:
                     break
             else:
@@ -67,7 +90,7 @@ def train(
         stop = "interrupted"
     assert stop is not None
     kept, weights = best or (len(history) - 1, optimiser.weights())
-    return Outcome(stop, history, kept, finished(optimiser, weights))
+    return Outcome(stop, history, kept, optimiser.finish(weights))
 
 
 def _limit_reached(history: History, limits: Limits) -> str | None:

@@ -1,14 +1,16 @@
 """What a trainer is given, what it offers the training loop, and the trainers' names."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
+from gmcrf.checks import check_value, one_of
 from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
-from gmcrf.potentials.base import Scorer
-from gmcrf.training.objectives.likelihood import Objective, TrainingBlock
+from gmcrf.training.objectives.likelihood import Likelihood, Objective
 
 # name -> (module within gmcrf, class)
 TRAINERS = {
@@ -18,7 +20,7 @@ TRAINERS = {
     "perceptron": ("training.optimizers.online", "Perceptron"),
     "passive-aggressive": ("training.optimizers.online", "PassiveAggressive"),
     "arow": ("training.optimizers.online", "AROW"),
-    "adam": ("nn.adam", "Adam"),
+    "adam": ("nn.trainer", "Adam"),
 }
 
 History = list[dict[str, Any]]  # the start, then each iteration
@@ -34,28 +36,33 @@ class Iterate(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise unit * loss + c1 |w|_1 + c2 |w|^2. The examples' weights have a mean of 1."""
+    """Minimise unit * loss + c1 |w|_1 + c2 |w|^2. The instances' weights in the loss have a mean of 1."""
 
-    objective: Objective  # the loss of all the examples
-    scorer: Scorer
-    examples: Sequence[TrainingBlock]
+    objective: Objective
     step_sizes: Array  # per weight, roughly its curvature to the power -1/2
-    c1: float
-    c2: float
-    unit: float
-    threads: int
-    seed: int
+    c1: float = 0.0
+    c2: float = 0.0
+    unit: float = 1.0
+    threads: int = 1
+    seed: int = 0
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
-    corpus: Any = None  # a gmcrf.model.fit.emitting.Corpus, for a trainer that makes up its own batches
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The objective, for a trainer that evaluates a block at a time. Other objectives go only with L-BFGS."""
+        assert isinstance(self.objective, Likelihood)
+        return self.objective
 
 
-class Optimiser(Protocol):
+class Optimiser(ABC):
     """One run of a trainer."""
 
+    @abstractmethod
     def iterates(self) -> Iterator[Iterate]:
         """The start, or after `restore` the point that was saved; then each iteration. It ends if it can do no more."""
 
+    @abstractmethod
     def weights(self) -> Array:
         """A float32 copy of the weights of the last iterate, whole even after Ctrl-C."""
 
@@ -64,47 +71,51 @@ class Optimiser(Protocol):
 
         `ended` says that `iterates` has run out, and then there must be a reason.
         """
+        return None
 
+    def finish(self, weights: Array) -> Array:
+        """Take any last step on the weights that training keeps."""
+        return weights
+
+    @abstractmethod
     def state(self) -> State:
         """All that is needed to go on from the last iterate. It is saved before the next one is asked for."""
 
+    @abstractmethod
     def restore(self, state: State) -> None: ...
 
 
-class Trainer(Protocol):
-    """A frozen dataclass of settings."""
+class Trainer(ABC):
+    """The settings of a training algorithm, as a frozen dataclass."""
 
-    @property
-    def max_iter(self) -> int:
-        """Unless the user sets one."""
+    max_iter: ClassVar[int]  # unless the user sets one
+    at_limit: ClassVar[str] = "finished"  # what reaching it means; "max_iter" is warned of
+    steps_by_count: ClassVar[bool] = True  # whether frequent features get smaller step sizes
+    trains_emitters: ClassVar[bool] = False
 
-    @property
-    def at_limit(self) -> str:
-        """What reaching `max_iter` means: "max_iter", which is warned of, or "finished"."""
+    def block_size(self, batch: Sequences, gold: Sequence[Evidence], most: int) -> int | None:
+        """The tokens in a block, for a trainer that steps after each. Blocks of up to `most` stay in the cache."""
+        return None
 
+    def order(self, lengths: Array, seed: int) -> Array | None:
+        """The order in which sequences of these lengths are cut into blocks. None is that of the corpus."""
+        return None
+
+    @abstractmethod
     def optimiser(self, problem: Problem) -> Optimiser: ...
 
 
 def trainer_named(name: str, **settings: Any) -> Trainer:
-    if name not in TRAINERS:
-        raise ValueError(f"trainer must be one of {', '.join(TRAINERS)}, not {name!r}")
+    """Make one of the `TRAINERS`, with these settings."""
+    check_value("trainer", name, one_of(TRAINERS))
     module, kind = TRAINERS[name]
     return getattr(import_module(f"gmcrf.{module}"), kind)(**settings)
 
 
-def block_tokens(trainer: Any, tokens: int, sequences: int, gold: Sequence[Evidence]) -> int | None:
-    """A trainer that steps after each block has a `block_size` for such a corpus."""
-    return trainer.block_size(tokens, sequences, gold) if hasattr(trainer, "block_size") else None
-
-
-def finished(optimiser: Any, weights: Array) -> Array:
-    """An optimiser may have a last step, `finished`, for the weights that training keeps."""
-    return optimiser.finished(weights) if hasattr(optimiser, "finished") else weights
-
-
-def described(trainer: Any) -> Any:
-    """For a model file: a name, or the arguments of `trainer_named`. A trainer of the user's own is not recorded."""
-    home = type(trainer).__module__.removeprefix("gmcrf."), type(trainer).__name__
-    for name in (name for name, own in TRAINERS.items() if own == home):
+def describe_trainer(trainer: Any) -> str | dict[str, Any] | None:
+    """What a model file records: a name, or the arguments of `trainer_named`. Other trainers are not recorded."""
+    names = {home: name for name, home in TRAINERS.items()}
+    name = names.get((type(trainer).__module__.removeprefix("gmcrf."), type(trainer).__name__))
+    if name is not None:
         return {"name": name, **asdict(trainer)}
     return trainer if isinstance(trainer, str) else None

@@ -7,7 +7,7 @@ import gmcrf
 from gmcrf import Chain, Nodes
 from gmcrf.data.sequences import Row
 from gmcrf.model.fit.compiling import CorpusCounter
-from gmcrf.model.fit.run import Training
+from gmcrf.model.fit.training import Training
 from gmcrf.templates import word
 from tests.model.corpora import dicts, marginals, objective, words
 from tests.training.graph_problems import NAMES, problem_named

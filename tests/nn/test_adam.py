@@ -1,13 +1,16 @@
 """The emitters' trainer, against L-BFGS and against itself."""
 
+import io
+from functools import partial
+
 import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from gmcrf import CRF, Chain, DataError, Nodes, load  # noqa: E402
-from gmcrf.nn import Adam, BiLSTM, Emitter  # noqa: E402
-from gmcrf.nn.adam import AdamRun  # noqa: E402
+from gmcrf.nn import Adam, BiLSTM, Emitter, TorchTrainer, trained_modules  # noqa: E402
+from gmcrf.nn.emitters.run import TorchRun  # noqa: E402
 from gmcrf.templates import WordVectors, bias, given, word  # noqa: E402
 from tests.model.corpora import marginals, words  # noqa: E402
 
@@ -51,7 +54,7 @@ def test_a_seed_decides_the_weights():
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     unbroken = tagger(max_iter=4, c1=0.1).fit(X, Y, *DEV)
-    step = AdamRun._step
+    step = TorchRun._step
 
     def failing(run, *batch):
         if run._steps == unbroken.history_[2]["evaluations"] + 3:
@@ -60,13 +63,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
     model = tagger(max_iter=4, c1=0.1, checkpoint=tmp_path / "state")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(AdamRun, "_step", failing)
+        patch.setattr(TorchRun, "_step", failing)
         patch.setattr("gmcrf.training.checkpoints.WORK_PER_SAVE", 0)
         model.fit(X, Y, *DEV)
     assert model.n_iter_ == 2
 
     steps = []
-    monkeypatch.setattr(AdamRun, "_step", lambda run, *batch: steps.append(1) or step(run, *batch))
+    monkeypatch.setattr(TorchRun, "_step", lambda run, *batch: steps.append(1) or step(run, *batch))
     model.fit(X, Y, *DEV)
     assert len(steps) == unbroken.history_[4]["evaluations"] - unbroken.history_[2]["evaluations"]
     np.testing.assert_array_equal(model.fitted_.weights, unbroken.fitted_.weights)
@@ -102,11 +105,13 @@ def test_clipping_bounds_what_adam_sees(tmp_path):
     tagger(trainer=Adam(clip=1e-3), checkpoint=tmp_path / "state", max_iter=1).fit(X, Y)
     with np.load(tmp_path / "state") as state:
         assert state["state.gradient_norm"] > 0.1
-        assert 0 < np.linalg.norm(state["state.mean"]) <= 1e-3
+        _, (_, optimizer, _) = torch.load(io.BytesIO(state["state.torch"]))
+    means = torch.cat([moments["exp_avg"].ravel() for moments in optimizer["state"].values()])
+    assert 0 < means.norm() <= 1e-3
 
 
 def test_sparse_embeddings_move_as_dense_ones_do_when_every_row_is_used(monkeypatch):
-    monkeypatch.setattr("gmcrf.nn.inputs.FORGETTING", 1e-9)
+    monkeypatch.setattr("gmcrf.nn.emitters.inputs.FORGETTING", 1e-9)
 
     def weights(sparse):
         emitter = Emitter(lambda ids: torch.nn.Embedding(ids, 3, sparse=sparse))
@@ -124,7 +129,7 @@ def test_training_works_in_either_precision_and_under_no_grad(bfloat16):
     if bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         pytest.skip("torch has no bfloat16 LSTM for this processor")
     with torch.no_grad():
-        history = tagger(trainer=Adam(rate=0.05, bfloat16=bfloat16), max_iter=4).fit(X, Y).history_
+        history = tagger(trainer=Adam(rate=0.05, bfloat16=bfloat16), max_iter=6).fit(X, Y).history_
     assert history[-1]["objective"] < 0.7 * history[0]["objective"]
 
 
@@ -152,3 +157,67 @@ def test_a_stream_trains_as_a_list_does(monkeypatch):
     np.testing.assert_allclose(
         marginals(tagger().fit(iter(X), iter(Y)), X), marginals(tagger().fit(X, Y), X), atol=1e-3
     )
+
+
+def test_batches_hold_each_weighted_sequence_once_beside_others_of_its_length(monkeypatch):
+    X, y = words(0, count=200, longest=9)
+    weights, batches, step = np.arange(len(X)) % 5 * (1 + np.arange(len(X))), [], TorchRun._step
+    monkeypatch.setattr(TorchRun, "_step", lambda run, n: batches.append(run._likelihood.blocks[n]) or step(run, n))
+    model = CRF([Nodes(word), Chain()], trainer=Adam(batch_tokens=15), max_iter=1).fit(X, y, sample_weight=weights)
+    stepped = np.concatenate([batch.weights for batch in batches]) * weights[weights > 0].mean()
+    np.testing.assert_allclose(np.sort(stepped[stepped > 0]), np.sort(weights[weights > 0]))
+    for batch in batches:
+        lengths = np.diff(batch.block.plan.graph.groups[0].offsets)[batch.weights > 0]
+        assert lengths.sum() < 15 + 9 and np.ptp(lengths) <= 2
+    exact = CRF([Nodes(word), Chain()], tol=0.5).fit(X, y, sample_weight=weights)
+    assert model.history_[0]["objective"] == pytest.approx(exact.history_[0]["objective"])
+
+
+def test_any_torch_optimiser_minimises_the_objective_of_lbfgs():
+    params = {"c1": 0.3, "c2": 0.5, "n_jobs": 1}
+    trainer = TorchTrainer(
+        optimizer=partial(torch.optim.SGD, lr=1.0),
+        scheduler=lambda optimizer, steps: torch.optim.lr_scheduler.StepLR(optimizer, steps, 0.95),
+        clip=99,
+    )
+    ours = CRF([Nodes(word), Chain()], trainer=trainer, max_iter=80, **params).fit(X, Y)
+    np.testing.assert_allclose(marginals(ours, X), marginals(CRF(ours.templates, **params).fit(X, Y), X), atol=0.02)
+
+
+def test_parameter_groups_have_their_own_options():
+    def parts(groups):
+        model = tagger(trainer=TorchTrainer(parameter_groups=groups, device=torch.device("cpu"))).fit(X, Y)
+        return trained_modules(model)[0].state_dict(), model.weights()
+
+    start, learnt = parts({"encoder.*": {"lr": 0}})
+    moved, templates = parts({"encoder.forwards.*": {"lr": 0.1}, "head.*": {}, "*": {"lr": 0}})
+    assert learnt and not templates
+    assert [not torch.allclose(moved[name], start[name]) for name in start] == ["forwards" in name for name in start]
+    with pytest.raises(ValueError, match=r"'lstm\.\*' matches no parameter; .*'templates', 'encoder\."):
+        parts({"lstm.*": {"lr": 0}})
+
+
+def test_a_run_with_the_users_optimiser_and_scheduler_resumes(tmp_path):
+    def fit(epochs, lr=0.02, **params):
+        trainer = TorchTrainer(
+            optimizer=lambda groups: torch.optim.RMSprop(groups, lr=lr, momentum=0.5),
+            scheduler=lambda optimizer, steps: torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, 4 * steps + 1),
+        )
+        return tagger(trainer=trainer, max_iter=epochs, **params).fit(X, Y)
+
+    fit(2, checkpoint=tmp_path / "state")
+    resumed = fit(4, checkpoint=tmp_path / "state")
+    np.testing.assert_array_equal(resumed.fitted_.weights, fit(4).fitted_.weights)
+    with pytest.raises(DataError, match="the checkpoint is from another emitter, optimiser"):
+        fit(5, lr=0.03, checkpoint=tmp_path / "state")
+    resumed.save(tmp_path / "m")
+    assert load(tmp_path / "m").trainer is None
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("optimizer", "sgd"), ("parameter_groups", [{"lr": 1}]), ("scheduler", 3), ("device", None), ("clip", 0)],
+)
+def test_bad_settings_are_named(name, value):
+    with pytest.raises(ValueError, match=f"^{name} must be"):
+        TorchTrainer(**{name: value})

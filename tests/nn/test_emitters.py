@@ -13,7 +13,7 @@ torch = pytest.importorskip("torch")
 import gmcrf  # noqa: E402
 from gmcrf import CRF, Chain, DataError, Document, Nodes, ParentChild, Skip, Tree, Triangles  # noqa: E402
 from gmcrf.nn import Adam, BiLSTM, Emitter, trained_modules  # noqa: E402
-from gmcrf.templates import WordVectors, column, given, parent, word  # noqa: E402
+from gmcrf.templates import WordVectors, column, equal, given, parent, word  # noqa: E402
 from tests.model.corpora import marginals, words  # noqa: E402
 from tests.model.fixtures.make_format_1_emitters import SENTENCES, embedding  # noqa: E402
 
@@ -74,7 +74,7 @@ def test_the_bilstm_is_torchs_bidirectional_lstm_over_a_convolution_of_each_word
     sentence = ["Rome", "a", "zebra", "77"]
     with torch.no_grad():
         expected = twin(torch.stack(list(map(vector, sentence, ["Xx", "x", "x", "d"]))))[0]
-        design = potential.design(gmcrf.data.sequences.TokenLists([sentence + sentence[:2]]))
+        design = potential.design(gmcrf.data.sequences.TokenLists([sentence + sentence[:2]]), None)
         tokens, mask = np.array([range(6), [0, 1, 2, 3, 3, 3]]), np.arange(6) < np.array([[6], [4]])
         inputs = [source.padded(tokens, mask, False, "cpu") for source in design.inputs]
         np.testing.assert_allclose(ours(*inputs, lengths=torch.tensor([6, 4]))[1, :4], expected, atol=1e-5)
@@ -232,7 +232,7 @@ class Logarithm(nn.Module):
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: Chain(small()), ValueError, "among the features of Nodes"),
+        (lambda: Chain(equal(small())), ValueError, "among a template's features"),
         (lambda: Nodes(nn.Embedding(9, 2)), TypeError, "Embedding in gmcrf.nn.Emitter"),
         (lambda: Nodes(Emitter(nn.Identity())), DataError, r"shape \(1, \d, 'width'\), not \(1, \d\)"),
         (lambda: Nodes(Emitter(lambda ids: ids)), TypeError, "must be a torch.nn.Module or make one"),

@@ -9,8 +9,8 @@ from gmcrf.model.fit.shards import Packing, Shard
 
 def compile_corpus(structure, batch, gold, weights, all_pairs, min_count, threads, objective="likelihood", tokens=None):
     counter, shard = CorpusCounter(structure), Shard(threads)
-    packing = Packing(tokens or even_share(batch.size, structure.block_tokens, threads), math.inf, False)
+    packing = Packing(tokens or even_share(batch.size, structure.block_tokens, threads), math.inf)
     shard.count(counter, batch, Gold(gold, weights), packing)
-    network, step_sizes = counter.network(batch, "all" if all_pairs else "seen", min_count)
-    shard.compile(network, counter.renumbered, objective, packing)
-    return SimpleNamespace(network=network, examples=shard.examples, step_sizes=step_sizes)
+    network, step_sizes = counter.model(batch, "all" if all_pairs else "seen", min_count)
+    likelihood = shard.compile(network, counter.renumber, objective, packing)
+    return SimpleNamespace(network=network, examples=likelihood.blocks, step_sizes=step_sizes)

@@ -104,7 +104,7 @@ class Recorder:
 def test_every_truncation_flipped_byte_and_addition_is_refused(tmp_path):
     path, optimiser = tmp_path / "run", Recorder()
     checkpoint = checkpoints.Checkpoint(path, ["data"], None)
-    checkpoint.save(optimiser, checkpoints.Progress([{"iteration": 0}], None))
+    checkpoint.record(optimiser, checkpoints.Progress([{"iteration": 0}, {"iteration": 1}], None), is_last=True)
     whole, bits = path.read_bytes(), random.Random(0)
     cut = [whole[:size] for size in range(1, len(whole))]
     flipped = [whole[:i] + bytes([byte ^ 1 << bits.randrange(8)]) + whole[i + 1 :] for i, byte in enumerate(whole)]
@@ -167,7 +167,7 @@ def test_a_change_of_state_comes_with_a_new_version(tmp_path, trainer, state):
     killed(gmcrf.CRF(trainer=trainer, checkpoint=tmp_path / "run"), 2)
     with np.load(tmp_path / "run") as members:
         names = sorted(name.removeprefix("state.") for name in members if name.startswith("state."))
-    assert (checkpoints.VERSION, " ".join(names)) == (2, state)
+    assert (checkpoints.VERSION, " ".join(names)) == (3, state)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, DataError, Expect, Nodes, Skip
-from gmcrf.model.fit.data import training_data_of
-from gmcrf.model.fit.run import Training
+from gmcrf.model.fit.arguments import read_arguments
 from gmcrf.model.fit.settings import Settings
+from gmcrf.model.fit.training import Training
 from gmcrf.templates import given, word
 from tests.model.corpora import dicts, words
 
@@ -42,9 +42,9 @@ def twin(weights, X, y, strength):
 
 def compiled(model, X, y, expectations):
     settings = Settings(**model.get_params())
-    with training_data_of(settings, None, X, y, None, None, None, expectations, None) as (training_data, _, _):
+    with read_arguments(settings, None, X, y, expectations=expectations) as (training_data, _, _):
         training = Training(settings, training_data)
-    return training._problem.objective, training._network
+    return training.problem.objective, training.model
 
 
 @pytest.mark.parametrize("labelled", [0, 3])

@@ -98,6 +98,6 @@ def test_weights_that_need_log_space(level, name):
 @pytest.mark.parametrize("name", ["all pairs", "sparse transitions", "everything", "everything, partial"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_blocks_and_threads(monkeypatch, name, threads):
-    monkeypatch.setattr("gmcrf.model.fitted.BLOCK_TOKENS", (4, 4))
+    monkeypatch.setattr("gmcrf.structures.graph.structure.BLOCK_TOKENS", (4, 4))
     problem, reference = case(name)
     check(compiled(problem, reference.keys, threads), reference, random_weights(reference))

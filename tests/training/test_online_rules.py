@@ -42,7 +42,7 @@ def compiled(templates, X, y, amounts, block_tokens, objective="likelihood", all
     network = replace(corpus.network, weights=start)
     listed = [weight for number in range(len(network.potentials)) for weight in network.listed(number)]
     likelihood = Likelihood(scorer, corpus.examples, 1)
-    return Problem(likelihood, scorer, corpus.examples, corpus.step_sizes, 0, 0, 1, 1, 7, start), listed
+    return Problem(likelihood, corpus.step_sizes, 0, 0, 1, 1, 7, start), listed
 
 
 def on_graphs(name, block_tokens, y=None, objective="likelihood"):
@@ -94,8 +94,8 @@ def check_margins(name, trainer, block_tokens, y=None, threads=1):
     problem, listed = on_graphs(name, block_tokens, y)
     found, values, orders = run(trainer, replace(problem, threads=threads))
     every = labellings(name, tuple(map(graphs.key_of, listed)))
-    bounds = np.cumsum([0, *(len(example.weights) for example in problem.examples)])
-    amounts = np.concatenate([example.weights for example in problem.examples])
+    bounds = np.cumsum([0, *(len(example.weights) for example in problem.likelihood.blocks)])
+    amounts = np.concatenate([example.weights for example in problem.likelihood.blocks])
     weights, variances = (
         problem.start.astype(float),
         getattr(trainer, "variance", 1) * problem.step_sizes.astype(float) ** 2,
@@ -155,7 +155,7 @@ def descend(trainer, problem, orders, gradient_of):
     for number, block in enumerate(np.concatenate(orders)):
         gradient = gradient_of(block, weights + anchor)
         squares += scales * gradient**2 * isinstance(trainer, AdaGrad)
-        slowing = max(trainer.rate * problem.c2 / 2, 0.05) * number / len(problem.examples)
+        slowing = max(trainer.rate * problem.c2 / 2, 0.05) * number / len(problem.likelihood.blocks)
         steps = trainer.rate / (1 + slowing) * scales / np.sqrt(1 + squares)
         free = (weights - steps * gradient) / (1 + 2 * problem.c2 * steps)
         due += steps * problem.c1
@@ -172,7 +172,9 @@ def test_gradient_rules_on_every_structure(name, trainer, objective, monkeypatch
     problem, _ = on_graphs(name, 6, objective=objective)
 
     def gradient_of(block, weights):
-        return Likelihood(problem.scorer, [problem.examples[block]], 1).evaluate(weights.astype(np.float32))[1][0]
+        return Likelihood(problem.likelihood.scorer, [problem.likelihood.blocks[block]], 1).evaluate(
+            weights.astype(np.float32)
+        )[1][0]
 
     found, _, orders = run(trainer, problem)
     np.testing.assert_allclose(found, descend(trainer, problem, orders, gradient_of), atol=1e-4)

@@ -144,7 +144,7 @@ def test_independent_layers_train_as_they_would_alone():
 
 @pytest.mark.parametrize("c1", [0, 0.1])
 def test_threads_repeat_exactly_and_agree(monkeypatch, c1):
-    monkeypatch.setattr("gmcrf.model.fitted.BLOCK_TOKENS", (256, 256))
+    monkeypatch.setattr("gmcrf.structures.graph.structure.BLOCK_TOKENS", (256, 256))
     monkeypatch.setattr("gmcrf.training.optimizers.lbfgs.CHUNKS_PER_THREAD", 1)
     problem = random_problem(labels=12, sequences=400, pairs="all")
     one, again, three, thrice = (fitted(problem, c1=c1, n_jobs=n_jobs) for n_jobs in (1, 1, 3, 3))

@@ -26,7 +26,7 @@ def script_dev_scores(monkeypatch, scores):
             raise value
         return {"f1": value, "scheme": "IOB2"}
 
-    monkeypatch.setattr("gmcrf.model.evaluator.score", score)
+    monkeypatch.setattr("gmcrf.structures.graph.metric.score", score)
 
 
 def interrupt(monkeypatch, evaluation):

@@ -1,1 +1,1 @@
-"""From the arguments of `fit` to a fitted model."""
+"""Fitting a model. Read run.py and then training.py; the other files are steps that those call, or options."""

@@ -28,11 +28,11 @@ from gmcrf.model.fit.shards import EngineUse, Packing, Renumbering, Shard
 from gmcrf.model.fit.streams import Files
 from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials import counting
-from gmcrf.potentials.counting import Counts
+from gmcrf.potentials.counts import Counts
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.base import Structure
 from gmcrf.threads import together
-from gmcrf.training.objectives.likelihood import TrainingBlock, shares_of
+from gmcrf.training.objectives.likelihood import shares_of
 
 try:
     import cloudpickle
@@ -56,10 +56,10 @@ def _needed(fitted: FittedModel, numberings: list[Numbering]) -> Array:
     return needed
 
 
-def _translation(own: Numbering, final: Numbering) -> Callable[[CliqueFeatures], CliqueFeatures]:
-    has_attributes = own.vocabulary is not None and final.vocabulary is not None
-    numbers = np.append(final.vocabulary.numbers(own.vocabulary, False), np.int32(-1)) if has_attributes else None
-    inner = {number: _translation(nested, final.nested[number]) for number, nested in own.nested.items()}
+def _translation(local: Numbering, final: Numbering) -> Callable[[CliqueFeatures], CliqueFeatures]:
+    has_attributes = local.vocabulary is not None and final.vocabulary is not None
+    numbers = np.append(final.vocabulary.numbers(local.vocabulary, False), np.int32(-1)) if has_attributes else None
+    inner = {number: _translation(nested, final.nested[number]) for number, nested in local.nested.items()}
     return partial(counting.renumbered, numbers, inner)
 
 
@@ -92,7 +92,7 @@ class Worker:
     def read(
         self, stretches: list[Stretch], options: dict[str, Any], digests: dict[FilePath, str]
     ) -> tuple[list[Outline], list[Any], dict[FilePath, str]]:
-        """`digests` has those of the files that were read before. It is returned with the others'."""
+        """Read its share of the files. `digests` has those of any that were read before, and gains the others'."""
         store, self._pieces, y = Store(0), [], list[Any]()
         for path, *fractions in stretches:
             with open(path, "rb") as file:
@@ -115,19 +115,19 @@ class Worker:
         return counter.counts(), self._shard.digest
 
     def hold(self, blocks: list[FeaturizedBlock], numberings: list[Numbering]) -> None:
-        """In place of reading and counting."""
+        """Take blocks that the client has counted, in place of reading and counting."""
         self._shard.blocks, self._numberings = blocks, numberings
 
     def compile(self, fitted: FittedModel, objective: str, packing: Packing) -> tuple[Array, float, bool]:
-        """Returns a mask of the weights that it needs, and its objective's noise and exactness."""
+        """Compile the shard. Return a mask of the weights that it needs, and its objective's noise and exactness."""
         needed = _needed(fitted, self._numberings)
         fitted = fitted.kept(needed)
         translations = list(map(_translation, self._numberings, fitted.numberings()))
 
-        def renumbered(seen: FeaturizedBlock) -> FeaturizedBlock:
-            return seen._replace(observed=[translated(own) for translated, own in zip(translations, seen.observed)])
+        def renumber(block: FeaturizedBlock) -> FeaturizedBlock:
+            return block._replace(observed=[translate(one) for translate, one in zip(translations, block.observed)])
 
-        self._objective = self._shard.compile(fitted, renumbered, objective, packing)
+        self._objective = self._shard.compile(fitted, renumber, objective, packing)
         del self._numberings
         return needed, self._objective.noise, self._objective.exact
 
@@ -143,7 +143,7 @@ class Worker:
 
 
 class Remote:
-    """A keeper as the client sees it. If its worker is lost, it is built again on another."""
+    """A `Worker` as the client sees it. If its worker is lost, it is built again on another."""
 
     def __init__(self, cluster: "Cluster") -> None:
         self._cluster, self.address = cluster, ""
@@ -190,17 +190,17 @@ class Remote:
             Worker, self._cluster.worker_threads, actor=True, pure=False, workers=[self.address]
         )
         with client.as_current():
-            self._actor = self._awaited(self._placed)
+            self._actor = self._wait_for(self._placed)
         for method, arguments in self._script.items():
             if (error := self._call(method, arguments)[1]) is not None:
                 raise error
 
     def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if method == "evaluate":  # the long vectors travel without a copy
-            return self._awaited(self._actor.evaluate(*arguments)), None
-        return pickle.loads(self._awaited(self._actor.call(method, cloudpickle.dumps(arguments))))
+            return self._wait_for(self._actor.evaluate(*arguments)), None
+        return pickle.loads(self._wait_for(self._actor.call(method, cloudpickle.dumps(arguments))))
 
-    def _awaited(self, future: Any) -> Any:
+    def _wait_for(self, future: Any) -> Any:
         while True:
             try:
                 return future.result(timeout=1)
@@ -212,8 +212,6 @@ class Remote:
 
 class Cluster:
     """Holds a corpus as a Shard does, and is its objective too."""
-
-    examples: Sequence[TrainingBlock] = ()
 
     def __init__(self, client: Any, threads: int | None) -> None:
         self.client, self.worker_threads, self.digest = client, threads and max(threads, 0), 0
@@ -255,11 +253,11 @@ class Cluster:
         shares = []
         for begin, end in pairwise(np.linspace(0, bounds[-1], len(self._remotes) + 1)):
             fractions = np.clip((np.array([[begin], [end]]) - bounds[:-1]) / np.diff(bounds), 0, 1).T.tolist()
-            shares.append([(path, *own) for path, own in zip(paths, fractions) if own[0] < own[1]])
+            shares.append([(path, low, high) for path, (low, high) in zip(paths, fractions) if low < high])
         seen: dict[FilePath, str] = {}  # filled now, so that a later replay of this call is checked
-        found = self._each("read", [(share, files.options, seen) for share in shares], remember=True)
-        seen.update(item for _, _, digests in found for item in digests.items())
-        busy = [(remote, outlines, y) for remote, (outlines, y, _) in zip(self._remotes, found) if y]
+        replies = self._each("read", [(share, files.options, seen) for share in shares], remember=True)
+        seen.update(item for _, _, digests in replies for item in digests.items())
+        busy = [(remote, outlines, y) for remote, (outlines, y, _) in zip(self._remotes, replies) if y]
         self._remotes, self._firsts = [remote for remote, _, _ in busy], offsets_from(len(y) for _, _, y in busy)
         pieces = [(o, partial(remote.ask, "piece", n)) for remote, outlines, _ in busy for n, o in enumerate(outlines)]
         self._read = Pieces(pieces)
@@ -273,21 +271,21 @@ class Cluster:
             return
         shares = []
         for begin, end in pairwise(self._firsts):
-            known = [layer.part(slice(batch.offsets[begin], batch.offsets[end])) for layer in gold.known]
+            known = [layer.part(slice(batch.offsets[begin], batch.offsets[end])) for layer in gold.evidence]
             shares.append((counter.structure, Gold(known, gold.weights[begin:end]), packing))
         counted = self._each("count", shares, remember=True)
         self.digest = hash(tuple(digest for _, digest in counted))
         while counted:
             counter.add(counted.pop(0)[0])
 
-    def compile(self, fitted: FittedModel, renumbered: Renumbering, objective: str, packing: Packing) -> "Cluster":
+    def compile(self, fitted: FittedModel, renumber: Renumbering, objective: str, packing: Packing) -> "Cluster":
         if self._local is not None:
-            shares = shares_of(list(map(renumbered, self._local.blocks)), len(self._remotes))
+            shares = shares_of(list(map(renumber, self._local.blocks)), len(self._remotes))
             shares += [[]] * (len(self._remotes) - len(shares))
             self._each("hold", [(blocks, fitted.numberings()) for blocks in shares], remember=True)
             self._local = None
-        found = self._each("compile", [(fitted, objective, packing)] * len(self._remotes), remember=True)
-        masks, noises, exacts = zip(*found)
+        replies = self._each("compile", [(fitted, objective, packing)] * len(self._remotes), remember=True)
+        masks, noises, exacts = zip(*replies)
         self.size, self.noise, self.exact = fitted.scorer.size, sum(noises), all(exacts)
         self._needed = [slice(None) if mask.all() else np.flatnonzero(mask) for mask in masks]
         self._gradients = [np.zeros(self.size, np.float32) for _ in masks]
@@ -310,8 +308,8 @@ class Cluster:
 
 
 @contextmanager
-def connected(client: Any, threads: int | None) -> Iterator[Cluster]:
-    """`client` may be a scheduler's address."""
+def connect(client: Any, threads: int | None) -> Iterator[Cluster]:
+    """Open a cluster on a Dask client, or on a scheduler's address."""
     with ExitStack() as stack:
         if isinstance(client, str):
             try:

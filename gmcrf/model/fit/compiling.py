@@ -1,93 +1,89 @@
-"""From a structure and its corpus to a network without weights, and the examples that train it."""
+"""From a structure and its corpus to a model without weights, and the blocks that train it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.data.arrays import Array
+from gmcrf.data.arrays import Array, ranges
 from gmcrf.data.graph import Graph, cells_of
 from gmcrf.data.sequences import Sequences
 from gmcrf.errors import DataError
+from gmcrf.features.emitters import emitters_of
 from gmcrf.features.extraction import Attributes, CliqueFeatures, Numbering, Vectors
 from gmcrf.labels.evidence import Evidence
-from gmcrf.model.fit.emitting import emitter_potentials
+from gmcrf.model.fit.warm_start import potentials_for
 from gmcrf.model.fitted import FittedModel
-from gmcrf.potentials.base import Block
-from gmcrf.potentials.constraints import Constraint
-from gmcrf.potentials.counting import Check, Counts, FeatureCounter
-from gmcrf.potentials.tied import ComputedWeight
+from gmcrf.potentials.base import Block, Keep, Potential
+from gmcrf.potentials.counting import Check, FeatureCounter
+from gmcrf.potentials.counts import Counts
 from gmcrf.structures.base import Structure
-from gmcrf.threads import each
-from gmcrf.training.objectives.likelihood import TrainingBlock, example
-
-Keep = Callable[[Array], Array]
+from gmcrf.training.objectives.likelihood import TrainingBlock, gold_for
 
 
 class Gold(NamedTuple):
-    known: list[Evidence]  # per layer
-    weights: Array  # per sequence
+    """The answers of a corpus."""
+
+    evidence: list[Evidence]  # per layer
+    weights: Array  # per sequence, in a unit that gives the positive ones a mean of 1
+    unit: float = 1.0
+
+    @property
+    def is_partial(self) -> bool:
+        return any(layer.mask is not None for layer in self.evidence)
 
 
 class FeaturizedBlock(NamedTuple):
     """One block: its graph, what its features found, and its gold."""
 
-    first: int  # the number of its first sequence
+    sequences: Array  # their numbers in the corpus
+    tokens: int
     graph: Graph
     observed: list[CliqueFeatures]
-    known: list[Evidence]
-    weights: Array
-
-
-def _kept(observed: Any, keep: Keep) -> Any:
-    if not isinstance(observed, CliqueFeatures):
-        return keep(observed) if isinstance(observed, np.ndarray) else observed
-    attributes, vectors, nested = observed
-    return observed._replace(
-        attributes=attributes and Attributes._make(_kept(array, keep) for array in attributes),
-        vectors={name: Vectors._make(map(keep, own)) for name, own in vectors.items()},
-        nested={number: _kept(inner, keep) for number, inner in nested.items()},
-    )
+    gold: Gold
 
 
 class CorpusCounter:
-    """A census of each template. Count the corpus, ask for the network, and then renumber the blocks."""
+    """A `FeatureCounter` for each template. Count the corpus, ask for the model, and then renumber the blocks."""
 
     def __init__(self, structure: Structure, steps_by_count: bool = True) -> None:
         self.structure = structure
         members = structure.axes
         self._forbidden = list(map(structure.forbidden, range(len(members))))
-        self._censuses = [
+        self._counters = [
             FeatureCounter(template.features, members[number], number < len(structure.layers), shape, steps_by_count)
             for number, (template, shape) in enumerate(zip(structure.templates, structure.shapes))
         ]
 
-    def count(self, batch: Sequences, gold: Gold, tokens: int, keep: Keep) -> Iterator[FeaturizedBlock]:
-        """In blocks of about so many `tokens`. `keep` takes charge of the long arrays."""
+    def count(
+        self, batch: Sequences, gold: Gold, tokens: int, keep: Keep, order: Array | None = None
+    ) -> Iterator[FeaturizedBlock]:
+        """Extract and count the features, in blocks of about so many `tokens`. `keep` takes the long arrays."""
         structure = self.structure
-        extractors = [structure.extractor(t, own, grow=True) for t, own in enumerate(self.numberings())]
-        for part in batch.blocks(tokens):
-            known = [layer.part(batch.tokens_of(part)) for layer in gold.known]
-            graph = structure.graph(part)
-            _check_labels(structure, part, graph, known, self._forbidden)
+        extractors = [structure.extractor(t, numbering, grow=True) for t, numbering in enumerate(self.numberings())]
+        cut = _cut if order is None else partial(_cut_in_order, order=order)
+        for part, sequences, graph, evidence in cut(structure, batch, gold, tokens):
+            _check_labels(structure, part, graph, evidence, self._forbidden)
             observed = [extractor.observe(part, group) for extractor, group in zip(extractors, graph.groups)]
-            for number, (census, own, group) in enumerate(zip(self._censuses, observed, graph.groups)):
-                census.count(own, len(group.scopes), structure.gold_cells(graph, number, known))
-            weights = gold.weights[part.first - batch.first :][: len(part)]
-            yield FeaturizedBlock(part.first, graph, [_kept(own, keep) for own in observed], known, weights)
+            for number, (counter, features, group) in enumerate(zip(self._counters, observed, graph.groups)):
+                counter.count(features, len(group.scopes), structure.gold_cells(graph, number, evidence))
+            observed = [_store(features, keep) for features in observed]
+            answers = Gold(evidence, gold.weights[sequences])
+            yield FeaturizedBlock(batch.first + sequences, part.size, graph, observed, answers)
 
     def numberings(self) -> list[Numbering]:
-        return [census.numbering for census in self._censuses]
+        return [counter.numbering for counter in self._counters]
 
     def counts(self) -> list[Counts]:
-        return [census.counts() for census in self._censuses]
+        return [counter.counts() for counter in self._counters]
 
-    def add(self, counts: Sequence[Counts | None]) -> None:
-        for census, own in zip(self._censuses, counts):
-            if own is not None:
-                census.add(own)
+    def add(self, counts: Sequence[Counts]) -> None:
+        for counter, more in zip(self._counters, counts):
+            counter.add(more)
 
-    def network(
+    def model(
         self,
         batch: Sequences,
         pairs: str | int,
@@ -95,53 +91,95 @@ class CorpusCounter:
         check: Check = lambda _: None,
         earlier: FittedModel | None = None,
     ) -> tuple[FittedModel, Array]:
-        """With weights of zero, and a step size for each."""
-        found = []
-        for number, (census, template) in enumerate(zip(self._censuses, self.structure.templates)):
-            has_all = pairs in ("all", "all-states" if number < len(self.structure.layers) else "all-transitions")
-            least = 1 if isinstance(pairs, str) else pairs
-            found.append(
-                census.potentials(has_all, min_count, self._forbidden[number], template.symmetric, check, least)
-            )
-            found[-1] += emitter_potentials(template, batch, self.structure.shapes[number][-1], earlier)
-        step_sizes = np.concatenate([np.empty(0, np.float32), *(steps for own in found for _, steps in own)])
-        potentials = [[potential for potential, _ in own] for own in found]
-        return FittedModel(self.structure, potentials, np.zeros(len(step_sizes), np.float32)), step_sizes
+        """The model that the counts call for, with weights of zero; and a step size for each weight."""
+        structure, least = self.structure, 1 if isinstance(pairs, str) else pairs
+        potentials: list[list[Potential]] = []
+        step_sizes = [np.empty(0, np.float32)]
+        for t, (counter, template) in enumerate(zip(self._counters, structure.templates)):
+            has_all = pairs in ("all", "all-states" if t < len(structure.layers) else "all-transitions")
+            made = counter.potentials(has_all, min_count, self._forbidden[t], template.symmetric, check, least)
+            for number, emitter in emitters_of(template.name, template.features).items():
+                cells, before = math.prod(structure.shapes[t]), potentials_for(template, earlier)
+                potential = emitter.potential(number, batch, template.scopes.arity, cells, before)
+                made.append((potential, np.ones(potential.size, np.float32)))
+            potentials.append([potential for potential, _ in made])
+            step_sizes += [steps for _, steps in made]
+        steps = np.concatenate(step_sizes)
+        return FittedModel(structure, potentials, np.zeros(len(steps), np.float32)), steps
 
-    def renumbered(self, seen: FeaturizedBlock) -> FeaturizedBlock:
-        return seen._replace(observed=[census.renumbered(own) for census, own in zip(self._censuses, seen.observed)])
+    def renumber(self, block: FeaturizedBlock) -> FeaturizedBlock:
+        """Give a block's attributes the numbers that they have in the model."""
+        return block._replace(observed=[c.renumbered(features) for c, features in zip(self._counters, block.observed)])
 
 
-def example_maker(fitted: FittedModel, objective: str, keep: Keep) -> Callable[[FeaturizedBlock], TrainingBlock]:
-    """Compiles blocks whose attributes have the network's numbers."""
+Cut = Iterator[tuple[Sequences, Array, Graph, list[Evidence]]]  # each block, its sequences' numbers, graph and gold
+
+
+def _cut(structure: Structure, batch: Sequences, gold: Gold, tokens: int) -> Cut:
+    for part in batch.blocks(tokens):
+        evidence = [layer.part(batch.tokens_of(part)) for layer in gold.evidence]
+        yield part, np.arange(len(part)) + (part.first - batch.first), structure.graph(part), evidence
+
+
+def _cut_in_order(structure: Structure, batch: Sequences, gold: Gold, tokens: int, order: Array) -> Cut:
+    """Cut the corpus in another order than its own. Errors still name each place as the corpus does."""
+    for part in batch.take(order).blocks(tokens):
+        sequences = order[part.first :][: len(part)]
+        starts, ends = batch.offsets[sequences], batch.offsets[sequences + 1]
+        part.place = partial(_place, batch, ranges(starts, ends - starts))  # type: ignore[method-assign]
+        try:
+            graph = structure.graph(part)
+        except DataError:
+            for i in sequences.tolist():
+                structure.graph(batch.part(i, i + 1))
+            raise
+        spans = list(map(slice, starts, ends))
+        evidence = [_concatenate(list(map(layer.part, spans)), n) for layer, n in zip(gold.evidence, graph.states)]
+        yield part, sequences, graph, evidence
+
+
+def _place(batch: Sequences, tokens: Array, token: int) -> str:
+    return batch.place(tokens[token])
+
+
+def _concatenate(parts: list[Evidence], states: int) -> Evidence:
+    is_full = all(part.mask is None for part in parts)
+    mask = None if is_full else np.concatenate([part.allowed(states) for part in parts])
+    return Evidence(np.concatenate([part.values for part in parts]), mask)
+
+
+def _store(observed: Any, keep: Keep) -> Any:
+    """Pass every array of what was extracted through `keep`."""
+    if not isinstance(observed, CliqueFeatures):
+        return keep(observed) if isinstance(observed, np.ndarray) else observed
+    attributes, vectors, nested = observed
+    return observed._replace(
+        attributes=attributes and Attributes._make(_store(array, keep) for array in attributes),
+        vectors={name: Vectors._make(map(keep, arrays)) for name, arrays in vectors.items()},
+        nested={number: _store(inner, keep) for number, inner in nested.items()},
+    )
+
+
+def block_compiler(fitted: FittedModel, objective: str, keep: Keep) -> Callable[[FeaturizedBlock], TrainingBlock]:
+    """A function that compiles blocks whose attributes have the model's numbers."""
     scorer, structure = fitted.scorer, fitted.structure
     blank = scorer.prepare(fitted.weights)
-    computed = any(isinstance(one, ComputedWeight | Constraint) for own in fitted.potentials for one in own)
+    may_forbid = any(potential.may_forbid for _, potential in scorer.members)
 
-    def make(seen: FeaturizedBlock) -> TrainingBlock:
-        block = Block(structure.plan(seen.graph).fresh(warm=True), scorer.compile(seen.observed))
-        for design in block.designs:
-            if hasattr(design, "move"):
-                design.move(keep)
-        made = example(block, seen.known, seen.weights, objective)
-        if computed or (structure.may_refuse_gold and any(layer.mask is not None for layer in seen.known)):
-            with np.errstate(invalid="ignore"):
-                losses = made.gold.residuals(block.plan, scorer.tables(block, blank), seen.weights)
-            for i in np.flatnonzero(~np.isfinite(losses)):
-                raise DataError(f"sequence {seen.first + i}: no labelling fits both its labels and the constraints")
-        return made
+    def compile_block(featurized: FeaturizedBlock) -> TrainingBlock:
+        sequences, tokens, graph, observed, gold = featurized
+        block = Block(structure.plan(graph).fresh(warm=True), scorer.compile(observed))
+        for (_, potential), design in zip(scorer.members, block.designs):
+            potential.store(design, keep)
+        loss = gold_for(block.plan, gold.evidence, objective)
+        compiled = TrainingBlock(block, loss, gold.weights, gold.evidence, tokens)
+        if may_forbid or (structure.may_refuse_gold and gold.is_partial):
+            refused = sequences[compiled.impossible(scorer.tables(block, blank))]
+            if len(refused):
+                raise DataError(f"sequence {refused[0]}: no labelling fits both its labels and the constraints")
+        return compiled
 
-    return make
-
-
-def used_up(work: Callable[[FeaturizedBlock], TrainingBlock], blocks: list[Any], threads: int) -> list[TrainingBlock]:
-    """Each block leaves the list as its example is made, so that the corpus is never held twice."""
-
-    def take(number: int) -> TrainingBlock:
-        seen, blocks[number] = blocks[number], None
-        return work(seen)
-
-    return each(take, range(len(blocks)), threads)
+    return compile_block
 
 
 def even_share(size: int, most: int, threads: int) -> int:
@@ -151,13 +189,14 @@ def even_share(size: int, most: int, threads: int) -> int:
 
 
 def _check_labels(
-    structure: Structure, batch: Sequences, graph: Graph, known: list[Evidence], forbidden: list[Array]
+    structure: Structure, batch: Sequences, graph: Graph, evidence: list[Evidence], forbidden: list[Array]
 ) -> None:
-    if any(layer.mask is not None for layer in known):
+    if any(layer.mask is not None for layer in evidence):
         return
-    labelling = [layer.values for layer in known]
+    labelling = [layer.values for layer in evidence]
     for template, group, cells in zip(structure.templates, graph.groups, forbidden):
-        for clique in np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]) if cells.any() else ():
-            scope = group.scopes[clique]
+        refused = np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]) if cells.any() else ()
+        if len(refused):
+            scope = group.scopes[refused[0]]
             labels = [structure.layers[k].by_state[labelling[k][v]] for k, v in zip(group.layers, scope)]
             raise DataError(f"{batch.place(scope[-1])}: {template.name} forbids the gold labels {labels}")

@@ -1,87 +1,78 @@
-"""From the arguments of `fit` to what it learns from."""
+"""What a fit learns from, and the structure and gold that it makes."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from gmcrf.data.functions import Function
+import numpy as np
+
+from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
-from gmcrf.data.sharded import sample_weights
-from gmcrf.data.tokenizers import Tokenizer
-from gmcrf.io.columns.layout import Layout
-from gmcrf.model.entities import are_texts
-from gmcrf.model.fit.expectations import checked
-from gmcrf.model.fit.run import TrainingData
+from gmcrf.data.texts import Texts
+from gmcrf.engines.inference import Inference
+from gmcrf.errors import DataError
+from gmcrf.labels.layer import Labels
+from gmcrf.model.evaluator import checked_sample_weight
+from gmcrf.model.fit.compiling import Gold
+from gmcrf.model.fit.coverage import check_coverage
 from gmcrf.model.fit.settings import Settings
-from gmcrf.model.fit.streams import Files, gathered, is_pair
-from gmcrf.model.inputs import examples, listed, packed
+from gmcrf.model.fit.shards import CorpusStore
+from gmcrf.model.fitted import FittedModel
+from gmcrf.structures.base import Options, Structure
+from gmcrf.structures.select import structure_class
+from gmcrf.training.trainers import Problem
 
 
-@contextmanager
-def training_data_of(
-    settings: Settings,
-    layout: Layout | None,
-    X: Any,
-    y: Iterable[Any] | None,
-    X_dev: Any,
-    y_dev: Iterable[Any] | None,
-    sample_weight: Iterable[float] | None,
-    expectations: Any,
-    client: Any,
-) -> Iterator[tuple[TrainingData, Tokenizer, Any]]:
-    """With the tokenizer, and the layout of any files. A cluster holds its shards until this ends.
+@dataclass(frozen=True)
+class TrainingData:
+    """Labelled inputs, and any model to go on from. They may be read more than once."""
 
-    `layout` is that of the model that training goes on from.
-    """
-    expectations = checked(expectations)
-    with ExitStack() as stack:
-        cluster = None
-        if client is not None:
-            from gmcrf.model.fit.cluster import connected
+    batch: Sequences
+    y: Sequence[Any]
+    sample_weight: Sequence[float] | None = None
+    dev: tuple[Sequences, Sequence[Any]] | None = None
+    store: CorpusStore | None = None  # where the corpus is to be compiled, if not in this process
+    earlier: FittedModel | None = None  # whose weights to start from
+    anchored: bool = False  # whether also to keep its labels and features, and to penalise only the change
+    finished_run: str | None = None  # the saved run that the estimator has finished, and so may replace
 
-            cluster = stack.enter_context(connected(client, settings.n_jobs))
-        X, y = _sources(X, y, may_be_unlabelled=bool(expectations))
-        files = X.with_layout(layout) if isinstance(X, Files) else None
-        if files is not None:
-            X, y = files.read() if cluster is None else cluster.read(files)
-        X = listed(X)
-        tokenizer = Tokenizer(None if settings.tokenizer is None else Function.of(settings.tokenizer), not are_texts(X))
-        if y is None:
-            X = X if are_texts(X) else packed(X)
-            y = [None] * len(X)
-        batch, y = examples(tokenizer, X, y)
-        if are_texts(X):
-            expectations = [expect.of_spans() for expect in expectations]
-        dev = None
-        if X_dev is not None:
-            X_dev, y_dev = _sources(X_dev, y_dev, may_be_unlabelled=False)
-            if isinstance(X_dev, Files):
-                X_dev, y_dev = X_dev.like(batch, files).read()
-            dev = examples(tokenizer, X_dev, y_dev)
-        elif y_dev is not None:
-            raise ValueError("X_dev and y_dev go together")
-        weights = sample_weights(batch) if sample_weight is None else list(sample_weight)
-        training_data = TrainingData(
-            batch, list(y), weights, dev and (dev[0], list(dev[1])), expectations, cluster=cluster
-        )
-        yield training_data, tokenizer, getattr(X if isinstance(X, Sequences) or not X else X[0], "layout", None)
+    def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
+        """Choose the templates, find the labels, and encode the gold."""
+        if not self.batch.size:
+            raise DataError("there is no token to train on")
+        templates, scheme = settings.templates_for(self.batch)
+        kept = self.earlier.structure if self.earlier and self.anchored else None
+        labels = [*(kept.layers if kept else ()), *more_labels]
+        options = Options(settings.boundaries, scheme, Inference.of(settings.inference).for_training(), labels)
+        structure, evidence = structure_class(templates).build(templates, self.batch, self.y, options)
+        if kept:
+            structure.on_documents |= kept.on_documents
+        else:
+            check_coverage(templates, self.batch)
+        if isinstance(self.batch, Texts) and structure.layers[0].classes == ["O"]:
+            raise DataError("no text has a span to learn from")
+        weights = self._instance_weights()
+        unit = float(weights[weights > 0].mean())
+        return structure, Gold(evidence, weights / unit, unit)
 
+    def _instance_weights(self) -> Array:
+        if self.sample_weight is None:
+            return np.ones(len(self.batch))
+        weights = checked_sample_weight(self.sample_weight, len(self.batch))
+        if not weights.any():
+            raise DataError("every sample weight is 0")
+        return weights
 
-def _sources(X: Any, y: Iterable[Any] | None, may_be_unlabelled: bool) -> tuple[Any, Any]:
-    """Files, and None; or inputs, and their labels if they have any."""
-    if y is not None:
-        return gathered(X, y)
-    if isinstance(X, Files | str | os.PathLike):
-        return X if isinstance(X, Files) else Files(X), None
-    if not isinstance(X, Sequence):
-        X = iter(X)
-        head = list(islice(X, 1))
-        first, X = head[0] if head else None, chain(head, X)
-    else:
-        first = X[0] if X else None
-    # Unlabelled strings are texts, unless they name files.
-    if isinstance(first, os.PathLike) or (isinstance(first, str) and (not may_be_unlabelled or os.path.isfile(first))):
-        return Files(X), None
-    return (X, None) if may_be_unlabelled and not is_pair(first) else gathered(X, None)
+    # Data that holds more than labels overrides the rest.
+
+    def pairs(self, settings: Settings) -> str | int:
+        """Which (feature, label) pairs get a weight."""
+        return settings.pairs
+
+    def complete(self, problem: Problem, structure: Structure) -> Problem:
+        """Add to the labels' loss whatever else there is to learn from."""
+        return problem
+
+    def fingerprint(self) -> str:
+        """What tells these data from others with the same inputs and labels."""
+        return repr(self.dev is None)

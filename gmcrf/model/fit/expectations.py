@@ -4,7 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from numbers import Real
 from typing import Any, Self, cast
@@ -12,6 +12,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from gmcrf._kernels.strings import Strings
+from gmcrf.checks import above, check_value
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Group
 from gmcrf.data.scopes import Runs
@@ -22,7 +23,12 @@ from gmcrf.features.fields import Categorical, Feature, Given, readable
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels, layer_number
 from gmcrf.labels.spelling import is_tag, span_types, spelling_of, standard_tags
-from gmcrf.training.objectives.expectation import Targets
+from gmcrf.model.fit.compiling import Gold
+from gmcrf.model.fit.data import TrainingData
+from gmcrf.model.fit.settings import Settings
+from gmcrf.structures.base import Structure
+from gmcrf.training.objectives.expectation import Expectations, Targets
+from gmcrf.training.trainers import Problem
 
 BLOCK_TOKENS = 1 << 14
 Shares = list[tuple[tuple[Any, ...], float]]  # disjoint sets of labels, each with its probability
@@ -53,8 +59,7 @@ class Expect:
     ) -> None:
         if not isinstance(feature, Categorical | Given):
             raise TypeError(f"the feature must be one such as word.lower() or given, not {feature!r:.40}")
-        if not (isinstance(strength, Real) and 0 < strength < 1e12):
-            raise ValueError(f"strength must be a number above 0, not {strength!r}")
+        check_value("strength", strength, above(0, most=1e12))
         if not isinstance(labels, Mapping):
             raise TypeError(f"labels must be a dict from the feature's values to labels, not {labels!r:.40}")
         self.feature, self.strength, self.layer = feature, strength, layer
@@ -68,14 +73,14 @@ class Expect:
         return [label for shares in self.shares.values() for labels, _ in shares for label in labels]
 
     def of_spans(self) -> Self:
-        """With each span's label, as raw texts name it, spelt out as the tags of its tokens."""
+        """A copy in which each span's label, as raw texts name it, is spelt out as the tags of its tokens."""
 
         def tags(labels: tuple[Any, ...]) -> tuple[Any, ...]:
             spelt = ([label] if is_tag(label) else [f"B-{label}", f"I-{label}"] for label in labels)
             return tuple(chain.from_iterable(spelt))
 
         twin = copy.copy(self)
-        twin.shares = {value: [(tags(labels), p) for labels, p in own] for value, own in self.shares.items()}
+        twin.shares = {value: [(tags(labels), p) for labels, p in shares] for value, shares in self.shares.items()}
         return twin
 
     def sites(self, batch: Sequences, layer: Labels) -> tuple[Array, Array]:
@@ -93,14 +98,14 @@ class Expect:
         prefix = "" if isinstance(self.feature, Given) else f"{self.feature!r}="
         numbers = {value: number for number, value in enumerate(self.shares)}
         names = (readable(attribute, [self.feature]).removeprefix(prefix) for attribute in numbering.vocabulary)
-        found = np.array([numbers.get(name, -1) for name in names], np.int64)[np.concatenate(attributes)]
-        return np.concatenate(tokens)[found >= 0], found[found >= 0]
+        which = np.array([numbers.get(name, -1) for name in names], np.int64)[np.concatenate(attributes)]
+        return np.concatenate(tokens)[which >= 0], which[which >= 0]
 
 
 def _shares(value: Any, target: Any, confidence: float) -> Shares:
     pairs = list(target.items()) if isinstance(target, Mapping) else [(target, confidence)]
     shares = [
-        (tuple(sorted(own, key=repr)) if isinstance(own, set | frozenset | list) else (own,), p) for own, p in pairs
+        (tuple(sorted(one, key=repr)) if isinstance(one, set | frozenset | list) else (one,), p) for one, p in pairs
     ]
     named = [label for labels, _ in shares for label in labels]
     if (
@@ -113,13 +118,40 @@ def _shares(value: Any, target: Any, confidence: float) -> Shares:
     return shares
 
 
-def checked(expectations: Expect | Iterable[Expect] | None) -> list[Expect]:
-    found = [expectations] if isinstance(expectations, Expect) else list(expectations or ())
-    if not all(isinstance(one, Expect) for one in found):
+def check_expectations(expectations: Expect | Iterable[Expect] | None) -> list[Expect]:
+    """The argument of `fit` as a list."""
+    listed = [expectations] if isinstance(expectations, Expect) else list(expectations or ())
+    if not all(isinstance(one, Expect) for one in listed):
         raise TypeError("expectations are made by gmcrf.Expect(feature, {value: label, ...})")
-    if len({one.layer for one in found}) > 1:
+    if len({one.layer for one in listed}) > 1:
         raise ValueError("all expectations must be about one layer")
-    return found
+    return listed
+
+
+@dataclass(frozen=True)
+class DataWithExpectations(TrainingData):
+    """Training data whose inputs need no labels, since the expectations add a loss of their one."""
+
+    expectations: Sequence[Expect] = ()
+
+    def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
+        structure, gold = super().build_structure(settings, layers_of(self.expectations))
+        check_labels(self.expectations, structure.layers, gold.evidence)
+        gold.weights[[labels is None for labels in self.y]] = 0  # the likelihood passes over these
+        return structure, gold
+
+    def pairs(self, settings: Settings) -> str:
+        return "all"  # without gold, no pair would be seen
+
+    def complete(self, problem: Problem, structure: Structure) -> Problem:
+        if self.store or not all(plan.exact for plan in problem.likelihood.plans()):
+            raise ValueError("expectations need exact inference, on one machine")
+        targets = targets_for(self.expectations, structure.layers, self.batch)
+        targets = targets._replace(strengths=targets.strengths / problem.unit)
+        return replace(problem, objective=Expectations(problem.likelihood, targets, problem.threads))
+
+    def fingerprint(self) -> str:
+        return super().fingerprint() + repr(self.expectations)
 
 
 def layers_of(expectations: Sequence[Expect]) -> list[Labels]:
@@ -128,7 +160,7 @@ def layers_of(expectations: Sequence[Expect]) -> list[Labels]:
     distinct = list(dict.fromkeys(classes))
     if any(is_tag(tag) and len(tag) > 2 for tag in standard_tags(distinct)):
         classes.append(spelling_of(distinct).write("O"))
-    return [Labels(expectations[0].layer or DEFAULT_LAYER, classes)] if expectations else []
+    return [Labels(expectations[0].layer or DEFAULT_LAYER, classes)]
 
 
 def check_labels(expectations: Sequence[Expect], layers: list[Labels], gold: list[Evidence]) -> None:
@@ -141,7 +173,7 @@ def check_labels(expectations: Sequence[Expect], layers: list[Labels], gold: lis
     given_types = {type_of[label] for label in given}
     named = dict.fromkeys(label for expect in expectations for label in expect.classes)
     if given and (absent := [label for label in named if type_of[label] not in given_types]):
-        warnings.warn(f"expectations name labels that the labelled data lacks: {absent[:5]}", DataWarning, stacklevel=6)
+        warnings.warn(f"expectations name labels that the labelled data lacks: {absent[:5]}", DataWarning, stacklevel=7)
 
 
 def targets_for(expectations: Sequence[Expect], layers: list[Labels], batch: Sequences) -> Targets:
@@ -150,9 +182,9 @@ def targets_for(expectations: Sequence[Expect], layers: list[Labels], batch: Seq
     rows, tokens, owners, absent = [], [], [], []
     features = 0
     for expect in expectations:
-        own_tokens, values = expect.sites(batch, layer)
+        sites, values = expect.sites(batch, layer)
         occurs = np.bincount(values, minlength=len(expect.shares)) > 0
-        tokens.append(own_tokens)
+        tokens.append(sites)
         owners.append((features + np.cumsum(occurs) - 1)[values])
         for is_there, (value, shares) in zip(occurs, expect.shares.items()):
             if not is_there:
@@ -164,17 +196,17 @@ def targets_for(expectations: Sequence[Expect], layers: list[Labels], batch: Seq
         raise DataError(f"none of the expectations' values is in the data; the first are {absent[:5]}")
     if absent:
         message = f"{len(absent)} of the expectations' values are not in the data, such as {absent[:5]}"
-        warnings.warn(message, DataWarning, stacklevel=5)
+        warnings.warn(message, DataWarning, stacklevel=7)
     order = np.argsort(np.concatenate(tokens), kind="stable")
     of_row, members, wanted, strengths = map(np.array, zip(*rows))
-    sites = np.concatenate(tokens)[order], np.concatenate(owners)[order]
-    return Targets(number, of_row, members, wanted, strengths, *sites)
+    in_order = np.concatenate(tokens)[order], np.concatenate(owners)[order]
+    return Targets(number, of_row, members, wanted, strengths, *in_order)
 
 
 def _by_states(shares: Shares, layer: Labels) -> list[tuple[Array, float]]:
-    """The labels that are not named share what probability is left."""
-    found = [(np.array([label in labels for label in layer.by_state], np.float64), p) for labels, p in shares]
-    found.append((1 - np.sum([states for states, _ in found], axis=0), 1 - math.fsum(p for _, p in shares)))
-    found = [(states, p) for states, p in found if p > 1e-9 and states.any()]
-    total = sum(p for _, p in found)
-    return [(states, p / total) for states, p in found]
+    """Each set of labels as a mask of states, with its probability. The others share what probability is left."""
+    rows = [(np.array([label in labels for label in layer.by_state], np.float64), p) for labels, p in shares]
+    rows.append((1 - np.sum([states for states, _ in rows], axis=0), 1 - math.fsum(p for _, p in shares)))
+    rows = [(states, p) for states, p in rows if p > 1e-9 and states.any()]
+    total = sum(p for _, p in rows)
+    return [(states, p / total) for states, p in rows]

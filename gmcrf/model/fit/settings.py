@@ -3,32 +3,62 @@
 import math
 import os
 from dataclasses import dataclass, is_dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
+from gmcrf.checks import COUNT, FLAG, Rule, check_fields, instance_of, integer, number, one_of, optional
 from gmcrf.data.sequences import Row, Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.data.trees import Trees
 from gmcrf.display.sizes import bytes_of
 from gmcrf.engines.inference import Choice, Inference
+from gmcrf.features.emitters import emitters_of
 from gmcrf.features.fields import given
 from gmcrf.model.defaults import BuiltIn
-from gmcrf.model.fit.emitting import own_trainer
 from gmcrf.structures.base import Structure
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
 from gmcrf.training.loop import Limits
 from gmcrf.training.objectives.likelihood import OBJECTIVES
-from gmcrf.training.trainers import TRAINERS, Trainer, described, trainer_named
+from gmcrf.training.optimizers.lbfgs import LBFGS
+from gmcrf.training.trainers import TRAINERS, Trainer, describe_trainer, trainer_named
 
 PAIRS = ("seen", "all", "all-states", "all-transitions")
 SAVED_AS_PARTS = ("templates", "tokenizer", "inference")
 OF_THE_RUN = ("warm_start", "checkpoint", "memory", "n_jobs", "verbose")
+_PENALTY = Rule(number(0, 1e30).holds, number(0).wanted)
+RULES = {
+    "c1": _PENALTY,
+    "c2": _PENALTY,
+    "tol": _PENALTY,
+    "min_count": COUNT,
+    "max_iter": optional(COUNT),
+    "patience": optional(COUNT),
+    "pairs": Rule(
+        lambda value: value in PAIRS or (COUNT.holds(value) and value is not True),
+        f"one of {', '.join(PAIRS)}, or a least count",
+    ),
+    "tokenizer": optional(Rule(callable, "a function")),
+    "objective": one_of(OBJECTIVES),
+    "boundaries": FLAG,
+    "warm_start": FLAG,
+    "memory": optional(Rule(lambda value: 0 < bytes_of(value) < math.inf, "a positive size")),
+    "scheme": instance_of(str | None, 'None, "auto", "plain" or a scheme\'s name'),
+    "trainer": instance_of(Trainer | str | None, f"one of {', '.join(TRAINERS)}, or an object such as gmcrf.SGD()"),
+    "checkpoint": instance_of(str | os.PathLike | None, "None or a path"),
+    "random_state": Rule(
+        lambda value: integer(0).holds(value) and value < 1 << 63,
+        "None, an integer of at least 0, a RandomState or a Generator",
+    ),
+    "n_jobs": optional(Rule(lambda value: isinstance(value, Integral) and value != 0, "not 0")),
+}
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The parameters of `CRF`, which documents them."""
+
     templates: Any
     c1: float
     c2: float
@@ -54,48 +84,45 @@ class Settings:
         for name, value in vars(self).items():
             object.__setattr__(self, name, _native(value))
         object.__setattr__(self, "random_state", _seed(self.random_state))
-        for name in ("c1", "c2", "tol"):
-            value = getattr(self, name)
-            self._require(name, isinstance(value, Real) and 0 <= float(value) < 1e30, "a number of at least 0")
-        for name in ("min_count", *(name for name in ("max_iter", "patience") if getattr(self, name) is not None)):
-            value = getattr(self, name)
-            self._require(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
-        is_count = isinstance(self.pairs, Integral) and not isinstance(self.pairs, bool) and int(self.pairs) >= 1
-        self._require("pairs", is_count or self.pairs in PAIRS, f"one of {', '.join(PAIRS)}, or a least count")
-        self._require("tokenizer", self.tokenizer is None or callable(self.tokenizer), "None or a function")
-        self._require("objective", self.objective in OBJECTIVES, f"one of {', '.join(OBJECTIVES)}")
+        check_fields(self, **RULES)
         Inference.of(self.inference)
-        for name in ("boundaries", "warm_start"):
-            self._require(name, getattr(self, name) in (True, False), "True or False")
-        self._require("memory", self.memory is None or 0 < bytes_of(self.memory) < math.inf, "None or a positive size")
-        self._require("scheme", isinstance(self.scheme, str | None), 'None, "auto", "plain" or a scheme\'s name')
-        is_trainer = isinstance(self.trainer, str | None) or (
-            hasattr(self.trainer, "optimiser") and not isinstance(self.trainer, type)
-        )
-        self._require("trainer", is_trainer, f"one of {', '.join(TRAINERS)}, or an object such as gmcrf.SGD()")
-        self._require("checkpoint", isinstance(self.checkpoint, str | os.PathLike | None), "None or a path")
-        is_seed = isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 1 << 63
-        self._require("random_state", is_seed, "None, an integer of at least 0, a RandomState or a Generator")
-        self._require("n_jobs", isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0, "None or not 0")
 
-    def _require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+    @property
+    def least_count(self) -> int:
+        """A count that passes both `min_count` and `pairs`."""
+        return max(self.min_count, 1 if isinstance(self.pairs, str) else self.pairs)
 
     def of_the_model(self) -> dict[str, Any]:
-        """What a model file records."""
-        own = {name: value for name, value in vars(self).items() if name not in SAVED_AS_PARTS + OF_THE_RUN}
-        return own | {"trainer": described(self.trainer)}
+        """The settings that a model file records."""
+        saved = {name: value for name, value in vars(self).items() if name not in SAVED_AS_PARTS + OF_THE_RUN}
+        return saved | {"trainer": describe_trainer(self.trainer)}
 
-    def chosen_trainer(self, templates: list[Cliques]) -> Trainer:
-        trainer = own_trainer(templates, self.trainer)
-        return trainer_named(trainer or "lbfgs") if isinstance(trainer, str | None) else trainer
+    def trainer_for(self, templates: list[Cliques]) -> Trainer:
+        """The user's trainer. The default is L-BFGS, or Adam if there is an emitter."""
+        emitters = sum(len(emitters_of(template.name, template.features)) for template in templates)
+        trainer = self.trainer or ("adam" if emitters else "lbfgs")
+        trainer = trainer_named(trainer) if isinstance(trainer, str) else trainer
+        if emitters and not trainer.trains_emitters:
+            raise ValueError(
+                "an emitter is trained by gmcrf.nn.Adam, which is its default, or by gmcrf.nn.TorchTrainer, "
+                f"and not by {self.trainer!r}"
+            )
+        return trainer
+
+    def require_lbfgs(self, batch: Sequences, purpose: str) -> None:
+        """Refuse any other trainer for a purpose that only L-BFGS serves."""
+        if not isinstance(self.trainer_for(self.templates_for(batch)[0]), LBFGS):
+            raise ValueError(f"only the trainer lbfgs works with {purpose}")
+
+    def piecewise(self) -> Self:
+        """The settings for a second attempt with the piecewise objective."""
+        return replace(self, objective="piecewise", checkpoint=self.checkpoint and f"{self.checkpoint}.piecewise")
 
     def limits(self, trainer: Trainer) -> Limits:
         return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)
 
     def continuing(self, earlier: Structure) -> Self:
-        """Built-in features were chosen to suit the first data, and must stay as they were."""
+        """The settings for `partial_fit`. Built-in features were chosen to suit the first data, and must stay."""
         templates = earlier.templates if self.templates is None or _has_built_in(self.templates) else self.templates
         has_scheme = any(layer.scheme for layer in earlier.layers)
         return replace(self, templates=templates, scheme=self.scheme or ("auto" if has_scheme else "plain"))
@@ -106,8 +133,9 @@ class Settings:
         is_built_in = templates is None and isinstance(batch.first_token(), str | Row)
         if templates is None:
             templates = BuiltIn() if is_built_in or isinstance(batch, Trees) else [Nodes(given), Chain()]
-        templates = _listed(templates, batch)
-        self._require("templates", bool(templates), "a list of Nodes, Chain or Cliques")
+        templates = _flatten(templates, batch)
+        if not templates:
+            raise ValueError(f"templates must be a list of Nodes, Chain or Cliques, not {self.templates!r}")
         if is_text:
             return templates, "plain" if self.scheme == "plain" else "IOB2"
         return templates, self.scheme or ("auto" if is_built_in else "plain")
@@ -137,7 +165,7 @@ def _has_built_in(templates: Any) -> bool:
     return any(map(_has_built_in, templates)) if isinstance(templates, list | tuple) else isinstance(templates, BuiltIn)
 
 
-def _listed(templates: Any, batch: Sequences) -> list[Cliques]:
+def _flatten(templates: Any, batch: Sequences) -> list[Cliques]:
     if isinstance(templates, BuiltIn):
         return templates.suited_to(batch)
     if isinstance(templates, Cliques):
@@ -147,4 +175,4 @@ def _listed(templates: Any, batch: Sequences) -> list[Cliques]:
             f"templates are Nodes, Chain or Cliques, not {templates!r:.40}; "
             "put features in Nodes(...), and read a file with gmcrf.templates.read"
         )
-    return [template for item in templates for template in _listed(item, batch)]
+    return [template for item in templates for template in _flatten(item, batch)]

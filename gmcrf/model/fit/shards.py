@@ -1,7 +1,7 @@
 """The part of a corpus that one process holds, compiled for training."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,17 +10,21 @@ from gmcrf._kernels.cpu import release_memory
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.store import Store
-from gmcrf.model.fit.compiling import CorpusCounter, FeaturizedBlock, Gold, example_maker, used_up
+from gmcrf.model.fit.compiling import CorpusCounter, FeaturizedBlock, Gold, block_compiler
 from gmcrf.model.fitted import FittedModel
+from gmcrf.threads import each
 from gmcrf.training.objectives.likelihood import Likelihood, Objective, TrainingBlock
 
-Renumbering = Callable[[FeaturizedBlock], FeaturizedBlock]  # to the attribute numbers of a network
+Renumbering = Callable[[FeaturizedBlock], FeaturizedBlock]  # to the attribute numbers of a model
 
 
 class Packing(NamedTuple):
+    """How to cut a corpus into blocks, and where to hold them."""
+
     tokens: int  # of a block
     room: float  # bytes; past them, the corpus is mapped from files
-    digested: bool  # whether to take a digest of what the features find
+    order: Array | None = None  # of the sequences, if not the corpus's own
+    digested: bool = False  # whether to take a digest of what the features find
 
 
 class EngineUse(NamedTuple):
@@ -30,27 +34,24 @@ class EngineUse(NamedTuple):
 
 
 class CorpusStore(Protocol):
-    """A shard, or a cluster of them."""
+    """Holds a corpus while it is counted, compiled and trained on: a `Shard`, or a `Cluster` of them."""
 
     threads: int  # that work on it at once
     digest: int
 
-    @property
-    def examples(self) -> Sequence[TrainingBlock]:
-        """Those in this process."""
-
     def count(self, counter: CorpusCounter, batch: Sequences, gold: Gold, packing: Packing) -> None: ...
 
-    def compile(self, fitted: FittedModel, renumbered: Renumbering, objective: str, packing: Packing) -> Objective: ...
+    def compile(self, fitted: FittedModel, renumber: Renumbering, objective: str, packing: Packing) -> Objective: ...
 
     def engines(self) -> set[EngineUse]: ...
 
 
 class Shard:
+    """A `CorpusStore` in this process."""
+
     def __init__(self, threads: int) -> None:
         self.threads, self.digest = threads, 0
         self.blocks: list[FeaturizedBlock] = []  # between counting and compiling
-        self.examples: list[TrainingBlock] = []
         self._waiting = Store(0)
 
     def _note(self, *arrays: Array) -> None:
@@ -66,26 +67,29 @@ class Shard:
                 self._note(array)
             return self._waiting.keep(array)
 
-        for seen in counter.count(batch, gold, packing.tokens, keep):
-            self.blocks.append(seen)
-            for group in seen.graph.groups if packing.digested else ():
+        for block in counter.count(batch, gold, packing.tokens, keep, packing.order):
+            self.blocks.append(block)
+            for group in block.graph.groups if packing.digested else ():
                 self._note(group.scopes, group.offsets)
             self._waiting.release()
 
-    def compile(self, fitted: FittedModel, renumbered: Renumbering, objective: str, packing: Packing) -> Likelihood:
+    def compile(self, fitted: FittedModel, renumber: Renumbering, objective: str, packing: Packing) -> Likelihood:
         store = Store(packing.room)
-        make = example_maker(fitted, objective, store.keep)
+        compile_block = block_compiler(fitted, objective, store.keep)
+        waiting, self.blocks = dict(enumerate(self.blocks)), []
 
-        def work(seen: FeaturizedBlock) -> TrainingBlock:
-            made = make(renumbered(seen))
+        def work(number: int) -> TrainingBlock:
+            compiled = compile_block(renumber(waiting.pop(number)))  # so the corpus is never held twice
             self._waiting.release()
-            return made
+            return compiled
 
-        self.examples = used_up(work, self.blocks, self.threads)
+        self._likelihood = Likelihood(
+            fitted.scorer, each(work, list(waiting), self.threads), self.threads, store.release
+        )
         self._waiting = Store(0)
         release_memory()
-        return Likelihood(fitted.scorer, self.examples, self.threads, store.release)
+        return self._likelihood
 
     def engines(self) -> set[EngineUse]:
-        engines = (example.block.plan for example in self.examples)
-        return {EngineUse(e.name, e.exact, e.progress is None or e.progress.converged) for e in engines}
+        plans = self._likelihood.plans()
+        return {EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged) for plan in plans}

@@ -23,7 +23,12 @@ _ENDED = object()
 
 @dataclass(init=False)
 class Files:
-    """Column or CoNLL-U files that make one corpus. `options` are those of `gmcrf.read`."""
+    """Column or CoNLL-U files that make one corpus, to pass to `fit` as X. They are read one at a time.
+
+    Args:
+        paths: One path, or several.
+        options: Those of `gmcrf.read`.
+    """
 
     paths: list[FilePath]
     options: dict[str, Any]
@@ -38,14 +43,14 @@ class Files:
         return self if layout is None else Files(self.paths, **{"like": layout} | self.options)
 
     def like(self, batch: Sequences, files: "Files | None") -> "Files":
-        """These files with the columns of the training data, unless they name their own."""
+        """These files with the columns of the training data, unless they name their answer."""
         if batch.layout is None or self.options:
             return self
         shared = {key: value for key, value in (files.options if files else {}).items() if key in _OF_ANY_LAYOUT}
         return Files(self.paths, like=batch, **shared)
 
     def read(self) -> tuple[Sequences, list[Any]]:
-        """X and y."""
+        """Read the files, and return X and y."""
         from gmcrf.io.columns.corpus import read
 
         if len(self.paths) == 1:
@@ -58,11 +63,11 @@ class Files:
         return Pieces(pieces), y
 
 
-def gathered(X: Any, y: Iterable[Any] | None) -> tuple[Any, Any]:
-    """X and y, read side by side. Without y, X holds pairs of a sequence and its labels."""
+def gather(X: Any, y: Iterable[Any] | None) -> tuple[Any, Any]:
+    """Read X and y side by side. Without y, X holds pairs of a sequence and its labels."""
     if y is not None and (isinstance(X, Sized) or not isinstance(X, Iterable)):
         return X, y
-    pairs = _pairs(X) if y is None else _zipped(X, y)
+    pairs = _pairs(X) if y is None else _zip_strictly(X, y)
     inputs, labels = _next_piece(pairs, LISTED_TOKENS, None)
     ahead = next(pairs, None)
     if ahead is None:
@@ -83,12 +88,12 @@ def _next_piece(
     pairs: Iterator[tuple[Any, Any]], tokens: float, interned: dict[str, str] | None
 ) -> tuple[list[Any], list[Any]]:
     inputs, labels = [], []
-    for sequence, own in pairs:
+    for sequence, answer in pairs:
         inputs.append(list(sequence) if isinstance(sequence, Iterator) else sequence)
-        if isinstance(own, Iterator) or (interned is not None and type(own) is list):
+        if isinstance(answer, Iterator) or (interned is not None and type(answer) is list):
             shared = {} if interned is None else interned
-            own = [shared.setdefault(label, label) if type(label) is str else label for label in own]
-        labels.append(own)
+            answer = [shared.setdefault(label, label) if type(label) is str else label for label in answer]
+        labels.append(answer)
         tokens -= len(inputs[-1]) if isinstance(inputs[-1], Sized) else 1
         if tokens <= 0:
             break
@@ -96,7 +101,7 @@ def _next_piece(
 
 
 def is_pair(item: Any) -> bool:
-    """Of a sequence and its labels, rather than a sequence of two tokens."""
+    """Whether an item is a sequence and its labels, rather than a sequence of two tokens."""
     if not (isinstance(item, tuple) and len(item) == 2):
         return False
     return not isinstance(item[0], dict) and not isinstance(item[1], str | bytes)
@@ -111,9 +116,10 @@ def _pairs(X: Any) -> Iterator[tuple[Any, Any]]:
         yield pair
 
 
-def _zipped(X: Iterable[Any], y: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+def _zip_strictly(X: Iterable[Any], y: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     for number, (sequence, labels) in enumerate(zip_longest(X, y, fillvalue=_ENDED)):
         if sequence is _ENDED or labels is _ENDED:
-            counts = (number, f"more than {number}")[:: 1 if sequence is _ENDED else -1]
-            raise DataError("there are {} sequences but {} lists of labels".format(*counts))
+            more = f"more than {number}"
+            inputs, answers = (number, more) if sequence is _ENDED else (more, number)
+            raise DataError(f"there are {inputs} sequences but {answers} lists of labels")
         yield sequence, labels

@@ -8,16 +8,20 @@ import numpy as np
 
 from gmcrf.display.console import log
 from gmcrf.errors import DataError
-from gmcrf.model.fit.run import Fitted, Training, TrainingData, fit
+from gmcrf.model.fit.data import TrainingData
+from gmcrf.model.fit.resumable import training_class
+from gmcrf.model.fit.run import fit
 from gmcrf.model.fit.settings import Settings
+from gmcrf.model.fit.training import Fitted, Watch
 from gmcrf.training.loop import Outcome
-from gmcrf.training.optimizers.lbfgs import LBFGS
 
 ROUGH = 3e-3  # the tolerance while searching
 STRETCHES = 10  # that are held out; scattered sequences would share their documents with the training data
 
 
 class Search:
+    """Stands in for `fit`: tries each pair of penalties, and fits with the best."""
+
     def __init__(self, c1: Iterable[float], c2: Iterable[float]) -> None:
         self._c1, self._c2 = (sorted(set(c) if isinstance(c, Iterable) else [c], reverse=True) for c in (c1, c2))
         if not self._c1 or not self._c2:
@@ -29,18 +33,18 @@ class Search:
             for c2 in self._c2[:: -1 if row % 2 else 1]:
                 yield replace(settings, c1=c1, c2=c2)
 
-    def __call__(self, settings: Settings, training_data: TrainingData) -> Fitted:
+    def __call__(self, settings: Settings, data: TrainingData, watch: Watch | None = None) -> Fitted:
         path = list(self._path(settings))
-        if not isinstance(settings.chosen_trainer(settings.templates_for(training_data.batch)[0]), LBFGS):
-            raise ValueError("the search over c1 and c2 needs the trainer lbfgs")
-        training = Training(settings, training_data if training_data.dev else _split(training_data))
+        settings.require_lbfgs(data.batch, "the search over c1 and c2")
+        training = training_class(settings)(settings, data if data.dev else _split(data))
+        assert training.dev_score is not None
         rows: list[dict[str, Any]] = []
         best: tuple[tuple[float, float], Settings, Outcome] | None = None
         outcome, is_interrupted = None, False
         for point in path:
             rough = replace(point, tol=max(point.tol, ROUGH), patience=None, checkpoint=None, verbose=False)
             try:
-                outcome = training.run(rough, outcome and outcome.weights, watched=False)
+                outcome = training.run(rough, outcome and outcome.weights, scored=False)
                 score, active = training.dev_score(outcome.weights), int(np.count_nonzero(outcome.weights))
             except KeyboardInterrupt:
                 if best is None:
@@ -58,23 +62,22 @@ class Search:
         _, chosen, outcome = best
         if is_interrupted:
             fitted, report = training.finish(chosen, outcome._replace(stop="interrupted"))
-        elif training_data.dev:
+        elif data.dev:
             fitted, report = training.finish(chosen, training.run(chosen, outcome.weights))
         else:
             earlier, _ = training.finish(chosen, outcome)
-            fitted, report = fit(replace(chosen, patience=None), replace(training_data, earlier=earlier))
+            fitted, report = fit(replace(chosen, patience=None), replace(data, earlier=earlier))
         return fitted, report | {"search": rows}
 
 
-def _split(training_data: TrainingData) -> TrainingData:
-    """With a tenth of the sequences as development data."""
-    count = len(training_data.batch)
+def _split(data: TrainingData) -> TrainingData:
+    """Hold out a tenth of the sequences as development data."""
+    count = len(data.batch)
     if count < 10:
         raise DataError(f"{count} sequences are too few to hold some out; give development data")
     held = np.arange(count) // max(count // (10 * STRETCHES), 1) % 10 == 9
     (batch, y), dev = [
-        (training_data.batch.take(own), [training_data.y[i] for i in own.tolist()])
-        for own in map(np.flatnonzero, (~held, held))
+        (data.batch.take(chosen), [data.y[i] for i in chosen.tolist()]) for chosen in map(np.flatnonzero, (~held, held))
     ]
-    weights = None if training_data.sample_weight is None else np.compress(~held, training_data.sample_weight).tolist()
-    return replace(training_data, batch=batch, y=y, sample_weight=weights, dev=dev)
+    weights = None if data.sample_weight is None else np.compress(~held, data.sample_weight).tolist()
+    return replace(data, batch=batch, y=y, sample_weight=weights, dev=dev)

@@ -165,11 +165,15 @@ KINDS = {
         "gmcrf.potentials.shared.SharedWeights", "shape names repeats owners cells forbidden on_nodes symmetric"
     ),
     "bilstm": Kind(
-        "gmcrf.nn.bilstm.BiLSTM",
+        "gmcrf.nn.emitters.bilstm.BiLSTM",
         "word vectors columns embedding column_embedding characters hidden layers dropout input_dropout",
     ),
-    "emitter": Kind("gmcrf.nn.emitter.Emitter", "module inputs most_ids"),
-    "emitter_weights": Kind("gmcrf.nn.emitter.EmitterWeights", "number emitter vocabularies states width layout zeros"),
+    "emitter": Kind("gmcrf.nn.emitters.encoder.Emitter", "module inputs most_ids"),
+    "emitter_weights": Kind(
+        "gmcrf.nn.emitters.potential.EmitterWeights",
+        "number emitter vocabularies states=cells width layout zeros arity hidden",
+        add_keys(arity=1, hidden=0),
+    ),
 }
 
 # The records below are dicts, and may lack keys.

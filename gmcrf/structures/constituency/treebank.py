@@ -149,8 +149,7 @@ class TreeEvidence(Evidence):
         return known
 
     def part(self, variables: slice | Array) -> "TreeEvidence":
-        if not isinstance(variables, slice):
-            raise DataError("a parser cannot be trained in shuffled minibatches; use adagrad, sgd or lbfgs")
+        assert isinstance(variables, slice)
         begin, end = self._words.searchsorted([variables.start, variables.stop]).tolist()
         partial = {s - begin: self._partial[s] for s in range(begin, end) if s in self._partial}
         values, words = self.values[self._rows[begin] : self._rows[end]], self._words[begin : end + 1] - variables.start

@@ -1,9 +1,8 @@
-"""The objective of the online trainers: one block at a time, by sum or by max, at a cost that follows the block."""
+"""The likelihood as the online trainers use it: over spread weights, so that a step costs only what a block touches."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from gmcrf._kernels.margin_steps import count_marked, differing
 from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Labelling
-from gmcrf.engines.tables import Tables, copies, restrict
-from gmcrf.potentials.base import Potential, Scorer, Shape, padded_shape
+from gmcrf.engines.tables import Tables
+from gmcrf.potentials.base import Shape, padded_shape
 from gmcrf.potentials.spread import LINE, Firing, spread
-from gmcrf.training.objectives.likelihood import FullGold, PartialGold, TrainingBlock
+from gmcrf.training.objectives.likelihood import Likelihood
 
 LINES_BYTES = 1 << 27  # for remembering which lines blocks use; past it, they are listed again at each step
 
@@ -28,26 +27,21 @@ class Mistakes(NamedTuple):
 
 
 class Blockwise:
-    """It evaluates at `weights`, a spread vector that the optimiser changes in place."""
+    """A likelihood at `weights`, a spread vector that the optimiser changes in place."""
 
-    def __init__(self, scorer: Scorer, examples: Sequence[TrainingBlock]) -> None:
-        self._examples = examples
-        self._members = [(group, spread(potential)) for group, potential in scorer.members]
-        by_group = [[own for group, own in self._members if group == number] for number in range(len(scorer.shapes))]
-        self._scorer = Scorer(scorer.shapes, cast(list[list[Potential]], by_group))
-        self._shapes = list(map(padded_shape, scorer.shapes))
-        self._weighted = [
-            (number, group, own, share)
-            for number, ((group, own), share) in enumerate(zip(self._members, self._scorer.slices))
-            if own.size
-        ]
-        places = [own.places.astype(np.intp) + share.start for _, _, own, share in self._weighted]
+    def __init__(self, likelihood: Likelihood) -> None:
+        groups = [group for group, _ in likelihood.scorer.members]
+        potentials = [spread(potential) for _, potential in likelihood.scorer.members]
+        self._likelihood = likelihood.with_potentials(potentials)
+        self._scorer, self._blocks = self._likelihood.scorer, likelihood.blocks
+        self._shapes = list(map(padded_shape, self._scorer.shapes))
+        members = enumerate(zip(groups, potentials, self._scorer.slices))
+        self._weighted = [(number, group, form, share) for number, (group, form, share) in members if form.size]
+        places = [form.places.astype(np.intp) + share.start for _, _, form, share in self._weighted]
         self.places = np.concatenate([np.empty(0, np.intp), *places])  # of each weight in a spread vector
-        self.amounts = [example.weights for example in examples]  # per block, each instance's weight
+        self.amounts = [block.weights for block in self._blocks]  # per block, each instance's weight
         self.weights = self.spread(0)
-        self._shares = [
-            (own.prepare, self.weights[share]) for (_, own), share in zip(self._members, self._scorer.slices)
-        ]
+        self._shares = [(form.prepare, self.weights[share]) for form, share in zip(potentials, self._scorer.slices)]
         self._prepared: list[Any] | None = None
         self._lines: dict[int, Array] = {}
         self._room, self._seen = LINES_BYTES, np.zeros(self._scorer.size // LINE, bool)
@@ -59,30 +53,26 @@ class Blockwise:
             vector[self.places] = values
         return vector
 
-    @cached_property
-    def is_local(self) -> bool:
-        return not isinstance(self._examples[0].gold, FullGold | PartialGold)
-
     def mean_cells(self) -> float:
         """A measure of the work of inference on a block."""
-        graphs = (example.block.plan.graph for example in self._examples)
+        graphs = (plan.graph for plan in self._likelihood.plans())
         cells = sum(
             len(group.scopes) * math.prod(shape) for graph in graphs for group, shape in zip(graph.groups, graph.shapes)
         )
-        return cells / len(self._examples)
+        return cells / len(self._blocks)
 
     @cached_property
     def variables(self) -> list[Array]:
         """Per block, how many each instance has."""
-        graphs = (example.block.plan.graph for example in self._examples)
+        graphs = (plan.graph for plan in self._likelihood.plans())
         return [np.diff([nodes.offsets for nodes in graph.groups[: len(graph.states)]]).sum(0) for graph in graphs]
 
     def lines(self, block: int) -> Array:
         """The distinct lines where a block's gradient may be nonzero. For one thread."""
         if block in self._lines:
             return self._lines[block]
-        designs = self._examples[block].block.designs
-        used = [own.lines(designs[number]) + share.start // LINE for number, _, own, share in self._weighted]
+        designs = self._blocks[block].block.designs
+        used = [form.lines(designs[number]) + share.start // LINE for number, _, form, share in self._weighted]
         lines = _kernels.gradient_steps.distinct(np.concatenate([np.empty(0, np.int32), *used]), self._seen)
         if self._room >= lines.nbytes:
             self._lines[block], self._room = lines, self._room - lines.nbytes
@@ -97,45 +87,30 @@ class Blockwise:
 
     def by_sum(self, block: int) -> tuple[float, Tables]:
         """The loss, and the residuals for `add_gradient`."""
-        example = self._examples[block]
-        plan, gold, tables = example.block.plan, example.gold, self._scorer.tables(example.block, self._prepare())
-        if not plan.exact:  # messages from an epoch ago save little, and a resumed run would lack them
-            plan = plan.fresh(warm=True)
-            gold = PartialGold(plan, example.known) if isinstance(gold, PartialGold) else gold
-        loss = float(gold.residuals(plan, tables, example.weights) @ example.weights)
-        example.block.plan.progress = plan.progress
-        return loss, tables
+        return self._likelihood.by_sum(block, self._prepare())
 
     def add_gradient(self, block: int, residuals: Tables, gradient: Array) -> None:
-        designs = self._examples[block].block.designs
-        for number, group, own, share in self._weighted:
-            own.add_gradient(designs[number], gradient[share], residuals[group])
+        designs = self._blocks[block].block.designs
+        for number, group, form, share in self._weighted:
+            form.add_gradient(designs[number], gradient[share], residuals[group])
 
     def by_max(self, block: int, counts_only: bool = False) -> Mistakes:
-        """Where labels are partial, the gold is the best labelling that they allow."""
-        example = self._examples[block]
+        """Decode a block, and list the weights on which the gold and the best labelling differ."""
+        example = self._blocks[block]
         self._prepared = prepared = self._prepared or self._prepare()
-        plan, tables, known = example.block.plan, self._scorer.tables(example.block, prepared), example.known
-        graph = plan.graph
-        if any(layer.mask is not None for layer in known):
-            allowed = [layer.allowed(states) for layer, states in zip(known, graph.states)]
-            gold, best = plan.best(restrict(copies(tables), allowed))[0], plan.best(tables)[0]
-            is_wrong = [~mask[np.arange(len(mask)), states] for mask, states in zip(allowed, best)]
-        else:
-            gold, best = [layer.values for layer in known], plan.best(tables)[0]
-            is_wrong = list(map(np.not_equal, gold, best))
-        wrong = np.zeros(len(example.weights))
+        gold, best, is_wrong = self._likelihood.by_max(block, prepared)
+        graph, wrong = example.block.plan.graph, np.zeros(len(example.weights))
         for marks, nodes in zip(is_wrong, graph.groups):
             count_marked(marks, nodes.offsets, wrong)
         if counts_only or not np.count_nonzero(wrong):
             return Mistakes(wrong, [])
         listed = [_differing(graph, number, shape, gold, best) for number, shape in enumerate(self._shapes)]
         differences = []
-        for number, group, own, share in self._weighted:
+        for number, group, form, share in self._weighted:
             if listed[group] is not None:
                 bounds, signs, cliques, cells = listed[group]
                 differences.append(
-                    (share.start, bounds, signs, own.firing(example.block.designs[number], cliques, cells))
+                    (share.start, bounds, signs, form.firing(example.block.designs[number], cliques, cells))
                 )
         return Mistakes(wrong, differences)
 
@@ -145,8 +120,8 @@ def _differing(graph: Graph, number: int, shape: Shape, gold: Labelling, best: L
     group = graph.groups[number]
     if number < graph.clique_groups:
         return differing(*group, shape, gold, best)
-    right, found = (graph.active_cells(number, labelling, shape) for labelling in (gold, best))
-    cliques, cells = (np.concatenate(pair).astype(np.int32) for pair in zip(right, found))
+    right, wrong = (graph.active_cells(number, labelling, shape) for labelling in (gold, best))
+    cliques, cells = (np.concatenate(pair).astype(np.int32) for pair in zip(right, wrong))
     order = np.argsort(cliques, kind="stable")
     signs = np.where(order < len(right[0]), 1, -1).astype(np.float32)
     return cliques[order].searchsorted(group.offsets), signs, cliques[order], cells[order]

@@ -6,7 +6,6 @@ u[t, y_t], and that is how fast the cell's marginal changes as the node scores m
 float64 gives this to about eight digits, on every exact engine.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,8 @@ from gmcrf._kernels.tables import Table, aligned_zeros
 from gmcrf.data.arrays import Array
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.tables import Tables
-from gmcrf.potentials.base import Block, Scorer
 from gmcrf.threads import together
-from gmcrf.training.objectives.likelihood import Objective, shares_of
+from gmcrf.training.objectives.likelihood import Likelihood, shares_of
 
 NUDGE = 1e-4  # the most that a score moves
 FLOOR = 1e-12  # of a mean marginal
@@ -36,13 +34,14 @@ class Targets(NamedTuple):
 
 
 class Expectations:
-    """An objective: the targets' loss over some blocks, plus that of the labelled data if there is any."""
+    """An objective: the targets' loss over a likelihood's blocks, plus that of the labelled ones."""
 
     exact = True
 
-    def __init__(
-        self, scorer: Scorer, blocks: Sequence[Block], targets: Targets, labelled: Objective | None, threads: int
-    ) -> None:
+    def __init__(self, likelihood: Likelihood, targets: Targets, threads: int) -> None:
+        scorer, blocks = likelihood.scorer, [example.block for example in likelihood.blocks]
+        weighted = [example for example in likelihood.blocks if example.weights.any()]
+        labelled = Likelihood(scorer, weighted, threads) if weighted else None
         self._scorer, self._targets, self._labelled = scorer, targets, labelled
         self._counts = np.bincount(targets.owners)
         firsts = np.cumsum([0, *(len(block.plan.graph.groups[targets.layer].scopes) for block in blocks)])
@@ -71,10 +70,10 @@ class Expectations:
             return sums
 
         means = np.sum(together(total, len(self._shares)), axis=0) / self._counts[:, None]
-        found = np.maximum(np.einsum("rs,rs->r", targets.members, means[targets.features]), FLOOR)
-        loss = float(targets.strengths * targets.shares @ np.log(targets.shares / found))
+        actual = np.maximum(np.einsum("rs,rs->r", targets.members, means[targets.features]), FLOOR)
+        loss = float(targets.strengths * targets.shares @ np.log(targets.shares / actual))
         slopes = np.zeros(shape)
-        np.add.at(slopes, targets.features, targets.members * (-targets.strengths * targets.shares / found)[:, None])
+        np.add.at(slopes, targets.features, targets.members * (-targets.strengths * targets.shares / actual)[:, None])
         slopes /= self._counts[:, None]
 
         def differentiate(thread: int) -> None:
@@ -93,7 +92,7 @@ class Expectations:
 
 
 def _covariances(plan: Plan, tables: Tables, layer: int, direction: Array) -> None:
-    """Leaves in the tables how their marginals change as one layer's node scores move in this direction."""
+    """Leave in the tables how their marginals change as one layer's node scores move in this direction."""
     step = NUDGE / max(float(np.abs(direction).max()), FLOOR)
     tables[layer].own()
     ends = [list(map(_in_float64, tables)) for _ in range(2)]

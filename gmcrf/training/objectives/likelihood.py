@@ -1,19 +1,19 @@
 """The negative log-likelihood, and its gradient, of compiled blocks."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import Graph
+from gmcrf.data.graph import Graph, Labelling
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.tables import Tables, copies, restrict
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
-from gmcrf.potentials.base import Block, Scorer
+from gmcrf.potentials.base import Block, Potential, Scorer
 from gmcrf.structures.active_cells import ActiveCells
 from gmcrf.threads import together
 
@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 
 
 class Objective(Protocol):
-    """All that an optimiser sees."""
+    """A loss as a function of the weights: a `Likelihood`, a cluster of them, or one with expectations."""
 
     size: int
     noise: float  # how far rounding may move the loss
@@ -67,65 +67,138 @@ class Gold(Protocol):
 
 
 class TrainingBlock(NamedTuple):
+    """A few instances, compiled, with their gold."""
+
     block: Block
     gold: Gold
     weights: Array  # float64, per instance
-    known: list[Evidence]
+    evidence: list[Evidence]  # the gold, per layer
+    tokens: int
+
+    @property
+    def is_partial(self) -> bool:
+        return any(layer.mask is not None for layer in self.evidence)
+
+    def allowed(self) -> list[Array]:
+        """Per layer, the mask of the states that the gold allows."""
+        return [layer.allowed(states) for layer, states in zip(self.evidence, self.block.plan.graph.states)]
+
+    def impossible(self, tables: Tables) -> Array:
+        """The instances whose gold has no probability under these scores."""
+        plan = self.block.plan
+        with np.errstate(invalid="ignore"):
+            if plan.can_sum:
+                return np.flatnonzero(~np.isfinite(self.gold.residuals(plan, tables, self.weights)))
+            return np.flatnonzero(~np.isfinite(plan.best(restrict(tables, self.allowed()))[1]))
 
 
-def example(block: Block, known: list[Evidence], weights: Array, objective: str) -> TrainingBlock:
-    is_full, graph = all(layer.mask is None for layer in known), block.plan.graph
+def gold_for(plan: Plan, evidence: list[Evidence], objective: str) -> Gold:
+    """What gives a block's loss under one of the `OBJECTIVES`."""
+    is_full, graph = all(layer.mask is None for layer in evidence), plan.graph
     if objective == "likelihood":
-        return TrainingBlock(
-            block, FullGold(graph, known) if is_full else PartialGold(block.plan, known), weights, known
-        )
+        return FullGold(graph, evidence) if is_full else PartialGold(plan, evidence)
     if graph.clique_groups < len(graph.groups):
         raise DataError(f"the {objective} objective is for graphs; segments and trees are trained by likelihood")
     if not is_full:
         raise DataError(f"the {objective} objective needs every label; use likelihood for partial labels")
     from gmcrf.training.objectives.local import Piecewise, Pseudolikelihood
 
-    return TrainingBlock(
-        block, (Piecewise if objective == "piecewise" else Pseudolikelihood)(graph, known), weights, known
-    )
+    return (Piecewise if objective == "piecewise" else Pseudolikelihood)(graph, evidence)
+
+
+class Decoding(NamedTuple):
+    """A block's best labelling, beside its gold."""
+
+    gold: Labelling  # where labels are partial, the best labelling that they allow
+    best: Labelling
+    is_wrong: list[Array]  # per layer, whether the gold refuses each variable's best state
 
 
 def shares_of(items: Sequence[Item], threads: int) -> list[Sequence[Item]]:
-    """Each thread always takes the same blocks and sums its own gradient, so results repeat exactly."""
+    """Divide items among threads. Each always takes the same blocks and sums its own gradient, so results repeat."""
     count = max(min(threads, len(items)), 1)
     return [items[len(items) * thread // count : len(items) * (thread + 1) // count] for thread in range(count)]
 
 
 class Likelihood:
-    """`tidy` is called every few blocks, to let go of the pages of a mapped corpus."""
+    """The objective of a compiled corpus, and every trainer's one route to the engines.
+
+    L-BFGS evaluates all the blocks at once. The other trainers take a block at a time, by sum or by max.
+    `tidy` is called every few blocks, to let go of the pages of a mapped corpus.
+    """
 
     def __init__(
-        self, scorer: Scorer, examples: Sequence[TrainingBlock], threads: int, tidy: Callable[[], None] = lambda: None
+        self, scorer: Scorer, blocks: Sequence[TrainingBlock], threads: int, tidy: Callable[[], None] = lambda: None
     ) -> None:
-        self.size = scorer.size
-        self._scorer, self._tidy = scorer, tidy
-        self.exact = all(e.block.plan.exact or not isinstance(e.gold, FullGold | PartialGold) for e in examples)
+        self.scorer, self.blocks, self.size = scorer, blocks, scorer.size
+        self._tidy = tidy
+        self.is_local = not all(isinstance(block.gold, FullGold | PartialGold) for block in blocks)
+        self.exact = self.is_local or all(plan.exact for plan in self.plans())
         # Shared tables round the same way at every token; the tokens' own errors partly cancel.
-        tokens = sum(float(np.diff(e.block.plan.graph.groups[0].offsets) @ e.weights) for e in examples)
+        tokens = sum(float(np.diff(b.block.plan.graph.groups[0].offsets) @ b.weights) for b in blocks)
         self.noise = 1e-8 * tokens + 3e-7 * math.sqrt(tokens)
-        self._shares = shares_of(examples, threads)
-        self._gradients = [aligned_zeros(1, scorer.size)[0] for _ in self._shares]
+        self._shares = shares_of(range(len(blocks)), threads)
+        self._gradients: list[Array] = []
+
+    def plans(self) -> list[Plan]:
+        return [block.block.plan for block in self.blocks]
+
+    def with_potentials(self, potentials: Sequence[Potential]) -> "Likelihood":
+        """The same blocks, scored by stand-ins for the scorer's potentials, which read the same designs.
+
+        The online trainers lay their weights out anew this way, and the torch trainer brings its live networks.
+        """
+        by_group: list[list[Potential]] = [[] for _ in self.scorer.shapes]
+        for (group, _), potential in zip(self.scorer.members, potentials, strict=True):
+            by_group[group].append(potential)
+        return Likelihood(Scorer(self.scorer.shapes, by_group), self.blocks, 1)
+
+    def by_sum(self, number: int, prepared: list[Any], warm: bool = False) -> tuple[float, Tables]:
+        """One block's loss, and its derivatives by the scores: weight * (marginal - gold).
+
+        With `warm`, approximate inference starts from the block's last messages. Those of an epoch ago save little,
+        and a resumed run would lack them.
+        """
+        block, gold, weights, evidence, _ = self.blocks[number]
+        plan, tables = block.plan, self.scorer.tables(block, prepared)
+        if not (warm or plan.exact):
+            plan = plan.fresh(warm=True)
+            gold = PartialGold(plan, evidence) if isinstance(gold, PartialGold) else gold
+        loss = float(gold.residuals(plan, tables, weights) @ weights)
+        block.plan.progress = plan.progress
+        return loss, tables
+
+    def by_max(self, number: int, prepared: list[Any]) -> Decoding:
+        """Decode one block."""
+        example = self.blocks[number]
+        plan, tables = example.block.plan, self.scorer.tables(example.block, prepared)
+        if not example.is_partial:
+            gold, best = [layer.values for layer in example.evidence], plan.best(tables)[0]
+            return Decoding(gold, best, list(map(np.not_equal, gold, best)))
+        allowed = example.allowed()
+        gold, best = plan.best(restrict(copies(tables), allowed))[0], plan.best(tables)[0]
+        return Decoding(gold, best, [~mask[np.arange(len(mask)), states] for mask, states in zip(allowed, best)])
+
+    def evaluate_blocks(
+        self, numbers: Iterable[int], prepared: list[Any], gradient: Array, warm: bool = False
+    ) -> float:
+        """Return the loss of these blocks, and write its gradient."""
+        running, loss = self.scorer.start_gradient(gradient), 0.0
+        with np.errstate(invalid="ignore"):  # a wild step may give NaN, which the trainer sees
+            for count, number in enumerate(numbers, 1):
+                block_loss, residuals = self.by_sum(number, prepared, warm)
+                self.scorer.add_gradient(self.blocks[number].block, running, residuals)
+                loss += block_loss
+                if count % TIDY_BLOCKS == 0:
+                    self._tidy()
+            self.scorer.finish_gradient(running, gradient)
+        return loss
 
     def evaluate(self, weights: Array) -> tuple[float, list[Array]]:
-        scorer = self._scorer
-        prepared = scorer.prepare(weights)
+        prepared = self.scorer.prepare(weights)
+        self._gradients = gradients = self._gradients or [aligned_zeros(1, self.size)[0] for _ in self._shares]
 
         def work(thread: int) -> float:
-            running = scorer.start_gradient(self._gradients[thread])
-            loss = 0.0
-            with np.errstate(invalid="ignore"):  # a wild step may give NaN, and is then taken back
-                for number, (block, gold, amounts, _) in enumerate(self._shares[thread], 1):
-                    tables = scorer.tables(block, prepared)
-                    loss += float(gold.residuals(block.plan, tables, amounts) @ amounts)
-                    scorer.add_gradient(block, running, tables)
-                    if number % TIDY_BLOCKS == 0:
-                        self._tidy()
-                scorer.finish_gradient(running, self._gradients[thread])
-            return loss
+            return self.evaluate_blocks(self._shares[thread], prepared, gradients[thread], warm=True)
 
-        return sum(together(work, len(self._shares))), self._gradients
+        return sum(together(work, len(gradients))), gradients

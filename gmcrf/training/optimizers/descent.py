@@ -45,10 +45,10 @@ class Descent:
 
     def begin(self, epochs: Epochs) -> float:
         if not self.numbers["rate"]:
-            self.numbers["rate"] = self._calibrated(epochs)
-        return self.reported(self._problem.objective.evaluate(self.weights())[0])
+            self.numbers["rate"] = self._calibrate_rate(epochs)
+        return self.objective_from(self._problem.objective.evaluate(self.weights())[0])
 
-    def _calibrated(self, epochs: Epochs) -> float:
+    def _calibrate_rate(self, epochs: Epochs) -> float:
         """The rate that leaves the least objective on a sample. The search walks up, or else down."""
         settings, objective, order = self._settings, self.objective, epochs.order(0)
         instances = np.cumsum([np.count_nonzero(objective.amounts[block]) for block in order])
@@ -74,11 +74,11 @@ class Descent:
                 best += way
         return settings.calibration_rate * settings.calibration_factor**best
 
-    def look(self, block: int) -> tuple[float, Tables]:
+    def infer(self, block: int) -> tuple[float, Tables]:
         return self.objective.by_sum(block)
 
-    def learn(self, block: int, seen: tuple[float, Tables]) -> float:
-        loss, residuals = seen
+    def learn(self, block: int, result: tuple[float, Tables]) -> float:
+        loss, residuals = result
         rate, epochs = self.numbers["rate"], self.numbers["steps"] / len(self.objective.amounts)
         rate /= 1 + epochs * max(rate * self._c2 / 2, LEAST_SLOWING)
         self.objective.add_gradient(block, residuals, self._gradient)
@@ -92,7 +92,7 @@ class Descent:
         squares = np.einsum("ij,ij->i", lines, lines).sum(dtype=np.float64) if self._c2 else 0
         return float(self._c2 * squares + self._c1 * (np.abs(way).sum() if self._c1 else 0))
 
-    def reported(self, loss: float) -> float:
+    def objective_from(self, loss: float) -> float:
         value = (loss + self._penalty()) * self._problem.unit
         if not math.isfinite(value):
             raise DataError("the objective is not finite; the rate, the values or the sample weights are too large")
@@ -101,7 +101,7 @@ class Descent:
     def weights(self) -> Array:
         return self.objective.weights[self.objective.places]
 
-    def finished(self, weights: Array) -> Array:
+    def finish(self, weights: Array) -> Array:
         return weights
 
     def verdict(self, history: History, tol: float) -> str | None:

@@ -8,10 +8,12 @@ import numpy as np
 from gmcrf.data.arrays import Array
 from gmcrf.threads import each
 from gmcrf.training.objectives.blockwise import Blockwise
-from gmcrf.training.trainers import History, Iterate, State
+from gmcrf.training.trainers import History, Iterate, Optimiser, State
 
 
 class Rule(Protocol):
+    """How an online trainer updates the weights."""
+
     objective: Blockwise
     vectors: dict[str, Array]  # the spread vectors that it changes
     numbers: dict[str, float]  # the rest of its state
@@ -19,26 +21,27 @@ class Rule(Protocol):
     def begin(self, epochs: "Epochs") -> float:
         """Get ready for the first epoch, and return the objective at the start."""
 
-    def look(self, block: int) -> Any:
-        """Infer on a block. It changes nothing, so threads may look at several."""
+    def infer(self, block: int) -> Any:
+        """Infer on a block. It changes nothing, so threads may take several."""
 
-    def learn(self, block: int, seen: Any) -> float:
-        """Update the weights from what `look` gave, and return the block's loss."""
+    def learn(self, block: int, result: Any) -> float:
+        """Update the weights from what `infer` gave, and return the block's loss."""
 
-    def reported(self, loss: float) -> float:
+    def objective_from(self, loss: float) -> float:
         """The objective, from the sum of an epoch's losses."""
 
     def weights(self) -> Array: ...
 
-    def finished(self, weights: Array) -> Array: ...
+    def finish(self, weights: Array) -> Array: ...
 
     def verdict(self, history: History, tol: float) -> str | None: ...
 
 
-class Epochs:
-    """Each epoch's order depends only on the seed and its number, so a resumed run takes the same steps.
+class Epochs(Optimiser):
+    """One run of an online trainer.
 
-    `width` blocks are looked at side by side, and then learnt from in order.
+    Each epoch's order depends only on the seed and its number, so a resumed run takes the same steps.
+    `width` blocks are inferred side by side, and then learnt from in order.
     """
 
     def __init__(self, rule: Rule, seed: int, width: int) -> None:
@@ -50,12 +53,12 @@ class Epochs:
 
     def sweep(self, blocks: Sequence[int]) -> float:
         """Learn from these blocks, and return the sum of their losses."""
-        look, learn, loss = self._rule.look, self._rule.learn, 0.0
+        infer, learn, loss = self._rule.infer, self._rule.learn, 0.0
         with np.errstate(invalid="ignore"):  # a wild rate may give NaN, which the rule reports
             for first in range(0, len(blocks), self._width):
-                own = blocks[first : first + self._width]
-                seen = [look(own[0])] if len(own) == 1 else each(look, own, len(own))
-                loss += sum(map(learn, own, seen))
+                some = blocks[first : first + self._width]
+                results = [infer(some[0])] if len(some) == 1 else each(infer, some, len(some))
+                loss += sum(map(learn, some, results))
         return loss
 
     def iterates(self) -> Iterator[Iterate]:
@@ -64,14 +67,14 @@ class Epochs:
         while True:
             active = int(np.count_nonzero(self._rule.objective.weights != 0))
             yield Iterate(self._value, None, active, self._epoch + 1)
-            self._value = self._rule.reported(self.sweep(self.order(self._epoch + 1)))
+            self._value = self._rule.objective_from(self.sweep(self.order(self._epoch + 1)))
             self._epoch += 1
 
     def weights(self) -> Array:
         return self._rule.weights()
 
-    def finished(self, weights: Array) -> Array:
-        return self._rule.finished(weights)
+    def finish(self, weights: Array) -> Array:
+        return self._rule.finish(weights)
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         return self._rule.verdict(history, tol)

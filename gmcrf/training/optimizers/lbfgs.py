@@ -8,16 +8,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
 
 from gmcrf import _kernels
+from gmcrf.checks import Rule, check_fields, integer, optional
 from gmcrf.data.arrays import Array
 from gmcrf.threads import together
 from gmcrf.training.stopping import PERIOD, has_converged, has_diverged
-from gmcrf.training.trainers import History, Iterate, Problem, State
+from gmcrf.training.trainers import History, Iterate, Optimiser, Problem, State, Trainer
 
 SUFFICIENT_DECREASE = 1e-4
 MOST_TRIALS = 30
@@ -26,8 +26,12 @@ CHUNKS_PER_THREAD = 320  # of remembered steps; less is not worth waking a threa
 
 
 @dataclass(frozen=True)
-class LBFGS:
-    """The default trainer. It remembers `corrections` past steps; None is five to twenty, by model size."""
+class LBFGS(Trainer):
+    """The default trainer, which finds the exact optimum.
+
+    Args:
+        corrections: How many past steps it remembers. None is five to twenty, by model size.
+    """
 
     corrections: int | None = None
 
@@ -35,10 +39,8 @@ class LBFGS:
     at_limit: ClassVar[str] = "max_iter"
 
     def __post_init__(self) -> None:
-        if self.corrections is not None and not (
-            isinstance(self.corrections, Integral) and 1 <= self.corrections <= 100
-        ):
-            raise ValueError(f"corrections must be None or an integer from 1 to 100, not {self.corrections!r}")
+        rule = Rule(lambda count: integer(1).holds(count) and count <= 100, "an integer from 1 to 100")
+        check_fields(self, corrections=optional(rule))
 
     def optimiser(self, problem: Problem) -> "QuasiNewton":
         affordable = HISTORY_FLOATS // (2 * problem.objective.size + 1)
@@ -97,7 +99,7 @@ class Curvature:
         return coefficients
 
 
-class QuasiNewton:
+class QuasiNewton(Optimiser):
     """One run. The problem's step sizes precondition it."""
 
     def __init__(self, problem: Problem, corrections: int) -> None:
@@ -113,11 +115,11 @@ class QuasiNewton:
         self._evaluations = 0
         self._moving = False
 
-    def _anchored(self, weights: Array) -> Array:
+    def _with_anchor(self, weights: Array) -> Array:
         return weights if self._anchor is None else weights + self._anchor
 
     def weights(self) -> Array:
-        return self._anchored(self._vectors.weights.copy() if self._moving else self._vectors.accepted())
+        return self._with_anchor(self._vectors.weights.copy() if self._moving else self._vectors.accepted())
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         """If no step helps, that is the optimum provided that the last one hardly did."""
@@ -143,7 +145,7 @@ class QuasiNewton:
 
     def _evaluate(self) -> tuple[float, list[Array]]:
         self._evaluations += 1
-        return self._objective.evaluate(self._anchored(self._vectors.weights))
+        return self._objective.evaluate(self._with_anchor(self._vectors.weights))
 
     def iterates(self) -> Iterator[Iterate]:
         """It ends only if no step lowers the objective."""
@@ -163,14 +165,14 @@ class QuasiNewton:
             if self._evaluations == 1:
                 curvature.gamma = 1 / norm
             slot = curvature.free_slot()
-            found = self._search(slot, curvature.direction(by_p), self._value)
-            if found is None and curvature:
+            accepted = self._search(slot, curvature.direction(by_p), self._value)
+            if accepted is None and curvature:
                 curvature.forget()
                 curvature.gamma = 1 / norm
-                found = self._search(slot, curvature.direction(by_p), self._value)
-            if found is None:
+                accepted = self._search(slot, curvature.direction(by_p), self._value)
+            if accepted is None:
                 return
-            self._value, self._active, gradients = found
+            self._value, self._active, gradients = accepted
             self._moving = True
             self._dots = self._summed(self._vectors.accept, slot, curvature.used(slot), gradients)
             self._moving = False

@@ -20,7 +20,7 @@ OCTAVES = 8  # it lies between 2^-8 and 2^8
 
 class Margins:
     def __init__(self, objective: Blockwise, problem: Problem, settings: "MistakeDriven") -> None:
-        if objective.is_local:
+        if problem.likelihood.is_local:
             raise ValueError('this trainer decodes whole graphs, so the objective must be "likelihood"')
         self.objective, self._problem, self._settings = objective, problem, settings
         update, c, variance = settings.terms()
@@ -37,22 +37,22 @@ class Margins:
         self._is_moving = False
         loss = epochs.sweep(range(len(self.objective.amounts)))
         self._is_moving = True
-        return self.reported(loss)
+        return self.objective_from(loss)
 
-    def look(self, block: int) -> Mistakes:
+    def infer(self, block: int) -> Mistakes:
         # At weights of zero every margin is zero, so the counts alone give the loss.
         return self.objective.by_max(block, counts_only=not self._is_moving and self._problem.start is None)
 
-    def learn(self, block: int, seen: Mistakes) -> float:
-        costs, steps = self._settings.costs(seen.wrong, self.objective.variables[block]), self._steps
+    def learn(self, block: int, result: Mistakes) -> float:
+        costs, steps = self._settings.costs(result.wrong, self.objective.variables[block]), self._steps
         steps.clock = int(self.numbers["clock"])
-        loss = steps.take(seen.differences, costs, self.objective.amounts[block], self._is_moving)
+        loss = steps.take(result.differences, costs, self.objective.amounts[block], self._is_moving)
         self.numbers["clock"] = steps.clock
-        if seen.differences:
+        if result.differences:
             self.objective.note_update()
         return loss
 
-    def reported(self, loss: float) -> float:
+    def objective_from(self, loss: float) -> float:
         return loss * self._problem.unit
 
     def weights(self) -> Array:
@@ -61,14 +61,14 @@ class Margins:
             weights = (weights - self._sums / self.numbers["clock"]).astype(np.float32)
         return weights[self.objective.places]
 
-    def finished(self, weights: Array) -> Array:
-        """Margins fix the weights' direction, and the penalised likelihood their scale, found by bisection."""
-        problem = self._problem
-        if not self._settings.calibrate or problem.anchored or not all(e.block.plan.can_sum for e in problem.examples):
+    def finish(self, weights: Array) -> Array:
+        """Scale the weights to fit the penalised likelihood, by bisection. Margins fix only their direction."""
+        problem, whole = self._problem, self._problem.likelihood
+        if not self._settings.calibrate or problem.anchored or not all(plan.can_sum for plan in whole.plans()):
             return weights
-        sample = problem.examples[:: -(-len(problem.examples) // SAMPLE_BLOCKS)]
-        likelihood = Likelihood(problem.scorer, sample, problem.threads)
-        share = len(sample) / len(problem.examples) / problem.unit
+        sample = whole.blocks[:: -(-len(whole.blocks) // SAMPLE_BLOCKS)]
+        likelihood = Likelihood(whole.scorer, sample, problem.threads)
+        share = len(sample) / len(whole.blocks) / problem.unit
         l1, l2 = share * problem.c1 * np.abs(weights).sum(), share * problem.c2 * _dot(weights, weights)
         octave, reach = 0.0, OCTAVES / 2
         while reach > 0.05:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import ClassVar
 
 import numpy as np
 
+from gmcrf import checks
+from gmcrf.checks import COUNT, FLAG, above, check_fields, integer, number, optional
 from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
 from gmcrf.training.objectives.blockwise import Blockwise
 from gmcrf.training.optimizers.descent import Descent
 from gmcrf.training.optimizers.epochs import Epochs, Rule
 from gmcrf.training.optimizers.margins import Margins
-from gmcrf.training.trainers import Problem
+from gmcrf.training.trainers import Problem, Trainer
 
 BLOCK_TOKENS = 400  # enough to dwarf Python's share of a step
 FEWEST_BLOCKS = 32
@@ -29,54 +31,38 @@ def _is_sorted(labels: Array, distance: int) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Online:
-    """`block_tokens` is about how many tokens are inferred at once; 1 is a sequence, and None suits the corpus."""
+class Online(Trainer):
+    """A trainer that steps after each block.
+
+    Args:
+        block_tokens: About how many tokens are inferred at once; 1 is a sequence, and None suits the corpus.
+    """
 
     block_tokens: int | None = None
 
     max_iter: ClassVar[int] = 50
-    at_limit: ClassVar[str] = "finished"
-    steps_by_count: ClassVar[bool] = False  # whether frequent features take smaller steps
+    steps_by_count: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if self.block_tokens is not None:
-            self._check_counts("block_tokens")
+        check_fields(self, block_tokens=optional(COUNT))
 
-    def _check(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
-
-    def _check_flags(self, *names: str) -> None:
-        for name in names:
-            self._check(name, getattr(self, name) in (True, False), "True or False")
-
-    def _check_counts(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            self._check(name, isinstance(value, Integral) and int(value) >= 1, "an integer of at least 1")
-
-    def _check_above(self, low: float, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            self._check(name, isinstance(value, Real) and low < float(value) < 1e30, f"a number above {low}")
-
-    def block_size(self, tokens: int, sequences: int, gold: Sequence[Evidence]) -> int:
-        """A block holds neighbours. In a corpus sorted by label they all pull one way, so it must hold few."""
+    def block_size(self, batch: Sequences, gold: Sequence[Evidence], most: int) -> int:
+        """Blocks hold neighbours. In a corpus sorted by label those all pull one way, so a block must hold few."""
         if self.block_tokens:
-            return self.block_tokens
-        size = min(BLOCK_TOKENS, tokens // FEWEST_BLOCKS)
+            return min(self.block_tokens, most)
+        size = min(BLOCK_TOKENS, batch.size // FEWEST_BLOCKS)
         if size > 1 and any(_is_sorted(layer.values, size // 2) for layer in gold):
-            size = min(size, SORTED_SEQUENCES * tokens // sequences)
-        return max(size, 1)
+            size = min(size, SORTED_SEQUENCES * batch.size // len(batch))
+        return min(max(size, 1), most)
 
     def rule(self, objective: Blockwise, problem: Problem) -> Rule:
         raise NotImplementedError
 
     def optimiser(self, problem: Problem) -> Epochs:
-        objective = Blockwise(problem.scorer, problem.examples)
+        objective = Blockwise(problem.likelihood)
         if problem.start is not None:
             objective.weights[objective.places] = problem.start
-        most = min(problem.threads, MOST_SIDE_BY_SIDE, max(1, 2 * len(problem.examples) // FEWEST_BLOCKS))
+        most = min(problem.threads, MOST_SIDE_BY_SIDE, max(1, 2 * len(objective.amounts) // FEWEST_BLOCKS))
         width = most if most > 1 and objective.mean_cells() >= THREADED_CELLS else 1
         return Epochs(self.rule(objective, problem), problem.seed, width)
 
@@ -104,9 +90,9 @@ class SGD(Online):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_above(0, "calibration_rate", *["rate"] * (self.rate is not None))
-        self._check_above(1, "calibration_factor")
-        self._check_counts("period", "calibration_samples", "calibration_candidates", "calibration_trials")
+        check_fields(self, rate=optional(above(0)), calibration_rate=above(0), calibration_factor=above(1))
+        check_fields(self, period=COUNT, calibration_samples=COUNT, calibration_candidates=COUNT)
+        check_fields(self, calibration_trials=COUNT)
 
     def rule(self, objective: Blockwise, problem: Problem) -> Rule:
         return Descent(objective, problem, self, is_adaptive=False)
@@ -130,8 +116,7 @@ class MistakeDriven(Online):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_flags("averaging", "calibrate")
-        self._check("epsilon", isinstance(self.epsilon, Real) and self.epsilon >= 0, "a number of at least 0")
+        check_fields(self, averaging=FLAG, calibrate=FLAG, epsilon=number(0))
 
     def terms(self) -> tuple[str, float, float]:
         """(the update, its c, the starting scale), as cython_ext/margin_steps.pyx has them."""
@@ -181,9 +166,8 @@ class PassiveAggressive(MistakeDriven):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("variant", isinstance(self.variant, Integral) and self.variant in (0, 1, 2), "0, 1 or 2")
-        self._check_above(0, "c")
-        self._check_flags("error_sensitive")
+        variant = checks.Rule(lambda value: integer(0).holds(value) and value <= 2, "0, 1 or 2")
+        check_fields(self, variant=variant, c=above(0), error_sensitive=FLAG)
 
     def terms(self) -> tuple[str, float, float]:
         return ("PA", "PA-I", "PA-II")[self.variant], self.c, 1
@@ -208,7 +192,7 @@ class AROW(MistakeDriven):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_above(0, "variance", "gamma")
+        check_fields(self, variance=above(0), gamma=above(0))
 
     def terms(self) -> tuple[str, float, float]:
         return "AROW", 1 / self.gamma, self.variance

@@ -2,18 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
 from gmcrf.features.fields import Conjunction, Field, Given, Numeric
-from gmcrf.training.objectives.minibatches import gathered
 
 PADDING, UNKNOWN, RESERVED = 0, 1, 2  # ids; a vocabulary's own begin at RESERVED
 FORGETTING = 2.0  # in training, a value seen n times passes for unknown with probability this / (this + n)
@@ -59,18 +58,28 @@ class Packed(Protocol):
 
 
 class Ids:
+    rarity: Array  # of each id in the training corpus; see `share_rarity`
+
     def __init__(self, ids: Array) -> None:
-        self._ids = ids
-        self._rarity = (FORGETTING / (FORGETTING + np.bincount(ids))).astype(np.float32)
+        self.ids = ids
 
     def padded(self, tokens: Array, mask: Array, training: bool, device: torch.device) -> torch.Tensor:
-        ids = self._ids[tokens]
+        ids = self.ids[tokens]
         if training:  # or else the embedding of unknown values would never be learnt
-            ids[torch.rand(ids.shape).numpy() < self._rarity[ids]] = UNKNOWN
+            ids[torch.rand(ids.shape).numpy() < self.rarity[ids]] = UNKNOWN
         return torch.as_tensor(ids * mask, device=device)
 
     def arrays(self) -> tuple[Array, ...]:
-        return (self._ids,)
+        return (self.ids,)
+
+
+def share_rarity(blocks: Sequence[Packed]) -> None:
+    """Count one input's ids over all the blocks of a corpus, and tell each block how often to forget them."""
+    if counted := [block for block in blocks if isinstance(block, Ids)]:
+        counts = np.bincount(np.concatenate([block.ids for block in counted]))
+        rarity = (FORGETTING / (FORGETTING + counts)).astype(np.float32)
+        for block in counted:
+            block.rarity = rarity
 
 
 class Rows:
@@ -86,7 +95,7 @@ class Rows:
 
 class Spelt:
     def __init__(self, column: Column, numbers: Mapping[str, int]) -> None:
-        words = list(map(_shortened, column.types))
+        words = list(map(_shorten, column.types))
         self._offsets, self._codes = offsets_from(map(len, words)), column.codes
         ids = np.array([numbers.get(letter, UNKNOWN) for letter in "".join(words)], np.int64)
         self._windows = np.stack([np.roll(ids, 1), ids, np.roll(ids, -1)], axis=1)
@@ -95,8 +104,12 @@ class Spelt:
 
     def padded(self, tokens: Array, mask: Array, training: bool, device: torch.device) -> Letters:
         used, words = np.unique(self._codes[tokens], return_inverse=True)
-        places, offsets = gathered(self._offsets, used)
-        arrays = self._windows[places], offsets[:-1], words.reshape(tokens.shape)
+        lengths = self._offsets[used + 1] - self._offsets[used]
+        arrays = (
+            self._windows[ranges(self._offsets[used], lengths)],
+            offsets_from(lengths)[:-1],
+            words.reshape(tokens.shape),
+        )
         return Letters(*(torch.as_tensor(array, device=device) for array in arrays))
 
     def arrays(self) -> tuple[Array, ...]:
@@ -114,7 +127,8 @@ class Raw:
         return ()  # an object's repr may differ from run to run
 
 
-def checked(source: Any) -> Input:
+def check_input(source: Any) -> Input:
+    """Return what an emitter can read, and refuse anything else."""
     if isinstance(source, Given) and source == Given():
         return source
     if not isinstance(source, Field | Conjunction | Numeric):
@@ -127,42 +141,43 @@ def checked(source: Any) -> Input:
     return source
 
 
-def vocabulary_of(source: Input, batch: Sequences) -> list[str] | int:
-    """The values that get ids, the commonest first; or the length of the vectors."""
+def vocabulary_of(source: Input, batch: Sequences, most: int | None) -> list[str] | int:
+    """The `most` values that get ids, the commonest first; or the length of the vectors."""
     counts: Counter[str] = Counter()
     if isinstance(source, Spelling):
         for word in source.field.distinct(batch).types:
-            counts.update(_shortened(word))
-        return [letter for letter, count in counts.most_common() if count > 1]  # the others teach what is unknown
+            counts.update(_shorten(word))
+        # Letters that occur once teach what an unknown one is.
+        return [letter for letter, count in counts.most_common() if count > 1][:most]
     if isinstance(source, Field | Conjunction):
         types, codes = _column(source, batch)
         for value, count in zip(types, np.bincount(codes, minlength=len(types)).tolist()):
             counts[value] += count
-        return [value for value, _ in counts.most_common() if value is not None]
+        return [value for value, _ in counts.most_common() if value is not None][:most]
     if isinstance(source, Numeric):
         return 1 if source.vectors is None else source.vectors.matrix.shape[1]
     return 0 if source is None else np.size(batch.first_token())
 
 
-def packed(source: Input, batch: Sequences, numbers: Any) -> Packed:
-    """`numbers` gives each value of the vocabulary its id, or is the length of the vectors."""
+def pack(source: Input, batch: Sequences, numbers: Any) -> Packed:
+    """Pack one input of a block. `numbers` gives each value of the vocabulary its id, or is the length of the vectors."""
     if isinstance(source, Spelling):
         types, codes = source.field.distinct(batch)
-        return Spelt(Column([*types, None], _moved(codes, source.field, batch) % (len(types) + 1)), numbers)
+        return Spelt(Column([*types, None], _shift(codes, source.field, batch) % (len(types) + 1)), numbers)
     if isinstance(source, Field | Conjunction):
         types, codes = _column(source, batch)
         return Ids(np.array([numbers.get(value, UNKNOWN) for value in types], np.int64)[codes])
     if isinstance(source, Numeric):
         matrix, rows = source.rows(batch)
-        return Rows(matrix, _moved(rows, source.field, batch))
-    return Raw(batch.tokens) if source is None else Rows(_stacked(batch, numbers), np.arange(batch.size))
+        return Rows(matrix, _shift(rows, source.field, batch))
+    return Raw(batch.tokens) if source is None else Rows(_stack(batch, numbers), np.arange(batch.size))
 
 
-def buckets(sentences: Offsets, chosen: Array, may_pad: bool) -> Iterator[tuple[Array, Array]]:
-    """(tokens, mask) for groups of the chosen sentences that need little padding. Padding repeats a last token."""
-    lengths = sentences[chosen + 1] - sentences[chosen]
+def buckets(sentences: Offsets, may_pad: bool) -> Iterator[tuple[Array, Array]]:
+    """(tokens, mask) for groups of sentences that need little padding. Padding repeats a last token."""
+    lengths = np.diff(sentences)
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    starts, lengths = sentences[chosen[order], None], lengths[order, None]
+    starts, lengths = sentences[order, None], lengths[order, None]
     while len(lengths):
         longest = int(lengths[0, 0])
         padding = np.cumsum(longest - lengths[: max(MOST_PADDED // longest, 1), 0])
@@ -171,12 +186,12 @@ def buckets(sentences: Offsets, chosen: Array, may_pad: bool) -> Iterator[tuple[
         starts, lengths = starts[count:], lengths[count:]
 
 
-def _shortened(word: str | None) -> str:
+def _shorten(word: str | None) -> str:
     half = LONGEST_WORD // 2
     return word[:half] + word[half:][-half:] if word else ""
 
 
-def _moved(codes: Array, field: Field, batch: Sequences) -> Array:
+def _shift(codes: Array, field: Field, batch: Sequences) -> Array:
     """The codes at the field's offset from each token, and -1 outside its sentence."""
     if not field.offset:
         return codes
@@ -189,13 +204,13 @@ def _column(source: Field | Conjunction, batch: Sequences) -> Column:
     if isinstance(source, Field) and not source.offset:
         return source.distinct(batch)
     columns = [field.distinct(batch) for field in source.reads]
-    moved = np.stack([_moved(column.codes, field, batch) for column, field in zip(columns, source.reads)], axis=1)
+    moved = np.stack([_shift(column.codes, field, batch) for column, field in zip(columns, source.reads)], axis=1)
     rows, codes = np.unique(moved, axis=0, return_inverse=True)
     values = ([None if code < 0 else column.types[code] for column, code in zip(columns, row)] for row in rows.tolist())
     return Column(list(map(ascii, values)), codes.ravel())
 
 
-def _stacked(batch: Sequences, size: int) -> Array:
+def _stack(batch: Sequences, size: int) -> Array:
     matrix = np.empty((batch.size, size), np.float32)
     with np.errstate(over="ignore"):
         for number, token in enumerate(batch.tokens):
@@ -203,6 +218,6 @@ def _stacked(batch: Sequences, size: int) -> Array:
                 matrix[number] = np.asarray(token, np.float32).reshape(size)
             except (TypeError, ValueError):
                 raise DataError(f"{batch.place(number)}: the token must be a vector of {size} numbers") from None
-    for number in np.flatnonzero(~np.isfinite(matrix).all(axis=1)).tolist():
-        raise DataError(f"{batch.place(number)}: the token's numbers must be finite")
+    if not (is_finite := np.isfinite(matrix).all(axis=1)).all():
+        raise DataError(f"{batch.place(int(is_finite.argmin()))}: the token's numbers must be finite")
     return matrix

@@ -1,17 +1,17 @@
 """The BiLSTM emitter: word embeddings and a convolution over characters, read in both directions."""
 
 from dataclasses import KW_ONLY, dataclass, fields
-from numbers import Integral, Real
 from typing import Any
 
 import torch
 from torch import nn
 
+from gmcrf.checks import COUNT, check_fields, integer, number
 from gmcrf.features import fields as features
 from gmcrf.features.fields import Conjunction, Field, flattened
 from gmcrf.features.vectors import WordVectors
-from gmcrf.nn.emitter import Encoder
-from gmcrf.nn.inputs import Input, Letters, Spelling, Zeroed, checked
+from gmcrf.nn.emitters.encoder import Encoder
+from gmcrf.nn.emitters.inputs import Input, Letters, Spelling, Zeroed, check_input
 
 LETTER_SIZE = 32
 VECTOR_GAIN = 3.0  # on top of the vectors' own scale, which suits linear models
@@ -21,7 +21,7 @@ FILTER_BIAS = -0.7  # starts a filter's largest response in a word near 0
 
 @dataclass(frozen=True, repr=False)
 class BiLSTM(Encoder):
-    """Among the features of Nodes: scores each token's labels from its whole sentence.
+    """A feature of any template: scores each token, span or other clique from its whole sentence.
 
     Args:
         word: The field that holds the word.
@@ -50,14 +50,10 @@ class BiLSTM(Encoder):
     def __post_init__(self) -> None:
         if not isinstance(self.word, Field):
             raise TypeError(f"word must be one field, not {self.word!r:.40}; the other settings go by name")
-        for name, least in {"embedding": 0, "column_embedding": 1, "characters": 0, "hidden": 1, "layers": 1}.items():
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
-                raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
-        for name in ("dropout", "input_dropout"):
-            if not isinstance(value := getattr(self, name), Real) or not 0 <= float(value) < 1:
-                raise ValueError(f"{name} must be at least 0 and below 1, not {value!r}")
-        checked(self.word)
-        vars(self)["columns"] = tuple(map(checked, flattened(self.columns)))
+        check_fields(self, embedding=integer(0), column_embedding=COUNT, characters=integer(0), hidden=COUNT)
+        check_fields(self, layers=COUNT, dropout=number(0, below=1), input_dropout=number(0, below=1))
+        check_input(self.word)
+        vars(self)["columns"] = tuple(map(check_input, flattened(self.columns)))
         if not isinstance(self.vectors, WordVectors | None):
             vars(self)["vectors"] = WordVectors.read(self.vectors)
         if not self.sources():
@@ -143,10 +139,10 @@ class Bidirectional(nn.Module):
         )
         hidden = settings.hidden
         widths = [width] + [2 * hidden] * (settings.layers - 1)
-        self.forwards, self.backwards = (nn.ModuleList(_lstm(own, hidden) for own in widths) for _ in range(2))
+        self.forwards, self.backwards = (nn.ModuleList(_lstm(size, hidden) for size in widths) for _ in range(2))
 
     def forward(self, *inputs: Any, lengths: torch.Tensor) -> torch.Tensor:
-        parts = [reader(own).transpose(0, 1) for reader, own in zip(self.readers, inputs)]
+        parts = [reader(values).transpose(0, 1) for reader, values in zip(self.readers, inputs)]
         if self.training and self.input_dropout:
             keep = 1 - self.input_dropout
             parts = [part * ((torch.rand(*part.shape[:2], 1, device=part.device) < keep) / keep) for part in parts]
@@ -156,12 +152,12 @@ class Bidirectional(nn.Module):
         steps, rows = torch.arange(len(x))[:, None], torch.arange(len(lengths))
         mirror = (torch.where(steps < lengths, lengths - 1 - steps, steps) * len(lengths) + rows).to(x.device)
         for forwards, backwards in zip(self.forwards, self.backwards):
-            x = self._dropped(x)
+            x = self._drop(x)
             behind = backwards(_rows(x.flatten(0, 1), mirror))[0]
             x = torch.cat([forwards(x)[0], _rows(behind.flatten(0, 1), mirror)], dim=2)
-        return self._dropped(x).transpose(0, 1)
+        return self._drop(x).transpose(0, 1)
 
-    def _dropped(self, x: torch.Tensor) -> torch.Tensor:
+    def _drop(self, x: torch.Tensor) -> torch.Tensor:
         """Dropout that draws a byte for each number. torch's own would take a sixth of a step on a CPU."""
         if not self.training or not (cut := min(round(256 * self.dropout), 255)):
             return x

@@ -1,0 +1,1 @@
+"""Torch networks among the features of a template."""

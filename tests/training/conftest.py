@@ -1,0 +1,1 @@
+from tests.training.structures import task  # noqa: F401
