@@ -12,9 +12,9 @@ from common import data
 
 import gmcrf
 from gmcrf.nn import BiLSTM
-from gmcrf.nn.adam import AdamRun
+from gmcrf.nn.emitters.run import LiveNetwork, TorchRun
 from gmcrf.templates import Nodes, column
-from gmcrf.training.objectives.minibatches import Minibatches
+from gmcrf.training.objectives.likelihood import Likelihood
 
 S = data() / "sequences"
 RUNS = [f"{corpus}{alone}" for corpus in ("ner-vectors", "ner", "chunks-vectors", "chunks") for alone in ("", "-alone")]
@@ -53,7 +53,7 @@ def accuracy(name, **params):
 
 
 def share(name, **params):
-    """The CRF's part is everything but the network: the batch's graph and gold, the engine and the gradient."""
+    """The CRF's part is a block's evaluation but for the network: the engine, and the templates' gradient."""
     seconds = Counter()
 
     def clocked(owner, method):
@@ -66,10 +66,16 @@ def share(name, **params):
         return patch.object(owner, method, call)
 
     vectors = data() / "vectors" if "vectors" in name else None
-    with clocked(AdamRun, "_step"), clocked(Minibatches, "take"), clocked(Minibatches, "evaluate"):
+    with (
+        clocked(TorchRun, "_step"),
+        clocked(Likelihood, "evaluate_blocks"),
+        clocked(LiveNetwork, "add_scores"),
+        clocked(LiveNetwork, "add_gradient"),
+    ):
         model = gmcrf.tagger(emitter="bilstm", vectors=vectors, max_iter=1, **params).fit(*corpus(name)[0])
     steps = model.history_[-1]["evaluations"]
-    step, crf = (1e3 * (seconds["take"] + seconds[method]) / steps for method in ("_step", "evaluate"))
+    step = 1e3 * seconds["_step"] / steps
+    crf = 1e3 * (seconds["evaluate_blocks"] - seconds["add_scores"] - seconds["add_gradient"]) / steps
     print(f"| {name} | {step:.1f} ms | {crf:.2f} ms | {crf / step:.1%} |", flush=True)
 
 
