@@ -13,7 +13,7 @@ from gmcrf.structures.base import Options
 from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.training.objectives import blockwise
 from gmcrf.training.objectives.likelihood import Likelihood
-from gmcrf.training.optimizers import online
+from gmcrf.training.optimizers import epochs
 from gmcrf.training.trainers import Problem
 from tests.oracle import Enumeration
 from tests.training.compiled import compile_corpus
@@ -142,8 +142,8 @@ def test_margin_rules_at_every_level(level):
 
 
 def test_blocks_side_by_side_are_decoded_with_the_same_weights(monkeypatch):
-    monkeypatch.setattr(online, "THREADED_CELLS", 0)
-    monkeypatch.setattr(online, "FEWEST_BLOCKS", 1)
+    monkeypatch.setattr(epochs, "THREADED_CELLS", 0)
+    monkeypatch.setattr(epochs, "FEWEST_BLOCKS", 1)
     check_margins("ring", PassiveAggressive(), 1, threads=2)
 
 

@@ -160,7 +160,7 @@ def vocabulary_of(source: Input, batch: Sequences, most: int | None) -> list[str
 
 
 def pack(source: Input, batch: Sequences, numbers: Any) -> Packed:
-    """Pack one input of a block. `numbers` gives each value of the vocabulary its id, or is the length of the vectors."""
+    """Pack one input of a block. `numbers` has the ids of the vocabulary, or is the length of the vectors."""
     if isinstance(source, Spelling):
         types, codes = source.field.distinct(batch)
         return Spelt(Column([*types, None], _shift(codes, source.field, batch) % (len(types) + 1)), numbers)

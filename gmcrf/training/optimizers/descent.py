@@ -1,4 +1,4 @@
-"""The rule of SGD and AdaGrad: a gradient step on each block's share of the penalised objective."""
+"""SGD and AdaGrad: a gradient step on each block's share of the penalised objective."""
 
 import math
 from typing import TYPE_CHECKING
@@ -10,7 +10,6 @@ from gmcrf.data.arrays import Array
 from gmcrf.engines.tables import Tables
 from gmcrf.errors import DataError
 from gmcrf.potentials.spread import LINE
-from gmcrf.training.objectives.blockwise import Blockwise
 from gmcrf.training.optimizers.epochs import Epochs
 from gmcrf.training.stopping import has_converged, has_diverged
 from gmcrf.training.trainers import History, Problem
@@ -22,9 +21,10 @@ LEAST_SLOWING = 0.05  # per epoch, where L2 is too weak to set the pace
 MOST_PASSES = 4  # in one trial of a rate; a single pass over a small corpus favours timid ones
 
 
-class Descent:
-    def __init__(self, objective: Blockwise, problem: Problem, settings: "SGD", is_adaptive: bool) -> None:
-        self.objective, self._problem, self._settings = objective, problem, settings
+class Descent(Epochs):
+    def __init__(self, problem: Problem, settings: "SGD", is_adaptive: bool) -> None:
+        super().__init__(problem)
+        objective, self._settings = self.objective, settings
         self._c1, self._c2 = problem.c1 / problem.unit, problem.c2 / problem.unit
         names = ["squares"] * is_adaptive + ["due", "paid"] * (self._c1 > 0)
         self._memory = {name: objective.spread(0) for name in names}
@@ -43,14 +43,14 @@ class Descent:
             objective.weights, self._gradient, scales, self._shares, self._c1, self._c2, self._anchor, **self._memory
         )
 
-    def begin(self, epochs: Epochs) -> float:
+    def begin(self) -> float:
         if not self.numbers["rate"]:
-            self.numbers["rate"] = self._calibrate_rate(epochs)
+            self.numbers["rate"] = self._calibrate_rate()
         return self.objective_from(self._problem.objective.evaluate(self.weights())[0])
 
-    def _calibrate_rate(self, epochs: Epochs) -> float:
+    def _calibrate_rate(self) -> float:
         """The rate that leaves the least objective on a sample. The search walks up, or else down."""
-        settings, objective, order = self._settings, self.objective, epochs.order(0)
+        settings, objective, order = self._settings, self.objective, self.order(0)
         instances = np.cumsum([np.count_nonzero(objective.amounts[block]) for block in order])
         sample = order[: instances.searchsorted(settings.calibration_samples) + 1]
         passes = min(max(settings.calibration_samples // instances[-1], 1), MOST_PASSES)
@@ -59,7 +59,7 @@ class Descent:
         def value(power: int) -> float:
             if power not in values:
                 self.numbers["rate"] = settings.calibration_rate * settings.calibration_factor**power
-                loss = [epochs.sweep(sample) for _ in range(passes)][-1] + self._penalty() * len(sample) / len(order)
+                loss = [self.sweep(sample) for _ in range(passes)][-1] + self._penalty() * len(sample) / len(order)
                 values[power] = loss if math.isfinite(loss) else math.inf
                 objective.weights[:], self.numbers["steps"] = start, 0
                 for vector in self._memory.values():
@@ -101,10 +101,7 @@ class Descent:
     def weights(self) -> Array:
         return self.objective.weights[self.objective.places]
 
-    def finish(self, weights: Array) -> Array:
-        return weights
-
-    def verdict(self, history: History, tol: float) -> str | None:
+    def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         # From a good start, the noise of the steps would look like divergence.
         if not self._problem.objective.exact and self._problem.start is None and has_diverged(history):
             return "diverged"

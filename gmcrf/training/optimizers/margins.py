@@ -1,4 +1,4 @@
-"""The rule of the perceptron, passive-aggressive and AROW: decode a block, and correct its mistakes."""
+"""The perceptron, passive-aggressive and AROW: decode a block, and correct its mistakes."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gmcrf._kernels.margin_steps import Steps
 from gmcrf.data.arrays import Array
-from gmcrf.training.objectives.blockwise import Blockwise, Mistakes
+from gmcrf.training.objectives.blockwise import Mistakes
 from gmcrf.training.objectives.likelihood import Likelihood
 from gmcrf.training.optimizers.epochs import Epochs
 from gmcrf.training.trainers import History, Problem
@@ -18,11 +18,12 @@ SAMPLE_BLOCKS = 128  # that the scale of the weights is fitted to
 OCTAVES = 8  # it lies between 2^-8 and 2^8
 
 
-class Margins:
-    def __init__(self, objective: Blockwise, problem: Problem, settings: "MistakeDriven") -> None:
+class Margins(Epochs):
+    def __init__(self, problem: Problem, settings: "MistakeDriven") -> None:
         if problem.likelihood.is_local:
             raise ValueError('this trainer decodes whole graphs, so the objective must be "likelihood"')
-        self.objective, self._problem, self._settings = objective, problem, settings
+        super().__init__(problem)
+        objective, self._settings = self.objective, settings
         update, c, variance = settings.terms()
         scales = objective.spread(variance * problem.step_sizes.astype(np.float64) ** 2)
         self._sums = objective.spread(0, is_double=True) if settings.averaging else None
@@ -33,9 +34,9 @@ class Margins:
         self._enough = settings.epsilon * problem.unit * sum(amounts.sum() for amounts in objective.amounts)
         self._is_moving = True
 
-    def begin(self, epochs: Epochs) -> float:
+    def begin(self) -> float:
         self._is_moving = False
-        loss = epochs.sweep(range(len(self.objective.amounts)))
+        loss = self.sweep(range(len(self.objective.amounts)))
         self._is_moving = True
         return self.objective_from(loss)
 
@@ -51,9 +52,6 @@ class Margins:
         if result.differences:
             self.objective.note_update()
         return loss
-
-    def objective_from(self, loss: float) -> float:
-        return loss * self._problem.unit
 
     def weights(self) -> Array:
         weights = self.objective.weights
@@ -77,7 +75,7 @@ class Margins:
             octave, reach = octave + (reach if slope < 0 else -reach), reach / 2
         return weights * np.float32(2**octave)
 
-    def verdict(self, history: History, tol: float) -> str | None:
+    def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         """Without a mistake the weights stay as they are, but their average still moves."""
         loss = history[-1]["objective"]
         return "converged" if len(history) > 1 and (loss < self._enough or (not loss and self._sums is None)) else None

@@ -6,22 +6,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from gmcrf import checks
-from gmcrf.checks import COUNT, FLAG, above, check_fields, integer, number, optional
+from gmcrf.checks import COUNT, FLAG, Rule, above, check_fields, integer, number, optional
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
-from gmcrf.training.objectives.blockwise import Blockwise
 from gmcrf.training.optimizers.descent import Descent
-from gmcrf.training.optimizers.epochs import Epochs, Rule
+from gmcrf.training.optimizers.epochs import FEWEST_BLOCKS, Epochs
 from gmcrf.training.optimizers.margins import Margins
 from gmcrf.training.trainers import Problem, Trainer
 
 BLOCK_TOKENS = 400  # enough to dwarf Python's share of a step
-FEWEST_BLOCKS = 32
 SORTED_SEQUENCES = 8  # in a block
-THREADED_CELLS = 4_000_000  # table cells in a block, from which its inference is worth waking a thread for
-MOST_SIDE_BY_SIDE = 4  # blocks; more would learn from weights that are too stale
 
 
 def _is_sorted(labels: Array, distance: int) -> bool:
@@ -55,17 +50,6 @@ class Online(Trainer):
             size = min(size, SORTED_SEQUENCES * batch.size // len(batch))
         return min(max(size, 1), most)
 
-    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
-        raise NotImplementedError
-
-    def optimiser(self, problem: Problem) -> Epochs:
-        objective = Blockwise(problem.likelihood)
-        if problem.start is not None:
-            objective.weights[objective.places] = problem.start
-        most = min(problem.threads, MOST_SIDE_BY_SIDE, max(1, 2 * len(objective.amounts) // FEWEST_BLOCKS))
-        width = most if most > 1 and objective.mean_cells() >= THREADED_CELLS else 1
-        return Epochs(self.rule(objective, problem), problem.seed, width)
-
 
 @dataclass(frozen=True, kw_only=True)
 class SGD(Online):
@@ -94,8 +78,8 @@ class SGD(Online):
         check_fields(self, period=COUNT, calibration_samples=COUNT, calibration_candidates=COUNT)
         check_fields(self, calibration_trials=COUNT)
 
-    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
-        return Descent(objective, problem, self, is_adaptive=False)
+    def optimiser(self, problem: Problem) -> Epochs:
+        return Descent(problem, self, is_adaptive=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +88,8 @@ class AdaGrad(SGD):
 
     steps_by_count: ClassVar[bool] = False
 
-    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
-        return Descent(objective, problem, self, is_adaptive=True)
+    def optimiser(self, problem: Problem) -> Epochs:
+        return Descent(problem, self, is_adaptive=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,8 +110,8 @@ class MistakeDriven(Online):
         """Of each instance, from its numbers of wrong variables and of all."""
         raise NotImplementedError
 
-    def rule(self, objective: Blockwise, problem: Problem) -> Rule:
-        return Margins(objective, problem, self)
+    def optimiser(self, problem: Problem) -> Epochs:
+        return Margins(problem, self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +150,7 @@ class PassiveAggressive(MistakeDriven):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        variant = checks.Rule(lambda value: integer(0).holds(value) and value <= 2, "0, 1 or 2")
+        variant = Rule(lambda value: integer(0).holds(value) and value <= 2, "0, 1 or 2")
         check_fields(self, variant=variant, c=above(0), error_sensitive=FLAG)
 
     def terms(self) -> tuple[str, float, float]:
