@@ -1,4 +1,4 @@
-"""The one autograd function. The gradient of log Z is the marginals, which an engine finds along with it."""
+"""Differentiating what is computed outside torch. The gradient of log Z is the marginals, which come with it."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -31,14 +31,14 @@ def uncompiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return call
 
 
-def solved(solve: Solve, inputs: Inputs, scale: float | None = None, twin: Solve | None = None) -> Tensor:
+def differentiable(solve: Solve, inputs: Inputs, scale: float | None = None, twin: Solve | None = None) -> Tensor:
     """The values of `solve`, or `scale` times their sum, as a differentiable tensor.
 
     `twin` computes the same in torch's own operations. Second derivatives go through it, or else are refused.
     """
     if _needs_gradient(inputs):
-        return _Solved.apply(solve, twin, scale, *inputs)  # type: ignore[no-untyped-call]
-    return _reduced(solve(inputs, None)[0], scale)
+        return _Solve.apply(solve, twin, scale, *inputs)  # type: ignore[no-untyped-call]
+    return _reduce(solve(inputs, None)[0], scale)
 
 
 def _needs_gradient(inputs: Inputs) -> bool:
@@ -50,23 +50,23 @@ def _needs_gradient(inputs: Inputs) -> bool:
     return False
 
 
-def _reduced(values: Tensor, scale: float | None) -> Tensor:
+def _reduce(values: Tensor, scale: float | None) -> Tensor:
     if scale is None:
         return values
     return values.sum() if scale == 1 else values.sum() * scale
 
 
-class _Solved(torch.autograd.Function):
+class _Solve(torch.autograd.Function):
     """A shared table's marginals come summed over instances. So the forward pass bets that all instances will
     weigh the same, and if they do not, the backward pass solves again with their weights.
     """
 
     @staticmethod
     def forward(ctx: Any, solve: Solve, twin: Solve | None, scale: float | None, *inputs: Any) -> Tensor:
-        values, gradients = solve(inputs, unit(inputs))
+        values, gradients = solve(inputs, unit_weight(inputs))
         ctx.solve, ctx.twin, ctx.scale, ctx.count = solve, twin, scale, len(inputs)
         ctx.save_for_backward(*inputs, *gradients)
-        return _reduced(values, scale)
+        return _reduce(values, scale)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -82,11 +82,11 @@ class _Solved(torch.autograd.Function):
             else:
                 gradients = ctx.solve(inputs, weights)[1]
             if is_recorded:
-                gradients = [attached(gradient.detach(), (*inputs, upstream)) for gradient in gradients]
+                gradients = [attach(gradient.detach(), (*inputs, upstream)) for gradient in gradients]
         return None, None, None, *gradients, *[None] * (ctx.count - len(gradients))
 
 
-def unit(inputs: Inputs) -> Tensor:
+def unit_weight(inputs: Inputs) -> Tensor:
     """A weight of 1 for every instance."""
     return inputs[0].new_ones((), dtype=torch.float32)
 
@@ -100,15 +100,15 @@ def _common(weights: Tensor) -> Tensor | None:
     return weights[0] if not weights.stride(0) or (weights.is_cpu and (weights == weights[0]).all()) else None
 
 
-def attached(result: Tensor, inputs: Inputs, twin: Callable[[Inputs], Tensor] | None = None) -> Tensor:
+def attach(result: Tensor, inputs: Inputs, twin: Callable[[Inputs], Tensor] | None = None) -> Tensor:
     """A result that was computed outside torch, such as marginals, whose gradient must not pass for zero.
 
     If that gradient is ever asked for, it is taken through twin(inputs), or else refused.
     """
-    return _attach(lambda: result, twin, *inputs) if _needs_gradient(inputs) else result
+    return _apply_attach(lambda: result, twin, *inputs) if _needs_gradient(inputs) else result
 
 
-class _Attached(torch.autograd.Function):
+class _Attach(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, result: Callable[[], Tensor], twin: Any, *inputs: Any) -> Tensor:
         ctx.twin = twin
@@ -119,18 +119,18 @@ class _Attached(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         if ctx.twin is None:
             raise NotImplementedError(
-                "second derivatives of log Z, and so gradients through marginals, exist only for ChainCRF; "
-                "detach() the marginals to use them as constants"
+                "second derivatives of log Z, and so gradients through marginals or entropy, exist only for ChainCRF; "
+                "detach() such a result to use it as a constant"
             )
         needs, is_recorded = ctx.needs_input_grad[2:], torch.is_grad_enabled()
         with torch.enable_grad():
             # Views keep each input's own share apart, should one input depend on another.
             inputs = [tensor.view_as(tensor) if need else tensor for tensor, need in zip(ctx.saved_tensors, needs)]
             wanted = [tensor for tensor, need in zip(inputs, needs) if need]
-            found = iter(
+            gradients = iter(
                 torch.autograd.grad(ctx.twin(inputs), wanted, upstream, create_graph=is_recorded, allow_unused=True)
             )
-        return None, None, *(next(found) if need else None for need in needs)
+        return None, None, *(next(gradients) if need else None for need in needs)
 
 
-_attach = uncompiled(_Attached.apply)
+_apply_attach = uncompiled(_Attach.apply)

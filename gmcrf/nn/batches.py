@@ -11,7 +11,6 @@ from gmcrf._kernels import padding
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
-from gmcrf.nn.engines import array_of
 
 SKIP: int = padding.SKIP
 """As a label: there is no token here."""
@@ -39,7 +38,7 @@ class Chains(NamedTuple):
     labels: Tensor | None  # int64 (rows, length), or bool (rows, length, classes) for the allowed ones
 
 
-def checked(
+def check_batch(
     emissions: Tensor, classes: int, mask: Tensor | None, labels: Tensor | None, batch_first: bool = True
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """(emissions, mask, labels) in the layout and types of `Chains`."""
@@ -52,7 +51,7 @@ def checked(
     if mask is not None:
         mask = _as_mask(per_position("mask", mask, emissions))
     if labels is not None:
-        labels = _as_labels(labels, emissions)
+        labels = as_labels(labels, emissions)
     if batch_first:
         return emissions, mask, labels
     return (
@@ -81,7 +80,7 @@ def integers(name: str, values: Tensor) -> Tensor:
     return values if values.dtype is torch.int64 else values.long()
 
 
-def _as_labels(labels: Tensor, emissions: Tensor) -> Tensor:
+def as_labels(labels: Tensor, emissions: Tensor) -> Tensor:
     if isinstance(labels, Tensor) and labels.shape == emissions.shape:
         if labels.dtype is not torch.bool:
             raise DataError(f"labels in the shape of the emissions must be booleans, not {labels.dtype}")
@@ -120,7 +119,7 @@ def allowed(labels: Tensor, classes: int) -> Tensor:
     return (labels[..., None] == torch.arange(classes, device=labels.device)) | (labels[..., None] == UNKNOWN)
 
 
-def constrained(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
+def constrain(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
     """The transitions, start and end, with -inf where they are forbidden."""
     forbidden = forbidden.to(tables[0].device, non_blocking=True)
     parts = forbidden[:-1, :-1], forbidden[-1, :-1], forbidden[:-1, -1]
@@ -140,10 +139,6 @@ def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) ->
         return tokens, None
     open_ended = (states[:, None] == np.arange(classes)) | (states[:, None] < 0) if tokens.has_unknown else None
     return tokens, Evidence(states, open_ended)
-
-
-def optional_array(tensor: Tensor | None) -> Array | None:
-    return None if tensor is None else array_of(tensor, tensor.dtype)
 
 
 def token_fault(
@@ -187,11 +182,11 @@ def fault(chains: Chains, names: Sequence[Any] | None = None) -> DataError:
         table_fault(transitions=transitions, start_transitions=start, end_transitions=end)
         or token_fault(emissions, mask, labels, names)
         or path_fault(chains, names)
-        or overflow(emissions, mask, labels)
+        or _overflow(emissions, mask, labels)
     )
 
 
-def overflow(emissions: Tensor, mask: Tensor | None, labels: Tensor | None) -> DataError:
+def _overflow(emissions: Tensor, mask: Tensor | None, labels: Tensor | None) -> DataError:
     sizes = (emissions.detach().float().nan_to_num(0, neginf=0).abs().amax(dim=2)) * kept(emissions, mask, labels)
     row, t = divmod(int(sizes.argmax()), sizes.shape[1])
     return DataError(f"row {row}: the scores overflow; its largest emission is at position {t}")
@@ -206,14 +201,14 @@ def path_fault(chains: Chains, names: Sequence[Any]) -> DataError | None:
         part &= ~scores.isneginf().numpy(force=True)
     possible = ~emissions.isneginf() if labels is None else ~emissions.isneginf() & allowed(labels, classes)
     subject = "no labelling obeys the constraints" if labels is None else "the gold is forbidden"
-    for row, (own, here) in enumerate(zip(possible.numpy(force=True), kept(emissions, mask, labels).tolist())):
+    for row, (choices, here) in enumerate(zip(possible.numpy(force=True), kept(emissions, mask, labels).tolist())):
         reached, positions = np.array([classes]), np.flatnonzero(here)
         for t in positions:
-            before, reached = reached, np.flatnonzero(moves[reached, :-1].any(axis=0) & own[t])
+            before, reached = reached, np.flatnonzero(moves[reached, :-1].any(axis=0) & choices[t])
             if not len(reached):
                 earlier = np.isin(np.arange(classes), before)
                 move = "start a sequence" if t == positions[0] else f"follow {_choice(earlier, names)}"
-                return DataError(f"row {row}, position {t}: {subject}: {_choice(own[t], names)} cannot {move}")
+                return DataError(f"row {row}, position {t}: {subject}: {_choice(choices[t], names)} cannot {move}")
         if len(positions) and not moves[reached, -1].any():
             last = _choice(np.isin(np.arange(classes), reached), names)
             return DataError(f"row {row}, position {positions[-1]}: {subject}: {last} cannot end a sequence")

@@ -1,29 +1,30 @@
-"""The linear-chain layer."""
+"""The distribution of a batch of chains, and the operators that stand for it in a compiled or exported graph."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gmcrf.checks import check_count
-from gmcrf.data.arrays import offsets_from
-from gmcrf.engines.limits import check_n_best_size, check_sample_size
+from gmcrf.data.arrays import Array, Offsets
+from gmcrf.engines.limits import check_n_best_size
 from gmcrf.errors import DataError
-from gmcrf.labels.layer import DEFAULT_LAYER, Labels
-from gmcrf.labels.recoding import Recoding
+from gmcrf.labels.layer import Label, Loss
 from gmcrf.labels.spans import SpanReader
-from gmcrf.nn import chain_torch
-from gmcrf.nn.autograd import Inputs, Solve, attached, solved, uncompiled, unit
-from gmcrf.nn.batches import SKIP, Chains, NotFinite, checked, fault, integers
-from gmcrf.nn.chain_backends import Backend, backend_for, traced_best, traced_solve
-from gmcrf.nn.module import Classes, Layer, per_token, scale_of
+from gmcrf.nn import batches
+from gmcrf.nn.autograd import Inputs, Solve, attach, differentiable, uncompiled, unit_weight
+from gmcrf.nn.batches import Chains, NotFinite, fault, kept
+from gmcrf.nn.bridge import chains as kernels
+from gmcrf.nn.device_chain import backend as device
+from gmcrf.nn.distribution import Answers, scale_of
+from gmcrf.nn.tensors import Seed, numpy_generator, precision_of
+from gmcrf.nn.tokens import TokenDistribution
+from gmcrf.structures.packed import PackedDistribution
 
 Result = TypeVar("Result")
-
-BACKENDS = ("auto", "torch")
 
 
 class TokenSpan(NamedTuple):
@@ -31,183 +32,180 @@ class TokenSpan(NamedTuple):
 
     start: int
     end: int
-    label: Any
+    label: Label
     probability: float
 
 
-class ChainCRF(Layer):
-    """A linear-chain CRF over an encoder's scores, which are (batch, length, labels).
+def chain_loss(chains: Chains, names: list[Label], backend: str, reduction: str) -> Tensor:
+    """The rows' negative log-likelihoods or, if the chains have no labels, their log Z."""
+    scale = scale_of(reduction, chains.emissions.shape[0])
+    try:
+        loss = differentiable(_solver(chains, backend), chains, scale, device.solve_in_logs)
+    except NotFinite:
+        raise fault(chains, names) from None
+    if reduction == "token_mean":
+        return loss / kept(chains.emissions, chains.mask, chains.labels).sum().clamp(min=1)
+    return loss
 
-    A mask is true at the positions that hold a token. The chain links those, whatever lies between them.
 
-    Args:
-        labels: A count, a list of names, or a dict of names by number.
-        scheme: A span scheme such as "BIO" or "IOBES". Ill-formed paths then have no probability, in training too.
-            "plain" takes labels as they are.
-        forbid: More (previous, current) pairs of labels that never occur. None stands for the start or the end.
-        backend: "auto" takes the Cython engine on the CPU and torch's operations elsewhere; "torch" always the latter.
-    """
+def chain_best(chains: Chains, names: list[Label], backend: str) -> Tensor:
+    """The (rows, length) best labels."""
+    if backend == "auto" and torch.compiler.is_compiling():
+        return _best([scores.detach() for scores in chains[:4]], *chains[4:])
+    try:
+        if backend == "auto" and chains.emissions.is_cpu:
+            return kernels.best(chains)
+        with torch.no_grad():
+            return device.best(chains)
+    except NotFinite:
+        raise fault(chains, names) from None
 
-    def __init__(
-        self,
-        labels: Classes,
-        scheme: str = "plain",
-        *,
-        forbid: Iterable[tuple[Any, Any]] = (),
-        batch_first: bool = True,
-        backend: str = "auto",
-    ) -> None:
-        super().__init__(labels)
-        if backend not in BACKENDS:
-            raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
-        self.scheme, self.batch_first, self.backend = scheme, batch_first, backend
-        self.start_transitions = self._table(1)
-        self.end_transitions = self._table(1)
-        self.transitions = self._table(2)  # [previous, current]
-        # Not a buffer, whose values would be lost on the meta device.
-        self.forbidden = _forbidden(self.labels, scheme, forbid)
-        self._guard_placeholders()
-        self.reset_parameters()
 
-    def forward(self, emissions: Tensor, labels: Tensor, mask: Tensor | None = None, reduction: str = "mean") -> Tensor:
-        """The negative log-likelihood: for each row ("none"), their "sum", their "mean" or the "token_mean".
+def _solver(chains: Chains, backend: str) -> Solve:
+    if backend == "auto" and torch.compiler.is_compiling():
+        return _traced_solve
+    return kernels.solve if backend == "auto" and chains.emissions.is_cpu else device.solve
 
-        A label of -100 skips its position, and UNKNOWN leaves it open. `labels` may also be a boolean tensor in
-        the shape of `emissions`, of the labels that each token may have.
-        """
-        if labels is None:
-            raise DataError("a loss needs labels; `decode` predicts them")
-        chains = self.chains(emissions, mask, labels)
-        loss = self._solved(chains, scale_of(reduction, chains.emissions.shape[0]))
-        return per_token(loss, chains.emissions, chains.mask, chains.labels) if reduction == "token_mean" else loss
 
-    def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Each row's log Z."""
-        return self._solved(self.chains(emissions, mask), None)
+def _marginals(solve: Solve, chains: Inputs) -> Tensor:
+    return solve(chains, unit_weight(chains))[1][0]
 
-    def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The most probable labels, (batch, length), with -100 at masked positions."""
-        chains = self.chains(emissions, mask)
-        if self._is_traced():
-            return self._laid_out(traced_best(chains))
-        return self._laid_out(self._explained(self._backend(chains).best, chains))
 
-    def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The probability of each label at each token, in the shape of `emissions`; zeros at masked positions."""
-        chains = self.chains(emissions, mask)
-        found = self._explained(partial(_marginals, self._solve(chains)), chains)
-        return self._laid_out(attached(found, chains, partial(_marginals, chain_torch.solve_in_logs)), axis=0)
+class ChainDistribution(TokenDistribution):
+    """The kernels or torch's operations answer, by `backend` and device. The latter give all second derivatives."""
 
+    def __init__(self, chains: Chains, names: list[Label], backend: str) -> None:
+        super().__init__(chains[:4], chains.mask, names)
+        self._chains, self._backend = chains, backend
+        self._in_torch = backend == "torch" or not chains.emissions.is_cpu
+
+    def _ask(self, question: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            with torch.no_grad():
+                return question(self._chains, *arguments)
+        except NotFinite:
+            raise self._fault(0) from None
+
+    def _fault(self, row: int, y: Answers = None) -> DataError:
+        return fault(self._chains, self._names)
+
+    def _block(self) -> PackedDistribution:
+        return self._ask(kernels.distribution, self._layers, lambda row, _: self._fault(row))
+
+    @property
+    def log_partition(self) -> Tensor:
+        return chain_loss(self._chains, self._names, self._backend, "none")
+
+    @property
+    def marginals(self) -> Tensor:
+        marginals = self._ask(partial(_marginals, _solver(self._chains, self._backend)))
+        return attach(marginals, self._chains, partial(_marginals, device.solve_in_logs))
+
+    @property
     @uncompiled
-    def n_best(self, emissions: Tensor, n: int, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The n most probable paths, (n, batch, length), and their log-probabilities, (n, batch).
+    def entropy(self) -> Tensor:
+        entropy = self._ask(device.entropy) if self._in_torch else super().entropy.detach()
+        return attach(entropy, self._chains, device.entropy)
 
-        Where a row has fewer possible paths, the rest hold only -100 and have a log-probability of -inf.
-        """
-        check_count(n, 1)
-        chains = self.chains(emissions, mask)
-        check_n_best_size(n, chains.emissions.shape[:2].numel())  # the result is padded to n paths for every row
-        paths, log_p = self._explained(self._backend(chains).n_best, chains, n)
+    def best(self, loss: Loss | None = None) -> Tensor:
+        return chain_best(self._chains, self._names, self._backend) if loss is None else super().best(loss)
+
+    def _rank(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
+        if self._in_torch:
+            check_count(n, 1)
+            check_n_best_size(n, self._tensors[0].shape[:2].numel())
+            paths, log_p = self._ask(device.n_best, n)
+            probabilities, counts = log_p.exp(), log_p.isfinite().sum(dim=0)
+        else:
+            paths, probabilities, counts = super()._rank(n)
 
         def twin(inputs: Inputs) -> Tensor:
-            return -torch.stack([self._solved(Chains(*inputs)._replace(labels=path), None) for path in paths])
+            labelled = (Chains(*inputs)._replace(labels=path) for path in paths)
+            losses = torch.stack([chain_loss(chains, self._names, self._backend, "none") for chains in labelled])
+            return (-losses).exp() * (torch.arange(len(paths), device=paths.device)[:, None] < counts)
 
-        return self._laid_out(paths, axis=1), attached(log_p, chains, twin)
+        return paths, attach(probabilities.detach(), self._chains, twin), counts
+
+    def _draw(self, n: int, seed: Seed) -> Tensor:
+        if not self._in_torch:
+            return super()._draw(n, seed)
+        if not (seed is None or isinstance(seed, torch.Generator)):
+            seed = torch.Generator(self._tensors[0].device).manual_seed(int(numpy_generator(seed).integers(2**62)))
+        return self._ask(device.sample, n, seed)
+
+    def loss(self, y: Answers, reduction: str = "mean") -> Tensor:
+        return chain_loss(self._chains._replace(labels=self._labels(y)), self._names, self._backend, reduction)
 
     @uncompiled
-    def sample(
-        self, emissions: Tensor, n: int = 1, mask: Tensor | None = None, generator: torch.Generator | None = None
-    ) -> Tensor:
-        """n independent paths for each row, (n, batch, length)."""
-        check_count(n, 0)
-        chains = self.chains(emissions, mask)
-        check_sample_size(n, chains.emissions.shape[:2].numel())
-        return self._laid_out(self._explained(self._backend(chains).sample, chains, n, generator), axis=1)
+    def log_probability(self, y: Answers) -> Tensor:
+        try:
+            return -self.loss(y, "none").clamp(min=0)
+        except DataError:  # the backends refuse forbidden gold, so such rows are found and masked
+            log_p = self._block().log_probability([self._evidence(y)[0].allowed(len(self._names))])
+        is_possible = torch.from_numpy(log_p > -np.inf).to(self._tensors[0].device)
+        others = self._with(mask=kept(self._tensors[0], self._mask, None) & is_possible[:, None])
+        return -others.loss(y, "none").clamp(min=0).where(is_possible, torch.inf)
+
+    def given(self, allowed: Answers) -> Self:
+        is_allowed = batches.allowed(self._labels(allowed), len(self._names))
+        return self._with(emissions=self._tensors[0].masked_fill(~is_allowed, -torch.inf))
+
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(self._chains._replace(**changes), self._names, self._backend)
 
     @uncompiled
-    def spans(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[TokenSpan]]:
-        """For each row, the spans of its best path. Labels of no scheme spell spans as runs, except for O."""
-        chains = self.chains(emissions, mask)
-        backend, reader = self._backend(chains), SpanReader(Labels(DEFAULT_LAYER, self.labels))
-        paths = self._explained(backend.best, chains).numpy(force=True)
-        rows, positions = np.nonzero(paths != SKIP)
-        offsets = offsets_from(np.bincount(rows, minlength=len(paths)))
-        windows = partial(self._explained, backend.windows, chains)
-        start, end, kinds, probabilities = reader.along(paths[rows, positions].astype(np.int32), offsets, windows)
-        spans: list[list[TokenSpan]] = [[] for _ in paths]
+    def spans(self) -> list[list[TokenSpan]]:
+        """For each row, the spans of its best path."""
+        reader, tokens = SpanReader(self._layers[0]), self._tokens
+        states = self.best().numpy(force=True).ravel()[tokens.places].astype(np.int32)
+        rows, positions = np.divmod(tokens.places, max(tokens.length, 1))
+        start, end, kinds, probabilities = reader.along(states, tokens.offsets, self._windows)
+        spans: list[list[TokenSpan]] = [[] for _ in range(len(self))]
         columns = rows[start], positions[start], positions[end - 1] + 1, kinds, probabilities
         for row, first, last, kind, probability in zip(*(column.tolist() for column in columns)):
             spans[row].append(TokenSpan(first, last, reader.kinds[kind], probability))
         return spans
 
-    def names(self, paths: Tensor) -> list[Any]:
-        """The labels of the paths from `decode`, `n_best` or `sample`, or of one, without the masked positions."""
-        return super().names(paths if self.batch_first or integers("paths", paths).dim() < 2 else paths.mT)
-
-    def chains(self, emissions: Tensor, mask: Tensor | None = None, labels: Tensor | None = None) -> Chains:
-        """The checked batch, with this layer's scores."""
-        classes = self.num_labels
-        emissions, mask, labels = checked(emissions, classes, mask, labels, self.batch_first)
-        transitions, start, end = self.transitions, self.start_transitions, self.end_transitions
-        if transitions.shape != (classes, classes) or not start.shape == end.shape == (classes,):
-            raise DataError(f"the layer's parameters do not have the shapes of {classes} labels")
-        if transitions.device != emissions.device:
-            raise DataError(f"the emissions are on {emissions.device}, but the layer is on {transitions.device}")
-        return Chains(emissions, transitions, start, end, self.forbidden, mask, labels)
-
-    def _is_traced(self) -> bool:
-        return torch.compiler.is_compiling() and self.backend == "auto"
-
-    def _backend(self, chains: Chains) -> Backend:
-        return chain_torch if self.backend == "torch" else backend_for(chains.emissions)
-
-    def _solve(self, chains: Chains) -> Solve:
-        return traced_solve if self._is_traced() else self._backend(chains).solve
-
-    def _solved(self, chains: Chains, scale: float | None) -> Tensor:
-        try:
-            return solved(self._solve(chains), chains, scale, chain_torch.solve_in_logs)
-        except NotFinite:
-            raise fault(chains, self.labels) from None
-
-    def _explained(self, question: Callable[..., Result], chains: Chains, *arguments: Any) -> Result:
-        try:
-            with torch.no_grad():
-                return question(chains, *arguments)
-        except NotFinite:
-            raise fault(chains, self.labels) from None
-
-    def _laid_out(self, result: Tensor, axis: int = 0) -> Tensor:
-        """With its batch axis, and the next, in the order of the emissions."""
-        return result if self.batch_first else result.transpose(axis, axis + 1)
-
-    def extra_repr(self) -> str:
-        return super().extra_repr() + (f", scheme={self.scheme!r}" if self.scheme != "plain" else "")
+    def _windows(self, starts: Array, bounds: Offsets, masks: Array) -> Array:
+        if self._in_torch:
+            return self._ask(device.windows, starts, bounds, masks)
+        return self._block().windows(0, starts, bounds, masks)
 
 
-def _marginals(solve: Solve, chains: Inputs) -> Tensor:
-    return solve(chains, unit(chains))[1][0]
+# The compiler sees these two as single steps, so it neither breaks its graph nor unrolls a loop for each length.
+_BATCH = "Tensor[] scores, Tensor? forbidden, Tensor? mask, Tensor? labels"
 
 
-def _forbidden(labels: list[Any], scheme: str, pairs: Iterable[tuple[Any, Any]]) -> Tensor | None:
-    count = len(labels)
-    allowed = np.ones((count + 1, count + 1), bool)
-    if scheme != "plain":
-        if labels == list(range(count)):
-            raise ValueError(f"the {scheme} scheme needs the labels' names, such as ['O', 'B-PER', 'I-PER']")
-        recoding = Recoding(labels, scheme)
-        if unusable := recoding.unusable(count):
-            raise ValueError(
-                f"under the {scheme} scheme, {unusable[:5]} can be part of no span, since the labels that would "
-                "begin or end it are missing; add them, or name the scheme that these labels follow"
-            )
-        # A pair of labels is well-formed if it is so in some role of each in its span.
-        roles = (recoding.label_of == np.arange(count)[:, None]).astype(np.float32)
-        allowed[:-1, :-1] = roles @ recoding.allowed_pairs @ roles.T
-        allowed[-1, :-1], allowed[:-1, -1] = roles @ recoding.allowed_start, roles @ recoding.allowed_end
-    numbers = {label: number for number, label in enumerate([*labels, None])}
-    for pair in pairs:
-        if isinstance(pair, str) or len(pair) != 2 or not all(label in numbers for label in pair):
-            raise ValueError(f"forbid takes pairs of labels, with None for the start or the end, not {pair!r}")
-        allowed[numbers[pair[0]], numbers[pair[1]]] = False
-    return None if allowed.all() else torch.from_numpy(~allowed)
+@torch.library.custom_op("gmcrf::solve_chains", mutates_args=(), schema=f"({_BATCH}, Tensor? weights) -> Tensor[]")
+def _solve(scores: list[Tensor], *others: Tensor | None) -> list[Tensor]:
+    chains = Chains._make([*scores, *others[:-1]])
+    try:
+        values, gradients = (kernels.solve if chains.emissions.is_cpu else device.solve)(chains, others[-1])
+    except NotFinite:
+        raise fault(chains) from None
+    return [result.contiguous() for result in (values, *gradients)]
+
+
+@_solve.register_fake
+def _(scores: list[Tensor], *others: Tensor | None) -> list[Tensor]:
+    shapes = [scores[0].shape[:1], *([] if others[-1] is None else [part.shape for part in scores])]
+    return [scores[0].new_empty(shape, dtype=precision_of(scores)) for shape in shapes]
+
+
+@torch.library.custom_op("gmcrf::decode_chains", mutates_args=(), schema=f"({_BATCH}) -> Tensor")
+def _best(scores: list[Tensor], *others: Tensor | None) -> Tensor:
+    chains = Chains._make([*scores, *others])
+    try:
+        return (kernels.best if chains.emissions.is_cpu else device.best)(chains).contiguous()
+    except NotFinite:
+        raise fault(chains) from None
+
+
+@_best.register_fake
+def _(scores: list[Tensor], *others: Tensor | None) -> Tensor:
+    return scores[0].new_empty(scores[0].shape[:2], dtype=torch.int64)
+
+
+def _traced_solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, Sequence[Tensor]]:
+    values, *gradients = _solve(list(chains[:4]), *chains[4:], weights)
+    return values, gradients

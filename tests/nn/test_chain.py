@@ -10,7 +10,9 @@ import torch
 
 from gmcrf import DataError
 from gmcrf.labels import schemes
-from gmcrf.nn import SKIP, UNKNOWN, ChainCRF, chain_kernels, chain_torch
+from gmcrf.nn import SKIP, UNKNOWN, ChainCRF
+from gmcrf.nn.bridge import chains as chain_kernels
+from gmcrf.nn.device_chain import backend as chain_torch
 from tests.nn.padded import MASK, array, batch, chain_twins, gradcheck, randomised
 
 BIO = ["O", "B-X", "I-X"]
@@ -56,13 +58,13 @@ def test_answers_equal_enumeration(crf, dtype):
 @pytest.mark.parametrize("n", [1, 5, 90])
 def test_n_best_lists_the_possible_paths_in_order(crf, n):
     emissions, _ = batch()
-    paths, log_p = crf.n_best(emissions, n, MASK)
+    paths, probabilities = crf.n_best(emissions, n, MASK)
     assert paths.shape == (n, *MASK.shape) and (paths[:, ~MASK] == SKIP).all()
     for row, (twin, here) in enumerate(zip(chain_twins(crf, emissions), MASK)):
         order = np.argsort(-twin.scores)[: min(n, twin.possible.sum())]
         assert paths[: len(order), row, here].tolist() == twin.labellings[order].tolist()
-        assert array(log_p[: len(order), row]) == pytest.approx(twin.scores[order] - twin.log_partition)
-        assert (paths[len(order) :, row] == SKIP).all() and log_p[len(order) :, row].isneginf().all()
+        assert array(probabilities[: len(order), row]) == pytest.approx(twin.probabilities[order])
+        assert (paths[len(order) :, row] == SKIP).all() and not probabilities[len(order) :, row].any()
 
 
 def test_samples_follow_the_distribution_and_the_seed(crf):
@@ -128,7 +130,8 @@ def test_log_z_marginals_and_ranked_probabilities_have_gradients(crf):
     emissions, _ = batch()
     assert gradcheck(crf, lambda emissions: crf.log_partition(emissions, MASK), emissions)
     assert gradcheck(crf, lambda emissions: crf.marginals(emissions, MASK), emissions)
-    assert gradcheck(crf, lambda emissions: crf.n_best(emissions, 3, MASK)[1].exp(), emissions)
+    assert gradcheck(crf, lambda emissions: crf.n_best(emissions, 3, MASK)[1], emissions)
+    assert gradcheck(crf, lambda emissions: crf.entropy(emissions, MASK), emissions)
 
 
 def test_a_gradient_penalty_has_a_gradient(make):
@@ -311,8 +314,8 @@ def test_a_scheme_allows_exactly_the_well_formed_paths(scheme):
     every = np.array(list(itertools.product(range(len(names)), repeat=3)))
     reading = schemes.Reading(schemes.Tags(names), every.ravel(), np.arange(0, every.size + 1, 3))
     well_formed = every[~reading.ill_formed(scheme).reshape(-1, 3).any(axis=1)]
-    paths, log_p = ChainCRF(names, scheme).n_best(torch.zeros(1, 3, len(names)), len(every))
-    assert sorted(paths[log_p.isfinite()].tolist()) == well_formed.tolist()
+    paths, probabilities = ChainCRF(names, scheme).n_best(torch.zeros(1, 3, len(names)), len(every))
+    assert sorted(paths[probabilities > 0].tolist()) == well_formed.tolist()
 
 
 @pytest.mark.parametrize("scheme", ["IOBES", "IOE2"])
@@ -325,8 +328,8 @@ def test_labels_that_can_form_no_span_are_refused(scheme):
 def test_forbidden_pairs_survive_copies(make):
     crf = make(dict(enumerate("abc")), forbid=[("a", "a"), (None, "b"), (None, "c"), ("c", None)])
     for twin in (crf, copy.deepcopy(crf).float(), pickle.loads(pickle.dumps(crf))):
-        paths, log_p = twin.n_best(torch.zeros(1, 2, 3), 9)
-        assert twin.names(paths[log_p.isfinite()]) == [["a", "b"]]
+        paths, probabilities = twin.n_best(torch.zeros(1, 2, 3), 9)
+        assert twin.names(paths[probabilities > 0]) == [["a", "b"]]
 
 
 def test_threads_share_out_the_rows(monkeypatch):
@@ -350,7 +353,13 @@ def test_tensors_stay_on_their_device():
     crf, (emissions, labels) = ChainCRF(BIO, "BIO").to("meta"), batch(dtype=torch.float32)
     emissions = emissions.to("meta")
     losses = crf(emissions, labels, MASK, "none")
-    results = crf.decode(emissions, MASK), crf.marginals(emissions), crf.sample(emissions), *crf.n_best(emissions, 2)
+    results = (
+        crf.decode(emissions, MASK),
+        crf.marginals(emissions),
+        crf.sample(emissions),
+        crf.entropy(emissions),
+        *crf.n_best(emissions, 2),
+    )
     assert all(result.is_meta for result in (losses, *results, *gradients(crf, losses.sum(), emissions)))
 
 
@@ -371,7 +380,7 @@ def with_value(tensor, place, value):
 def test_a_score_that_is_no_number_is_placed(make, value):
     crf, (emissions, labels) = make(BIO), batch()
     bad = with_value(emissions, (3, 2, 1), value)
-    questions = crf.log_partition, crf.decode, crf.marginals, crf.spans, crf.sample
+    questions = crf.log_partition, crf.decode, crf.marginals, crf.spans, crf.sample, crf.entropy
     for ask in (*questions, lambda x, mask: crf(x, labels, mask), lambda x, mask: crf.n_best(x, 2, mask)):
         with pytest.raises(DataError, match=f"row 3, position 2: the emission of label 'B-X' is {value}"):
             ask(bad, mask=MASK)

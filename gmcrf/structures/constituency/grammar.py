@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.errors import DataError
 
 MOST_CHAINS = 20_000
+Scores = TypeVar("Scores", bound=Any)  # an array or a tensor
 Chain = tuple[int, ...]  # the symbols over one span, from the top down; unary rules join them
 
 
@@ -119,16 +120,22 @@ class Grammar:
         return np.array([self._number_of[tuple(rule)] for rule in self.productions.rules.tolist()], np.int64)
 
     @cached_property
-    def chain_symbols(self) -> Array:
-        """(depth, chains), filled up with the number of symbols."""
-        return _filled(self.chains, len(self.symbols))
+    def _unary_steps(self) -> list[Array]:
+        """For each depth below the top: the chains that reach it, their symbols there, and the rules to those."""
+        steps: dict[int, list[tuple[int, int, int]]] = {}
+        for number, chain in enumerate(self.chains):
+            for depth in range(1, len(chain)):
+                steps.setdefault(depth, []).append(
+                    (number, chain[depth], self._number_of[chain[depth - 1 : depth + 1]])
+                )
+        return [np.array(step, np.int64).T.copy() for step in steps.values()]
 
-    @cached_property
-    def chain_rules(self) -> Array:
-        """(depth, chains), filled up with the number of rules."""
-        return _filled(
-            [[self._number_of[c[k : k + 2]] for k in range(len(c) - 1)] for c in self.chains], len(self.rules)
-        )
+    def chain_scores(self, spans: Scores, rules: Scores) -> Scores:
+        """The (spans, chains) scores, from those of (spans, symbols) and of the rules, as arrays or as tensors."""
+        scores = spans[:, self.productions.top.astype(np.int64)]
+        for chains, symbols, unary in self._unary_steps:
+            scores[:, chains] += spans[:, symbols] + rules[unary]
+        return scores
 
     def __repr__(self) -> str:
         return f"<Grammar of {len(self.symbols):,} symbols and {len(self.rules):,} rules>"
@@ -138,8 +145,3 @@ def _rule(rule: Any) -> tuple[Any, ...]:
     if not isinstance(rule, tuple | list) or len(rule) not in (2, 3):
         raise DataError(f"a rule is (parent, left, right) or (parent, child), not {rule!r:.60}")
     return tuple(rule)
-
-
-def _filled(rows: Sequence[Sequence[int]], filler: int) -> Array:
-    depth = max(1, *map(len, rows))
-    return np.array([[*row, *[filler] * (depth - len(row))] for row in rows], np.int64).T.copy()

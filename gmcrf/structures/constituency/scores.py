@@ -40,9 +40,7 @@ def infer_tree(scores: Any, grammar: Grammar | None = None, *, allowed: Any = No
     check_scores("scores", scores, np.tri(length, dtype=bool).T[:, :, None])
     rows = scores[np.triu_indices(length)]
     if grammar is not None:
-        rows = np.pad(rows, ((0, 0), (0, 1)))
-        unary = np.append(grammar.scores, 0)[grammar.chain_rules].sum(axis=0)
-        rows = sum((rows[:, symbols] for symbols in grammar.chain_symbols), unary)
+        rows = grammar.chain_scores(rows, grammar.scores)
         tables[1].own()[:, : len(grammar.binary)] = grammar.scores[grammar.binary]
     tables[0].own()[:, : len(layer.chains)] = rows
     return posterior_of(CKY(chart), tables, layer, length, allowed)

@@ -10,6 +10,7 @@ Then log Z is the sum of the shifts and the last row's log-sum-exp. Every other 
     p(y[t-1] = i | y[t] = j) = softmax_i(upto[t-1, i] + transitions[i, j])
 
 Only one step's (rows, classes, classes) exists at a time, unless autograd records the walk for a second derivative.
+Any bad input, or a row with no allowed path, raises NotFinite.
 """
 
 import numpy as np
@@ -19,8 +20,8 @@ from torch import Tensor
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.nn.autograd import Inputs
 from gmcrf.nn.batches import SKIP, Chains, NotFinite
-from gmcrf.nn.chain_scaled import DEVICES, Scaled
-from gmcrf.nn.lattice import NEVER, Lattice, are_possible
+from gmcrf.nn.device_chain.lattice import NEVER, Lattice, are_possible
+from gmcrf.nn.device_chain.scaled import DEVICES, Scaled
 
 
 class Logs:
@@ -36,7 +37,7 @@ class Logs:
             upto.append(scores - shifts[-1])
         self.upto = torch.stack(upto)
         rest = lattice.at_end(self.upto).logsumexp(dim=1).where(lattice.live[0], 0)
-        self.terms = torch.cat([_checked(lattice, shifts), rest[None]])
+        self.terms = torch.cat([_check_shifts(lattice, shifts), rest[None]])
 
     def earlier(self, upto: Tensor, mass: Tensor) -> Tensor:
         """p(y[t-1] = i | y[t] = j) * mass[j] as [row, i, j], from upto[t-1]."""
@@ -53,7 +54,7 @@ class Logs:
         return torch.stack(masses[::-1]), totals
 
 
-def _checked(lattice: Lattice, columns: list[Tensor]) -> Tensor:
+def _check_shifts(lattice: Lattice, columns: list[Tensor]) -> Tensor:
     """The (steps, rows) shifts, which show any row that has no path."""
     shifts = torch.cat(columns, dim=1).T.where(lattice.live, 0)
     is_fine = lattice.is_sound & are_possible(shifts)
@@ -90,10 +91,10 @@ def _results(lattice: Lattice, sums: Scaled | Logs, weights: Tensor | None) -> t
     nodes, transitions = sums.marginals(torch.cat([weights, -weights]) if lattice.has_gold else weights)
     start, end = nodes[0].sum(dim=0), lattice.at_end(nodes).sum(dim=0)
     nodes = torch.add(*nodes.tensor_split(2, dim=1)) if lattice.has_gold else nodes
-    return values, [lattice.placed(nodes.to(dtype), 0), *(part.to(dtype) for part in (transitions, start, end))]
+    return values, [lattice.unpack(nodes.to(dtype), 0), *(part.to(dtype) for part in (transitions, start, end))]
 
 
-def _ranked(lattice: Lattice, n: int) -> tuple[Tensor, Tensor, Tensor]:
+def _rank(lattice: Lattice, n: int) -> tuple[Tensor, Tensor, Tensor]:
     """The forward pass with the n largest in place of the sum: a row holds n scores for each label.
 
     Returns (n, rows, length) paths, their (n, rows) scores, and the (steps, rows) shifts taken from those.
@@ -115,7 +116,7 @@ def _ranked(lattice: Lattice, n: int) -> tuple[Tensor, Tensor, Tensor]:
         path.append(source.gather(1, path[-1]))
     exists = scores > NEVER / 2
     paths = _paths(lattice, (torch.stack(path[::-1]) % classes).where(exists, SKIP))
-    return paths, scores.where(exists, -torch.inf).T, _checked(lattice, shifts)
+    return paths, scores.where(exists, -torch.inf).T, _check_shifts(lattice, shifts)
 
 
 def _largest(ways: Tensor, n: int) -> tuple[Tensor, Tensor]:
@@ -128,17 +129,31 @@ def _largest(ways: Tensor, n: int) -> tuple[Tensor, Tensor]:
 
 def _paths(lattice: Lattice, labels: Tensor) -> Tensor:
     """(n, rows, length) from (steps, rows, n)."""
-    return lattice.placed(labels, SKIP).permute(2, 0, 1).contiguous()
+    return lattice.unpack(labels, SKIP).permute(2, 0, 1).contiguous()
 
 
 def best(chains: Chains) -> Tensor:
-    return _ranked(Lattice(chains), 1)[0][0]
+    """(rows, length)."""
+    return _rank(Lattice(chains), 1)[0][0]
 
 
 def n_best(chains: Chains, n: int) -> tuple[Tensor, Tensor]:
+    """(n, rows, length) paths and (n, rows) log-probabilities: SKIP and -inf once a row has no more."""
     lattice = Lattice(chains)
-    (paths, scores, shifts), terms = _ranked(lattice, n), Logs(lattice).terms
+    (paths, scores, shifts), terms = _rank(lattice, n), Logs(lattice).terms
     return paths, (scores + (shifts - terms[:-1]).sum(dim=0) - terms[-1]).clamp(max=0)
+
+
+def entropy(chains: Inputs) -> Tensor:
+    """The entropy of the last label, plus that of each label given the next. Autograd can record it."""
+    lattice = Lattice(Chains(*chains))
+    logs = Logs(lattice)
+    masses, last = logs.marginals(logs.terms.new_ones(()))[0], lattice.at_end(logs.upto).log_softmax(dim=1)
+    total = -(last.exp() * last).sum(dim=1).where(lattice.live[0], 0)
+    for upto, mass in zip(logs.upto, masses[1:]):
+        earlier = (upto[:, :, None] + lattice.transitions).log_softmax(dim=1)
+        total = total - (earlier.exp() * earlier * mass[:, None]).sum(dim=(1, 2))
+    return total
 
 
 def sample(chains: Chains, n: int, generator: torch.Generator | None) -> Tensor:
@@ -156,6 +171,7 @@ def sample(chains: Chains, n: int, generator: torch.Generator | None) -> Tensor:
 
 
 def windows(chains: Chains, starts: Array, bounds: Offsets, allowed: Array) -> Array:
+    """As `Plan.windows`, with the batch's tokens numbered in order."""
     lattice = Lattice(chains)
     logs, lengths = Logs(lattice), np.diff(bounds)
     marginals, filtered = (

@@ -1,6 +1,6 @@
-"""What the layers share: their labels, their first parameters and the reductions of a loss."""
+"""What the layers share: their views of a distribution, their labels and their first parameters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
@@ -11,14 +11,43 @@ from torch import Tensor, nn
 from gmcrf._kernels.padding import unpadded
 from gmcrf.data.arrays import Array
 from gmcrf.nn.autograd import uncompiled
-from gmcrf.nn.batches import integers, kept
-from gmcrf.nn.engines import NO_SCRIPTS, array_of
+from gmcrf.nn.batches import integers
+from gmcrf.nn.distribution import Answers, Distribution
+from gmcrf.nn.tensors import NO_SCRIPTS, array_of
 
 Classes: TypeAlias = int | Iterable[Any]
-REDUCTIONS = ("none", "sum", "mean", "token_mean")
 
 
 class Layer(nn.Module):
+    """A module whose methods are views of its `distribution`."""
+
+    distribution: Callable[..., Distribution]
+
+    def log_partition(self, *inputs: Any, **named: Any) -> Tensor:
+        """Each row's log Z. The arguments are those of `distribution`."""
+        return self._lay_out(self.distribution(*inputs, **named).log_partition)
+
+    def decode(self, *inputs: Any, **named: Any) -> Answers:
+        """Each row's most probable answer. The arguments are those of `distribution`."""
+        return self._lay_out(self.distribution(*inputs, **named).best())
+
+    def marginals(self, *inputs: Any, **named: Any) -> Tensor:
+        """Probabilities in the shape of the scores, with zeros for padding. The arguments are `distribution`'s."""
+        return self._lay_out(self.distribution(*inputs, **named).marginals)
+
+    def entropy(self, *inputs: Any, **named: Any) -> Tensor:
+        """Each row's entropy, in nats. The arguments are those of `distribution`."""
+        return self._lay_out(self.distribution(*inputs, **named).entropy)
+
+    def _lay_out(self, result: Answers) -> Answers:
+        """A result that has its rows first, in the layout of this layer's inputs."""
+        return result
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise NotImplementedError(NO_SCRIPTS)
+
+
+class LabelledLayer(Layer):
     """`labels` is a count, a list of names, or a dict of names by number, such as Hugging Face's `id2label`."""
 
     def __init__(self, labels: Classes) -> None:
@@ -54,15 +83,12 @@ class Layer(nn.Module):
     @uncompiled
     def names(self, paths: Tensor) -> list[Any]:
         """The labels of (..., length) paths as nested lists, without the positions that are skipped."""
-        return self._named(array_of(integers("paths", paths), torch.int64))
+        return self._name_paths(array_of(integers("paths", paths), torch.int64))
 
-    def _named(self, paths: Array) -> list[Any]:
+    def _name_paths(self, paths: Array) -> list[Any]:
         if paths.ndim > 2:
-            return list(map(self._named, paths))
+            return list(map(self._name_paths, paths))
         return unpadded(paths, self.labels) if paths.ndim == 2 else unpadded(paths.reshape(1, -1), self.labels)[0]
-
-    def __prepare_scriptable__(self) -> NoReturn:
-        raise NotImplementedError(NO_SCRIPTS)
 
     def extra_repr(self) -> str:
         return f"{self.num_labels} labels"
@@ -79,14 +105,3 @@ class _Placeholder(nn.Parameter):
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         function = torch.zeros_like if function is torch.empty_like else function
         return nn.Parameter.__torch_function__(function, types, args, kwargs or {})  # type: ignore[no-untyped-call]
-
-
-def scale_of(reduction: str, rows: int) -> float | None:
-    """What the sum of the rows' losses is multiplied by; None to keep them apart."""
-    if reduction not in REDUCTIONS:
-        raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, not {reduction!r}")
-    return None if reduction == "none" else 1 / max(rows, 1) if reduction == "mean" else 1
-
-
-def per_token(total: Tensor, emissions: Tensor, mask: Tensor | None, labels: Tensor | None) -> Tensor:
-    return total / kept(emissions, mask, labels).sum().clamp(min=1)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from gmcrf.nn import batches
 from gmcrf.nn.batches import Chains
-from gmcrf.nn.engines import precision_of
+from gmcrf.nn.tensors import precision_of
 
 NEVER = -1e30  # stands in for -inf, whose differences and derivatives are NaN
 
@@ -27,7 +27,7 @@ class Lattice:
         here = batches.kept(emissions, chains.mask, labels)
         self._length = here.shape[1]
         if not self._length:  # one masked position spares every recursion a special case
-            emissions, here, labels = _lengthened(emissions), _lengthened(here), None
+            emissions, here, labels = _add_position(emissions), _add_position(here), None
         self._rows, steps = (torch.arange(size, device=here.device) for size in here.shape)
         counts = here.cumsum(dim=1)
         lengths = counts[:, -1]
@@ -38,7 +38,7 @@ class Lattice:
 
         are_numbers = torch.cat([transitions.flatten(), start, end]).max() < torch.inf
         if chains.forbidden is not None:
-            transitions, start, end = batches.constrained((transitions, start, end), chains.forbidden)
+            transitions, start, end = batches.constrain((transitions, start, end), chains.forbidden)
         nodes = emissions[tokens] + end.where(last[..., None], 0)
         nodes[0] += start
         nodes = nodes.where(live[..., None], 0)
@@ -56,7 +56,7 @@ class Lattice:
         """(rows, ...) from (steps, rows, ...). An empty row gives its first step's."""
         return values[(self.lengths - 1).clamp(min=0), torch.arange(values.shape[1], device=values.device)]
 
-    def placed(self, values: Tensor, fill: int) -> Tensor:
+    def unpack(self, values: Tensor, fill: int) -> Tensor:
         """(rows, length, width) from (steps, rows, width): each token back at its position."""
         step_at, here = self._step_at[:, : self._length], self._here[:, : self._length, None]
         return values[step_at, self._rows[:, None]].where(here, fill)
@@ -66,5 +66,5 @@ def are_possible(scores: Tensor) -> Tensor:
     return ((scores > NEVER / 2) & (scores < torch.inf)).all()
 
 
-def _lengthened(values: Tensor) -> Tensor:
+def _add_position(values: Tensor) -> Tensor:
     return torch.cat([values, values.new_zeros(len(values), 1, *values.shape[2:])], dim=1)

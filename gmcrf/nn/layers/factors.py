@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gmcrf.data.arrays import Array
-from gmcrf.engines.inference import DEFAULT, Inference
-from gmcrf.engines.tables import restrict
+from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.graph import Labelling
+from gmcrf.engines.inference import DEFAULT, Choice, Inference
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
-from gmcrf.nn.autograd import uncompiled
-from gmcrf.nn.engines import Scored, array_of, precision_of, residuals, summed
+from gmcrf.labels.layer import DEFAULT_LAYER, Labels
+from gmcrf.nn.autograd import attach, uncompiled
+from gmcrf.nn.bridge.plans import Bridge
+from gmcrf.nn.distribution import Answers, Distribution
+from gmcrf.nn.layers.base import Layer
+from gmcrf.nn.tensors import Seed, array_of, precision_of, tensor_like
+from gmcrf.structures.distribution import one_each
 from gmcrf.structures.factor_graph.graph import FactorGraph
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
 from gmcrf.structures.factor_graph.posterior import GraphPosterior
@@ -25,38 +30,64 @@ Scores: TypeAlias = Iterable[tuple[Any, Tensor]]
 Parts: TypeAlias = list[tuple[Array, Tensor]]  # the same, checked: flat ids, and (1 or factors, *shape) scores
 
 
-class FactorCRF(nn.Module):
+def log_partition(
+    graph: FactorGraph, scores: Scores, evidence: Any = None, *, inference: Inference | Choice | None = DEFAULT
+) -> Tensor:
+    """The differentiable log Z of a factor graph. To plan once for many calls, use a `FactorCRF`.
+
+    Args:
+        graph: The variables and factors, whose own tables the scores add to.
+        scores: Pairs of factor ids and a tensor, which is one table that those factors share or one for each.
+        evidence: States that are fixed, as for `FactorGraph.infer`.
+        inference: The engines.
+    """
+    return FactorCRF(graph, inference=inference).log_partition(scores, evidence)
+
+
+class FactorCRF(Layer):
     """A factor graph as it stands now, planned once. Each call adds its scores to the graph's own tables.
 
     It has no parameters. Evidence and labels are spelt as for `FactorGraph.infer`, or are a tensor with a state for
-    each variable.
+    each variable. There is no batch, so the results of its methods have no axis of rows.
     """
 
-    def __init__(self, graph: FactorGraph, *, inference: Inference | str = DEFAULT) -> None:
+    def __init__(self, graph: FactorGraph, *, inference: Inference | Choice | None = DEFAULT) -> None:
         super().__init__()
         self.inference = Inference.of(inference)
         self._variables, self._blocks = graph.snapshot()
 
-    @uncompiled
     def forward(self, scores: Scores, labels: Any) -> Tensor:
         """The negative log-likelihood of the labels, which may be partial."""
-        parts = self._parts(scores)
-        scored, _ = self._scored(parts)
-        known = [Evidence(mask.argmax(axis=1).astype(np.int32), _if_open(mask)) for mask in self._masks(labels)]
-        return self._checked(scored.differentiable(partial(residuals, scored.engine, known))[0], parts, labels)
+        return self.distribution(scores).loss([labels], "sum")
 
     @uncompiled
-    def log_partition(self, scores: Scores, evidence: Any = None) -> Tensor:
-        """log Z, over the labellings that obey the evidence."""
-        parts, masks = self._parts(scores), [] if evidence is None else self._masks(evidence)
-        scored, constant = self._scored(parts)
-        log_z = scored.differentiable(lambda tables, weights: summed(scored.engine, restrict(tables, masks), weights))
-        return self._checked(log_z[0] + constant, parts, evidence)
+    def distribution(self, scores: Scores, evidence: Any = None) -> Distribution:
+        """The distribution over the states of the variables, as a batch of one row.
+
+        Its marginals are (1, variables, states), with zeros for the states that a variable lacks.
+
+        Args:
+            scores: Pairs of factor ids and a tensor, which is one table that those factors share or one for each.
+            evidence: States that are fixed.
+        """
+        distribution = FactorDistribution(self, self._parts(scores))
+        return distribution if evidence is None else distribution.given([evidence])
+
+    def n_best(self, scores: Scores, n: int, evidence: Any = None) -> list[tuple[Tensor, Tensor]]:
+        """The n most probable (states, probability), or all that are possible."""
+        return self.distribution(scores, evidence).n_best(n)[0]
+
+    def sample(self, scores: Scores, n: int = 1, evidence: Any = None, generator: Seed = None) -> Tensor:
+        """(n, variables) states."""
+        return self.distribution(scores, evidence).sample(n, generator)[0]
 
     @uncompiled
     def infer(self, scores: Scores, evidence: Any = None) -> GraphPosterior:
         """The graph's usual posterior under these scores, in numpy: marginals, best labellings and samples."""
         return self._posterior(self._parts(scores), evidence)
+
+    def _lay_out(self, result: Tensor) -> Tensor:
+        return result[0]
 
     @cached_property
     def _packed(self) -> PackedFactors:
@@ -89,11 +120,11 @@ class FactorCRF(nn.Module):
             parts.append((ids, tensor))
         return parts
 
-    def _scored(self, parts: Parts) -> tuple[Scored, Tensor | float]:
+    def _bridge(self, parts: Parts) -> tuple[Bridge, Tensor | float]:
         """The tables, and the sum of the factors over no variables."""
         packed, (group_of, clique_of) = self._packed, self._packed.homes
-        engine, dtype = packed.plan(self.inference), precision_of([tensor for _, tensor in parts])
-        base = packed.tables(is_double=engine.exact)
+        plan, dtype = packed.plan(self.inference), precision_of([tensor for _, tensor in parts])
+        base = packed.tables(is_double=plan.exact)
         scores: list[list[Tensor]] = [[] for _ in base]
         constant: Tensor | float = packed.constant
         scattered = defaultdict(list)
@@ -108,14 +139,7 @@ class FactorCRF(nn.Module):
             tables = torch.cat([tensor for _, tensor in pieces])
             places = torch.from_numpy(np.concatenate([cliques for cliques, _ in pieces])).to(tables.device)
             scores[group].append(tables.new_zeros(base[group].count, *base[group].shape).index_add(0, places, tables))
-        return Scored(engine, scores, base), constant
-
-    def _masks(self, states: Any) -> list[Array]:
-        packed, states = self._packed, _plain(states)
-        if isinstance(states, np.ndarray) and states.dtype.kind in "iu":
-            labelling = self._variables.labelling(states)
-            return [labelling[own, None] == np.arange(size) for own, size in zip(packed.members, packed.graph.states)]
-        return packed.masks(self._variables.allowed(states))
+        return Bridge(plan, scores, base), constant
 
     def _posterior(self, parts: Parts, evidence: Any) -> GraphPosterior:
         blocks = list(self._blocks)
@@ -133,11 +157,53 @@ class FactorCRF(nn.Module):
         allowed = {} if evidence is None else self._variables.allowed(_plain(evidence))
         return GraphPosterior(packed, packed.plan(self.inference), allowed)
 
-    def _checked(self, value: Tensor, parts: Parts, evidence: Any) -> Tensor:
-        if not value.isfinite():
-            _ = self._posterior(parts, evidence).log_partition  # which names the factor at fault
-            raise DataError("the scores overflow")
-        return value
+
+class FactorDistribution(Distribution):
+    def __init__(self, layer: FactorCRF, parts: Parts) -> None:
+        self._layer, self._parts, self._packed = layer, parts, layer._packed
+        self._tensors, self._offsets = [tensor for _, tensor in parts], offsets_from([self._packed.variables.count])
+        self._layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in self._packed.graph.states]
+        self._factors, self._constant = layer._bridge(parts)
+        if self._constant == -np.inf:
+            raise self._fault(0)
+
+    def _bridge(self) -> Bridge:
+        return self._factors
+
+    def _losses(self, gold: list[Evidence] | None) -> Tensor:
+        return super()._losses(gold) + (self._constant if gold is None else 0)
+
+    def _evidence(self, y: Answers) -> list[Evidence]:
+        packed, states = self._packed, _plain(one_each(y, 1)[0])
+        if isinstance(states, np.ndarray) and states.dtype.kind in "iu":
+            labelling = packed.variables.labelling(states).astype(np.int32)
+            return [Evidence(labelling[members], None) for members in packed.members]
+        masks = packed.masks({} if states is None else packed.variables.allowed(states))
+        return [Evidence(mask.argmax(axis=1).astype(np.int32), _if_open(mask)) for mask in masks]
+
+    def _decode(self, labellings: Labelling) -> Tensor:
+        states = torch.from_numpy(self._packed.by_id(labellings)[:, None])
+        return states.to(self._tensors[0].device) if self._tensors else states
+
+    @property
+    @uncompiled
+    def marginals(self) -> Tensor:
+        block, marginals = self._block(), np.zeros((1, self._offsets[-1], max(self._packed.graph.states)))
+        for layer, (members, states) in enumerate(zip(self._packed.members, self._packed.graph.states)):
+            marginals[0, members, :states] = block.marginals(layer)
+        return attach(tensor_like(marginals, self._tensors), self._tensors)
+
+    def _fault(self, row: int, y: Answers = None) -> DataError:
+        """The posterior in numpy names the factor at fault."""
+        try:
+            posterior = self._layer._posterior(self._parts, None)
+            for evidence in [*self._conditions, *([] if y is None else [self._evidence(y)])]:
+                for layer, members, states in zip(evidence, self._packed.members, self._packed.graph.states):
+                    posterior = posterior.given(dict(zip(members.tolist(), map(np.flatnonzero, layer.allowed(states)))))
+            _ = posterior.log_partition
+        except DataError as error:
+            return error
+        return DataError("the scores overflow")
 
 
 def _by_owner(parts: Parts, owner_of: Array, row_of: Array) -> Iterable[tuple[int, Array, Tensor]]:
@@ -145,8 +211,8 @@ def _by_owner(parts: Parts, owner_of: Array, row_of: Array) -> Iterable[tuple[in
     for ids, tensor in parts:
         owners = owner_of[ids]
         for owner in np.unique(owners).tolist():
-            own = np.flatnonzero(owners == owner)
-            yield owner, row_of[ids[own]], tensor if len(tensor) == 1 or len(own) == len(ids) else tensor[own]
+            chosen = np.flatnonzero(owners == owner)
+            yield owner, row_of[ids[chosen]], tensor if len(tensor) == 1 or len(chosen) == len(ids) else tensor[chosen]
 
 
 def _if_open(mask: Array) -> Array | None:

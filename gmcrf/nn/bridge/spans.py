@@ -10,8 +10,8 @@ from torch import Tensor
 from gmcrf import _kernels
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.spans import ends_of, rows_by_token
-from gmcrf.nn.autograd import attached
-from gmcrf.nn.engines import array_of, precision_of, spread
+from gmcrf.nn.autograd import attach
+from gmcrf.nn.tensors import array_of, precision_of, row_weights
 from gmcrf.structures.constituency.cky import check_lengths
 from gmcrf.threads import together
 
@@ -63,16 +63,16 @@ class SpanSums:
             places, rows = places_of(spans, self._words, self._array.shape[1])
             self._gold = cells, _ = places * self._array.shape[3] + gold[spans], rows
             values -= np.bincount(rows, self._array.reshape(-1)[cells], len(values))
-        return _Summed.apply(self._scores, self, values)  # type: ignore[no-untyped-call]
+        return _Sum.apply(self._scores, self, values)  # type: ignore[no-untyped-call]
 
     def marginals(self, weights: Array | None) -> Tensor:
         """Times each row's weight, and less the gold if `values` was given one."""
         out = _aligned_like(self._array)
 
         def work(b: int) -> None:
-            own = slice(*self._shares[b])
-            amounts = None if weights is None else weights[own]
-            _kernels.span_trees.marginals(*self._blocks[b], self._notes[b], amounts, out[own])
+            rows = slice(*self._shares[b])
+            amounts = None if weights is None else weights[rows]
+            _kernels.span_trees.marginals(*self._blocks[b], self._notes[b], amounts, out[rows])
 
         together(work, len(self._blocks))
         if self._gold is not None and weights is not None:
@@ -81,7 +81,7 @@ class SpanSums:
         return torch.from_numpy(out).to(self._scores.device)
 
 
-class _Summed(torch.autograd.Function):
+class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, sums: SpanSums, values: Array) -> Tensor:
         ctx.sums = sums
@@ -91,5 +91,5 @@ class _Summed(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         [scores] = ctx.saved_tensors
-        gradient = ctx.sums.marginals(spread(upstream, len(upstream)))
-        return attached(gradient, (scores, upstream)) if torch.is_grad_enabled() else gradient, None, None
+        gradient = ctx.sums.marginals(row_weights(upstream, len(upstream)))
+        return attach(gradient, (scores, upstream)) if torch.is_grad_enabled() else gradient, None, None

@@ -1,4 +1,4 @@
-"""The backend for chains on the CPU: the Cython engine, on as many threads as torch may use."""
+"""The fast path for chains on the CPU, on as many threads as torch may use. Bad input raises NotFinite."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -13,15 +13,18 @@ from gmcrf._kernels.packing import first_not_finite
 from gmcrf._kernels.padding import Padded
 from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import pick, subtract
-from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Group
 from gmcrf.engines.inference import plan_for
 from gmcrf.engines.plan import Plan
-from gmcrf.engines.tables import Tables, copies
+from gmcrf.engines.tables import Tables
 from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.layer import Labels
 from gmcrf.nn.autograd import Inputs
-from gmcrf.nn.batches import SKIP, Chains, NotFinite, optional_array, tokens_of
-from gmcrf.nn.engines import array_of, precision_of, residuals, seeded_by, spread, summed
+from gmcrf.nn.batches import Chains, NotFinite, tokens_of
+from gmcrf.nn.bridge.plans import losses, packed_distribution
+from gmcrf.nn.tensors import array_of, optional_array, precision_of, row_weights
+from gmcrf.structures.packed import Fault, PackedDistribution
 from gmcrf.threads import each
 
 Result = TypeVar("Result")
@@ -35,8 +38,8 @@ class Packed(NamedTuple):
 
     rows: slice
     tokens: Padded
-    known: Evidence | None
-    engine: Plan
+    gold: Evidence | None
+    plan: Plan
     tables: Tables
 
 
@@ -49,26 +52,26 @@ class Arrays:
         self._tables = transitions, start, end
         self._forbidden, self._mask, self._labels = map(optional_array, chains[4:])
 
-    def packed(self, rows: slice = slice(None)) -> Packed:
+    def pack(self, rows: slice = slice(None)) -> Packed:
         emissions, mask, labels = self.emissions[rows], self._mask, self._labels
         classes = emissions.shape[2]
-        tokens, known = tokens_of(
+        tokens, gold = tokens_of(
             emissions.shape, None if mask is None else mask[rows], None if labels is None else labels[rows]
         )
         tables = tokens.tables(emissions, *self._tables, self._forbidden, _kernels.padded(classes))
         if tables is None:
             raise NotFinite
         groups = [Group((0,), *runs(tokens.offsets, 1)), Group((0, 0), *runs(tokens.offsets, 2))]
-        return Packed(rows, tokens, known, plan_for(Graph((classes,), groups)), tables)
+        return Packed(rows, tokens, gold, plan_for(Graph((classes,), groups)), tables)
 
-    def shared_out(self, work: Callable[[Packed], Result]) -> list[Result]:
+    def map(self, work: Callable[[Packed], Result]) -> list[Result]:
         """Its results on each thread's share of the rows."""
         rows, length, classes = self.emissions.shape
         threads = min(rows, rows * length * (classes * classes + TOKEN_CELLS) // WORK_PER_THREAD)
         if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
-            return [work(self.packed())]
+            return [work(self.pack())]
         cuts = pairwise(rows * thread // threads for thread in range(threads + 1))
-        return each(lambda cut: work(self.packed(slice(*cut))), cuts, threads)
+        return each(lambda cut: work(self.pack(slice(*cut))), cuts, threads)
 
 
 def _finite(values: Array) -> Array:
@@ -78,38 +81,36 @@ def _finite(values: Array) -> Array:
 
 
 def _full_residuals(packed: Packed, weights: Array | None) -> Array:
-    """As `residuals`, whose way to the cells of any graph would take a tenth of a small batch's time."""
-    _, tokens, _, engine, tables = packed
-    gold = list(zip(tables, (tokens.states, tokens.link_cells(tables[0].width)), engine.graph.groups))
+    """As `losses`, whose way to the cells of any graph would take a tenth of a small batch's time."""
+    _, tokens, _, plan, tables = packed
+    picks = list(zip(tables, (tokens.states, tokens.link_cells(tables[0].width)), plan.graph.groups))
     scores = np.zeros(tokens.rows)
-    for table, cells, group in gold:
+    for table, cells, group in picks:
         pick(table, cells, group.offsets, scores)
-    log_z = _finite(summed(engine, tables, weights))
+    log_z = _finite(losses(plan, None, tables, weights))
     if weights is not None:
-        for table, cells, group in gold:
+        for table, cells, group in picks:
             subtract(table, cells, group.offsets, weights)
     return log_z - scores
 
 
 def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+    """A `Solve` for each row's log Z or, if the chains have labels, its negative log-likelihood."""
     arrays = Arrays(chains)
     emissions = arrays.emissions
-    amounts, values = spread(weights, len(emissions)), np.empty(len(emissions), emissions.dtype)
+    amounts, values = row_weights(weights, len(emissions)), np.empty(len(emissions), emissions.dtype)
     marginals = None if amounts is None else np.empty(emissions.shape, emissions.dtype)
 
     def work(packed: Packed) -> Any:
-        rows, tokens, known, engine, tables = packed
-        own = None if amounts is None else amounts[rows]
-        if known is None:
-            found = summed(engine, tables, own)
-        elif known.mask is None:
-            found = _full_residuals(packed, own)
+        rows, tokens, gold, plan, tables = packed
+        row_amounts = None if amounts is None else amounts[rows]
+        if gold is not None and gold.mask is None:
+            values[rows] = _finite(_full_residuals(packed, row_amounts))
         else:
-            found = residuals(engine, [known], tables, own)
-        values[rows] = _finite(found)
+            values[rows] = _finite(losses(plan, None if gold is None else [gold], tables, row_amounts))
         return () if marginals is None else tokens.gradients(tables[0], tables[1], marginals[rows])
 
-    totals, *others = arrays.shared_out(work)
+    totals, *others = arrays.map(work)
     for other in others:
         for total, part in zip(totals, other):
             total += part
@@ -118,32 +119,15 @@ def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]
 
 def best(chains: Chains) -> Tensor:
     def work(packed: Packed) -> Array:
-        labelling, scores = packed.engine.best(packed.tables)
+        labelling, scores = packed.plan.best(packed.tables)
         _finite(scores)
         return packed.tokens.paths(labelling[0])
 
-    shares = Arrays(chains).shared_out(work)
+    shares = Arrays(chains).map(work)
     return torch.from_numpy(shares[0] if len(shares) == 1 else np.concatenate(shares))
 
 
-def n_best(chains: Chains, n: int) -> tuple[Tensor, Tensor]:
-    arrays = Arrays(chains)
-    _, tokens, _, engine, tables = arrays.packed()
-    log_z = _finite(engine.log_partition(copies(tables)))
-    states = np.full((n, tokens.count), SKIP, np.int32)
-    log_p = np.full((n, tokens.rows), -np.inf, arrays.emissions.dtype)
-    for row, ([found], scores) in enumerate(engine.n_best(tables, n)):
-        states[: len(found), tokens.offsets[row] : tokens.offsets[row + 1]] = found
-        log_p[: len(found), row] = np.minimum(scores - log_z[row], 0)
-    return torch.from_numpy(tokens.paths(states)), torch.from_numpy(log_p)
-
-
-def sample(chains: Chains, n: int, generator: torch.Generator | None) -> Tensor:
-    _, tokens, _, engine, tables = Arrays(chains).packed()
-    _finite(engine.log_partition(copies(tables)))
-    return torch.from_numpy(tokens.paths(engine.sample(tables, n, seeded_by(generator))[0]))
-
-
-def windows(chains: Chains, starts: Array, bounds: Offsets, allowed: Array) -> Array:
-    packed = Arrays(chains).packed()
-    return packed.engine.windows(packed.tables, 0, starts, bounds, allowed)
+def distribution(chains: Chains, layers: list[Labels], fault: Fault) -> PackedDistribution:
+    """The whole batch, for any other question."""
+    packed = Arrays(chains).pack()
+    return packed_distribution(packed.plan, packed.tables, layers, fault)

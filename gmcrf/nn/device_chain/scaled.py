@@ -14,7 +14,7 @@ total[t] = sum(arriving[t] * N[t] * the backward pass's arriving[t]). So totals 
 import torch
 from torch import Tensor
 
-from gmcrf.nn.lattice import Lattice, are_possible
+from gmcrf.nn.device_chain.lattice import Lattice, are_possible
 
 FLOOR, LEAST_TOTAL = 1e-250, 1e-180
 STRIDE = 8  # steps between rescalings; values grow by at most classes ** STRIDE, far less than LEAST_TOTAL / FLOOR

@@ -1,7 +1,6 @@
 """Layers that join the tokens of a padded batch by any cliques: skip-chains, trees and the user's own."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,21 +8,22 @@ import torch
 from torch import Tensor, nn
 
 from gmcrf._kernels import tree_arrays
+from gmcrf._kernels.padding import Padded
 from gmcrf._kernels.scopes import boundaries, runs
-from gmcrf.checks import check_count
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Group
-from gmcrf.engines.inference import Inference, plan_for
-from gmcrf.engines.limits import check_arity, check_sample_size, check_table_size
-from gmcrf.engines.tables import cells
+from gmcrf.engines.inference import Choice, Inference, plan_for
+from gmcrf.engines.limits import check_arity, check_table_size
 from gmcrf.errors import DataError
-from gmcrf.labels.evidence import Evidence
 from gmcrf.nn import batches
-from gmcrf.nn.autograd import attached, uncompiled
-from gmcrf.nn.batches import NotFinite, optional_array, table_fault, token_fault
-from gmcrf.nn.chain import ChainCRF
-from gmcrf.nn.engines import Scored, residuals, seeded_by, summed
-from gmcrf.nn.module import Classes, Layer, per_token, scale_of
+from gmcrf.nn.autograd import uncompiled
+from gmcrf.nn.batches import table_fault, token_fault
+from gmcrf.nn.bridge.plans import Bridge
+from gmcrf.nn.distribution import Answers
+from gmcrf.nn.layers.base import Classes, LabelledLayer
+from gmcrf.nn.layers.chain import ChainCRF
+from gmcrf.nn.tensors import optional_array
+from gmcrf.nn.tokens import TokenDistribution
 
 # A few documents' crossing skips can fill all of a junction tree's memory, which takes seconds at every step.
 DEFAULT = Inference(work=30_000)
@@ -35,9 +35,7 @@ Cliques = tuple[Array, list[Tensor]]
 class Batch(NamedTuple):
     emissions: Tensor
     mask: Tensor | None
-    labels: Tensor | None
-    tokens: Any  # a Padded
-    known: Evidence | None
+    tokens: Padded
 
     def numbers(self) -> Array:
         """(rows, length): the token at each position, or -1."""
@@ -54,56 +52,85 @@ class Batch(NamedTuple):
         return "row {}, position {}".format(*divmod(self.tokens.places[token], self.tokens.length))
 
 
-class _CliqueLayer(Layer):
+class GraphDistribution(TokenDistribution):
+    def __init__(self, layer: "_CliqueLayer", batch: Batch, bridge: Bridge) -> None:
+        super().__init__([batch.emissions, *bridge.tensors], batch.mask, layer.labels)
+        self._layer, self._batch, self._tokens, self._cliques = layer, batch, batch.tokens, bridge
+
+    def _bridge(self) -> Bridge:
+        return self._cliques
+
+    def _fault(self, row: int, y: Answers = None) -> DataError:
+        labels = None if y is None else self._labels(y)
+        return (
+            token_fault(self._batch.emissions, self._mask, labels, self._names)
+            or self._layer._path_fault(self._batch, labels)
+            or (None if y is None else self._clique_fault(self._evidence(y)[0].values))
+            or super()._fault(row, y)
+        )
+
+    def _clique_fault(self, gold: Array) -> DataError | None:
+        """A clique that forbids the labels which the gold gives it."""
+        if (scope := self._cliques.forbidding_clique(gold)) is None:
+            return None
+        labels, positions = [self._names[state] for state in gold[scope]], self._places()[scope] % self._tokens.length
+        return DataError(
+            f"{self._batch.place(scope.max())}: the gold is forbidden: the labels {labels} cannot be at the "
+            f"positions {positions.tolist()}"
+        )
+
+
+class _CliqueLayer(LabelledLayer):
     """The verbs of `ChainCRF`, with the batch's structure as their second argument."""
 
-    def __init__(self, labels: Classes, inference: Inference | str) -> None:
+    def __init__(self, labels: Classes, inference: Inference | Choice | None) -> None:
         super().__init__(labels)
         self.inference = Inference.of(inference)
 
     def _cliques(self, batch: Batch, structure: Any) -> list[Cliques]:
         raise NotImplementedError
 
+    def _path_fault(self, batch: Batch, labels: Tensor | None) -> DataError | None:
+        return None
+
     @uncompiled
     def forward(
         self, emissions: Tensor, structure: Any, labels: Tensor, mask: Tensor | None = None, reduction: str = "mean"
     ) -> Tensor:
         """The negative log-likelihood. Labels and reductions are those of `ChainCRF`."""
-        batch, scored = self._scored(emissions, structure, mask, labels)
-        if batch.known is None:
+        if labels is None:
             raise DataError("a loss needs labels; `decode` predicts them")
-        scale = scale_of(reduction, len(emissions))
-        losses = scored.differentiable(partial(residuals, scored.engine, [batch.known]))
-        self._check(batch, scored, losses.numpy(force=True))
-        loss = losses if scale is None else losses.sum() * scale
-        return per_token(loss, emissions, batch.mask, batch.labels) if reduction == "token_mean" else loss
+        emissions, mask, gold = batches.check_batch(emissions, self.num_labels, mask, labels)
+        return self.distribution(emissions, structure, batches.kept(emissions, mask, gold)).loss(gold, reduction)
 
     @uncompiled
-    def log_partition(self, emissions: Tensor, structure: Any, mask: Tensor | None = None) -> Tensor:
-        """Each row's log Z."""
-        batch, scored = self._scored(emissions, structure, mask)
-        log_z = scored.differentiable(partial(summed, scored.engine))
-        self._check(batch, scored, log_z.numpy(force=True))
-        return log_z
+    def distribution(
+        self, emissions: Tensor, structure: Any, mask: Tensor | None = None, allowed: Tensor | None = None
+    ) -> GraphDistribution:
+        """The distribution over each row's labels. The other arguments are as for `ChainCRF.distribution`.
 
-    @uncompiled
-    def decode(self, emissions: Tensor, structure: Any, mask: Tensor | None = None) -> Tensor:
-        """The most probable labels, (batch, length), with -100 at masked positions."""
-        batch, scored = self._scored(emissions, structure, mask)
-        labelling, scores = scored.engine.best(scored.tables())
-        self._check(batch, scored, scores)
-        return torch.from_numpy(batch.tokens.paths(labelling[0])).to(emissions.device)
+        Args:
+            structure: The batch's keys, parents or cliques, as the layer takes them.
+        """
+        emissions, mask, _ = batches.check_batch(emissions, self.num_labels, mask, None)
+        tokens, _ = batches.tokens_of(emissions.shape, optional_array(mask), None)
+        nodes = emissions.flatten(0, 1).index_select(0, torch.from_numpy(tokens.places).to(emissions.device))
+        error = table_fault(**dict(self.named_parameters()))
+        if error := error or (None if (nodes < torch.inf).all() else token_fault(emissions, mask, None, self.labels)):
+            raise error
+        batch, groups, scores = Batch(emissions, mask, tokens), [], []
+        for scopes, tensors in [(runs(tokens.offsets, 1)[0], [nodes]), *self._cliques(batch, structure)]:
+            offsets = scopes[:, -1].searchsorted(tokens.offsets).astype(np.int64)
+            groups.append(Group((0,) * scopes.shape[1], np.ascontiguousarray(scopes, np.int32), offsets))
+            scores.append(tensors)
+        plan = plan_for(Graph((self.num_labels,), groups), self.inference)
+        distribution = GraphDistribution(self, batch, Bridge(plan, scores))
+        return distribution if allowed is None else distribution.given(allowed)
 
-    @uncompiled
-    def marginals(self, emissions: Tensor, structure: Any, mask: Tensor | None = None) -> Tensor:
-        """The probability of each label at each token. A gradient through them is refused."""
-        batch, scored = self._scored(emissions, structure, mask)
-        tables, marginals = scored.tables(), np.zeros(emissions.shape)
-        self._check(batch, scored, scored.engine.marginals(tables))
-        marginals.reshape(-1, self.num_labels)[batch.tokens.places] = cells(tables[0])
-        return attached(scored.tensor(marginals), scored.tensors)
+    def n_best(self, emissions: Tensor, structure: Any, n: int, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The n most probable labellings and their probabilities, padded as by `ChainCRF.n_best`."""
+        return self.distribution(emissions, structure, mask).padded_n_best(n)
 
-    @uncompiled
     def sample(
         self,
         emissions: Tensor,
@@ -113,61 +140,7 @@ class _CliqueLayer(Layer):
         generator: torch.Generator | None = None,
     ) -> Tensor:
         """n labellings for each row, (n, batch, length)."""
-        check_count(n, 0)
-        batch, scored = self._scored(emissions, structure, mask)
-        check_sample_size(n, scored.engine.graph.variables())
-        if scored.engine.exact:
-            self._check(batch, scored, scored.engine.log_partition(scored.tables()))
-        [states] = scored.engine.sample(scored.tables(), n, seeded_by(generator))
-        return torch.from_numpy(batch.tokens.paths(states)).to(emissions.device)
-
-    def _scored(
-        self, emissions: Tensor, structure: Any, mask: Tensor | None, labels: Tensor | None = None
-    ) -> tuple[Batch, Scored]:
-        emissions, mask, labels = batches.checked(emissions, self.num_labels, mask, labels)
-        if error := table_fault(**dict(self.named_parameters())):
-            raise error
-        try:
-            tokens, known = batches.tokens_of(emissions.shape, optional_array(mask), optional_array(labels))
-            nodes = emissions.flatten(0, 1).index_select(0, torch.from_numpy(tokens.places).to(emissions.device))
-            if not (nodes < torch.inf).all():
-                raise NotFinite
-        except NotFinite as unexplained:
-            raise token_fault(emissions, mask, labels, self.labels) or unexplained from None
-        batch, groups, scores = Batch(emissions, mask, labels, tokens, known), [], []
-        for scopes, tensors in [(runs(tokens.offsets, 1)[0], [nodes]), *self._cliques(batch, structure)]:
-            offsets = scopes[:, -1].searchsorted(tokens.offsets).astype(np.int64)
-            groups.append(Group((0,) * scopes.shape[1], np.ascontiguousarray(scopes, np.int32), offsets))
-            scores.append(tensors)
-        return batch, Scored(plan_for(Graph((self.num_labels,), groups), self.inference), scores)
-
-    def _check(self, batch: Batch, scored: Scored, values: Array) -> None:
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
-            raise (
-                token_fault(batch.emissions, batch.mask, batch.labels, self.labels)
-                or self._clique_fault(batch, scored)
-                or DataError(
-                    f"row {row}: the scores overflow, or no {'gold ' * (batch.known is not None)}labelling obeys "
-                    "the constraints"
-                )
-            )
-
-    def _clique_fault(self, batch: Batch, scored: Scored) -> DataError | None:
-        """A clique that forbids the labels which the gold gives it."""
-        if batch.known is None:
-            return None
-        for group, table in zip(scored.engine.graph.groups, scored.tables()):
-            states = batch.known.values[group.scopes]
-            places = np.ravel_multi_index(tuple(states.T), (*table.shape[:-1], table.width), mode="clip")
-            scores = 0 if table.shared is None else table.shared[places]
-            scores = scores + (0 if table.dense is None else table.dense[np.arange(len(places)), places])
-            for clique in np.flatnonzero((scores == -np.inf) & (states >= 0).all(axis=1))[:1]:
-                positions = (batch.tokens.places[group.scopes[clique]] % batch.tokens.length).tolist()
-                return DataError(
-                    f"{batch.place(group.scopes[clique].max())}: the gold is forbidden: the labels "
-                    f"{[self.labels[state] for state in states[clique]]} cannot be at the positions {positions}"
-                )
-        return None
+        return self.distribution(emissions, structure, mask).sample(n, generator).transpose(0, 1)
 
 
 class GraphCRF(_CliqueLayer):
@@ -178,7 +151,9 @@ class GraphCRF(_CliqueLayer):
     table. A clique that touches a masked position is left out.
     """
 
-    def __init__(self, labels: Classes, arities: Mapping[str, int], *, inference: Inference | str = DEFAULT) -> None:
+    def __init__(
+        self, labels: Classes, arities: Mapping[str, int], *, inference: Inference | Choice | None = DEFAULT
+    ) -> None:
         super().__init__(labels, inference)
         if not isinstance(arities, Mapping) or not all(isinstance(n, int) and n > 0 for n in arities.values()):
             raise ValueError(f"arities must be a dict of positive integers, such as {{'edges': 2}}, not {arities!r}")
@@ -192,10 +167,10 @@ class GraphCRF(_CliqueLayer):
         if not isinstance(structure, Mapping) or set(structure) != set(self.tables):
             raise DataError(f"the structure must be a dict with the keys {list(self.tables)}, not {structure!r:.60}")
         numbers = batch.numbers()
-        return [_listed(name, table, structure[name], numbers) for name, table in self.tables.items()]
+        return [_listed_cliques(name, table, structure[name], numbers) for name, table in self.tables.items()]
 
 
-def _listed(name: str, table: Tensor, given: Any, numbers: Array) -> Cliques:
+def _listed_cliques(name: str, table: Tensor, given: Any, numbers: Array) -> Cliques:
     # A DataLoader turns tuples into lists, so a pair is told by its scores.
     is_pair = isinstance(given, tuple | list) and len(given) == 2 and getattr(given[1], "ndim", 0) > 1
     listed, scores = given if is_pair else (given, None)
@@ -242,7 +217,7 @@ class SkipChainCRF(_CliqueLayer):
         scheme: str = "plain",
         *,
         forbid: Iterable[tuple[Any, Any]] = (),
-        inference: Inference | str = DEFAULT,
+        inference: Inference | Choice | None = DEFAULT,
     ) -> None:
         super().__init__(labels, inference)
         self.chain = ChainCRF(self.labels, scheme, forbid=forbid)
@@ -259,13 +234,12 @@ class SkipChainCRF(_CliqueLayer):
         skips = np.stack([keyed[:-1][joined], keyed[1:][joined]], axis=1)
         tables: list[Tensor] = [chain.transitions, chain.start_transitions, chain.end_transitions]
         if chain.forbidden is not None:
-            tables = batches.constrained(tables, chain.forbidden)
+            tables = batches.constrain(tables, chain.forbidden)
         scopes = [runs(offsets, 2)[0], boundaries(offsets, False)[0], boundaries(offsets, True)[0]]
         return [*zip(scopes, ([table] for table in tables)), (skips[np.argsort(skips[:, 1])], [self.skips])]
 
-    def _clique_fault(self, batch: Batch, scored: Scored) -> DataError | None:
-        chains = self.chain.chains(batch.emissions, batch.mask, batch.labels)
-        return batches.path_fault(chains, self.labels) or super()._clique_fault(batch, scored)
+    def _path_fault(self, batch: Batch, labels: Tensor | None) -> DataError | None:
+        return batches.path_fault(self.chain.chains(batch.emissions, batch.mask, labels), self.labels)
 
 
 class TreeCRF(_CliqueLayer):
@@ -276,7 +250,12 @@ class TreeCRF(_CliqueLayer):
     """
 
     def __init__(
-        self, labels: Classes, *, siblings: bool = False, triangles: bool = False, inference: Inference | str = DEFAULT
+        self,
+        labels: Classes,
+        *,
+        siblings: bool = False,
+        triangles: bool = False,
+        inference: Inference | Choice | None = DEFAULT,
     ) -> None:
         super().__init__(labels, inference)
         self.edges = self._table(2)

@@ -1,0 +1,1 @@
+"""Chains in torch's own operations, for any device."""

@@ -1,0 +1,1 @@
+"""The layers, which hold parameters and check shapes. Every question goes to their `distribution`."""

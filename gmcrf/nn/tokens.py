@@ -1,0 +1,88 @@
+"""Distributions over a label for each token of a padded batch."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gmcrf._kernels.padding import Padded
+from gmcrf.checks import check_count
+from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.graph import Labelling
+from gmcrf.engines.limits import check_n_best_size, check_sample_size
+from gmcrf.errors import DataError
+from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.layer import DEFAULT_LAYER, Label, Labels
+from gmcrf.nn import batches
+from gmcrf.nn.autograd import Inputs, uncompiled
+from gmcrf.nn.batches import SKIP
+from gmcrf.nn.distribution import Answers, Distribution
+from gmcrf.nn.tensors import Seed, optional_array
+
+
+class TokenDistribution(Distribution):
+    """Its answers are (batch, length) label numbers, with SKIP where the mask has no token."""
+
+    def __init__(self, tensors: Inputs, mask: Tensor | None, names: list[Label]) -> None:
+        self._tensors, self._mask, self._names = tensors, mask, names
+
+    @cached_property
+    def _tokens(self) -> Padded:
+        return batches.tokens_of(self._tensors[0].shape, optional_array(self._mask), None)[0]
+
+    @property
+    def _offsets(self) -> Offsets:  # type: ignore[override]
+        return self._tokens.offsets
+
+    @property
+    def _layers(self) -> list[Labels]:  # type: ignore[override]
+        return [Labels(DEFAULT_LAYER, self._names)]
+
+    def __len__(self) -> int:
+        return len(self._tensors[0])
+
+    def _labels(self, y: Answers) -> Tensor:
+        """The checked labels, or mask of allowed labels, from a tensor or a list of its rows."""
+        emissions = self._tensors[0]
+        if isinstance(y, list) and y:
+            y = torch.stack([torch.as_tensor(row) for row in y])
+        labels = batches.as_labels(y, emissions)
+        if not (torch.compiler.is_compiling() or labels.is_meta):
+            has_none = ~batches.allowed(labels, len(self._names)).any(dim=2) & batches.kept(emissions, self._mask, None)
+            if has_none.any():
+                row, t = has_none.nonzero()[0].tolist()
+                raise batches.token_fault(emissions, self._mask, labels, self._names) or DataError(
+                    f"row {row}, position {t}: the label is {SKIP}, but the distribution has a token here; "
+                    "mask the position, or leave its label open with gmcrf.nn.UNKNOWN"
+                )
+        return labels
+
+    def _evidence(self, y: Answers) -> list[Evidence]:
+        arrays = optional_array(self._mask), optional_array(self._labels(y))
+        _, evidence = batches.tokens_of(self._tensors[0].shape, *arrays)
+        assert evidence is not None
+        return [evidence]
+
+    def _decode(self, labellings: Labelling) -> Tensor:
+        return torch.from_numpy(self._tokens.paths(np.ascontiguousarray(labellings[0]))).to(self._tensors[0].device)
+
+    def _places(self) -> Array:
+        return self._tokens.places
+
+    @uncompiled
+    def sample(self, n: int = 1, seed: Seed = None) -> Tensor:
+        check_count(n, 0)
+        check_sample_size(n, self._tensors[0].shape[:2].numel())
+        return super().sample(n, seed)
+
+    @uncompiled
+    def padded_n_best(self, n: int) -> tuple[Tensor, Tensor]:
+        """(n, batch, length) labels and (n, batch) probabilities, with SKIP and 0 once a row has no more."""
+        check_count(n, 1)
+        check_n_best_size(n, self._tensors[0].shape[:2].numel())
+        paths, probabilities, counts = self._rank(n)
+        is_spare, missing = torch.arange(len(paths), device=paths.device)[:, None] >= counts, n - len(paths)
+        paths = paths.masked_fill(is_spare[..., None], SKIP)
+        return pad(paths, (0, 0, 0, 0, 0, missing), value=SKIP), pad(probabilities, (0, 0, 0, missing))
