@@ -80,12 +80,14 @@ nav:
       - roles.md
       - feeds.md
       - edits.md
+  - Extending: extending.md
   - Reference:
       - reference/gmcrf.md
       - reference/templates.md
       - reference/results.md
       - reference/tasks.md
       - reference/nn.md
+      - reference/extend.md
       - reference/plot.md
       - reference/compat.md
   - The project:

@@ -133,9 +133,9 @@ class Listed:
     arity: int
 
     def of(self, batch: Sequences) -> tuple[Array, Offsets]:
-        found = [self._rows(batch, i) for i in range(len(batch))]
-        offsets = offsets_from(map(len, found))
-        scopes = np.concatenate([np.empty((0, self.arity), np.int64), *found], dtype=np.int64)
+        by_sequence = [self._rows(batch, i) for i in range(len(batch))]
+        offsets = offsets_from(map(len, by_sequence))
+        scopes = np.concatenate([np.empty((0, self.arity), np.int64), *by_sequence], dtype=np.int64)
         owners = np.repeat(np.arange(len(batch)), np.diff(offsets))
         lengths = np.diff(batch.offsets)[owners]
         for clique in np.flatnonzero(((scopes < 0) | (scopes >= lengths[:, None])).any(axis=1)):

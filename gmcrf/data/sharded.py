@@ -43,8 +43,8 @@ class Pieces(Sequences):
         self.offsets = self.sentences = _joined([outline.offsets for outline in self._outlines])
         if any(outline.documents is not None for outline in self._outlines):
             self.sentences = _joined([outline.sentences for outline in self._outlines])
-            own = [np.arange(len(o.offsets)) if o.documents is None else o.documents for o in self._outlines]
-            self.documents = _joined(own)
+            documents = [np.arange(len(o.offsets)) if o.documents is None else o.documents for o in self._outlines]
+            self.documents = _joined(documents)
         self.size, self.first, self.layout = int(self.offsets[-1]), 0, _common_layout(self._outlines)
         self.firsts = offsets_from(len(outline.offsets) - 1 for outline in self._outlines)  # each piece's sequences
         self.sample_weight = [weight for outline in self._outlines for weight in outline.sample_weight]

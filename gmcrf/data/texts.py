@@ -71,10 +71,10 @@ class Texts(Sequences):
         offsets, located = offsets_from(np.diff(self.offsets)[sequences]), self.located
         tokens = np.arange(offsets[-1]) + np.repeat(self.offsets[sequences] - offsets[:-1], np.diff(offsets))
         objects = None if located.objects is None else [located.objects[t] for t in tokens.tolist()]
-        own = located._replace(
+        chosen = located._replace(
             starts=located.starts[tokens], ends=located.ends[tokens], offsets=offsets, objects=objects
         )
-        return Texts([self.texts[i] for i in sequences.tolist()], own)
+        return Texts([self.texts[i] for i in sequences.tolist()], chosen)
 
     def place(self, token: int) -> str:
         token = self._numbers[token]

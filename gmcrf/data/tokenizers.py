@@ -66,14 +66,14 @@ class Tokenizer:
     def split(self, texts: list[str], first: int = 0) -> Tokens:
         if self.function is None and all(getattr(text, "tokens", None) is None for text in texts):
             return Tokens(*tokenising.split(texts, self.for_corpus))
-        found = [_located(text, self._tokens(text), place_of(text, first + i)) for i, text in enumerate(texts)]
-        tokens = [token for own in found for token in own]
+        by_text = [_located(text, self._tokens(text), place_of(text, first + i)) for i, text in enumerate(texts)]
+        tokens = [token for of_text in by_text for token in of_text]
         starts, ends = (np.array([token[k] for token in tokens], np.int64) for k in (0, 1))
-        return Tokens(starts, ends, offsets_from(map(len, found)), [token[2] for token in tokens])
+        return Tokens(starts, ends, offsets_from(map(len, by_text)), [token[2] for token in tokens])
 
     def _tokens(self, text: str) -> Iterable[Any]:
-        if (own := getattr(text, "tokens", None)) is not None:
-            return own
+        if (given := getattr(text, "tokens", None)) is not None:
+            return given
         if self.function is not None:
             return self.function.call(text)
         starts, ends, _ = tokenising.split([text], self.for_corpus)
@@ -81,28 +81,28 @@ class Tokenizer:
 
 
 def _located(text: str, tokens: Iterable[Any], place: str) -> list[tuple[int, int, Any]]:
-    found: list[tuple[int, int, Any]] = []
+    located: list[tuple[int, int, Any]] = []
     for token in tokens:
         if isinstance(token, str):
-            start = _find(text, token, found[-1][1] if found else 0)
+            start = _find(text, token, located[-1][1] if located else 0)
             if start < 0 or not token:
                 raise DataError(
-                    f"{place}: token {len(found)}, {token!r}, is not in the rest of the text; "
+                    f"{place}: token {len(located)}, {token!r}, is not in the rest of the text; "
                     "give tokens that differ from the text as (start, end, token)"
                 )
-            found.append((start, start + len(token), token))
+            located.append((start, start + len(token), token))
         elif isinstance(token, tuple | list | np.ndarray) and len(token) in (2, 3) and _are_offsets(token, text):
             start, end, *seen = token
-            found.append((start, end, seen[0] if seen else text[start:end]))
+            located.append((start, end, seen[0] if seen else text[start:end]))
         else:
             raise DataError(
-                f"{place}: token {len(found)} is {token!r:.40}; a token is a string, (start, end) or "
+                f"{place}: token {len(located)} is {token!r:.40}; a token is a string, (start, end) or "
                 f"(start, end, token), with 0 <= start < end <= {len(text)}"
             )
-    for before, after in pairwise(found):
+    for before, after in pairwise(located):
         if before[1] > after[0]:
             raise DataError(f"{place}: the tokens at {before[:2]} and {after[:2]} overlap or are out of order")
-    return found
+    return located
 
 
 def is_whole(text: str, start: int, piece: str) -> bool:

@@ -215,9 +215,12 @@ class Trees(Sequences):
         def places(tree: int) -> str:
             return trees[tree].place or f"tree {tree}"
 
-        def links(name: str, own: list[Any]) -> Array:
-            counts = list(map(len, own))
-            local, owners = np.concatenate([[], *own]).astype(np.int64), np.repeat(np.arange(len(own)), counts)
+        def links(name: str, per_tree: list[Any]) -> Array:
+            counts = list(map(len, per_tree))
+            local, owners = (
+                np.concatenate([[], *per_tree]).astype(np.int64),
+                np.repeat(np.arange(len(per_tree)), counts),
+            )
             for i in np.flatnonzero((local < -1) | (local >= np.diff(offsets)[owners])):
                 raise DataError(f"{places(owners[i])}: the {name} {local[i]} is not one of its nodes")
             return np.where(local < 0, -1, local + offsets[owners]).astype(np.int32)

@@ -103,14 +103,14 @@ class LoopySolver(Solver):
             stages = (
                 [(most, 0.5)] if options.schedule == "parallel" else [(min(most, PATIENCE), 0), (most - PATIENCE, 0.5)]
             )
-        found = None
+        binary_run = None
         if options.schedule == "parallel" and not self._warm:
-            found = _kernels.binary_propagation.iterate(
+            binary_run = _kernels.binary_propagation.iterate(
                 self._schedule, tables, messages, is_max, most, tol, stages[0][1]
             )
         run = _kernels.propagation.Propagation(self._schedule, tables, messages, is_max, for_marginals)
-        iterations, residual = found or (0, 0.0)
-        for count, damping in [] if found else stages:
+        iterations, residual = binary_run or (0, 0.0)
+        for count, damping in [] if binary_run else stages:
             if count > 0 and (not iterations or residual > tol or not tol):
                 more, residual = run.iterate(options.schedule, count, tol, damping)
                 iterations += more

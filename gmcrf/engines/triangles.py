@@ -151,16 +151,16 @@ class TriangleSolver(Solver):
     def _links(self, tables: Tables, for_marginals: bool) -> tuple[Array, list[tuple[Table, Array]]] | None:
         """The triples, int32 (3, count), and each table that scores them with their places in it."""
         states, width = tables[0].states, tables[0].width
-        own = [tables[number] for number in (self._roles.triples, self._roles.siblings) if number is not None]
-        if any(table.dense is not None or table.values is not None for table in own):
+        linking = [tables[number] for number in (self._roles.triples, self._roles.siblings) if number is not None]
+        if any(table.dense is not None or table.values is not None for table in linking):
             return None
-        listed = [(_listed(table, for_marginals), np.arange(0, states**3, table.rows * states)) for table in own]
+        listed = [(_listed(table, for_marginals), np.arange(0, states**3, table.rows * states)) for table in linking]
         if sum(len(cells) * len(bases) for cells, bases in listed) > max(FEW_TRIPLES, states**3 // 4):
             return None
         each = [np.add.outer(bases, cells).ravel() for cells, bases in listed]
         rows, last = np.divmod(each[0] if len(each) == 1 else np.union1d(*each), states)
         triples = np.array([*np.divmod(rows, states), last], np.int32)
-        return triples, [(table, rows % table.rows * width + last) for table in own if table.shared is not None]
+        return triples, [(table, rows % table.rows * width + last) for table in linking if table.shared is not None]
 
     def _arguments(
         self, tables: Tables, triples: Array, scoring: list[tuple[Table, Array]]

@@ -20,9 +20,9 @@ def by_clamping(plan: Plan, tables: Tables, layer: int, starts: Array, bounds: O
     variables, row_turns = _variables(starts, bounds), np.repeat(turns, np.diff(bounds))
     log_z, probabilities = plan.log_partition(copies(tables)), np.zeros(len(starts))
     for turn in range(turns.max(initial=-1) + 1):
-        masked, rows, own = copies(tables), row_turns == turn, turns == turn
+        masked, rows, in_turn = copies(tables), row_turns == turn, turns == turn
         masked[layer].own()[variables[rows], : allowed.shape[1]] += np.where(allowed[rows], 0, -np.inf)
-        probabilities[own] = np.exp((plan.log_partition(masked) - log_z)[instances[own]])
+        probabilities[in_turn] = np.exp((plan.log_partition(masked) - log_z)[instances[in_turn]])
     return probabilities
 
 

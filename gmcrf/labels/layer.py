@@ -139,9 +139,9 @@ def flat_labels(y: Iterable[Any], names: list[str], offsets: Offsets, first: int
     layers = []
     for name in names:
         lists = [_layer_of(labels, name, names, first + i, lengths[i]) for i, labels in enumerate(sequences)]
-        labels, found = packing.flatten(lists, first)
-        for i in np.flatnonzero(np.diff(found) != lengths):
-            raise DataError(f"sequence {first + i} has {lengths[i]} tokens but {found[i + 1] - found[i]} labels")
+        labels, bounds = packing.flatten(lists, first)
+        for i in np.flatnonzero(np.diff(bounds) != lengths):
+            raise DataError(f"sequence {first + i} has {lengths[i]} tokens but {bounds[i + 1] - bounds[i]} labels")
         layers.append(labels)
     return layers
 

@@ -44,9 +44,9 @@ class SpanReader:
         # Recoded states mark every end, and other labels imply some.
         ways = ([True] * bool(marks.any()) + [False] * (recoding is None) for marks in (opens, closes))
         self._variants = list(product(*ways))
-        own = kind == np.arange(len(self.kinds))[:, None]
-        roles = [own & (opens == first) & (closes == last) for last in (False, True) for first in (False, True)]
-        self._masks = np.stack([*roles, ~own | closes, ~own | opens], axis=1).reshape(-1, len(kind))
+        of_kind = kind == np.arange(len(self.kinds))[:, None]
+        roles = [of_kind & (opens == first) & (closes == last) for last in (False, True) for first in (False, True)]
+        self._masks = np.stack([*roles, ~of_kind | closes, ~of_kind | opens], axis=1).reshape(-1, len(kind))
 
     def tag_masks(self) -> dict[str, Array]:
         """The states that each IOB2 tag stands for, whatever the layer's own scheme."""

@@ -322,12 +322,12 @@ class CRF(Explainable, Estimator):
         """
         texts = [text] if isinstance(text, str) else list(listed(text))
         if tokens is not None:
-            own = [tokens] if isinstance(text, str) else list(tokens)
-            if len(own) != len(texts):
-                raise DataError(f"there are {len(texts)} texts but {len(own)} lists of tokens")
-            texts = list(map(Text, texts, own))
-        found = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
-        return found[0] if isinstance(text, str) else Answers(found)
+            token_lists = [tokens] if isinstance(text, str) else list(tokens)
+            if len(token_lists) != len(texts):
+                raise DataError(f"there are {len(texts)} texts but {len(token_lists)} lists of tokens")
+            texts = list(map(Text, texts, token_lists))
+        by_text = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
+        return by_text[0] if isinstance(text, str) else Answers(by_text)
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
@@ -397,19 +397,21 @@ class CRF(Explainable, Estimator):
     def state_features_(self) -> Any:
         """The weights of nodes, by (feature, label)."""
         fitted, layers = self.fitted_, self.fitted_.structure.layers
-        found = [{(w.feature, w.labels[0]): w.value for w in fitted.listed(t) if w.labels} for t in range(len(layers))]
-        return by_layer(layers, found)
+        weights = [
+            {(w.feature, w.labels[0]): w.value for w in fitted.listed(t) if w.labels} for t in range(len(layers))
+        ]
+        return by_layer(layers, weights)
 
     @property
     def transition_features_(self) -> Any:
         """The weights of a chain that do not depend on the input, by (previous label, label)."""
         structure = self.fitted_.structure
-        found: list[dict[Any, float]] = [{} for _ in structure.layers]
+        weights: list[dict[Any, float]] = [{} for _ in structure.layers]
         for number, (template, (layer, *others)) in enumerate(zip(structure.templates, structure.members)):
             if template.scopes == Runs(2) and others == [layer]:
                 for weight in self.fitted_.listed(number, shared_only=True):
-                    found[layer][weight.labels] = found[layer].get(weight.labels, 0.0) + weight.value
-        return by_layer(structure.layers, found)
+                    weights[layer][weight.labels] = weights[layer].get(weight.labels, 0.0) + weight.value
+        return by_layer(structure.layers, weights)
 
     def save(self, path: str | os.PathLike[str], format: str = "gmcrf") -> None:
         """Write the model to one file. If that fails, a file already there stays whole.

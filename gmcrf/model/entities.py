@@ -46,14 +46,18 @@ def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tu
 
     given = list(spans) if isinstance(spans, Iterable) else None
     batch = tokenised(tokenizer, texts)
-    checked = checked_spans(texts, spans if given is None else [[] if own is None else own for own in given])
+    checked = checked_spans(texts, spans if given is None else [[] if marks is None else marks for marks in given])
     labels = token_labels(texts, batch.located, checked)
     bounds = pairwise(batch.offsets.tolist())
-    return batch, [None if own is None else labels[begin:end] for own, (begin, end) in zip(given or (), bounds)]
+    return batch, [None if marks is None else labels[begin:end] for marks, (begin, end) in zip(given or (), bounds)]
 
 
 def score_texts(
-    tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any], found: list[list[Span]], weights: Array | None = None
+    tokenizer: Tokenizer,
+    texts: list[Any],
+    spans: Iterable[Any],
+    guesses: list[list[Span]],
+    weights: Array | None = None,
 ) -> dict[str, Any]:
     """A span is right only if its offsets are exactly the gold's, even where those cut a token."""
     from gmcrf.io.annotations.alignment import token_labels
@@ -61,7 +65,7 @@ def score_texts(
     from gmcrf.metrics.tags import packed, score_offsets
 
     tokens, gold = tokenizer.split(texts), checked_spans(texts, spans)
-    predicted = [[(span.start, span.end, str(span.label)) for span in own] for own in found]
+    predicted = [[(span.start, span.end, str(span.label)) for span in of_text] for of_text in guesses]
     labels = packed([token_labels(texts, tokens, predicted, for_training=False)], "the predictions")[0]
     gold_labels = token_labels(texts, tokens, gold, for_training=False)
     return score_offsets(gold, predicted, tokens, gold_labels, labels, weights)
@@ -81,8 +85,8 @@ def find_spans(
         return block.spans(reader, block.best(is_last=False)[layer], layer)
 
     def work(part: Sequences) -> Found:
-        found, shift = find(part), batch.tokens_of(part).start
-        return found._replace(start=found.start + shift, end=found.end + shift) if shift else found
+        spans, shift = find(part), batch.tokens_of(part).start
+        return spans._replace(start=spans.start + shift, end=spans.end + shift) if shift else spans
 
     if seams := batch.seams():
         from gmcrf.model.long_texts import find_in_windows

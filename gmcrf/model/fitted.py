@@ -76,11 +76,17 @@ class FittedModel(Cached):
         return self.scorer.prepare(self.weights)
 
     def numberings(self) -> list[Numbering]:
-        return [_numbering(own, template.features) for own, template in zip(self.potentials, self.structure.templates)]
+        return [
+            _numbering(potentials, template.features)
+            for potentials, template in zip(self.potentials, self.structure.templates)
+        ]
 
     @cached_property
     def _extractors(self) -> list[Extractor]:
-        return [self.structure.extractor(number, own, grow=False) for number, own in enumerate(self.numberings())]
+        return [
+            self.structure.extractor(number, numbering, grow=False)
+            for number, numbering in enumerate(self.numberings())
+        ]
 
     @cached_property
     def span_readers(self) -> list[SpanReader]:
@@ -126,7 +132,9 @@ class FittedModel(Cached):
         if chosen.all():
             return self
         shares = iter(self.scorer.slices)
-        potentials = [[potential.kept(chosen[next(shares)]) for potential in own] for own in self.potentials]
+        potentials = [
+            [potential.kept(chosen[next(shares)]) for potential in of_template] for of_template in self.potentials
+        ]
         return replace(self, potentials=potentials, weights=self.weights[chosen])
 
     def shares(self, template: int, weights: Array) -> list[tuple[Potential, Array]]:

@@ -58,10 +58,10 @@ class SpanLabels(Labels, ABC):
 
     def known(self, y: list[Any], offsets: Offsets) -> Evidence:
         if not any(map(is_partial, y)):
-            found = [
+            encoded = [
                 self.states(given, length, s) for s, (given, length) in enumerate(zip(y, np.diff(offsets).tolist()))
             ]
-            if len(whole := [states for states in found if states is not None]) == len(y):
+            if len(whole := [states for states in encoded if states is not None]) == len(y):
                 return Evidence(np.concatenate([np.empty(0, np.int32), *whole]), None)
         [mask] = self.masks([self], y, Lengths(offsets))
         return Evidence(np.full(len(mask), -1, np.int32), mask)

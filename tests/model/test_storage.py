@@ -17,6 +17,7 @@ from gmcrf import CRF, Chain, ModelFileError, Nodes
 from gmcrf.model.serialize import forms
 from gmcrf.templates import word
 from tests.model.corpora import dicts, words
+from tests.model.fixtures import make_extensions
 from tests.model.fixtures.make_format_1 import FUNCTIONS, GRAPHS, INPUTS, trained, trained_on_graphs
 from tests.model.fixtures.make_format_1_candidates import WORDS
 from tests.model.fixtures.make_format_1_trees import TREES
@@ -48,6 +49,13 @@ def test_format_1_keeps_its_answers(level, name, inputs):
         for layer, rows in wanted.items():
             np.testing.assert_allclose(found[layer].ravel(), np.ravel(rows), atol=1e-5)
     assert (FIXTURES / f"{name}.crf").stat().st_size < 60_000
+
+
+@pytest.mark.parametrize("name", ["engine_values", "custom_structure"])
+def test_engines_and_structures_keep_their_answers(name):
+    expected = json.loads((FIXTURES / f"{name}.json").read_text())
+    answers = make_extensions.answers(gmcrf.load(FIXTURES / f"{name}.crf", {"OneToken": make_extensions.OneToken()}))
+    assert answers == expected | {"log_partition": pytest.approx(expected["log_partition"], abs=1e-4)}
 
 
 def kinds_in(path):

@@ -47,9 +47,9 @@ class Slot(NamedTuple):
 
 
 def weight_of(fitted: FittedModel, feature: str, labels: tuple[Any, ...], template: str | None, layer: Layer) -> float:
-    own = weight_groups(fitted)
-    slot = _slot(fitted, own, feature, labels, template, layer)
-    weight_group = own[slot.weight_group]
+    groups = weight_groups(fitted)
+    slot = _slot(fitted, groups, feature, labels, template, layer)
+    weight_group = groups[slot.weight_group]
     cells, weights = _weights_of(
         getattr(weight_group.potential, "inner", weight_group.potential), weight_group.weights, slot.owner
     )
@@ -66,7 +66,7 @@ def edited(
     fitted: FittedModel, changes: Mapping[Any, float] | Iterable[Weight], template: str | None, layer: Layer
 ) -> FittedModel:
     """A new network, so that an error changes nothing, and threads that are predicting see old or new."""
-    own = weight_groups(fitted)
+    groups = weight_groups(fitted)
     wanted: dict[int, dict[tuple[Any, int], float]] = defaultdict(dict)
     for feature, labels, value, *where in _spelt_out(changes, template, layer):
         if not isinstance(value, Real) or not abs(float(value)) <= LARGEST:
@@ -74,17 +74,17 @@ def edited(
                 f"{feature!r}: a weight is a number within ±{LARGEST:g}, not {value!r}; "
                 "use `forbid` or `allowed` for a hard constraint"
             )
-        slot = _slot(fitted, own, feature, labels, *where)
+        slot = _slot(fitted, groups, feature, labels, *where)
         wanted[slot.weight_group] |= {(slot.owner, cell): float(value) for cell in slot.cells}
     for number, values in wanted.items():
-        own[number] = WeightGroup(
-            own[number].template, *_with_values(own[number].potential, own[number].weights, values)
+        groups[number] = WeightGroup(
+            groups[number].template, *_with_values(groups[number].potential, groups[number].weights, values)
         )
     potentials = [
-        [weight_group.potential for weight_group in own if weight_group.template == t]
+        [weight_group.potential for weight_group in groups if weight_group.template == t]
         for t in range(len(fitted.potentials))
     ]
-    weights = np.concatenate([np.empty(0, np.float32), *(weight_group.weights for weight_group in own)])
+    weights = np.concatenate([np.empty(0, np.float32), *(weight_group.weights for weight_group in groups)])
     return replace(fitted, potentials=potentials, weights=weights).without_zeros()
 
 
@@ -103,7 +103,7 @@ def _spelt_out(changes: Any, template: str | None, layer: Layer) -> Iterator[tup
 
 def _slot(
     fitted: FittedModel,
-    own: list[WeightGroup],
+    groups: list[WeightGroup],
     feature: str,
     labels: tuple[Any, ...],
     template: str | None,
@@ -118,7 +118,7 @@ def _slot(
     if not any(cells.values()):
         raise ValueError(f"no {template or 'template'} of the model scores the labels {labels!r}")
     slots = []
-    for number, (t, potential, _) in enumerate(own):
+    for number, (t, potential, _) in enumerate(groups):
         if cells.get(t) and isinstance(potential, TiedWeights | ComputedWeight) != bool(labels):
             slots += [
                 Slot(number, owner, _free_cells(potential, cells[t]), is_known)
@@ -128,9 +128,9 @@ def _slot(
             ]
     slots = [slot for slot in slots if slot.is_known] or slots
     slots = [
-        slot for slot in slots if own[slot.weight_group].template < len(structure.layers)
+        slot for slot in slots if groups[slot.weight_group].template < len(structure.layers)
     ] or slots  # nodes come first
-    numbers = list(dict.fromkeys(own[slot.weight_group].template for slot in slots))
+    numbers = list(dict.fromkeys(groups[slot.weight_group].template for slot in slots))
     only_template(structure, numbers, f"feature {feature!r} for the labels {labels!r}")
     if len(slots) > 1:
         raise ValueError(f"the name {feature!r} can be read in more than one way")
@@ -201,10 +201,10 @@ def _weights_of(potential: Any, weights: Array, owner: Any) -> tuple[Array, Arra
         return np.zeros(potential.size), weights
     if isinstance(potential, SparseWeights):
         [attribute] = _numbers(potential.vocabulary, [owner])
-        own: Any = slice(0) if attribute < 0 else slice(*offsets_from(potential.lengths[: attribute + 1])[-2:])
+        of_feature: Any = slice(0) if attribute < 0 else slice(*offsets_from(potential.lengths[: attribute + 1])[-2:])
     else:
-        own = potential.owners == owner
-    return potential.cells[own], weights[own]
+        of_feature = potential.owners == owner
+    return potential.cells[of_feature], weights[of_feature]
 
 
 def _with_values(potential: Any, weights: Array, values: dict[tuple[Any, int], float]) -> tuple[Any, Array]:

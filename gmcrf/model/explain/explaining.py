@@ -142,12 +142,12 @@ def explain(
 ) -> Explanation:
     layers, tokens = fitted.structure.layers, token_names(batch)
     number = layer_number(layers, layer)
-    own = layers[number]
+    explained = layers[number]
     question, block = fitted.structure.question(number, tokens, at), fitted.compile(batch)
     distribution = PackedDistribution(block.plan, fitted.scorer.tables(block, fitted._prepared), layers, batch)
 
     def best_within(mask: Array) -> Labelling | None:
-        if own.on_tokens and not mask.any(axis=1).all():
+        if explained.on_tokens and not mask.any(axis=1).all():
             return None
         masks = [np.ones((1, 1), bool)] * number + [mask]
         labelling, totals = distribution.given(masks).try_best()
@@ -167,22 +167,22 @@ def explain(
     if rival is None and instead_of is not None:
         raise forbidden(instead_of)
 
-    found, difference, probabilities = [], math.inf, (1.0, 0.0)
+    contributions, difference, probabilities = [], math.inf, (1.0, 0.0)
     if rival is not None:
         instead_of = question.label_in(rival[number]) if instead_of is None else instead_of
-        found = sorted(_contributions(fitted, block, chosen, rival), key=lambda one: -abs(one.value))
-        difference = math.fsum(one.value for one in found)
+        contributions = sorted(_contributions(fitted, block, chosen, rival), key=lambda one: -abs(one.value))
+        difference = math.fsum(one.value for one in contributions)
         first, second = (question.probability(marginals, one) for one in (label, instead_of))
         probabilities = first, second
     labelling, rival_labels = (decode(distribution, states)[0] for states in (chosen, rival or chosen))
     return Explanation(
         question.position,
-        own.name,
+        explained.name,
         label,
         instead_of,
         probabilities,
         difference,
-        found,
+        contributions,
         labelling,
         None if rival is None else rival_labels,
         tokens,

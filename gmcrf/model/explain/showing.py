@@ -120,12 +120,12 @@ class MarkedTokens:
 
     def _each(self) -> list[tuple[str, list[tuple[Any, float]]]]:
         by_layer = (zip(labels, confidence.tolist()) for labels, confidence in zip(self.labels, self.confidence))
-        return [(token, own) for token, *own in zip(self.tokens, *by_layer)]
+        return [(token, tags) for token, *tags in zip(self.tokens, *by_layer)]
 
     def __repr__(self) -> str:
         rows = [
-            [Cell(str(position)), token, *(cell for label, p in own for cell in (label, Cell(f"{p:.1%}")))]
-            for position, (token, own) in enumerate(self._each())
+            [Cell(str(position)), token, *(cell for label, p in tags for cell in (label, Cell(f"{p:.1%}")))]
+            for position, (token, tags) in enumerate(self._each())
         ]
         return "\n".join(text_table([["", "token", *(cell for name in self.layers for cell in (name, ""))], *rows]))
 
@@ -134,11 +134,11 @@ class MarkedTokens:
             element(
                 "div",
                 printable(token, 40),
-                *(_tag(label, p, "display:block") for label, p in own),
-                style=_mark(self.colours.get(own[-1][0]), own[-1][1]) + "padding:2px 5px;text-align:center",
+                *(_tag(label, p, "display:block") for label, p in tags),
+                style=_mark(self.colours.get(tags[-1][0]), tags[-1][1]) + "padding:2px 5px;text-align:center",
                 title=f"position {position}",
             )
-            for position, (token, own) in enumerate(self._each())
+            for position, (token, tags) in enumerate(self._each())
         ]
         return notebook_html(element("div", *boxes, style="display:flex;flex-wrap:wrap;gap:6px 3px"))
 
@@ -165,13 +165,13 @@ class MarkedTree:
         return open_now[0][1]
 
     def __repr__(self) -> str:
-        return " ".join(self.folded(printable, lambda own, inside: f"({printable(own[2])} {' '.join(inside)})"))
+        return " ".join(self.folded(printable, lambda bracket, inside: f"({printable(bracket[2])} {' '.join(inside)})"))
 
     def _repr_html_(self) -> str:
-        def phrase(own: tuple[int, int, Any], inside: list[Html]) -> Html:
-            p = self.probabilities.get(own, 0)
-            frame = f"display:inline-block;margin:2px;padding:1px 3px;{_mark(self.colours.get(own[2]), p / 3)}"
-            return element("div", _tag(own[2], p, "font-weight:bold"), *inside, style=frame)
+        def phrase(bracket: tuple[int, int, Any], inside: list[Html]) -> Html:
+            p = self.probabilities.get(bracket, 0)
+            frame = f"display:inline-block;margin:2px;padding:1px 3px;{_mark(self.colours.get(bracket[2]), p / 3)}"
+            return element("div", _tag(bracket[2], p, "font-weight:bold"), *inside, style=frame)
 
         words = self.folded(lambda word: element("span", printable(word, 40), style="margin:0 3px"), phrase)
         return notebook_html(element("div", *words))
@@ -222,11 +222,11 @@ def model_html(model: "CRF") -> str:
         [
             template.name,
             ", ".join(template.layers),
-            Cell(f"{sum(potential.size for potential in own):,}"),
+            Cell(f"{sum(potential.size for potential in potentials):,}"),
             Cell(str(len(template.features))),
             ", ".join(map(repr, template.features[:3])) + ", …" * (len(template.features) > 3),
         ]
-        for template, own in zip(fitted.structure.templates, fitted.potentials)
+        for template, potentials in zip(fitted.structure.templates, fitted.potentials)
     ]
     table = html_table([["template", "layers", "weights", "features", ""], *rows])
     return notebook_html(element("p", element("b", type(model).__name__), heading), *layers, table)

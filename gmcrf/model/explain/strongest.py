@@ -62,7 +62,7 @@ def strongest(fitted: FittedModel, n: int, label: Any, against: bool, name: str 
         if not wanted:
             raise ValueError(f"{name} scores no {'label' if len(members) == 1 else 'tuple of labels'} {label!r}")
 
-    sign, found = -1 if against else 1, defaultdict(list)
+    sign, by_labels = -1 if against else 1, defaultdict(list)
     for weight_group in weight_groups(fitted):
         if weight_group.template == template and isinstance(weight_group.potential, LINEAR):
             cells, strengths = getattr(weight_group.potential, "cells", None), sign * weight_group.weights
@@ -71,14 +71,14 @@ def strongest(fitted: FittedModel, n: int, label: Any, against: bool, name: str 
             groups = np.full(len(strengths), -1) if cells is None else _class_cells(structure, template, cells)
             places = _top_of_each(groups, strengths, n)
             for group, weight in zip(groups[places].tolist(), weight_group.listed(structure, places)):
-                found[group].append(weight)
+                by_labels[group].append(weight)
 
     def key(group: int) -> Any:
         states = () if group < 0 else np.unravel_index(group, structure.shapes[template])
         labels = tuple(layer.by_state[state] for layer, state in zip(members, states))
         return labels[0] if len(labels) == 1 else labels
 
-    ranked = {key(group): sorted(found[group], key=lambda w: -sign * w.value)[:n] for group in sorted(found)}
+    ranked = {key(group): sorted(by_labels[group], key=lambda w: -sign * w.value)[:n] for group in sorted(by_labels)}
     if len(members) == 1:
         return Strongest(ranked)
     return Strongest(sorted(ranked.items(), key=lambda item: -sign * item[1][0].value))
@@ -88,7 +88,7 @@ def _class_cells(structure: Structure, template: int, cells: Array) -> Array:
     """With each member's state replaced by the first state of its label."""
     shape = structure.shapes[template]
     firsts = (layer.label_of.searchsorted(layer.label_of) for layer in structure.axes[template])
-    states = tuple(first[own] for first, own in zip(firsts, np.unravel_index(cells, shape)))
+    states = tuple(first[member_states] for first, member_states in zip(firsts, np.unravel_index(cells, shape)))
     return np.asarray(np.ravel_multi_index(states, shape))
 
 

@@ -37,8 +37,8 @@ class WeightGroup(NamedTuple):
     def listed(self, structure: Structure, places: Array) -> Iterator[Weight]:
         cliques, (names, cells) = structure.templates[self.template], self.described(structure, places)
         labels = repeat(()) if cells is None else (state_names(structure, self.template, cell) for cell in cells)
-        for name, own, value in zip(names, labels, self.weights[places].tolist()):
-            yield Weight(cliques.name, name, own, value, cliques.layers)
+        for name, members, value in zip(names, labels, self.weights[places].tolist()):
+            yield Weight(cliques.name, name, members, value, cliques.layers)
 
 
 def weight_groups(fitted: FittedModel) -> list[WeightGroup]:
@@ -65,8 +65,8 @@ def templates_named(structure: Structure, name: str | None, layer: str | tuple[s
     if name is not None and name not in known:
         raise ValueError(f"the model has no template {name!r}; it has {', '.join(known)}")
     layers = () if layer is None else (layer,) if isinstance(layer, str) else tuple(layer)
-    for own in layers:
-        layer_number(structure.layers, own)
+    for axis in layers:
+        layer_number(structure.layers, axis)
     return [
         number
         for number, template in enumerate(structure.templates)
@@ -84,7 +84,7 @@ def only_template(structure: Structure, numbers: list[int], wanted: str) -> int:
     choices = [f"template={template.name!r}" for template in templates]
     if len(set(choices)) < len(choices):
         layers = (template.layers[0] if len(template.layers) == 1 else template.layers for template in templates)
-        choices = [f"{choice}, layer={own!r}" for choice, own in zip(choices, layers)]
+        choices = [f"{choice}, layer={layer_name!r}" for choice, layer_name in zip(choices, layers)]
     raise ValueError(f"the model has more than one {wanted}; choose with {' or '.join(choices)}")
 
 

@@ -42,8 +42,8 @@ class Productions:
     def rules_of(self, parent: Array, left: Array, right: Array) -> Array:
         """The rules that join spans in these states, or -1 where there is none."""
         keys = self._key(self.bottom[parent], self.top[left], self.top[right])
-        found = self._keys.searchsorted(keys)
-        return np.where(np.append(self._keys, -1)[found] == keys, found, -1)
+        places = self._keys.searchsorted(keys)
+        return np.where(np.append(self._keys, -1)[places] == keys, places, -1)
 
     @staticmethod
     def in_order(rules: Iterable[tuple[int, int, int]]) -> Array:

@@ -68,10 +68,10 @@ class Constituents(SpanLabels):
             rows, labels = np.nonzero(merged >= LEAST_LISTED)
             spans = spans_by_sequence(*ends_of(rows, by_token), [self.classes[n] for n in labels.tolist()], offsets)
             values = iter(merged[rows, labels].tolist())
-            return [{span: next(values) for span in own} for own in spans]
+            return [{span: next(values) for span in listed} for listed in spans]
         squares = [np.zeros((length, length, len(self.classes))) for length in np.diff(offsets).tolist()]
-        for square, own in zip(squares, np.split(merged, by_token[offsets[1:]])):
-            square[np.triu_indices(len(square))] = own
+        for square, listed in zip(squares, np.split(merged, by_token[offsets[1:]])):
+            square[np.triu_indices(len(square))] = listed
         return squares
 
     def nodes(self, spans: list[Bracket], length: int, sequence: int) -> Iterator[tuple[int, int, Chain]]:

@@ -52,7 +52,7 @@ class Parser(Structure):
                 for role in _roles_of(feature) if given == "spans" else [given]:
                     features[role].append(feature)
         settings = settings_of(templates[0])
-        own = [
+        by_role = [
             from_state(
                 Cliques, settings | {"name": role, "scopes": ChartScopes(role), "features": distinct(features[role])}
             )
@@ -63,7 +63,7 @@ class Parser(Structure):
         check_lengths(batch.offsets, 1, Productions.free(1))  # before the gold's rows are made
         before = cast(Treebank, options.earlier[0]) if options.earlier else None
         layer, known = Treebank.read(one_each(y, len(batch)), batch.offsets, before)
-        return Parser([layer], own, isinstance(batch.first_token(), str), False, options.inference), [known]
+        return Parser([layer], by_role, isinstance(batch.first_token(), str), False, options.inference), [known]
 
     @cached_property
     def treebank(self) -> Treebank:
@@ -120,9 +120,9 @@ class BracketMetric:
         self.unseen = [label for label in labels if label not in layer.classes]
 
     def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
-        found = self._layer.decode(labelling[0], self._words)
+        trees = self._layer.decode(labelling[0], self._words)
         weights = None if sample_weight is None else sample_weight[list(self._gold)]
-        gold, predicted = list(self._gold.values()), [found[s] for s in self._gold]
+        gold, predicted = list(self._gold.values()), [trees[s] for s in self._gold]
         return [bracket_scores(gold, predicted, int(self._words[-1]), weights)]
 
 

@@ -78,8 +78,8 @@ class Treebank(Constituents):
                 stop = inner_ends[at][-1] if inner_ends.get(at) else at + 1
                 symbol = chains.get((at, stop), (self.word,))[0]
                 if child is not None:
-                    own = chain if stop == end else (part,)
-                    yield (start, stop, own), (own[-1], child, symbol)
+                    above = chain if stop == end else (part,)
+                    yield (start, stop, above), (above[-1], child, symbol)
                 child, at = symbol if child is None else part, stop
         for start in range(length):
             yield (start, start + 1, (*chains.get((start, start + 1), ()), self.word)), None
@@ -103,9 +103,9 @@ class Treebank(Constituents):
         rows = offsets_from(n * (n + 1) // 2 for n in lengths)
         values = np.full(rows[-1], -1, np.int32)
         for s, spans in whole.items():
-            own = values[rows[s] : rows[s + 1]]
+            states = values[rows[s] : rows[s + 1]]
             for (start, end, chain), rule in bare._derivation(spans, lengths[s], s):
-                own[row_of(start, end, lengths[s])] = state_of.setdefault(chain, len(state_of))
+                states[row_of(start, end, lengths[s])] = state_of.setdefault(chain, len(state_of))
                 rules.add(rule)
         layer = cls(DEFAULT_LAYER, classes, None, list(state_of), Productions.in_order(rules - {None}))
         partial = {s: tree for s, tree in enumerate(trees) if is_partial(tree)}

@@ -56,18 +56,18 @@ def scope_ids(variables: Variables, first: int, scopes: Any) -> Array:
     with suppress(ValueError):  # ragged
         if (ids := np.array(rows)).dtype.kind in "iu" and ids.ndim == 2:
             return ids
-    found: list[list[int]] = []
+    id_rows: list[list[int]] = []
     try:
         for scope in rows:
             if isinstance(scope, str) or not isinstance(scope, Iterable):
                 raise DataError(f"a scope is a row of variables, not {scope}; for one variable each, use ids[:, None]")
             members = [variables.id(member) for member in scope]
-            if found and len(members) != len(found[0]):
-                raise DataError(f"it has {len(members)} variables, and the others of this call have {len(found[0])}")
-            found.append(members)
+            if id_rows and len(members) != len(id_rows[0]):
+                raise DataError(f"it has {len(members)} variables, and the others of this call have {len(id_rows[0])}")
+            id_rows.append(members)
     except DataError as error:
-        raise DataError(f"factor {first + len(found)}: {error}") from None
-    return np.array(found, np.int64).reshape(len(found), len(found[0]) if found else 0)
+        raise DataError(f"factor {first + len(id_rows)}: {error}") from None
+    return np.array(id_rows, np.int64).reshape(len(id_rows), len(id_rows[0]) if id_rows else 0)
 
 
 def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> Block:

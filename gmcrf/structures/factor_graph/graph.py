@@ -170,7 +170,7 @@ def hmm_logs(start: Any, transitions: Any, emissions: Any) -> tuple[Array, Array
 def _log_rows(name: str, probabilities: Any, *shape: int | str) -> Array:
     """The logarithms of distributions along the last axis. A word in the shape allows any length."""
     rows = as_numbers(name, probabilities)
-    if rows.ndim != len(shape) or any(isinstance(n, int) and n != found for n, found in zip(shape, rows.shape)):
+    if rows.ndim != len(shape) or any(isinstance(n, int) and n != length for n, length in zip(shape, rows.shape)):
         raise DataError(f"{name} must have the shape ({', '.join(map(str, shape))}), not {rows.shape}")
     if not (rows >= 0).all() or not np.allclose(rows.sum(axis=-1), 1, atol=0.02):  # printed tables are rounded
         raise DataError(f"{name} must hold probabilities that sum to 1{' in each row' * (rows.ndim > 1)}")

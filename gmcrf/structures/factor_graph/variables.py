@@ -46,7 +46,7 @@ class Variables:
         self._room[first:end], self.count = counts, end
         self.ids |= ids
         self.names |= {variable: name for name, variable in ids.items()}
-        self.state_names |= {variable: own for variable, own in enumerate(state_names, first) if own}
+        self.state_names |= {variable: listed for variable, listed in enumerate(state_names, first) if listed}
         return np.arange(first, end).reshape(shape)[()]
 
     def _new_ids(self, names: list[Any]) -> dict[Any, int]:
@@ -149,8 +149,8 @@ def _counts_and_names(states: Any, shape: tuple[int, ...]) -> tuple[Any, list[li
     elif all(map(_is_name, states := list(states))) and (states or count):
         counts, names = np.asarray(len(states)), [_state_names(states)] * count
     else:
-        names = [None if is_integer(own) else _state_names(own) for own in states]
-        counts = np.array([own if listed is None else len(listed) for own, listed in zip(states, names)])
+        names = [None if is_integer(given) else _state_names(given) for given in states]
+        counts = np.array([given if listed is None else len(listed) for given, listed in zip(states, names)])
     if counts.shape not in ((), shape, (count,)):
         raise DataError(f"there are {count} variables but {counts.size} state counts; an integer cannot name a state")
     for wrong in counts[(counts < 1) | (counts > MOST) | (counts.dtype.kind not in "iu")][:1]:

@@ -106,7 +106,7 @@ def _merged(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques
         for rule in (rule for template in same for rule in template.forbid):
             if callable(rule):
                 forbid += [labels for labels in product(*classes) if rule(*labels)]
-            elif all(label in own for label, own in zip(rule, classes)):
+            elif all(label in known for label, known in zip(rule, classes)):
                 forbid.append(rule)
             else:
                 message = f"{same[0].name} forbids {rule}, but the data has no such label"

@@ -33,8 +33,8 @@ class Repeats:
             keys, codes = self.key.distinct(batch)
         else:
             words, codes = word.distinct(batch)
-            found = ((text, None if text is None else self.key.call(text)) for text in words)
-            keys = [text if key is True else None if key is False else key for text, key in found]
+            keyed = ((text, None if text is None else self.key.call(text)) for text in words)
+            keys = [text if key is True else None if key is False else key for text, key in keyed]
         numbers: dict[Any, int] = {None: 0}
         codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)[codes]
         tokens = np.flatnonzero(codes)

@@ -46,11 +46,11 @@ class SegmentLabels(SpanLabels):
     def mask(self, given: Any, length: int, sequence: int) -> Array:
         mask = np.ones((length, self.longest, len(self.classes)), bool)
         for start, end, label in self.segments(given, length, sequence):
-            own = mask[start, end - start - 1].copy()
+            allowed = mask[start, end - start - 1].copy()
             if label is not None:
-                own &= np.arange(len(own)) == self.number_of(label, sequence)
+                allowed &= np.arange(len(allowed)) == self.number_of(label, sequence)
             mask[start:end] = False
             for before in range(max(start - self.longest + 1, 0), start):
                 mask[before, start - before :] = False
-            mask[start, end - start - 1] = own
+            mask[start, end - start - 1] = allowed
         return mask.reshape(-1, len(self.classes))

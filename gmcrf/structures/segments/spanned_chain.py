@@ -26,9 +26,9 @@ def segment_types(recoding: Recoding) -> Array:
         (state, -1, -1, kind[state]) for state in np.flatnonzero((opens & closes) | (kind < 0))
     ]
     for first in np.flatnonzero(opens & ~closes):
-        own = kind == kind[first]
-        inner = next(iter(np.flatnonzero(own & ~opens & ~closes)), -1)
-        types += [(first, inner, last, kind[first]) for last in np.flatnonzero(own & closes & ~opens)]
+        is_of_kind = kind == kind[first]
+        inner = next(iter(np.flatnonzero(is_of_kind & ~opens & ~closes)), -1)
+        types += [(first, inner, last, kind[first]) for last in np.flatnonzero(is_of_kind & closes & ~opens)]
     return np.array(types, np.int32).T.copy()
 
 
@@ -119,10 +119,10 @@ class SegmentedChain(ChartPlan):
         fits = allowed[bounds[:-1]][:, first] & (allowed[bounds[1:] - 1][:, last] | (last < 0))
         fits &= barred[np.maximum(bounds[1:] - 1, bounds[:-1] + 1)] == barred[bounds[:-1] + 1]
         rows = starts * chart.longest + np.where(is_whole, lengths - 1, 0)
-        found = (arguments[0].dense[rows, : len(first)] * fits).sum(axis=1, dtype=np.float64)
+        probabilities = (arguments[0].dense[rows, : len(first)] * fits).sum(axis=1, dtype=np.float64)
         for w in np.flatnonzero(~is_whole):
             masked, owner = copies(tables), chart.offsets.searchsorted(starts[w], side="right") - 1
             nodes = masked[0].own()[starts[w] : starts[w] + lengths[w], : allowed.shape[1]]
             nodes[~allowed[bounds[w] : bounds[w + 1]]] = -np.inf
-            found[w] = np.exp(self.log_partition(masked)[owner] - log_z[owner])
-        return found
+            probabilities[w] = np.exp(self.log_partition(masked)[owner] - log_z[owner])
+        return probabilities

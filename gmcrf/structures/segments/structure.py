@@ -44,7 +44,7 @@ class Segmenter(Structure):
         cls, templates: Sequence[Cliques], batch: Sequences, y: Iterable[Any], options: Options
     ) -> tuple[Structure, list[Evidence]]:
         templates = with_distinct_names(tuple(templates))
-        own = [template for template in templates if template.structure == "segments"]
+        of_segments = [template for template in templates if template.structure == "segments"]
         others = [Nodes(), *(template for template in templates if template.structure == "graph")]
         scheme = "auto" if options.scheme == "plain" else options.scheme
         chain, known = GraphStructure.build(others, batch, y, options._replace(scheme=scheme))
@@ -55,7 +55,9 @@ class Segmenter(Structure):
             )
         first, last = known_spans(layer.recoding, known[0].values)
         lengths = last - first + 1
-        limit = min(filter(None, (cast(ChartScopes, template.scopes).longest for template in own)), default=None)
+        limit = min(
+            filter(None, (cast(ChartScopes, template.scopes).longest for template in of_segments)), default=None
+        )
         for span in np.flatnonzero(lengths > (limit or np.inf)):
             kind = layer.recoding.kinds[layer.recoding.kind_of[known[0].values[first[span]]]]
             raise DataError(
@@ -65,9 +67,9 @@ class Segmenter(Structure):
         if limit is None and not len(lengths) and not options.earlier:
             raise DataError("no span is wholly labelled, so Segments needs a max_length")
         longest = limit or max([int(lengths.max(initial=1)), *(getattr(old, "longest", 1) for old in options.earlier)])
-        features = distinct(feature for template in own for feature in template.features)
+        features = distinct(feature for template in of_segments for feature in template.features)
         merged = from_state(
-            Cliques, settings_of(own[0]) | {"features": features, "scopes": ChartScopes("segments", limit)}
+            Cliques, settings_of(of_segments[0]) | {"features": features, "scopes": ChartScopes("segments", limit)}
         )
         layers: list[Labels] = [SegmentedLabels(layer.name, layer.classes, layer.scheme, longest)]
         return Segmenter(layers, [*chain.templates, merged], chain.on_words, chain.on_documents, chain.inference), known
