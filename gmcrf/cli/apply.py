@@ -82,13 +82,19 @@ def _checked_output(output: str | None, crf: "CRF", model: str, data: str, encod
     if output is None:
         return options.standard_output()
     from gmcrf.cli import outputs
+    from gmcrf.errors import DataError
     from gmcrf.io.overwriting import Kind
 
     def is_earlier_output(path: "FilePath") -> bool:
         from gmcrf.io.tagged_output import is_tagged_output
+        from gmcrf.tasks.tagging import layout_of
 
+        try:
+            layout = layout_of(crf) if crf.task_ is None else None
+        except DataError:  # the model reads no column files
+            layout = None
         labels = {str(label) for layer in crf.fitted_.structure.layers for label in layer.classes}
-        return is_tagged_output(path, options.source(data), labels, encoding)
+        return is_tagged_output(path, options.source(data), labels, layout, encoding)
 
     outputs.check(output, Kind("recognised as tagged output", is_earlier_output), model, data)
     return options.standard_output() if outputs.is_standard(output) else output

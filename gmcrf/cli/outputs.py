@@ -45,10 +45,13 @@ def write(path: str, data: bytes) -> None:
 
 
 def failure_of(model: "CRF") -> str | None:
-    """Why training gave no finished model: "interrupted", "diverged" or "stalled". None if it did give one."""
+    """Why training gave no finished model: "interrupted", "diverged", "stalled" or "empty". None if it gave one."""
     stop = model.report_["stop"]
-    has_learnt_nothing = stop == "stalled" and model.objective_ >= model.history_[0]["objective"]
-    return stop if stop in ("interrupted", "diverged") or has_learnt_nothing else None
+    is_stuck = stop == "stalled" and model.objective_ >= model.history_[0]["objective"]
+    if stop in ("interrupted", "diverged") or is_stuck:
+        return stop
+    has_choice = any(len(layer.classes) > 1 for layer in model.fitted_.structure.layers)
+    return "empty" if has_choice and not model.report_["active"] else None
 
 
 def save_model(model: "CRF", path: str) -> str:
@@ -80,5 +83,8 @@ def finish_training(model: "CRF", path: str, summary: str | dict[str, Any]) -> N
             options.show(summary)
         except (OSError, click.ClickException):
             log(f"Warning: the summary could not be written, but the model is saved as {path}")
-    if failure := failure_of(model):
+    failure = failure_of(model)
+    if failure == "empty":
+        log("Error: every weight is 0, so the model has learnt nothing; if --c1 is set, lower it")
+    if failure:
         raise SystemExit(130 if failure == "interrupted" else 1)

@@ -38,14 +38,14 @@ def has_content(path: FilePath) -> bool:
     return head_of(path) not in (b"", b"\n", b"\r\n")
 
 
-def head_of(source: Source) -> bytes:
+def head_of(source: Source, size: int = HEAD_SIZE) -> bytes:
     """The first bytes of a file or stream. It is empty if they cannot be read without using them up."""
     if not isinstance(source, str | os.PathLike):
-        return source.peek(HEAD_SIZE)[:HEAD_SIZE] if hasattr(source, "peek") else b""
+        return source.peek(size)[:size] if hasattr(source, "peek") else b""
     if not os.path.isfile(source):
         return b""
     with open(source, "rb") as file:
-        return file.read(HEAD_SIZE)
+        return file.read(size)
 
 
 def _starts_with(pattern: bytes) -> Callable[[FilePath], bool]:

@@ -1,48 +1,66 @@
 """Telling what `gmcrf tag` wrote earlier from gold files, and from files of any other kind."""
 
+import json
+import os
 import re
 from collections.abc import Collection
-from difflib import SequenceMatcher
+from pathlib import Path
 
+from gmcrf.io.columns.layout import Layout
 from gmcrf.io.files import FilePath, Source
 from gmcrf.io.overwriting import HEAD_SIZE, head_of
-from gmcrf.io.writing import is_marked_as_tagged
+from gmcrf.io.writing import tagged_mark
 
-WORDS_COMPARED = 200
+WORDS_COMPARED = 300
+WORDS_SEARCHED = 4000  # more, since labels and keys come between them
 
 _PROBABILITY = re.compile(r"[01]\.\d{6}")
-_SPANS_OF_TEXT = re.compile(r'\{"text": ".*", "spans": \[(\]|\{"start".*"probability": )')
+_RANKS_OR_CONFIDENCES = re.compile(
+    r"""
+      \A(?:\#.*\n|-DOCSTART-.*\n|\s)*?(?:\#\ rank\ =\ 1\ probability\ =\ |@probability:)[01]\.\d{6}  # n-best
+    | [\t|]Confidence=[01]\.\d{6}\r?$  # CoNLL-U
+    | \A[^\t\n]+:[01]\.\d{6}\t  # CRFsuite
+    | \A\s*\((?s:.*?)\([^\s()]+:[01]\.\d{4}\s  # trees
+    | \([^\s()]+:[01]\.\d{4}\*\)*(?:\t|\ \ |\r?$)  # columns of roles
+    | \A\s*<(?s:.*?)-confidence="[01]\.\d{4}"  # XML and HTML
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
-def is_tagged_output(path: FilePath, data: Source, labels: Collection[str], encoding: str) -> bool:
-    """Whether a file can be earlier output, judged beside the `data` to tag now and the model's `labels`.
+def is_tagged_output(
+    path: FilePath, data: Source, labels: Collection[str], layout: Layout | None, encoding: str
+) -> bool:
+    """Whether a file is earlier output, and so may be replaced by a model's tagging of `data`.
 
     In most formats gold and predictions look alike, so output is marked where the file system allows. A file without
-    the mark may still have come from a redirection or a copy, and its opening decides.
+    the mark may have come from a redirection, and passes if it holds something that gold does not.
     """
-    is_marked = is_marked_as_tagged(path)
-    if is_marked:
-        return True
+    mark = tagged_mark(path)
+    if mark in ("intact", "edited"):
+        return mark == "intact"
     old, new = _opening(path, encoding), _opening(data, encoding)
-    if "\0" in old:
-        return False
-    if _SPANS_OF_TEXT.match(old):
-        return True
-    old_rows, new_rows = _rows(old), _rows(new)
-    if new_rows and _ends_in_labels(old_rows, labels):
-        return len(old_rows[0]) != len(new_rows[0])  # tagging adds a column, so a file as wide is more data
-    if is_marked is None:
-        return _is_same_text(old, new) or _has_labels(old, labels)
-    return old != new and _is_same_text(old, new)
+    cells = {*labels, *(part for label in labels for part in label.split("+"))}  # a label may fill several columns
+    return (
+        _RANKS_OR_CONFIDENCES.search(old) is not None
+        or _has_confidence_column(_rows(old), cells)
+        or (layout is not None and _adds_labels_to_gold(_rows(old), _rows(new), cells, layout))
+        or (old.startswith('{"text": ') and _has_only_predicted_spans(path))
+        or (mark == "unsupported" and _is_same_text(_opening(path, encoding, 8 * HEAD_SIZE), new, labels))
+    )
 
 
-def _opening(source: Source, encoding: str) -> str:
-    head = head_of(source)
+def _opening(source: Source, encoding: str, size: int = HEAD_SIZE) -> str:
+    """The first lines of a file or stream, or of the first file in a folder."""
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        first = min(Path(source).glob("[!.]*"), default=None)
+        return "" if first is None else _opening(first, encoding, size)
+    head = head_of(source, size)
     try:
         text = head.decode(encoding if b"\0" in head else "utf-8", "replace").removeprefix("\ufeff")
     except LookupError:  # the reader has the message for this
         return ""
-    return text if len(head) < HEAD_SIZE else text.rpartition("\n")[0] or text
+    return text if len(head) < size else text.rpartition("\n")[0] or text
 
 
 def _rows(text: str) -> list[list[str]]:
@@ -50,28 +68,40 @@ def _rows(text: str) -> list[list[str]]:
     return [line.strip().split("\t" if "\t" in line else None) for line in lines]
 
 
-def _ends_in_labels(rows: list[list[str]], labels: Collection[str]) -> bool:
-    """Whether this is a table whose last column, confidences apart, is mostly of these labels."""
-    if len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
-        return False
-    endings = {*labels, *(label.rpartition("+")[2] for label in labels)}  # a label may fill several columns
-    cells = [row[-2] if _PROBABILITY.fullmatch(row[-1]) else row[-1] for row in rows]
-    return 2 * sum(cell in endings for cell in cells) > len(cells)
+def _has_confidence_column(rows: list[list[str]], labels: Collection[str]) -> bool:
+    return bool(rows) and all(len(row) > 2 and row[-2] in labels and _PROBABILITY.fullmatch(row[-1]) for row in rows)
 
 
-def _is_same_text(old: str, new: str) -> bool:
-    """Whether nearly the same words come in the same order. Words in capitals are left out, as most are labels."""
-    old_words, new_words = (
-        [word for word in re.findall(r"[^\W\d_]+", text) if not word.isupper()][:WORDS_COMPARED] for text in (old, new)
-    )
-    return bool(new_words) and SequenceMatcher(None, old_words, new_words, autojunk=False).ratio() > 0.8
+def _adds_labels_to_gold(old: list[list[str]], new: list[list[str]], labels: Collection[str], layout: Layout) -> bool:
+    """Whether the `old` rows are the `new` ones, which have their gold already, with predictions after them."""
+
+    def is_tagging(tagged: list[str], row: list[str]) -> bool:
+        columns = layout.at_width(len(row))
+        if columns is None or not columns.label or len(tagged) != len(row) + len(columns.label):
+            return False
+        gold, predicted = [row[column] for column in columns.label], tagged[len(row) :]
+        return tagged[: len(row)] == row and all(cell in labels for cell in gold + predicted)
+
+    return 0 < len(old) <= len(new) and all(map(is_tagging, old, new))
 
 
-def _has_labels(text: str, labels: Collection[str]) -> bool:
-    """Whether the text names a label as annotations do: after a bracket, quote or tab, or at either end of a line."""
-    names = {re.sub(r"^[BIESLU]-", "", label) for label in labels}
-    choice = "|".join(map(re.escape, names))
-    return (
-        re.search(rf'[(<"\t-](?:{choice})\b|^(?:[A-Z]-)?(?:{choice})[\t:]| (?:{choice})$', text, re.MULTILINE)
-        is not None
-    )
+def _has_only_predicted_spans(path: FilePath) -> bool:
+    """Whether this is the JSON of `--text`: it has spans, each with a probability, and no annotation tool's keys."""
+    has_spans = False
+    with open(path, "rb") as lines:
+        for line in lines:
+            try:
+                record = json.loads(line)
+                if set(record) - {"text", "spans", "source"} or any("probability" not in s for s in record["spans"]):
+                    return False
+            except (KeyError, RecursionError, TypeError, ValueError):
+                return False
+            has_spans = has_spans or bool(record["spans"])
+    return has_spans
+
+
+def _is_same_text(old: str, new: str, labels: Collection[str]) -> bool:
+    """Whether nearly all the first words of `new` come early in `old`. What tagging may replace does not count."""
+    tokens = set(re.findall(r"\w+", new)[:WORDS_COMPARED]) - set(re.findall(r"\w+", " ".join(labels)))
+    words = {token for token in tokens if token.isalpha() and not token.isupper()} or tokens
+    return len(words.intersection(re.findall(r"\w+", old)[:WORDS_SEARCHED])) > 0.9 * len(words)

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, Literal
 
 from gmcrf.errors import DataError
 from gmcrf.io.files import FilePath, Output, Source, Write
@@ -87,14 +87,14 @@ def _mark_as_tagged(path: FilePath) -> None:
             os.setxattr(path, TAGGED_MARK, b"%d" % os.stat(path).st_mtime_ns)
 
 
-def is_marked_as_tagged(path: FilePath) -> bool | None:
-    """Whether the file is as `writer` left it, or None where the file system cannot record that."""
+def tagged_mark(path: FilePath) -> Literal["intact", "edited", "absent", "unsupported"]:
+    """Whether `writer` wrote the file and it is unchanged since, if the file system can record that."""
     if not hasattr(os, "getxattr"):
-        return None
+        return "unsupported"
     try:
-        return os.getxattr(path, TAGGED_MARK) == b"%d" % os.stat(path).st_mtime_ns
+        return "intact" if os.getxattr(path, TAGGED_MARK) == b"%d" % os.stat(path).st_mtime_ns else "edited"
     except OSError as error:
-        return False if error.errno == errno.ENODATA else None
+        return "unsupported" if error.errno in (errno.ENOTSUP, errno.ENOSYS) else "absent"
 
 
 def write_atomically(path: FilePath, data: bytes) -> None:

@@ -1,11 +1,11 @@
-"""How a corpus spells its span tags: B-PER, b-per, B_PER, PER-B or GROBID's I-<per>; and what it calls O.
+"""How a corpus spells its span tags: B-PER, b_per, PER|B, BPER, Begin-PER or GROBID's I-<per>; and what it calls O.
 
 The rest of the library reads standard tags, which are O, a bare letter such as B, or a letter and a type such as
 B-PER. A spelling depends only on the set of labels, so a model need not save it.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,19 @@ SPAN_LETTERS = "BIMELSU"
 # Names, in lower case, of a class that holds whatever is of no interest.
 BACKGROUND_NAMES = {"o", "0", "other", "others", "out", "outside", "none", "null", "nil", "noann", "background"}
 BLANKS = {"", "-", "_"}  # these too, but they are also tags of punctuation
+WORD_PIECE = "X"  # BERT's label for the pieces of a word after the first
+
+_WORDS = "Begin Inside Middle End Last Single Unit"
+# Ways to write the SPAN_LETTERS.
+_ALPHABETS = [
+    tuple(names.split()) for names in ("B I M E L S U", "b i m e l s u", _WORDS, _WORDS.lower(), _WORDS.upper())
+]
+_ALPHABET_OF = {name: alphabet for alphabet in _ALPHABETS for name in alphabet}
+_NAMES = "|".join(sorted(_ALPHABET_OF, key=len, reverse=True))
+_SEPARATORS = ["-", "_", ".", ":", "/", "|", " ", ""]
+_PLAIN_SEPARATORS = ("/", "|", " ")  # these are as common in plain tags, such as the supertag S/NP
+_LETTER_FIRST = re.compile(rf"(?P<name>{_NAMES})(?P<separator>[-_.:/| ]?)")
+_LETTER_LAST = re.compile(rf".+(?P<separator>[-_.:/| ])(?P<name>{_NAMES})")
 
 
 def is_tag(label: Any) -> bool:
@@ -28,7 +41,7 @@ class Spelling:
 
     separator: str = "-"
     letter_last: bool = False
-    lower_case: bool = False
+    alphabet: tuple[str, ...] = _ALPHABETS[0]
     outside: tuple[Any, ...] = ("O",)
 
     def read(self, label: Any) -> str | None:
@@ -46,17 +59,22 @@ class Spelling:
         return [self.read(label) or label for label in labels]
 
     def _read_span_tag(self, label: str) -> str | None:
-        letter, kind = (label[-1], label[:-2]) if self.letter_last else (label[0], label[2:])
-        letter = letter.upper()
-        if letter not in SPAN_LETTERS or self._write_span_tag(letter, kind) != label:
-            return None
-        return f"{letter}-{kind}" if kind else letter
+        for letter, name in zip(SPAN_LETTERS, self.alphabet):
+            if label == name:
+                return letter
+            if self.letter_last:
+                kind = label.removesuffix(self.separator + name)
+            else:
+                kind = label.removeprefix(name + self.separator)
+            if kind and kind != label:
+                return f"{letter}-{kind}"
+        return None
 
     def _write_span_tag(self, letter: str, kind: str) -> str:
-        letter = letter.lower() if self.lower_case else letter
+        name = self.alphabet[SPAN_LETTERS.index(letter)]
         if not kind:
-            return letter
-        return kind + self.separator + letter if self.letter_last else letter + self.separator + kind
+            return name
+        return kind + self.separator + name if self.letter_last else name + self.separator + kind
 
 
 class GrobidSpelling(Spelling):
@@ -71,23 +89,64 @@ class GrobidSpelling(Spelling):
 
 
 STANDARD = Spelling()
-_SPELLINGS = [
-    Spelling(separator, letter_last, lower_case)
-    for letter_last in (False, True)
-    for separator in "-_.:"
-    for lower_case in (False, True)
-]
 
 
 def spelling_of(labels: Sequence[Any]) -> Spelling:
     """The spelling that reads the most of these distinct labels. The standard one wins a tie."""
     if all(map(is_tag, labels)):
         return STANDARD
-    candidates = [_with_outside(spelling, labels) for spelling in _SPELLINGS]
+    spellings = sorted({STANDARD, *(spelling for label in labels for spelling in _spellings_for(label))}, key=_rank)
+    candidates = [_with_outside(spelling, labels) for spelling in spellings]
+    candidates = [spelling for spelling in candidates if _is_credible(spelling, labels)]
     if any(isinstance(label, str) and label.startswith("I-<") for label in labels):
         others = tuple(label for label in ("<other>", "I-<other>", "O") if label in labels)
         candidates.append(GrobidSpelling(outside=others or ("<other>",)))
     return max(candidates, key=lambda spelling: sum(spelling.read(label) is not None for label in labels))
+
+
+def _spellings_for(label: Any) -> Iterator[Spelling]:
+    """The spellings in which this label may be a span tag."""
+    if not isinstance(label, str):
+        return
+    if match := _LETTER_FIRST.match(label):
+        yield Spelling("-" if label == match["name"] else match["separator"], False, _ALPHABET_OF[match["name"]])
+    if match := _LETTER_LAST.fullmatch(label):
+        yield Spelling(match["separator"], True, _ALPHABET_OF[match["name"]])
+
+
+def _rank(spelling: Spelling) -> tuple[bool, int, int]:
+    return spelling.letter_last, _SEPARATORS.index(spelling.separator), _ALPHABETS.index(spelling.alphabet)
+
+
+def _is_credible(spelling: Spelling, labels: Sequence[Any]) -> bool:
+    """Whether it is more than chance that the spelling reads labels. With no separator, it would read LOC as L-OC."""
+    is_letters = len(spelling.alphabet[0]) == 1
+    if is_letters and spelling.separator and spelling.separator not in _PLAIN_SEPARATORS:
+        return True
+    tags = list(map(spelling.read, labels))
+    return _has_partners(tags) or (bool(spelling.separator) and all(tag and (tag == "O" or tag[2:]) for tag in tags))
+
+
+def _has_partners(tags: Iterable[Any]) -> bool:
+    """Whether some type has two of the letters B, I and E, as the tags of a span of several tokens do."""
+    kinds = [tag[2:] for tag in set(tags) if is_tag(tag) and tag[0] in "BIE" and tag[2:]]
+    return len(set(kinds)) < len(kinds)
+
+
+def read_in_any_spelling(label: Any) -> str | None:
+    """The standard tag for a label with a letter, a separator and a type, or None for any other."""
+    tags = (spelling.read(label) for spelling in _spellings_for(label) if spelling.separator)
+    return next((tag for tag in tags if tag and tag[2:]), None)
+
+
+def are_mostly_span_tags(labels: Sequence[Any]) -> bool:
+    """Whether these distinct labels are span tags, although they may mix spellings or have others among them."""
+    spelling = spelling_of(labels)
+    tags = [spelling.read(label) or read_in_any_spelling(label) for label in labels if label != WORD_PIECE]
+    typed, others = [tag for tag in tags if tag and tag[2:]], tags.count(None)
+    if _has_partners(typed):
+        return "O" in tags or others <= len(typed)
+    return "O" in tags and others < len(typed) and all(tag[0] in "BI" for tag in typed)
 
 
 def _with_outside(spelling: Spelling, labels: Sequence[Any]) -> Spelling:

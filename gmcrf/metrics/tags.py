@@ -1,6 +1,5 @@
 """Accuracy, precision, recall and F1: over spans as conlleval and seqeval count them, or over plain tags."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,11 +10,12 @@ from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.sequences import Column
 from gmcrf.data.tokenizers import Tokens
 from gmcrf.display.tables import Cell, text_table
-from gmcrf.errors import DataError, DataWarning
+from gmcrf.errors import DataError
 from gmcrf.labels import schemes
 from gmcrf.labels.marks import marks_of
-from gmcrf.labels.spelling import are_numbers, background_of, is_tag, spelling_of
+from gmcrf.labels.spelling import are_numbers, background_of, spelling_of
 from gmcrf.metrics.confusion import NONE, Confusion
+from gmcrf.metrics.span_tags import as_span_tags, word_pieces
 
 _UNTYPED = "_"  # seqeval's name for the type of bare B and I tags
 _FRACTIONS = ("accuracy", "precision", "recall", "f1")
@@ -68,8 +68,8 @@ def evaluate(
 
 
 def main_score(scores: Mapping[str, Any]) -> float:
-    """The one figure to choose a model by: F1 if there are items to find, and accuracy if every token is one."""
-    is_retrieval = scores["scheme"] != "plain" or scores["background"]
+    """The one figure to choose a model by: F1, unless no tag may be a background, and then accuracy."""
+    is_retrieval = scores["scheme"] != "plain" or scores["background"] or scores["average"] == "macro"
     return scores["f1" if is_retrieval else "accuracy"]
 
 
@@ -111,10 +111,13 @@ def score(
     `model_scheme` is that of the predictions, if it is known. A sequence counts as often as its entry of `weights`.
     """
     every_label = [label for label in dict.fromkeys([*predicted.types, *gold.types]) if label is not None]
+    if scheme == background == "auto" and (is_piece := word_pieces(gold, every_label)) is not None:
+        gold, predicted = (Column(column.types, column.codes[~is_piece]) for column in (gold, predicted))
+        offsets = offsets - np.concatenate([[0], np.cumsum(is_piece)])[offsets]
     gold, predicted = _scored(gold, predicted)
     token_weights = None if weights is None else np.repeat(weights, np.diff(offsets))
     if scheme != "plain" and (scheme != "auto" or background == "auto"):
-        scheme, gold_tags, predicted_tags = _as_span_tags(gold, predicted, offsets, every_label, scheme, model_scheme)
+        scheme, gold_tags, predicted_tags = as_span_tags(gold, predicted, offsets, every_label, scheme, model_scheme)
         if scheme != "plain":
             written_in = scheme, model_scheme or scheme
             spans = _span_confusion(gold_tags, predicted_tags, offsets, written_in, strict, token_weights)
@@ -128,35 +131,6 @@ def score(
             )
     table = _table(gold, predicted, offsets, "plain", list(map(str, gold.types)), None, token_weights)
     return table | _overall_of_plain_tags(table, every_label, background)
-
-
-def _as_span_tags(
-    gold: Column, predicted: Column, offsets: Offsets, every_label: list[Any], scheme: str, model_scheme: str | None
-) -> tuple[str, Column, Column]:
-    """The gold's scheme, or "plain"; and both sides as standard tags, with O for any label that is no span tag."""
-
-    def in_a_spelling(column: Column) -> Column:
-        """Standard tags by the spelling of both sides together, which knows more, or else by its own."""
-        choices = (spelling_of(labels).standardise(column.types) for labels in (every_label, column.types))
-        return Column(max(choices, key=lambda tags: sum(map(is_tag, tags))), column.codes)
-
-    gold_tags, predicted_tags = in_a_spelling(gold), in_a_spelling(predicted)
-    if scheme != "auto":
-        scheme = schemes.scheme_named(scheme)
-        schemes.check_labels(gold_tags.types, scheme)
-    else:
-        if odd := [gold.types[number] for number in schemes.strays(*gold_tags)]:
-            warnings.warn(f"the gold labels {odd[:5]} are no span tags, and count as O", DataWarning, stacklevel=4)
-            gold_tags = _only_tags(gold_tags)
-        sample = predicted_tags if set(gold_tags.types) <= {"O"} else gold_tags
-        respelt = model_scheme is None and not set(sample.types) <= {"O", *every_label}
-        unmarked = model_scheme if set(sample.types) <= {"O"} else None
-        scheme = schemes.detect(*sample, offsets, model_scheme, respelt) or unmarked or "plain"
-    return scheme, gold_tags, _only_tags(predicted_tags)
-
-
-def _only_tags(column: Column) -> Column:
-    return Column([label if is_tag(label) else "O" for label in column.types], column.codes)
 
 
 def _overall_of_plain_tags(table: dict[str, Any], labels: list[Any], background: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -145,8 +146,7 @@ def test_the_feed_and_the_report_need_a_file_each(run):
 @pytest.mark.parametrize("format", FORMATS)
 def test_tag_keeps_gold_when_the_name_of_its_output_is_forgotten(run, has_marks, format):
     train_on_parts(run, format)
-    if has_marks or format == "columns":
-        assert_refused(run, "tag m.crf -o part1 part2")
+    assert_refused(run, "tag m.crf -o part1 part2")
     for other in ("run.sh", "notes", "package.json", "small.tpl", "chunk.crf"):
         assert_refused(run, f"tag m.crf part2 -o {other}")
 
@@ -157,27 +157,94 @@ def test_tag_keeps_gold_when_it_cannot_look_ahead_at_its_data(run, has_marks):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_tag_replaces_its_output_for_other_data(run, has_marks, format):
+def test_tag_replaces_its_output(run, has_marks, format):
     train_on_parts(run, format)
-    for data in ("part1", "part2", "part2"):
+    for data in ("part1" if has_marks else "part2", "part2", "part2"):
         run(f"tag m.crf {data} -o out")
         assert Path("out").read_bytes() == run(f"tag m.crf {data}").stdout_bytes
 
 
-@pytest.mark.parametrize("options", ["", "--confidence", "--n-best 2", "--text"])
-def test_tag_replaces_output_that_was_redirected(run, options):
+@pytest.mark.parametrize("options", ["", "--text"])
+def test_tag_runs_again_on_words_alone(run, has_marks, options):
     train_on_parts(run, "columns")
+    Path("words").write_text("Dana\nfound\nQuito\n")
+    for _ in range(2):
+        run(f"tag m.crf words -o out {options}")
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        *(("columns", option) for option in ("--confidence", "--n-best 2", "--text")),
+        *((format, "--confidence") for format in ("conllu", "crfsuite", "parse")),
+        *((format, "--n-best 2") for format in ("conllu", "crfsuite")),
+    ],
+)
+def test_tag_replaces_redirected_output_with_probabilities(run, has_marks, format, options):
+    train_on_parts(run, format)
     Path("out").write_bytes(run(f"tag m.crf part1 {options}").stdout_bytes)
     run("tag m.crf part2 -o out")
     assert Path("out").read_bytes() == run("tag m.crf part2").stdout_bytes
 
 
-def test_tag_replaces_a_redirected_tagging_of_the_same_text(run):
-    train_on_parts(run, "conllu")
-    Path("words").write_text(Path("part2").read_text().replace("PROPN", "_").replace("VERB", "_"))
-    Path("out").write_bytes(run("tag m.crf words").stdout_bytes)
-    run("tag m.crf words -o out --confidence")
-    assert "Confidence=" in Path("out").read_text()
+def test_tag_replaces_a_redirected_tagging_of_its_gold(run, has_marks):
+    Path("out").write_bytes(run("tag chunk.crf test.txt").stdout_bytes)
+    assert_refused(run, "tag chunk.crf train.txt -o out")
+    run("tag chunk.crf test.txt -o out --confidence")
+
+
+@pytest.mark.parametrize("has_marks", [True], indirect=True)
+@pytest.mark.parametrize(
+    ("format", "label", "blank"),
+    [("columns", r" \S+", ""), ("conllu", "PROPN|VERB", "_"), ("json", r"\[\[.*\]\]", "[]")],
+)
+def test_tag_keeps_the_gold_of_an_unlabelled_copy(run, has_marks, format, label, blank):
+    train_on_parts(run, format)
+    Path("words").write_text(re.sub(label, blank, Path("part2").read_text()))
+    assert_refused(run, "tag m.crf words -o part2")
+
+
+def test_tag_keeps_gold_of_another_width(run, has_marks):
+    train_on_parts(run, "columns")
+    Path("words").write_text("Dana\nfound\nQuito\n")
+    Path("wide").write_text(Path("part1").read_text().replace(" ", " NN "))
+    Path("spans").write_text('{"text": "Bo", "spans": []}\n{"text": "Al", "spans": [{"start": 0, "end": 2}]}\n')
+    for arguments in ("words -o part1", "--text words -o part1", "part2 -o wide", "--text words -o spans"):
+        assert_refused(run, f"tag m.crf {arguments}")
+    if has_marks:
+        assert_refused(run, "tag m.crf part1 -o wide")
+
+
+@pytest.mark.parametrize("has_marks", [True], indirect=True)
+@pytest.mark.parametrize("options", ["", "--confidence"])
+def test_tag_keeps_output_that_was_corrected(run, has_marks, options):
+    train_on_parts(run, "columns")
+    run(f"tag m.crf part1 -o out {options}")
+    later = os.stat("out").st_mtime + 5
+    Path("out").write_text(Path("out").read_text().replace("B-PER B-PER", "B-PER B-LOC"))
+    os.utime("out", (later, later))
+    assert_refused(run, f"tag m.crf part1 -o out {options}")
+
+
+def test_a_model_without_weights_replaces_none(run):
+    finished = Path("chunk.crf").read_bytes()
+    result = run(f"{TRAIN} --c1 100000 -o chunk.crf", status=1)
+    assert "learnt nothing" in result.stderr and not gmcrf.load("chunk.empty.crf").report_["active"]
+    assert Path("chunk.crf").read_bytes() == finished
+
+
+def test_a_single_label_needs_no_weights(run):
+    run("train - -o chunk.crf -q", "a N\nb N\n")
+    assert gmcrf.load("chunk.crf").classes_ == ["N"]
+
+
+def test_gold_is_not_read_as_an_input_that_shares_its_o(run):
+    rows = ["Ada B-NP B-PER", "Lind I-NP I-PER", "has B-VP O", "seen I-VP O", "it B-NP O", "go B-VP O", ". O O", ""]
+    Path("full").write_text("\n".join(rows * 5))
+    Path("short").write_text(re.sub(r" \S+ ", " ", Path("full").read_text()))
+    run("train full -o m.crf -q")
+    run("tag m.crf full")
+    assert "a column is missing" in run.error("tag m.crf short")
 
 
 def test_a_run_that_learns_nothing_keeps_the_finished_model(run, monkeypatch):

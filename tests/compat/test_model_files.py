@@ -38,7 +38,8 @@ def test_clones_leave_the_file_alone(path, n_jobs):
         scores = cross_val_score(make_pipeline(CRF(model_filename=name)), X, Y, cv=2, n_jobs=n_jobs)
         assert scores.tolist() == cross_val_score(CRF(), X, Y, cv=2).tolist()
         cross_val_score(GridSearchCV(CRF(model_filename=name), {}, cv=2), X, Y, cv=2, n_jobs=n_jobs)
-        clone(CRF(model_filename=name)).fit(X, Y)
+        with pytest.warns(DataWarning, match="is a clone, so it leaves"):
+            clone(CRF(model_filename=name)).fit(X, Y)
     assert (path.read_bytes(), absent.exists()) == (before, False)
 
 

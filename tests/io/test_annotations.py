@@ -167,6 +167,18 @@ def test_the_annotators_spans_beat_imported_ones(imported, spans):
         assert read_spans(stream(content))[1] == [spans], content
 
 
+@pytest.mark.parametrize("spans", [[ANN], []])
+def test_the_spans_of_an_older_doccano_beat_imported_ones(spans):
+    objects = [{"label": "P", "start_offset": 3, "end_offset": 6}] * len(spans)
+    for exported in ({"labels": spans}, {"annotations": objects}):
+        assert read_spans(stream(lines({"id": 1, "text": TEXT, "spans": [OLD], **exported})))[1] == [spans]
+
+
+def test_only_an_export_has_unopened_texts():
+    rows = [{"text": TEXT, "label": [ANN] * (i < 10)} for i in range(50)]
+    assert len(read_spans(stream(lines(*rows)))[0]) == 50
+
+
 def test_tag_correct_and_read_again():
     row = json.loads(tagged(lines({"text": TEXT}), [(0, 2, "OLD")]))
     corrected = json.dumps({"id": 1, **row, "label": [ANN], "Comments": []}, sort_keys=True)

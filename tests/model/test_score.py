@@ -25,6 +25,12 @@ def test_numbered_tags_get_a_mean_over_labels():
         gmcrf.evaluate(gold, nothing, background=7)
 
 
+@pytest.mark.parametrize(("background", "item"), [(0, 1), (False, True), ("NA", "PER")])
+def test_finding_nothing_beside_an_unnamed_background_scores_the_macro_f1(background, item):
+    X, y = [["word"] * 20] * 6, [[background] * 9 + [item] + [background] * 10] * 6
+    assert cross_val_score(gmcrf.tagger(), X, y, cv=2).tolist() == pytest.approx([38 / 39 / 2] * 2)
+
+
 def test_the_letter_o_of_an_alphabet_is_no_background():
     scores = gmcrf.evaluate([list("WORDS")], [list("WARDS")])
     assert (scores["background"], scores["f1"]) == ([], 0.8)

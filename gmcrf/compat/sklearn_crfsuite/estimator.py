@@ -34,6 +34,7 @@ _RENAMED = {
     "all_possible_transitions": "feature.possible_transitions",
     "pa_type": "type",
 }
+_FOLDS, _SEARCH = "sklearn.model_selection._validation", "sklearn.model_selection._search"
 _NOT_OF_THE_ALGORITHM = {
     "algorithm", "verbose", "model_filename", "keep_tempfiles", "trainer_cls", "random_state", "n_jobs"
 }  # fmt: skip
@@ -181,7 +182,11 @@ class CRF(Estimator):
     def _output(self) -> FilePath | None:
         """Where `fit` may write."""
         path = self.model_filename
-        if path is None or (self._file_is_borrowed and not _is_refit_of_a_search()):
+        if path is None or (self._file_is_borrowed and _is_called_from(_FOLDS)):
+            return None
+        if self._file_is_borrowed and not _is_called_from(_SEARCH):  # a search fits its `best_estimator_` there
+            message = f"this CRF is a clone, so it leaves {os.fspath(path)} alone; `modelfile.name` has the new model"
+            warnings.warn(message, DataWarning, stacklevel=3)
             return None
         if (self._file_is_input or self._file_is_borrowed) and has_content(path):
             cause = "is older than this search" if self._file_is_borrowed else "was loaded"
@@ -290,10 +295,9 @@ class CRF(Estimator):
         return fitted.info.transitions if (fitted := self._found()) else None
 
 
-def _is_refit_of_a_search() -> bool:
-    """Whether a search is fitting its `best_estimator_`. Only the callers tell that clone from a fold's."""
-    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
-    return "sklearn.model_selection._search" in callers and "sklearn.model_selection._validation" not in callers
+def _is_called_from(module: str) -> bool:
+    """Whether this module is among the callers. Nothing else tells a clone what it is for."""
+    return any(frame.f_globals.get("__name__") == module for frame, _ in traceback.walk_stack(None))
 
 
 def _train_through_a_file(trainer: Any, data: Data, dev: Data | None, store: Callable[[Opened, bool], None]) -> None:

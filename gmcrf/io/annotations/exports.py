@@ -88,7 +88,8 @@ class Doccano(Record):
         own = "start_offset" in self._names if self._names else key != "entities" or "cats" in fields
         self._counting = UTF16 if own else CHARACTERS
         self._verdict = {} if _prodigy_keys(fields) else fields  # an answer imported from Prodigy is out of date
-        self.may_be_unopened = own and not fields[key] and self._verdict.get("answer") != "accept"
+        is_accepted = self._verdict.get("answer") == "accept"
+        self.may_be_unopened = own and _is_doccano_export(fields) and not fields[key] and not is_accepted
 
     def gold(self, notices: Notices) -> Gold | str:
         return _refusal(self._verdict) or Gold(marks_of(self._fields[self._key], self.text.place), self._counting)
@@ -157,11 +158,21 @@ def _span_lists(fields: Fields) -> list[str]:
     return [key for key in keys if not any(isinstance(item, str) for item in fields[key])]
 
 
+def _is_doccano_export(fields: Fields) -> bool:
+    return "id" in fields or "Comments" in fields
+
+
 def _doccano_keys(fields: Fields) -> list[str]:
-    """The keys that hold spans as a doccano project of some kind exports them."""
-    is_export = "id" in fields or "Comments" in fields
+    """The keys that hold spans as a doccano project of some kind exports them, or else as its older versions do."""
+    keys = [key for key in _span_lists(fields) if fields[key] or _is_doccano_export(fields)]
     names = ("label", "entities") if "relations" in fields or "cats" in fields else ("label",)
-    return [key for key in _span_lists(fields) if key in names and (fields[key] or is_export)]
+    return [key for key in keys if key in names] or [
+        key for key in keys if key in ("labels", "annotations") and all(map(_is_doccano_span, fields[key]))
+    ]
+
+
+def _is_doccano_span(item: object) -> bool:
+    return isinstance(item, list) or (isinstance(item, dict) and "start_offset" in item)
 
 
 def _prodigy_keys(fields: Fields) -> list[str]:

@@ -31,10 +31,13 @@ def check_columns(layout: Layout, columns: Sequence[Column], source: str) -> Non
         as_expected = sum(counts.get(value, 0) for value in expected)
         for other, values in enumerate(known):
             foreign = [value for value in layout.common_values[other] if value in counts and value not in expected]
-            as_other = sum(counts.get(value, 0) for value in values)
+            # A value of both columns, such as O, does not tell them apart.
+            as_both = sum(counts.get(value, 0) for value in values & expected)
+            as_other = sum(counts[value] for value in foreign)
+            is_mostly_other = 2 * as_other > len(column.codes) - as_both and as_other > 3 * (as_expected - as_both)
             are_distinct = 2 * len(values & expected) < min(len(values), len(expected))
             is_telling = len(foreign) > 1 or (number > 0 and other == len(known) - 1)
-            if are_distinct and is_telling and 2 * as_other > len(column.codes) and as_other > 3 * as_expected:
+            if are_distinct and is_telling and is_mostly_other:
                 raise DataError(
                     f"{source}: {_role(layout, number)} should hold values such as {_sample(layout, number)}, but it "
                     f"has {foreign[:3]}, which in the training file were {_role(layout, other)}; "
