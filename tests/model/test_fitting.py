@@ -64,7 +64,7 @@ def test_partial_labels_are_summed_over():
         loss -= np.log(sum(fitting))
     assert model.objective_ == pytest.approx(loss, rel=1e-5)
     assert sorted(model.classes_) == ["D", "N", "V"]
-    assert model.score(inputs, gold) > 0.75
+    assert model.evaluate(inputs, gold)["accuracy"] > 0.75
 
 
 @pytest.mark.parametrize("unknown", [None, [None, None], [np.nan, np.nan], [set("DNV"), None]])
