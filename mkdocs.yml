@@ -88,6 +88,7 @@ nav:
       - reference/tasks.md
       - reference/nn.md
       - reference/extend.md
+      - reference/testing.md
       - reference/plot.md
       - reference/compat.md
   - The project:

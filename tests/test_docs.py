@@ -67,7 +67,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "part", ["", ".nn", ".engines", ".extend", ".templates", ".plot", *(f".tasks.{name}" for name in RECIPES)]
+    "part",
+    ["", ".nn", ".testing", ".engines", ".extend", ".templates", ".plot", *(f".tasks.{name}" for name in RECIPES)],
 )
 def test_the_reference_has_every_public_name(part):
     pages = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.parent.name == "reference")

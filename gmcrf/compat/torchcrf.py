@@ -27,7 +27,7 @@ class CRF(ChainCRF):
         """The log-likelihood, which is the negative of a loss."""
         return -super().forward(emissions, tags, mask, reduction)
 
-    def decode(self, emissions: "Tensor", mask: "Tensor | None" = None) -> list[list[int]]:  # type: ignore[override]
+    def decode(self, emissions: "Tensor", mask: "Tensor | None" = None) -> list[list[int]]:
         """Each sequence's best tags, without the masked positions."""
         return self.names(super().decode(emissions, mask))
 

@@ -66,14 +66,14 @@ class Numbering:
 class Extractor:
     """Numbers attributes by one numbering, which it extends if `grow`. If not, threads may share it.
 
-    Constant features are attributes only `on_nodes`, where clique t is token t; elsewhere they make the shared
+    Constant features are attributes only `on_nodes`, the cliques of a layer's variables; elsewhere they make the shared
     table. `layers` are those of the cliques' members.
     """
 
     def __init__(
         self, features: Sequence[Feature], layers: list[Labels], on_nodes: bool, numbering: Numbering, grow: bool
     ) -> None:
-        self._layers, self._on_nodes = layers, on_nodes
+        self._layers, self._on_nodes = layers, on_nodes and layers[0].on_tokens  # whether clique t is token t
         self._vocabulary, self._sizes, self._grow = numbering.vocabulary, numbering.sizes, grow
         shared = [] if on_nodes else constants(features)
         numbered = [(n, feature) for n, feature in enumerate(features) if n not in shared]

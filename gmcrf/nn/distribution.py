@@ -138,7 +138,7 @@ class Distribution(ABC):
         for row, (labellings, chances) in enumerate(ranked):
             probabilities[: len(chances), row] = chances
             for column, states in zip(columns, labellings):
-                column.append(states.take(ranks, axis=0, mode="clip"))
+                column.append(states if len(states) == len(ranks) else states.take(ranks, axis=0, mode="clip"))
         result = attach(tensor_like(probabilities, self._tensors), self._tensors)
         return self._decode(list(map(np.hstack, columns))), result, torch.tensor(counts, device=result.device)
 

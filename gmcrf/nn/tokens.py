@@ -17,7 +17,7 @@ from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import DEFAULT_LAYER, Label, Labels
 from gmcrf.nn import batches
 from gmcrf.nn.autograd import Inputs, uncompiled
-from gmcrf.nn.batches import SKIP
+from gmcrf.nn.batches import SKIP, UNKNOWN
 from gmcrf.nn.distribution import Answers, Distribution
 from gmcrf.nn.tensors import Seed, optional_array
 
@@ -50,8 +50,11 @@ class TokenDistribution(Distribution):
             y = torch.stack([torch.as_tensor(row) for row in y])
         labels = batches.as_labels(y, emissions)
         if not (torch.compiler.is_compiling() or labels.is_meta):
-            has_none = ~batches.allowed(labels, len(self._names)).any(dim=2) & batches.kept(emissions, self._mask, None)
-            if has_none.any():
+            if labels.dim() == 3:
+                has_none = ~labels.any(dim=2)
+            else:
+                has_none = (labels != labels.clamp(0, len(self._names) - 1)) & (labels != UNKNOWN)
+            if (has_none := has_none if self._mask is None else has_none & self._mask).any():
                 row, t = has_none.nonzero()[0].tolist()
                 raise batches.token_fault(emissions, self._mask, labels, self._names) or DataError(
                     f"row {row}, position {t}: the label is {SKIP}, but the distribution has a token here; "

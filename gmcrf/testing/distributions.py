@@ -69,8 +69,8 @@ class Enumeration:
     def check_marginals(self, marginals: Any, tolerance: float) -> None:
         if isinstance(marginals, Mapping):
             expected = {name: np.zeros(np.shape(table)) for name, table in marginals.items()}
-            for (name, *cell), probability in zip(self.cells, self.marginals):
-                expected[name][*cell] = probability
+            for (name, *index), probability in zip(self.cells, self.marginals):
+                expected[name][*index] = probability
             for name, table in marginals.items():
                 require_close(f"{self.name}: marginals[{name!r}]", table, expected[name], tolerance)
         else:
@@ -89,7 +89,9 @@ class Enumeration:
     def check_n_best(self, ranked: list[tuple[Answer, Any]], n: int, tolerance: float) -> None:
         ranks = [self.rank("n_best", answer) for answer, _ in ranked]
         require(len(set(ranks)) == len(ranks), f"{self.name}: n_best({n}) repeats an answer")
-        require_close(f"{self.name}: the log-probabilities of n_best({n})", self.log_p[ranks], self.log_p[:n], tolerance)
+        require_close(
+            f"{self.name}: the log-probabilities of n_best({n})", self.log_p[ranks], self.log_p[:n], tolerance
+        )
         claimed = [probability.item() if hasattr(probability, "item") else probability for _, probability in ranked]
         require_close(f"{self.name}: the probabilities from n_best({n})", claimed, self.probabilities[ranks], tolerance)
 
@@ -130,7 +132,7 @@ def check_distribution(
     """
     if (evidence is None) != (agrees is None):
         raise ValueError("evidence and agrees go together")
-    cells, answers = cells or _token_cells(distribution.classes), [list(scored) for scored in answers]
+    cells, answers = cells or _token_cells(distribution), [list(scored) for scored in answers]
     inputs = [Enumeration(number, scored, cells, key) for number, scored in enumerate(answers)]
     require(len(distribution) == len(inputs), f"there are {len(distribution)} inputs, not {len(inputs)}")
     _check_verbs(distribution, inputs, key, tolerance)
@@ -177,7 +179,9 @@ def _check_verbs(
     require_close("log_probability", log_p, [one.log_p[0] for one in inputs], tolerance)
 
 
-def _token_cells(classes: Any) -> Cells:
+def _token_cells(distribution: Any) -> Cells:
+    classes = distribution.classes
+
     def cells(number: int, answer: Answer) -> list[Cell]:
         if isinstance(answer, Mapping):
             return [(name, t, classes[name].index(label)) for name in answer for t, label in enumerate(answer[name])]

@@ -11,6 +11,7 @@ import numpy as np
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.sequences import Lengths
 from gmcrf.engines import tables
+from gmcrf.errors import DataError
 from gmcrf.model.crf import CRF
 from gmcrf.structures.custom.definition import ArrayStructure, Parts
 from gmcrf.structures.custom.labels import CustomLabels
@@ -29,7 +30,8 @@ def check_structure(structure: ArrayStructure, lengths: Iterable[int] = (0, 1, 2
 
     The possible answers are found with `best`. Everything else must agree with them: `encode` and `decode`, every verb
     of the distribution with and without forbidden parts, training with sparse features and, if torch is installed,
-    `gmcrf.nn.StructuredCRF` and its gradient.
+    `gmcrf.nn.StructuredCRF` and its gradient. A fault in only `n_best`, `sample` or `given` usually means that
+    `marginals` or `best` mishandles -inf, with which those verbs forbid parts.
 
     Args:
         structure: An instance of an `ArrayStructure`.
@@ -59,8 +61,8 @@ def check_structure(structure: ArrayStructure, lengths: Iterable[int] = (0, 1, 2
 def _stage(name: str) -> Iterator[None]:
     try:
         yield
-    except AssertionError as error:
-        raise AssertionError(f"{name}: {error}") from None
+    except (AssertionError, DataError) as error:  # the inputs are sound, so the structure is at fault
+        raise AssertionError(f"{name}: {error}") from error
 
 
 class Input:
@@ -92,7 +94,7 @@ class Input:
     def cells(self, answer: Answer) -> list[Cell]:
         return list(enumerate(self._states_of[hashable(answer)].tolist()))
 
-    def scored(self, scores: Array) -> list[tuple[Answer, float]]:
+    def scored_answers(self, scores: Array) -> list[tuple[Answer, float]]:
         return list(zip(self.answers, scores[np.arange(len(self.parts)), self.states].sum(axis=1)))
 
     def counts(self, number: int) -> Array:
@@ -105,7 +107,7 @@ class Input:
 
 
 def _check_verbs(distribution: object, inputs: list[Input], scores: list[Array], tolerance: float) -> None:
-    answers = [one.scored(table) for one, table in zip(inputs, scores)]
+    answers = [one.scored_answers(table) for one, table in zip(inputs, scores)]
     check_distribution(distribution, answers, cells=lambda i, answer: inputs[i].cells(answer), tolerance=tolerance)
 
 
@@ -136,7 +138,7 @@ def _check_layer(structure: ArrayStructure, inputs: list[Input], scores: list[Ar
 
     from gmcrf.nn import StructuredCRF
 
-    lengths, answers = [one.length for one in inputs], [one.scored(table) for one, table in zip(inputs, scores)]
+    lengths, answers = [one.length for one in inputs], [one.scored_answers(table) for one, table in zip(inputs, scores)]
     padded = np.full((len(inputs), *[max(lengths)] * structure.arity, len(structure.classes)), np.nan)
     for row, (one, table) in enumerate(zip(inputs, scores)):
         padded[row, *one.parts.T] = table

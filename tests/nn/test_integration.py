@@ -46,7 +46,8 @@ def test_compiled_as_one_graph_for_all_shapes():
 
     def step(inputs, mask, labels):
         losses = model.crf(inputs, labels, mask, "none")
-        return model(inputs, mask, labels) + losses.square().mean(), model(inputs, mask)
+        log_z = model.crf.log_partition(inputs, mask) + model.crf.decode(inputs, mask, labels).sum()
+        return model(inputs, mask, labels) + losses.square().mean() + log_z.sum(), model(inputs, mask)
 
     compiled = torch.compile(step, backend="aot_eager", fullgraph=True, dynamic=True)
     for stance, arguments in (("default", example(5, 2)), ("fail_on_recompile", example())):
@@ -62,12 +63,13 @@ def test_compiled_as_one_graph_for_all_shapes():
 
 def test_other_calls_run_between_compiled_graphs():
     chain, tree, (emissions, labels) = randomised(ChainCRF(3)), randomised(TreeCRF(3)), batch()
+    parents = torch.arange(-1, 3).expand(6, 4)
 
     def step(emissions):
         marginals = chain.marginals(2 * emissions, MASK).square().sum()
-        return (
-            tree(emissions, torch.arange(-1, 3).expand(6, 4), labels) + marginals + chain.n_best(emissions, 2)[1].sum()
-        )
+        marginals += tree.decode(emissions, parents).sum() + chain.entropy(emissions).sum()
+        marginals += tree.distribution(emissions, parents).given(labels).log_partition.sum()
+        return tree(emissions, parents, labels) + marginals + chain.n_best(emissions, 2)[1].sum()
 
     layers = torch.nn.ModuleList([chain, tree])
     close(

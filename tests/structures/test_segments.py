@@ -46,8 +46,8 @@ def test_it_learns_lengths_better_than_a_chain():
     assert chain.log_likelihood(*test).sum() < 3 * model.log_likelihood(*test).sum()
 
 
-def enumerated(model, words):
-    """The probability of each labelling, from the tables cell by cell."""
+def labellings(model, words):
+    """The score of each labelling, from the tables cell by cell."""
     structure, block = model.fitted_.structure, model.fitted_.score(packed([words]))
     engine, tables = block._plan, block._tables
     [layer], found = structure.layers, {}
@@ -71,8 +71,14 @@ def enumerated(model, words):
             )
             for table, group in zip(tables, engine.graph.groups[:-1]):
                 score += sum(cell(table, c, path[scope]) for c, scope in enumerate(group.scopes))
-            found[tuple(layer.by_state[s] for s in path)] = np.exp(score)
-    return {labels: weight / sum(found.values()) for labels, weight in found.items()}
+            found[tuple(layer.by_state[s] for s in path)] = score
+    return found
+
+
+def enumerated(model, words):
+    scores = labellings(model, words)
+    log_z = np.logaddexp.reduce(list(scores.values()))
+    return {labels: np.exp(score - log_z) for labels, score in scores.items()}
 
 
 @pytest.mark.parametrize(("scheme", "chain"), [("IOB1", Chain()), ("IOB2", Chain(word)), ("IOBES", Chain(word))])

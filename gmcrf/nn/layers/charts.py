@@ -25,7 +25,7 @@ from gmcrf.nn.bridge.plans import Bridge, SegmentBridge
 from gmcrf.nn.bridge.spans import SpanSums, places_of
 from gmcrf.nn.distribution import Answers, Distribution
 from gmcrf.nn.layers.base import Classes, LabelledLayer
-from gmcrf.nn.tensors import precision_of
+from gmcrf.nn.tensors import array_of, precision_of
 from gmcrf.structures.constituency.cky import CKY, TreeChart
 from gmcrf.structures.constituency.grammar import Grammar
 from gmcrf.structures.constituency.labels import Constituents
@@ -58,8 +58,8 @@ class ChartDistribution(Distribution):
         return self._layer._places(self._tensors[0], self._offsets)
 
     def _bridge(self) -> Bridge:
-        scores = self._tensors[0]
-        if not all(tensor.detach().max().item() < np.inf for tensor in self._tensors if tensor.numel()):
+        scores, dtype = self._tensors[0], precision_of(self._tensors)
+        if not all(array_of(tensor, dtype).max(initial=0) < np.inf for tensor in self._tensors):
             is_used = torch.from_numpy(self._layer._used(scores, self._offsets)).to(scores.device)
             scores = scores.where(is_used[..., None], 0)
             if fault := table_fault(scores=scores, **dict(self._layer.named_parameters())):

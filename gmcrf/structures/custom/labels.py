@@ -68,6 +68,14 @@ class CustomLabels(Labels):
         is_full = (values >= 0).all()
         return Evidence(values, None if is_full else (values[:, None] == self.label_of) | (values[:, None] < 0))
 
+    def check_possible(self, gold: Evidence, offsets: Offsets) -> None:
+        """Refuse gold that is no answer of the structure. If only its states score, the best answer must have them."""
+        by_input = np.split(gold.values, self.rows(offsets)[1:])
+        for number, (states, length) in enumerate(zip(by_input, np.diff(offsets).tolist())):
+            scores, is_given = (states[:, None] == self.label_of).astype(np.float64), states >= 0
+            if is_given.any() and (np.asarray(self.definition.best(scores, length)) != states)[is_given].any():
+                raise DataError(f"sequence {number}: the gold is not a possible answer of {self.definition.name}")
+
     def decode(self, states: Array, offsets: Offsets) -> list[Any]:
         by_input = np.split(states, self.rows(offsets)[1:])
         return [self.definition.decode(*pair) for pair in zip(by_input, np.diff(offsets).tolist())]

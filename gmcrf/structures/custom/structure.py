@@ -44,6 +44,7 @@ class CustomStructure(Structure):
         template = from_state(Cliques, settings_of(first) | {"features": features})
         layer = CustomLabels.of(cast(CustomScopes, first.scopes).definition)
         gold = PartEvidence.of(layer.encode(one_each(y, len(batch)), batch), batch.offsets, layer.rows(batch.offsets))
+        layer.check_possible(gold, batch.offsets)
         on_words, on_documents = isinstance(batch.first_token(), str), batch.documents is not None
         return cls([layer], [template], on_words, on_documents, options.inference), [gold]
 
@@ -56,7 +57,7 @@ class CustomStructure(Structure):
         return [self.layers]
 
     def extractor(self, template: int, numbering: Numbering, grow: bool) -> Extractor:
-        return Extractor(self.templates[0].features, self.layers * self._layer.definition.arity, False, numbering, grow)
+        return Extractor(self.templates[0].features, self.layers * self._layer.definition.arity, True, numbering, grow)
 
     def graph(self, batch: Sequences) -> Graph:
         if isinstance(batch, Texts):
