@@ -34,9 +34,18 @@ def optional_array(tensor: Tensor | None) -> Array | None:
     return None if tensor is None else array_of(tensor, tensor.dtype)
 
 
-def tensor_like(array: Array, scores: Inputs) -> Tensor:
-    """A result on the device of the first scores, in the precision of the work."""
-    return torch.from_numpy(array).to(scores[0].device if scores else "cpu", precision_of(scores))
+def tensor_like(array: Array, scores: Inputs, beside: int = 0) -> Tensor:
+    """A result in the precision of the work, on the device of `scores[beside]`."""
+    tensor = torch.from_numpy(
+        array.astype(np.float64 if precision_of(scores) is torch.float64 else np.float32, copy=False)
+    )
+    return tensor if not scores or scores[beside].is_cpu else tensor.to(scores[beside].device)
+
+
+def first_true(flags: Tensor | Array) -> list[int]:
+    """The index of the first true flag, or an empty list."""
+    places = flags.nonzero() if isinstance(flags, Tensor) else np.argwhere(flags)
+    return places[0].tolist() if len(places) else []
 
 
 def row_weights(weights: Tensor | None, rows: int) -> Array | None:

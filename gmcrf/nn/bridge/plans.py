@@ -64,11 +64,10 @@ class Bridge:
         """Each instance's log Z, less that of any gold. They are subtracted in float64, and may not be finite."""
 
         def solve(tensors: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
-            tables, dtype = self.tables(conditions, tensors), precision_of(tensors)
+            tables = self.tables(conditions, tensors)
             values = losses(self.plan, gold, tables, row_weights(weights, self.plan.graph.instances()))
             gradients = [] if weights is None else self._gradients(tables)
-            placed = [torch.from_numpy(array).to(tensor.device, dtype) for array, tensor in zip(gradients, tensors)]
-            return tensor_like(values, tensors), placed
+            return tensor_like(values, tensors), [tensor_like(array, tensors, n) for n, array in enumerate(gradients)]
 
         return differentiable(solve, self.tensors)
 

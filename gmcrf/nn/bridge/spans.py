@@ -11,7 +11,7 @@ from gmcrf import _kernels
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.spans import ends_of, rows_by_token
 from gmcrf.nn.autograd import attach
-from gmcrf.nn.tensors import array_of, precision_of, row_weights
+from gmcrf.nn.tensors import array_of, precision_of, row_weights, tensor_like
 from gmcrf.structures.constituency.cky import check_lengths
 from gmcrf.threads import together
 
@@ -52,9 +52,6 @@ class SpanSums:
         self._notes = together(lambda b: _kernels.span_trees.sums(*self._blocks[b]), len(self._blocks))
         self.is_sound = bool(self._log_z.sum() < np.inf)
 
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._scores.device, self._dtype)
-
     def values(self, gold: Array | None) -> Tensor:
         """Each row's log Z; or, given the state of each span, that minus the gold's score."""
         values = self._log_z.copy()
@@ -78,7 +75,7 @@ class SpanSums:
         if self._gold is not None and weights is not None:
             cells, rows = self._gold
             out.reshape(-1)[cells] -= weights[rows]
-        return torch.from_numpy(out).to(self._scores.device)
+        return tensor_like(out, [self._scores])
 
 
 class _Sum(torch.autograd.Function):
@@ -86,7 +83,7 @@ class _Sum(torch.autograd.Function):
     def forward(ctx: Any, scores: Tensor, sums: SpanSums, values: Array) -> Tensor:
         ctx.sums = sums
         ctx.save_for_backward(scores)  # so that torch notices if they are changed in place
-        return sums._tensor(values)
+        return tensor_like(values, [scores])
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:

@@ -59,7 +59,8 @@ class ChartDistribution(Distribution):
 
     def _bridge(self) -> Bridge:
         scores, dtype = self._tensors[0], precision_of(self._tensors)
-        if not all(array_of(tensor, dtype).max(initial=0) < np.inf for tensor in self._tensors):
+        first, *weights = (array_of(tensor, dtype) for tensor in self._tensors)
+        if not np.concatenate([first.max(initial=0), *weights], axis=None).max() < np.inf:
             is_used = torch.from_numpy(self._layer._used(scores, self._offsets)).to(scores.device)
             scores = scores.where(is_used[..., None], 0)
             if fault := table_fault(scores=scores, **dict(self._layer.named_parameters())):

@@ -16,6 +16,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels
 from gmcrf.nn.autograd import attach, uncompiled
+from gmcrf.nn.batches import check_clique_scores
 from gmcrf.nn.bridge.plans import Bridge
 from gmcrf.nn.distribution import Answers, Distribution
 from gmcrf.nn.layers.base import Layer
@@ -114,9 +115,7 @@ class FactorCRF(Layer):
                     wanted = f"{shape}, or {(*ids.shape, *shape)} for one table each"
                     raise DataError(f"scores[{number}] must have the shape {wanted}, not {tuple(tensor.shape)}")
             ids, tensor = ids.ravel(), tensor.reshape(-1, *shape)
-            for factor, *cell in (~(tensor < torch.inf)).nonzero()[:1].tolist():
-                score = f"the score at {cell} is {tensor[factor, *cell].item()}"
-                raise DataError(f"factor {ids[factor]}: {score}; a score is a number or -inf")
+            check_clique_scores(tensor, lambda row: f"factor {ids[row]}")  # noqa: B023
             parts.append((ids, tensor))
         return parts
 

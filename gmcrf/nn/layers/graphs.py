@@ -22,7 +22,7 @@ from gmcrf.nn.bridge.plans import Bridge
 from gmcrf.nn.distribution import Answers
 from gmcrf.nn.layers.base import Classes, LabelledLayer
 from gmcrf.nn.layers.chain import ChainCRF
-from gmcrf.nn.tensors import optional_array
+from gmcrf.nn.tensors import first_true, optional_array
 from gmcrf.nn.tokens import TokenDistribution
 
 # A few documents' crossing skips can fill all of a junction tree's memory, which takes seconds at every step.
@@ -180,14 +180,17 @@ def _listed_cliques(name: str, table: Tensor, given: Any, numbers: Array) -> Cli
         raise DataError(
             f"{name} must have the shape (cliques, {1 + arity}), a row and its positions, not {lines.shape}"
         )
-    rows, positions = lines[:, :1], lines[:, 1:]
+
+    def place(line: int) -> str:
+        return f"{name}: row {lines[line, 0]}, positions {lines[line, 1:].tolist()}"
+
     outside = (lines < 0) | (lines >= [len(numbers), *[numbers.shape[1]] * arity])
-    for line in lines[outside.any(axis=1)][:1].tolist():
-        raise DataError(f"{name}: row {line[0]}, positions {line[1:]} are not in a batch of the shape {numbers.shape}")
-    scopes = numbers[rows, positions]
+    if wrong := first_true(outside):
+        raise DataError(f"{place(wrong[0])} are not in a batch of the shape {numbers.shape}")
+    scopes = numbers[lines[:, :1], lines[:, 1:]]
     chosen = np.flatnonzero((scopes >= 0).all(axis=1))
-    for line in lines[chosen][(np.diff(np.sort(scopes[chosen])) == 0).any(axis=1)][:1].tolist():
-        raise DataError(f"{name}: row {line[0]}, positions {line[1:]}: a position is repeated")
+    if wrong := first_true(np.diff(np.sort(scopes[chosen])) == 0):
+        raise DataError(f"{place(chosen[wrong[0]])}: a position is repeated")
     chosen = chosen[np.argsort(scopes[chosen, -1], kind="stable")]
     if scores is None:
         return scopes[chosen], [table]
@@ -198,10 +201,7 @@ def _listed_cliques(name: str, table: Tensor, given: Any, numbers: Array) -> Cli
             f"the scores of {name} must have the shape {(len(lines), *table.shape)}, not {(*scores.shape,)}"
         )
     scores = scores.index_select(0, torch.from_numpy(chosen).to(scores.device))
-    for clique, *cell in (~(scores < torch.inf)).nonzero()[:1].tolist():
-        row, *members = lines[chosen[clique]].tolist()
-        score = f"the score at {cell} is {scores[clique, *cell].item()}"
-        raise DataError(f"{name}: row {row}, positions {members}: {score}; a score is a number or -inf")
+    batches.check_clique_scores(scores, lambda clique: place(chosen[clique]))
     return scopes[chosen], [table, scores]
 
 
@@ -265,13 +265,13 @@ class TreeCRF(_CliqueLayer):
 
     def _cliques(self, batch: Batch, structure: Any) -> list[Cliques]:
         given, length = batch.values("parents", structure), batch.tokens.length
-        for token in np.flatnonzero((given < -1) | (given >= length))[:1]:
-            raise DataError(f"{batch.place(token)}: the parent {given[token]} is neither -1 nor a position")
+        if wrong := first_true((given < -1) | (given >= length)):
+            raise DataError(f"{batch.place(wrong[0])}: the parent {given[wrong[0]]} is neither -1 nor a position")
         parents = np.where(given < 0, -1, batch.numbers()[batch.tokens.places // max(length, 1), given]).astype(
             np.int32
         )
-        for token in np.flatnonzero(tree_arrays.above(parents, np.ones(len(parents), bool))[0] < 0)[:1]:
-            raise DataError(f"{batch.place(token)}: its ancestors form a cycle; a root has the parent -1")
+        if wrong := first_true(tree_arrays.above(parents, np.ones(len(parents), bool))[0] < 0):
+            raise DataError(f"{batch.place(wrong[0])}: its ancestors form a cycle; a root has the parent -1")
         left = tree_arrays.relatives(parents)[0]
         cliques: list[Cliques] = []
         for table, members in ((self.edges, [parents]), (self.siblings, [left]), (self.triangles, [parents, left])):
