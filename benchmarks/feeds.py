@@ -21,7 +21,7 @@ from gmcrf.io.markup.outline import plain
 from gmcrf.io.rss import web_address
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import learning
-from gmcrf.tasks.feeds.pairs import read_pairs
+from gmcrf.tasks.feeds.supervision.pairs import read_pairs
 
 SITES = sorted(path for path in (data() / "web/feeds").iterdir() if path.is_dir())
 

@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 import gmcrf
 from gmcrf.io.markup.outline import BROKEN, Outline, joined
 from gmcrf.tasks.edits import DROP, Schema
-from gmcrf.tasks.feeds.cues import ANCHOR, MARGINS, named
-from gmcrf.tasks.feeds.survey import Survey, width
+from gmcrf.tasks.feeds.page.class_words import ANCHOR, MARGINS, named
+from gmcrf.tasks.feeds.page.survey import Survey, width
 from gmcrf.templates import Nodes, Siblings, given
 
 FOLDS = 5

@@ -1,7 +1,7 @@
 """HTML to RSS: a tree CRF labels a page's nodes with edits, and running them gives the feed. See docs/feeds.md.
 
-page ─▶ outline ─▶ survey ─▶ records ─▶ features ─▶ model ─▶ making ─▶ feed
-                      feed ─▶ matching ─▶ aligning  ─▶ learning ─┘
+HTML ─▶ page/ ─▶ features/ ─▶ model ─▶ making ─▶ feed
+feed ─▶ supervision/ ─▶ learning ─┘
 """
 
 from typing import Any
@@ -9,14 +9,14 @@ from typing import Any
 from gmcrf.io.files import Source
 from gmcrf.io.markup.outline import Outline
 from gmcrf.io.rss import Feed, Item, read_feed
-from gmcrf.tasks.feeds.colouring import report
-from gmcrf.tasks.feeds.features import Features
+from gmcrf.tasks.feeds.features.items import Features
+from gmcrf.tasks.feeds.html_report import report
 from gmcrf.tasks.feeds.learning import alignment, learn, learn_general
 from gmcrf.tasks.feeds.making import THRESHOLD, Extraction
 from gmcrf.tasks.feeds.model import Model, opened
-from gmcrf.tasks.feeds.pairs import Examples, read_pairs
+from gmcrf.tasks.feeds.page.survey import Survey
 from gmcrf.tasks.feeds.scoring import compare
-from gmcrf.tasks.feeds.survey import Survey
+from gmcrf.tasks.feeds.supervision.pairs import Examples, read_pairs
 
 __all__ = [
     "Extraction",

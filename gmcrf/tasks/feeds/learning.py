@@ -18,13 +18,13 @@ from gmcrf.model.crf import CRF
 from gmcrf.structures.cliques import Nodes
 from gmcrf.structures.graph.templates import Siblings
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.aligning import Alignment
-from gmcrf.tasks.feeds.features import Features
-from gmcrf.tasks.feeds.fields import Remainder
+from gmcrf.tasks.feeds.features.fields import Remainder
+from gmcrf.tasks.feeds.features.items import Features
+from gmcrf.tasks.feeds.features.site import place_rows
 from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS, SECOND_PASS
 from gmcrf.tasks.feeds.model import Model, batch_of, labelled, opened, settings_of
-from gmcrf.tasks.feeds.pairs import Examples, Pair, read_pairs
-from gmcrf.tasks.feeds.places import place_rows
+from gmcrf.tasks.feeds.supervision.alignment import Alignment
+from gmcrf.tasks.feeds.supervision.pairs import Examples, Pair, read_pairs
 
 SITE: dict[str, Any] = {"c2": 0.01, "max_iter": 60, "tol": 1e-2}
 ITEMS: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 2.0, "max_iter": 120, "tol": 1e-2}

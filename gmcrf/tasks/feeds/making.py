@@ -14,11 +14,11 @@ from gmcrf.io.markup.outline import CAPTION, TEXT, Node, joined, plain
 from gmcrf.io.rss import Feed, Item
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.edits import Part
-from gmcrf.tasks.feeds.cues import MARGINS
-from gmcrf.tasks.feeds.features import Features
+from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, ITEM, LINK, RSS, TITLE
 from gmcrf.tasks.feeds.model import SURE, labelled, settings_of
-from gmcrf.tasks.feeds.survey import Link
+from gmcrf.tasks.feeds.page.class_words import MARGINS
+from gmcrf.tasks.feeds.page.survey import Link
 
 THRESHOLD = 0.5
 

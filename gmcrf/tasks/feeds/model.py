@@ -25,11 +25,11 @@ from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
 from gmcrf.model.serialize.saving import load
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.features import Features, Row
-from gmcrf.tasks.feeds.fields import Remainder
+from gmcrf.tasks.feeds.features.fields import Remainder
+from gmcrf.tasks.feeds.features.items import Features, Row
+from gmcrf.tasks.feeds.features.site import place_rows
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, LINK, RSS, TITLE, WITHIN
-from gmcrf.tasks.feeds.places import place_rows
-from gmcrf.tasks.feeds.strays import strays
+from gmcrf.tasks.feeds.list_filter import strays
 
 GENERAL = Path(__file__).with_name("general.crf")
 SURE = 0.95

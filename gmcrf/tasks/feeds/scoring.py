@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from gmcrf.io.rss import Feed
-from gmcrf.tasks.feeds.matching import untracked
+from gmcrf.tasks.feeds.supervision.matching import untracked
 
 _WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")  # each character, where words have no spaces
 

@@ -9,12 +9,12 @@ import pytest
 import gmcrf
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import Feed, Item
-from gmcrf.tasks.feeds.aligning import Alignment
 from gmcrf.tasks.feeds.invented import invented
 from gmcrf.tasks.feeds.labels import RSS
 from gmcrf.tasks.feeds.learning import Lesson
-from gmcrf.tasks.feeds.matching import Finder
-from gmcrf.tasks.feeds.pairs import read_pairs
+from gmcrf.tasks.feeds.supervision.alignment import Alignment
+from gmcrf.tasks.feeds.supervision.matching import Finder
+from gmcrf.tasks.feeds.supervision.pairs import read_pairs
 from tests.tasks.feeds.pages import POST, SHAPES, URL, feed_of, framed, rows, story
 
 

@@ -10,7 +10,7 @@ from lxml import etree
 import gmcrf
 from gmcrf.io.markup import outline
 from gmcrf.tasks import feeds
-from gmcrf.tasks.feeds.fields import Remainder
+from gmcrf.tasks.feeds.features.fields import Remainder
 from gmcrf.tasks.feeds.labels import RSS
 from tests.tasks.feeds.pages import POST, URL, feed_of, framed, rows
 

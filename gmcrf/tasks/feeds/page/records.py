@@ -11,8 +11,8 @@ from itertools import islice, pairwise, takewhile
 from typing import Any
 
 from gmcrf.io.markup.outline import TEXT, Node
-from gmcrf.tasks.feeds.cues import ENTRY, HEADING, TITLE, bits
-from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
+from gmcrf.tasks.feeds.page.class_words import ENTRY, HEADING, TITLE, bits
+from gmcrf.tasks.feeds.page.survey import PROSE, Link, Survey, width
 
 STRONG = 2.0  # the strength from which a link may be a record without any peer
 

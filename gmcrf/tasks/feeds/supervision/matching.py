@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from gmcrf.io.dates import Date
 from gmcrf.io.markup.outline import BROKEN, CAPTION, Node
 from gmcrf.io.rss import Item
-from gmcrf.tasks.feeds.survey import Link, Survey
+from gmcrf.tasks.feeds.page.survey import Link, Survey
 
 REACH = 80  # nodes between a title and its link
 

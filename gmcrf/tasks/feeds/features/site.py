@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import islice
 
 from gmcrf.io.markup.outline import HREF, TEXT
-from gmcrf.tasks.feeds.cues import Style
-from gmcrf.tasks.feeds.features import TRUSTED, Features, Row
-from gmcrf.tasks.feeds.survey import PROSE, link_shape, width
+from gmcrf.tasks.feeds.features.items import TRUSTED, Features, Row
+from gmcrf.tasks.feeds.page.class_words import Style
+from gmcrf.tasks.feeds.page.survey import PROSE, link_shape, width
 
 
 def place_rows(page: Features) -> Iterator[Row]:

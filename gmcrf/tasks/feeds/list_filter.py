@@ -10,11 +10,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from gmcrf.io.markup.outline import TEXT, Node
-from gmcrf.tasks.feeds.cues import HEADING
-from gmcrf.tasks.feeds.cues import TITLE as CALLED_TITLE
-from gmcrf.tasks.feeds.features import ARROW, Features
+from gmcrf.tasks.feeds.features.items import ARROW, Features
 from gmcrf.tasks.feeds.labels import ITEM, JOIN, LINK, TITLE
-from gmcrf.tasks.feeds.survey import PROSE, Link, Survey, width
+from gmcrf.tasks.feeds.page.class_words import HEADING
+from gmcrf.tasks.feeds.page.class_words import TITLE as CALLED_TITLE
+from gmcrf.tasks.feeds.page.survey import PROSE, Link, Survey, width
 
 ESSAY = 10 * PROSE  # characters of running text that are more than a summary or an introduction
 NAME = 16  # the width below which a link's text is rather a name than a title

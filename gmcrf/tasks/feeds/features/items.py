@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import cache
 
 from gmcrf.io.markup.outline import CAPTION, HREF, TEXT, Node
-from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, HEADING, MAIN, MARGINS, bits, named
-from gmcrf.tasks.feeds.records import Family, Record, Records
-from gmcrf.tasks.feeds.survey import PERIOD, PROSE, Link, Survey, width
+from gmcrf.tasks.feeds.page.class_words import ANCHOR, ANNOUNCED, HEADING, MAIN, MARGINS, bits, named
+from gmcrf.tasks.feeds.page.records import Family, Record, Records
+from gmcrf.tasks.feeds.page.survey import PERIOD, PROSE, Link, Survey, width
 
 TRUSTED = 3  # a feature that is given so many times is penalised less, by the square of that
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from gmcrf.io.markup.outline import STAMP, TEXT, Node
 from gmcrf.io.rss import Feed, Item
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.cues import MARGINS
-from gmcrf.tasks.feeds.features import Features
+from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.labels import CHANNEL, DATE, DESCRIPTION, ITEM, JOIN, LINK, POSSIBLE, TITLE, WITHIN
-from gmcrf.tasks.feeds.matching import Finder, Query, Spot, described, same_day
-from gmcrf.tasks.feeds.records import Record, runs
-from gmcrf.tasks.feeds.survey import link_shape
+from gmcrf.tasks.feeds.page.class_words import MARGINS
+from gmcrf.tasks.feeds.page.records import Record, runs
+from gmcrf.tasks.feeds.page.survey import link_shape
+from gmcrf.tasks.feeds.supervision.matching import Finder, Query, Spot, described, same_day
 
 
 class Fields(NamedTuple):

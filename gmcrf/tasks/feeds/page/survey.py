@@ -12,7 +12,19 @@ from gmcrf.errors import DataError
 from gmcrf.io.dates import Date, find_date
 from gmcrf.io.markup.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, joined
 from gmcrf.io.rss import web_address
-from gmcrf.tasks.feeds.cues import ANCHOR, ANNOUNCED, ENTRY, HEADING, MAIN, MARGINS, ROW, TITLE, Style, bits, style_of
+from gmcrf.tasks.feeds.page.class_words import (
+    ANCHOR,
+    ANNOUNCED,
+    ENTRY,
+    HEADING,
+    MAIN,
+    MARGINS,
+    ROW,
+    TITLE,
+    Style,
+    bits,
+    style_of,
+)
 
 LONGEST_PATH = 300  # characters, counted from the node
 PROSE = 70  # a text this wide is running text

@@ -10,8 +10,8 @@ from gmcrf.errors import DataError, DataWarning
 from gmcrf.io.files import FilePath
 from gmcrf.io.markup.outline import Outline
 from gmcrf.io.rss import Feed, read_feed, web_address
-from gmcrf.tasks.feeds.matching import address_key
-from gmcrf.tasks.feeds.survey import Survey
+from gmcrf.tasks.feeds.page.survey import Survey
+from gmcrf.tasks.feeds.supervision.matching import address_key
 
 PAGES, FEEDS = (".html", ".htm", ".xhtml"), (".xml", ".rss", ".atom")
 SUFFIXES = PAGES + FEEDS

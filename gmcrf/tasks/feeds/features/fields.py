@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from gmcrf.io.markup.outline import BROKEN, HOLDER, STAMP, TEXT, Node
 from gmcrf.tasks.edits import DROP
-from gmcrf.tasks.feeds.cues import BITS, bits, named
-from gmcrf.tasks.feeds.features import WIDTHS, Features, Row, flags, steps
+from gmcrf.tasks.feeds.features.items import WIDTHS, Features, Row, flags, steps
 from gmcrf.tasks.feeds.labels import CHANNEL, INLINE, ITEM, JOIN, TITLE
-from gmcrf.tasks.feeds.survey import PROSE, width
+from gmcrf.tasks.feeds.page.class_words import BITS, bits, named
+from gmcrf.tasks.feeds.page.survey import PROSE, width
 
 _TELLING = ~bits("entry", "main", "row", "cell", "anchor", "header")  # the rest vary with the layout, and not the field
 

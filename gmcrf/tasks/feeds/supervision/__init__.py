@@ -1,0 +1,1 @@
+"""Training labels, from saved pages and the feeds that they should give."""
