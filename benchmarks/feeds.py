@@ -17,7 +17,7 @@ from pathlib import Path
 from common import GMCRF, data, duration, peak_megabytes, process, timed
 from lxml import etree
 
-from gmcrf.io.markup.outline import plain
+from gmcrf.io.markup.outline import plain_text
 from gmcrf.io.rss import web_address
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import learning
@@ -35,7 +35,7 @@ def links_in_headings(folder):
             heading = "*[self::h1 or self::h2 or self::h3 or self::h4 or self::h5]"
             for holder in a.xpath(f"self::a[ancestor::{heading}] | .//{heading}")[:1]:
                 link = web_address(pair.url, a.get("href"))
-                found.setdefault(link, feeds.Item(plain("".join(holder.itertext())), link))
+                found.setdefault(link, feeds.Item(plain_text("".join(holder.itertext())), link))
         made.append((pair.feed, feeds.Feed("", "", "", list(found.values()))))
     return feeds.compare(made)
 

@@ -17,9 +17,9 @@ from statistics import mean
 from urllib.parse import urlsplit
 
 import gmcrf
-from gmcrf.io.markup.outline import BROKEN, Outline, joined
+from gmcrf.io.markup.outline import BROKEN, Outline, join_texts
 from gmcrf.tasks.edits import DROP, Schema
-from gmcrf.tasks.feeds.page.class_words import ANCHOR, MARGINS, named
+from gmcrf.tasks.feeds.page.class_words import ANCHOR, MARGINS, cue_features
 from gmcrf.tasks.feeds.page.survey import Survey, width
 from gmcrf.templates import Nodes, Siblings, given
 
@@ -37,7 +37,7 @@ class Sections:
             if leaf.gap == BROKEN or not self.lines:
                 self.lines.append([])
             self.lines[-1].append(leaf)
-        self.texts = [joined(line) for line in self.lines]
+        self.texts = [join_texts(line) for line in self.lines]
         self.blocks = [outline.around(*line) for line in self.lines]
         self.counts = Counter()  # lines below each node
         self.prose = Counter()  # unlinked characters in its long lines
@@ -67,7 +67,7 @@ class Sections:
         likeness = self.places[self.place(block)] / (max(self.places.values()) + 1)
         return [
             side,
-            *named("in", survey.cues[first.number] & ~survey.cues[core.number]),
+            *cue_features("in", survey.cues[first.number] & ~survey.cues[core.number]),
             *(f"tag {tag}" for tag in {box.name, *(style.tag for style in survey.styles[block.number])}),
             *steps("box prose", self.prose[box] / (self.prose[core] + 1), 0.01, 0.1, 0.4, 0.8),
             *steps("box links", box.linked / box.size, 0.2, 0.5, 0.8),

@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 
 def printable(value: Any, longest: int = 120) -> str:
-    """On one line, with control characters and lone surrogates spelt as escapes."""
+    """Put a value on one line, with control characters and lone surrogates spelt as escapes."""
     text = str(value)
     if len(text) > longest:
         text = f"{text[: longest - 1 - longest // 2]}…{text[-(longest // 2) :]}"
@@ -23,16 +23,17 @@ def printable(value: Any, longest: int = 120) -> str:
 
 
 def width_of(text: str) -> int:
-    """In a terminal's columns."""
+    """Measure a text in a terminal's columns."""
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def signed(value: float, largest: float) -> Cell:
+    """Make a cell for a signed number, shaded by its share of `largest`."""
     return Cell(f"{value:+.3f}", max(-1.0, min(value / largest, 1.0)) if 0 < largest < float("inf") else 0.0)
 
 
 def text_table(rows: Sequence[Sequence[Any]]) -> list[str]:
-    """A line for each row. Columns that hold a Cell are set to the right."""
+    """Lay rows out as lines of text. Columns that hold a Cell are set to the right."""
     columns = []
     for column in zip(*rows):
         texts = [cell.text if isinstance(cell, Cell) else printable(cell) for cell in column]
@@ -49,6 +50,7 @@ class Html(str):
 
 
 def element(name: str, *children: Any, style: str = "", title: str = "") -> Html:
+    """Make an HTML element. Children that are not `Html` are escaped."""
     from html import escape
 
     inside = "".join(child if isinstance(child, Html) else escape(str(child)) for child in children)
@@ -59,12 +61,13 @@ def element(name: str, *children: Any, style: str = "", title: str = "") -> Html
 
 
 def tint(shade: float) -> str:
-    """Translucent, to suit light and dark pages."""
+    """Give the CSS background of a shade. It is translucent, to suit light and dark pages."""
     red, green, blue = FOR if shade > 0 else AGAINST
     return f"background:rgba({red},{green},{blue},{0.55 * abs(shade):.2f});" if shade else ""
 
 
 def html_table(rows: Sequence[Sequence[Any]], header: bool = True) -> Html:
+    """Lay rows out as an HTML table. Columns that hold a Cell are set to the right."""
     to_right = [any(isinstance(cell, Cell) for cell in column) for column in zip(*rows)]
 
     def line(name: str, row: Iterable[Any]) -> Html:
@@ -81,6 +84,6 @@ def html_table(rows: Sequence[Sequence[Any]], header: bool = True) -> Html:
 
 
 def notebook_html(*parts: Html) -> str:
-    """The classes keep Jupyter from setting what lies between two dollar signs as mathematics."""
+    """Wrap markup for a notebook, with classes that keep Jupyter from setting `$...$` as mathematics."""
     page = f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{"".join(parts)}</div>'
     return page.encode("utf-8", "backslashreplace").decode()

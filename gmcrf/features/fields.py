@@ -29,8 +29,8 @@ FURTHEST_OFFSET = 1000
 SEPARATOR, PADDING, NUMBERED = b"\xff", b"\xfe", b"\xfd"
 
 
-def readable(attribute: bytes, features: Sequence[Any]) -> str:
-    """An attribute that begins with its feature's number gets the feature's spelling instead."""
+def readable(attribute: bytes, features: Sequence["Feature"]) -> str:
+    """Spell an attribute for people, with its feature's spelling in place of the feature's number."""
     if attribute.startswith(NUMBERED):  # so may a name that was given as bytes, or is from another tool's model
         number, _, values = attribute[1:].partition(b"=")
         if number.isdigit() and len(number) < 10 and int(number) < len(features):
@@ -90,27 +90,32 @@ class Field(Categorical):
         return replace(self, transforms=(*self.transforms, transform))
 
     def lower(self) -> Self:
-        """In lower case."""
+        """Put the field in lower case."""
         return self.then(Lower())
 
     def prefix(self, length: int) -> Self:
-        """Its first `length` characters."""
+        """Keep the field's first `length` characters."""
         return self.then(Affix(positive(length)))
 
     def suffix(self, length: int) -> Self:
-        """Its last `length` characters."""
+        """Keep the field's last `length` characters."""
         return self.then(Affix(-positive(length)))
 
     def shape(self, longest: int = 1) -> Self:
-        """Character classes, with runs cut to `longest`: `McDonald's-24` gives `XxXx'x-d`."""
+        """Replace characters by their classes, with runs cut to `longest`: `McDonald's-24` gives `XxXx'x-d`."""
         return self.then(Shape(positive(longest)))
 
     def matches(self, pattern: str) -> Self:
-        """True or False: whether the regular expression is found."""
+        """Give True or False: whether the regular expression `pattern` is found in the field."""
         return self.then(Matches(pattern))
 
     def map(self, function: Callable[[str], Any], name: str | None = None) -> Self:
-        """The function's result as a category; None gives no feature. It is called once per word type."""
+        """Apply a function, once for each distinct word, and use its result as a category.
+
+        Args:
+            function: From a string to a string or a number, or to None for no feature.
+            name: What the feature is called; by default the function's name.
+        """
         return self.then(Mapped(Function.of(function, name)))
 
     def __getitem__(self, offset: int) -> Self:
@@ -131,8 +136,17 @@ class Field(Categorical):
             raise ValueError("at_mention takes -1 or 1, and starts from a clique's last member")
         return replace(self, mention=which)
 
-    def window(self, first: int, last: int, n: int = 1) -> list[Any]:
-        """The field at each offset from `first` to `last`, inclusive; or the n-grams that fit there."""
+    def window(self, first: int, last: int, n: int = 1) -> "list[Field | Conjunction]":
+        """Repeat the field over a window of tokens.
+
+        Args:
+            first: The offset at which the window begins.
+            last: The offset at which it ends, inclusive.
+            n: The length of the n-grams.
+
+        Returns:
+            The field at each offset, or a conjunction for each n-gram that fits.
+        """
         starts = range(first, last + 2 - positive(n))
         if not starts:
             raise ValueError(f"no {n}-gram fits between the offsets {first} and {last}")
@@ -185,6 +199,7 @@ class Field(Categorical):
 
 
 def positive(length: int, name: str = "a length") -> int:
+    """Check that a setting is a positive integer, and return it as an int."""
     if not isinstance(length, int | np.integer) or length < 1:
         raise ValueError(f"{name} must be a positive integer, not {length!r}")
     return int(length)
@@ -240,8 +255,8 @@ class Numeric(Feature):
             matrix, rows = self.vectors.look_up(types)
             return matrix, rows[codes]
         numbers = np.array([_number(text) for text in types], np.float64)
-        for token in np.flatnonzero(~(np.abs(numbers) <= LARGEST_VALUE)[codes])[:1]:
-            raise DataError(f"{batch.place(token)}: {self!r} needs a finite number, not {types[codes[token]]!r}")
+        if len(bad := np.flatnonzero(~(np.abs(numbers) <= LARGEST_VALUE)[codes])):
+            raise DataError(f"{batch.place(bad[0])}: {self!r} needs a finite number, not {types[codes[bad[0]]]!r}")
         return numbers.astype(np.float32)[:, None], codes
 
     def __repr__(self) -> str:
@@ -276,7 +291,7 @@ def constants(features: Sequence[Feature]) -> list[int]:
 
 
 def flattened(features: Any) -> Iterator[Feature]:
-    """The features in any nesting of lists. A plain function stands for its results."""
+    """Yield the features in any nesting of lists. A plain function stands for its results."""
     if isinstance(features, Feature):
         yield features
     elif callable(features):
@@ -289,7 +304,11 @@ def flattened(features: Any) -> Iterator[Feature]:
 
 
 def column(key: int | str) -> Field:
-    """An input column by number, or an entry of dict tokens by key."""
+    """Make a field that reads the input.
+
+    Args:
+        key: The number of a column, or the key of an entry of dict tokens.
+    """
     if not isinstance(key, int | str):
         raise TypeError(f"a column is a number or a key, not {key!r}")
     return Field(key)

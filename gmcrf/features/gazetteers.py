@@ -27,9 +27,14 @@ def gazetteer(
     ignore_case: bool = False,
     encoding: str = "utf-8",
 ) -> Field:
-    """A field that tags the longest matches of the entries B, I, E or S (single), and other tokens O.
+    """Make a field that tags the longest matches of the entries B, I, E or S (single), and other tokens O.
 
-    `entries` are strings or lists of tokens, or the path of a file with one on each line.
+    Args:
+        entries: Strings or lists of tokens, or the path of a file with one entry on each line.
+        name: What the features are called.
+        field: The text that is matched.
+        ignore_case: Whether to match in any case.
+        encoding: That of the file.
     """
     if isinstance(entries, str | os.PathLike):
         entries = _read_entries(entries, encoding)
@@ -53,7 +58,7 @@ def _read_entries(path: str | os.PathLike[str], encoding: str) -> list[str]:
 
 @dataclass(eq=False, repr=False)
 class Gazetteer:
-    """Entries and tokens are cut into the same small pieces, so `U.S.` matches however it was tokenised."""
+    """A trie of entries. They and tokens are cut into the same pieces, so `U.S.` matches however it was split."""
 
     name: str
     entries: list[str]

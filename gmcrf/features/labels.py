@@ -47,7 +47,7 @@ def _all_equal(*labels: Any) -> bool:
     return len(set(labels)) == 1
 
 
-def _of_the_input(times: Any) -> tuple[Feature, ...]:
+def _input_features(times: Any) -> tuple[Feature, ...]:
     features = tuple(dict.fromkeys(flattened(times)))
     for feature in features:
         if isinstance(feature, OfLabels | Computed):
@@ -56,18 +56,24 @@ def _of_the_input(times: Any) -> tuple[Feature, ...]:
 
 
 def of_labels(function: Callable[..., float], times: Any = bias, name: str | None = None) -> OfLabels:
-    """`function(*labels)`, a truth or a number, with one weight; or one for each attribute of `times`."""
-    return OfLabels(Function.of(function, name), _of_the_input(times))
+    """Make a feature of a clique's labels, with one weight for all of them.
+
+    Args:
+        function: From the labels of the clique's members to a truth or a number.
+        times: Features of the input. The function's value has a weight for each of their attributes.
+        name: What the feature is called; by default the function's name.
+    """
+    return OfLabels(Function.of(function, name), _input_features(times))
 
 
 def equal(times: Any = bias) -> OfLabels:
-    """Whether the clique's labels are all equal."""
-    return OfLabels("equal", _of_the_input(times))
+    """Make a feature of whether a clique's labels are all equal. `times` is as in `of_labels`."""
+    return OfLabels("equal", _input_features(times))
 
 
 def same_type(times: Any = bias) -> OfLabels:
-    """Like `equal`, but B-PER and I-PER count as one."""
-    return OfLabels("same_type", _of_the_input(times))
+    """Make a feature like `equal`, for which B-PER and I-PER count as one."""
+    return OfLabels("same_type", _input_features(times))
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,23 +85,26 @@ class Computed(Feature):
     def tables(self, batch: Sequences, group: Group, layers: Sequence[Labels]) -> Array:
         """(cliques, states of each member)."""
         classes = [layer.classes for layer in layers]
-        found = np.empty((len(group.scopes), *map(len, classes)), np.float32)
+        tables = np.empty((len(group.scopes), *map(len, classes)), np.float32)
         for i in np.flatnonzero(np.diff(group.offsets)).tolist():
-            own, place = slice(*group.offsets[i : i + 2]), f"sequence {batch.first + i}: {self!r}"
-            values = _numbers(self.function.call(batch[i], group.scopes[own] - batch.offsets[i], *classes), place)
-            if values.shape != found[own].shape:
-                raise DataError(f"{place} must give the shape {found[own].shape}, not {values.shape}")
-            found[own] = values
-        return found[np.ix_(np.arange(len(found)), *(layer.label_of for layer in layers))]
+            cliques, place = slice(*group.offsets[i : i + 2]), f"sequence {batch.first + i}: {self!r}"
+            values = _numbers(self.function.call(batch[i], group.scopes[cliques] - batch.offsets[i], *classes), place)
+            if values.shape != tables[cliques].shape:
+                raise DataError(f"{place} must give the shape {tables[cliques].shape}, not {values.shape}")
+            tables[cliques] = values
+        return tables[np.ix_(np.arange(len(tables)), *(layer.label_of for layer in layers))]
 
     def __repr__(self) -> str:
         return self.function.name
 
 
 def computed(function: Callable[..., Any], name: str | None = None) -> Computed:
-    """One weight on `function(sequence, scopes, *classes)`, an array (cliques, classes of each member).
+    """Make a feature of the input and the labels together, with one weight.
 
-    -inf in it forbids those labels at that clique.
+    Args:
+        function: From (sequence, scopes, *classes) to an array (cliques, classes of each member). -inf in it forbids
+            those labels at that clique.
+        name: What the feature is called; by default the function's name.
     """
     return Computed(Function.of(function, name))
 
@@ -105,8 +114,8 @@ def _numbers(values: Any, owner: str) -> Array:
         numbers = np.asarray(values, np.float64)
     except (TypeError, ValueError):
         raise DataError(f"{owner} must give numbers") from None
-    for value in numbers[~((np.abs(numbers) <= LARGEST) | (numbers == -np.inf))][:1]:
-        raise DataError(f"{owner} gave {value}; values must lie within ±{LARGEST:g}")
+    if len(bad := numbers[~((np.abs(numbers) <= LARGEST) | (numbers == -np.inf))]):
+        raise DataError(f"{owner} gave {bad[0]}; values must lie within ±{LARGEST:g}")
     return numbers.astype(np.float32)
 
 
@@ -130,8 +139,8 @@ class Forbidden(Feature):
         """The listed labels, or tuples of them, that these layers lack."""
 
         def exists(labels: Any) -> bool:
-            own = labels if len(layers) > 1 and isinstance(labels, tuple) else (labels,)
-            return len(own) == len(layers) and all(label in layer.classes for label, layer in zip(own, layers))
+            members = labels if len(layers) > 1 and isinstance(labels, tuple) else (labels,)
+            return len(members) == len(layers) and all(label in layer.classes for label, layer in zip(members, layers))
 
         return [] if isinstance(self.rule, Function) else [labels for labels in self.rule if not exists(labels)]
 
@@ -145,14 +154,20 @@ class Forbidden(Feature):
 
 
 def forbid_if(test: Field, labels: Iterable[Any] | Callable[..., bool], values: Iterable[str] = ("True",)) -> Forbidden:
-    """Among a template's features: forbids these labels, or tuples of them, wherever the field has one of `values`."""
+    """Make a constraint, to go among a template's features, that forbids labels wherever a field has some value.
+
+    Args:
+        test: A field without an offset.
+        labels: The labels or tuples of labels to forbid, or a function that is true of them.
+        values: The values of `test` at which they are forbidden.
+    """
     if not isinstance(test, Field) or test.offset:
         raise TypeError(f"the test must be one field without an offset, not {test!r}")
-    rule = (
-        Function.of(labels)
-        if callable(labels)
-        else (labels,)
-        if isinstance(labels, str)
-        else tuple(tuple(own) if isinstance(own, list) else own for own in labels)
-    )
+    rule: Function | tuple[Any, ...]
+    if callable(labels):
+        rule = Function.of(labels)
+    elif isinstance(labels, str):
+        rule = (labels,)
+    else:
+        rule = tuple(tuple(entry) if isinstance(entry, list) else entry for entry in labels)
     return Forbidden(rule, test, (values,) if isinstance(values, str) else tuple(values))

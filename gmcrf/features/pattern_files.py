@@ -20,7 +20,7 @@ _CLASSES = {"d": "0-9", "a": "A-Za-z", "w": "A-Za-z0-9", "l": "a-z", "u": "A-Z",
 
 
 def read_patterns(source: Source, encoding: str) -> tuple[list[Pattern], list[Pattern]]:
-    """The patterns that score a label, and those that score a pair of labels.
+    """Read a template file, as the patterns that score a label and those that score a pair of labels.
 
     A file is read as Wapiti's if it uses anything that CRF++ lacks.
     """
@@ -53,7 +53,7 @@ def read_patterns(source: Source, encoding: str) -> tuple[list[Pattern], list[Pa
 
 
 def parse_pattern(line: str, dialect: str, origin: str) -> Pattern:
-    """One line, in the dialect "crfpp" or "wapiti". `origin` says where it is from."""
+    """Parse one line, in the dialect "crfpp" or "wapiti". `origin` says where it is from."""
     literals, fields, done = [], [], 0
     while (start := line.find("%", done)) >= 0:
         macro = _MACRO.match(line, start)
@@ -77,14 +77,14 @@ def parse_pattern(line: str, dialect: str, origin: str) -> Pattern:
 
 @dataclass(frozen=True)
 class WapitiMacro:
-    """%t tests and %m matches, on UTF-8 bytes. A capital command lowers the ASCII letters of the result."""
+    """Wapiti's %t, which tests, or %m, which matches, on UTF-8 bytes. A capital lowers the result's ASCII letters."""
 
     command: str
     regex: str
 
     @cached_property
-    def _compiled(self) -> re.Pattern[bytes]:
-        """Wapiti's regexes have no groups, brackets or +, and their * takes as little as it can."""
+    def _pattern(self) -> re.Pattern[bytes]:
+        """The regex in Python's syntax. Wapiti's have no groups, brackets or +, and their * is not greedy."""
         source = self.regex.encode().decode("latin-1")
         pieces = [r"\A"] if source.startswith("^") else []
         for item in re.finditer(r"(\\.|.)([*?]?)", source.removeprefix("^"), re.DOTALL):
@@ -101,9 +101,9 @@ class WapitiMacro:
     def apply(self, word: str) -> bytes:
         text = word.encode("utf-8", "surrogatepass")
         if self.command in "tT":
-            return b"true" if self._compiled.search(text) else b"false"
+            return b"true" if self._pattern.search(text) else b"false"
         if self.command in "mM":
-            text = found[0] if (found := self._compiled.search(text)) else b""
+            text = match[0] if (match := self._pattern.search(text)) else b""
         return text.lower() if self.command.isupper() else text
 
     def __str__(self) -> str:

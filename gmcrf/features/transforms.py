@@ -20,7 +20,7 @@ NOWHERE = "<none>"  # the value of a step that leads out of a tree
 
 
 class Transform(Protocol):
-    """Its `str` is how it is spelt in an attribute's name."""
+    """A function of a word. Its `str` is how it is spelt in an attribute's name."""
 
     @property
     def apply(self) -> Callable[[Any], Any]:
@@ -28,15 +28,15 @@ class Transform(Protocol):
 
 
 def view(transforms: tuple[Transform, ...]) -> Callable[[list[Any]], list[Any]]:
-    """The transforms in turn, over a list of words. None and NOWHERE stay as they are."""
+    """Compose the transforms into a function of a list of words. None and NOWHERE stay as they are."""
     return partial(_through, [transform.apply for transform in transforms])
 
 
 def _through(functions: list[Callable[[Any], Any]], words: list[Any]) -> list[Any]:
     if NOWHERE not in words:
         return word_forms.through(functions, words)
-    found = word_forms.through(functions, [None if word is NOWHERE else word for word in words])
-    return [word if word is NOWHERE else value for word, value in zip(words, found)]
+    values = word_forms.through(functions, [None if word is NOWHERE else word for word in words])
+    return [word if word is NOWHERE else value for word, value in zip(words, values)]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ path(tag)                                            the fields on the way to th
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -38,55 +37,57 @@ class Step:
         nodes = trees.kept
         for step in self.steps:
             nodes = trees.nodes.links[step][nodes]
-        used, found = np.unique(np.append(codes, np.int64(len(types)))[nodes], return_inverse=True)
-        return Column([types[code] if code < len(types) else NOWHERE for code in used.tolist()], found.astype(np.int32))
+        used, step_codes = np.unique(np.append(codes, np.int64(len(types)))[nodes], return_inverse=True)
+        return Column(
+            [types[code] if code < len(types) else NOWHERE for code in used.tolist()], step_codes.astype(np.int32)
+        )
 
 
-def _plain(taker: str, field: Field) -> Field:
+def _require_plain(taker: str, field: Field) -> Field:
     if not isinstance(field, Field) or field.offset or field.mention:
         raise TypeError(f"{taker} takes one field without an offset, not {field!r}")
     return field
 
 
 def _step(step: str, field: Field) -> Field:
-    """The transforms stay outside, where they run once per type."""
-    source = _plain(step, field).source
+    """Move a field by one step. Its transforms stay outside, where they run once per type."""
+    source = _require_plain(step, field).source
     moved = replace(source, steps=(step, *source.steps)) if isinstance(source, Step) else Step((step,), Field(source))
     return replace(field, source=moved)
 
 
 def parent(field: Field) -> Field:
-    """At the parent."""
+    """Read a field at the node's parent."""
     return _step("parent", field)
 
 
 def left(field: Field) -> Field:
-    """At the previous sibling."""
+    """Read a field at the node's previous sibling."""
     return _step("left", field)
 
 
 def right(field: Field) -> Field:
-    """At the next sibling."""
+    """Read a field at the node's next sibling."""
     return _step("right", field)
 
 
 def first_child(field: Field) -> Field:
-    """At the first child."""
+    """Read a field at the node's first child."""
     return _step("first_child", field)
 
 
 def last_child(field: Field) -> Field:
-    """At the last child."""
+    """Read a field at the node's last child."""
     return _step("last_child", field)
 
 
 def head(field: Field) -> Field:
-    """At the head word."""
+    """Read a field at the node's head word."""
     return _step("head", field)
 
 
 def focus(field: Field) -> Field:
-    """At the tree's focus, such as its predicate."""
+    """Read a field at the tree's focus, such as its predicate."""
     return _step("focus", field)
 
 
@@ -138,12 +139,12 @@ class Path:
         ring = np.flatnonzero(towards == -1)
         for length in range(self.longest + 1):
             keys = (codes[towards[ring]] * len(texts) + values.codes[ring]) * 2 + over_focus[ring]
-            distinct, found = np.unique(keys, return_inverse=True)
+            distinct, path_of = np.unique(keys, return_inverse=True)
             shorter, value = np.divmod(distinct // 2, len(texts))
             start = len(paths)
             for s, v, down in zip(shorter.tolist(), value.tolist(), (distinct % 2).tolist()):
                 paths.append(f"{texts[v]}{'^_'[down]}{paths[s]}" if length else texts[v])
-            codes[ring] = start + found
+            codes[ring] = start + path_of
             ring = np.flatnonzero((codes == 0) & (codes[towards] >= start))
         return Column(paths, codes[trees.kept].astype(np.int32))
 
@@ -161,8 +162,13 @@ def _towards_focus(nodes: WholeTrees) -> tuple[Array, Array]:
 
 
 def path(field: Field, longest: int = LONGEST_PATH) -> Field:
-    """The field's values on the way to the focus, by default the root; `far` past `longest` steps."""
-    return Field(Path(_plain("path", field), positive(longest)), member=field.member)
+    """Join a field's values on the way from the node to the focus, by default the root: `NP^S_VP_VB`.
+
+    Args:
+        field: What is read at each node of the path.
+        longest: The most steps. A longer path has the value `far`.
+    """
+    return Field(Path(_require_plain("path", field), positive(longest)), member=field.member)
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,7 +178,7 @@ class Each(Feature):
     field: Field
     up: int  # how many ancestors; 0 for the children; if negative, how many levels of descendants
 
-    def attributes(self, batch: Sequences, tokens: Array) -> tuple[Any, Column]:
+    def attributes(self, batch: Sequences, tokens: Array) -> tuple[Array, Column]:
         """(each token's share of the values, the values)."""
         trees = as_trees(batch, repr(self))
         nodes, parents = trees.kept[tokens], trees.nodes.links["parent"]
@@ -208,15 +214,15 @@ def _with_ancestors(parents: Array, levels: int) -> tuple[Array, Array]:
 
 
 def children(field: Field) -> Each:
-    """A feature for each child."""
-    return Each(_plain("children", field), 0)
+    """Make a feature of a field's value at each of the node's children."""
+    return Each(_require_plain("children", field), 0)
 
 
 def ancestors(field: Field, nearest: int = 8) -> Each:
-    """A feature for each of the `nearest` ancestors."""
-    return Each(_plain("ancestors", field), positive(nearest))
+    """Make a feature of a field's value at each of the node's `nearest` ancestors."""
+    return Each(_require_plain("ancestors", field), positive(nearest))
 
 
 def descendants(field: Field, levels: int = 8) -> Each:
-    """A feature for each node up to `levels` below."""
-    return Each(_plain("descendants", field), -positive(levels))
+    """Make a feature of a field's value at each node up to `levels` below."""
+    return Each(_require_plain("descendants", field), -positive(levels))

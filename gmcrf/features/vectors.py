@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,9 +15,14 @@ MEAN_LENGTH = 2  # chosen on development data
 
 @dataclass(eq=False, repr=False)
 class WordVectors:
-    """Row i of `matrix`, times `scale`, is the vector of `words[i]`.
+    """Pretrained vectors of words, for use as dense features.
 
-    The penalty on weights makes their size matter. By default `scale` gives them a mean length of 2.
+    Args:
+        words: The vocabulary.
+        matrix: (words, dimensions), with the vector of `words[i]` in row i.
+        scale: What the vectors are multiplied by. The penalty on weights makes their size matter; by default they get a
+            mean length of 2.
+        name: What the features are called.
     """
 
     words: list[str]
@@ -32,8 +37,8 @@ class WordVectors:
         if self.matrix.dtype != np.float16:
             self.matrix = self.matrix.astype(np.float32, copy=False)
         lengths = np.sqrt(np.einsum("ij,ij->i", self.matrix, self.matrix, dtype=np.float64))
-        for row in np.flatnonzero(~np.isfinite(lengths))[:1]:
-            raise DataError(f"the vector of {self.words[row]!r} is not finite")
+        if len(bad := np.flatnonzero(~np.isfinite(lengths))):
+            raise DataError(f"the vector of {self.words[bad[0]]!r} is not finite")
         if self.scale is None:
             self.scale = MEAN_LENGTH / (float(lengths.mean()) or 1)
         if not 0 < self.scale < np.inf:
@@ -41,7 +46,7 @@ class WordVectors:
 
     @classmethod
     def read(cls, source: str | os.PathLike[str], scale: float | None = None, name: str = "vector") -> Self:
-        """From word2vec or GloVe text, or a folder with words.txt and one .npy file."""
+        """Read vectors from word2vec or GloVe text, or from a folder with words.txt and one .npy file."""
         from gmcrf.io.vectors import read_vectors
 
         return cls(*read_vectors(source), scale, name)
@@ -50,12 +55,12 @@ class WordVectors:
     def _rows(self) -> dict[str, int]:
         return dict(zip(reversed(self.words), range(len(self.words) - 1, -1, -1)))
 
-    def look_up(self, words: list[Any]) -> tuple[Array, Array]:
-        """(the vectors found, each word's row among them or -1). A word is also tried in lower case."""
+    def look_up(self, words: list[str | None]) -> tuple[Array, Array]:
+        """Give the known words' vectors, and each word's row among them or -1. A word is also tried in lower case."""
         rows = self._rows
-        found = np.array([-1 if w is None else rows.get(w, rows.get(w.lower(), -1)) for w in words], np.int64)
-        known = found >= 0
-        matrix = self.matrix[found[known]].astype(np.float32) * np.float32(self.scale)
+        word_rows = np.array([-1 if w is None else rows.get(w, rows.get(w.lower(), -1)) for w in words], np.int64)
+        known = word_rows >= 0
+        matrix = self.matrix[word_rows[known]].astype(np.float32) * np.float32(self.scale)
         return matrix, np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
 
     def __repr__(self) -> str:

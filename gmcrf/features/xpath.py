@@ -28,14 +28,14 @@ _CALLABLE = re.compile(
 _thread = threading.local()  # `values`: what the running evaluation has taken down
 
 
-def _take_down(context: Any, value: Any, exists: bool = True) -> bool:
+def _record_value(context: Any, value: Any, exists: bool = True) -> bool:
     whole = isinstance(value, float) and value.is_integer()
     _thread.values.append(str(int(value) if whole else value) if exists else None)
     return False
 
 
 def _without_prefixes(token: re.Match[str]) -> str:
-    """A prefix is matched as the document spells it, so it needs no declaration."""
+    """Rewrite a prefixed name to match as the document spells it, so that it needs no declaration."""
     if token[0] == "$":
         raise ValueError("there are no variables")
     if token["call"] and (token["local"] or not _CALLABLE.fullmatch(token["name"])):
@@ -46,11 +46,11 @@ def _without_prefixes(token: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(expression: str, axis: str) -> Any:
-    """Evaluates the expression at each node on that axis of an element."""
+def _compile(expression: str, axis: str) -> Any:
+    """Compile an XPath that evaluates the expression at each node on that axis of an element."""
     from lxml import etree
 
-    extensions: Any = {(None, "take-down"): _take_down, (None, "is-list"): lambda _, value: isinstance(value, list)}
+    extensions: Any = {(None, "take-down"): _record_value, (None, "is-list"): lambda _, value: isinstance(value, list)}
     try:
         plain = _TOKEN.sub(_without_prefixes, expression)
         etree.XPath(plain)  # it must be whole by itself
@@ -77,19 +77,19 @@ class Expression:
         from lxml import etree
 
         trees, values = as_trees(batch, self.name), list[str | None]()
-        objects, found = trees.nodes.objects, dict[tuple[Any, str], list[str | None]]()
+        objects, by_element = trees.nodes.objects, dict[tuple[Any, str], list[str | None]]()
         for token, number in enumerate(trees.kept.tolist()):
             node = objects[number] if objects else None
             element, axis, index = node if type(node) is tuple and len(node) == 3 else (node, _ELEMENT, 0)
             if not etree.iselement(element):
                 raise DataError(f"{trees.place(token)}: {self.name} needs trees that were read from XML or HTML")
-            if (element, axis) not in found:
-                found[element, axis] = _thread.values = []
+            if (element, axis) not in by_element:
+                by_element[element, axis] = _thread.values = []
                 try:
-                    _compiled(self.text, axis)(element)
+                    _compile(self.text, axis)(element)
                 except etree.XPathError as error:
                     raise DataError(f"{trees.place(token)}: {self.name} failed: {error}") from None
-            values.append(found[element, axis][index])
+            values.append(by_element[element, axis][index])
         return Column(*packing.field(values, 0, trees.place))
 
 
@@ -98,10 +98,17 @@ def XPath(expression: str, /) -> Field: ...
 @overload
 def XPath(expression: str, another: str, /, *more: str) -> list[Field]: ...
 def XPath(*expressions: str) -> Field | list[Field]:
-    """A field for an expression, or a list of fields for several. One that selects nothing gives no feature."""
+    """Make fields that evaluate XPath 1.0 at each node of a page. One that selects nothing gives no feature.
+
+    Args:
+        *expressions: One or more XPaths, relative to the node.
+
+    Returns:
+        A field for one expression, or a list of fields for several.
+    """
     for expression in expressions:
         if not isinstance(expression, str):
             raise TypeError(f"an XPath is a string, not {expression!r}")
-        _compiled(expression, _ELEMENT)
+        _compile(expression, _ELEMENT)
     fields = [Field(Expression(expression)) for expression in expressions]
     return fields[0] if len(fields) == 1 else fields

@@ -39,7 +39,7 @@ _DIGIT, _EPOCH = re.compile(r"\d"), re.compile(r"(1\d{9})(\d{3})?")
 
 
 class Date(NamedTuple):
-    """As it was written. If `either_way`, month and day could be swapped, and the day is taken to be the first."""
+    """A date as it was written. If `either_way`, month and day could be swapped, and the day is taken as first."""
 
     year: int | None
     month: int
@@ -51,6 +51,7 @@ class Date(NamedTuple):
     either_way: bool = False
 
     def moment(self, day_first: bool = True, year: int | None = None) -> datetime | None:
+        """Convert to a datetime, or to None if there is no such day. The arguments settle what the text left open."""
         month, day = (self.day, self.month) if self.either_way and not day_first else (self.month, self.day)
         with suppress(ValueError):
             return datetime(self.year or year or 0, month, day, tzinfo=self.zone) + (self.time or timedelta())
@@ -58,23 +59,23 @@ class Date(NamedTuple):
 
 
 def find_date(text: str, language: str = "en") -> Date | None:
-    """The first date of the fullest form. A time without a zone is taken as UTC."""
-    return _found(text, language) if 3 < len(text) <= LONGEST and _DIGIT.search(text) else None
+    """Find the first date of the fullest form in a text. A time without a zone is taken as UTC."""
+    return _search(text, language) if 3 < len(text) <= LONGEST and _DIGIT.search(text) else None
 
 
 @lru_cache(1024)
-def _found(text: str, language: str) -> Date | None:
+def _search(text: str, language: str) -> Date | None:
     if epoch := _EPOCH.fullmatch(text):
         at = datetime.fromtimestamp(int(epoch[1]), UTC)
         return Date(at.year, at.month, at.day, timedelta(seconds=at.timestamp() % 86400), UTC, len(text))
     for form in _FORMS:
         for match in form.finditer(text):
-            if (date := _read(match, language)) and date.moment(year=2000):
+            if (date := _date_of(match, language)) and date.moment(year=2000):
                 return date
     return None
 
 
-def _read(match: re.Match[str], language: str) -> Date | None:
+def _date_of(match: re.Match[str], language: str) -> Date | None:
     parts = match.groupdict()
     year = int(parts["year"]) if "year" in parts else None
     if year is not None and year < 100:
@@ -114,6 +115,7 @@ def _locale(language: str) -> Any:
 
 @cache
 def _months(language: str) -> dict[str, int]:
+    """Map a language's month names, whole and shortened, to their numbers."""
     months = _locale(language).months
     names = {
         name.casefold().rstrip(".").split()[-1]: number
@@ -130,5 +132,6 @@ def _months(language: str) -> dict[str, int]:
 
 
 def writes_day_first(language: str) -> bool:
+    """Whether a language's short dates put the day before the month."""
     pattern = _locale(language).date_formats["short"].pattern
     return pattern.index("d") < pattern.index("M")

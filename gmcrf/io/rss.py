@@ -1,4 +1,8 @@
-"""Feeds: RSS and Atom are read, and RSS 2.0 is written."""
+"""Feeds: RSS and Atom are read, and RSS 2.0 is written.
+
+feedparser 6.0 is not used for reading. It turns dates to UTC, so that a day can change; it drops a date that it cannot
+read, where this reports its line; and it is three times slower, after 40 ms to import.
+"""
 
 import hashlib
 import html
@@ -15,7 +19,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from gmcrf.errors import DataError
 from gmcrf.io.dates import find_date
 from gmcrf.io.files import Source, name_of
-from gmcrf.io.markup.outline import Outline, joined, plain
+from gmcrf.io.markup.outline import Outline, join_texts, plain_text
 
 _WEB = re.compile(r"https?://[^/?#\s]", re.I)
 _UNSAFE = re.compile(r"""[\s"<>\\^`{|}\x00-\x1f\x7f]""")
@@ -29,7 +33,15 @@ _EXTENSIONS = ("media", "itunes")  # prefixes whose `title` and `description` ar
 
 @dataclass
 class Item:
-    """Its title and description are plain text."""
+    """One entry of a feed.
+
+    Attributes:
+        title: Plain text.
+        link: An absolute address, or "".
+        description: Plain text.
+        date: With a time zone, or None.
+        confidence: The model's probability that this is an item. Equality ignores it.
+    """
 
     title: str
     link: str = ""
@@ -48,11 +60,11 @@ class Feed:
     items: list[Item] = field(default_factory=list)
 
     def rss(self) -> bytes:
-        """RSS 2.0 in UTF-8. It holds no time of writing, so the same page gives the same bytes."""
+        """Write the feed as RSS 2.0 in UTF-8. It holds no time of writing, so the same page gives the same bytes."""
         from lxml import etree
 
         def add(parent: Any, name: str, text: str, **attributes: str) -> None:
-            if text := plain(text):
+            if text := plain_text(text):
                 etree.SubElement(parent, name, attributes).text = text
 
         root = etree.Element("rss", version="2.0")
@@ -67,7 +79,7 @@ class Feed:
             add(element, "link", link)
             add(element, "description", html.escape(item.description, quote=False))
             add(element, "pubDate", format_datetime(item.date) if item.date else "")
-            digest = "" if link else hashlib.sha256(plain(f"{item.title} {item.date}").encode()).hexdigest()[:32]
+            digest = "" if link else hashlib.sha256(plain_text(f"{item.title} {item.date}").encode()).hexdigest()[:32]
             add(element, "guid", link or digest, isPermaLink="true" if link else "false")
         return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
 
@@ -80,13 +92,13 @@ def _rss_title(text: str) -> str:
     """
     from lxml.html.defs import tags
 
-    text = plain(text)
+    text = plain_text(text)
     has_tag = any(name[0] in "/!" or name.lower() in tags for name in _TAG.findall(text))
     return html.escape(text, quote=False) if has_tag or _ENTITY.search(text) else text
 
 
 def web_address(base: str, reference: str) -> str:
-    """The absolute http or https address that a reference stands for, or "" if it is of another kind."""
+    """Resolve a reference to an absolute http or https address, or to "" if it is of another kind."""
     try:
         if reference[:1] == "/" and not _INDIRECT.search(reference):  # urljoin is slow
             address = "{}://{}".format(*urlsplit(base)) + reference
@@ -98,7 +110,17 @@ def web_address(base: str, reference: str) -> str:
 
 
 def read_feed(source: Source | bytes) -> Feed:
-    """RSS 0.9 to 2.0, or Atom."""
+    """Read a feed in RSS 0.9 to 2.0, or Atom.
+
+    Args:
+        source: A path, a binary file, or the feed's bytes.
+
+    Returns:
+        The channel and its items, with plain texts and absolute links.
+
+    Raises:
+        DataError: If it is malformed, is no feed, or has a date that is not clear.
+    """
     from gmcrf.io.markup.parsing import parse
 
     name = "<feed>" if isinstance(source, bytes) else name_of(source)
@@ -115,8 +137,11 @@ def read_feed(source: Source | bytes) -> Feed:
 
 
 def _child(element: Any, *names: str) -> Any:
-    found = (child for name in names for child in element.iterchildren("{*}" + name) if child.prefix not in _EXTENSIONS)
-    return next((child for child in found if len(child) or (child.text or "").strip()), None)
+    """Find the first child of the first of these names that is not empty."""
+    children = (
+        child for name in names for child in element.iterchildren("{*}" + name) if child.prefix not in _EXTENSIONS
+    )
+    return next((child for child in children if len(child) or (child.text or "").strip()), None)
 
 
 def _text(element: Any) -> str:
@@ -127,16 +152,16 @@ def _text(element: Any) -> str:
     if element.get("type") == "xhtml" or (len(element) and name != "title"):
         from lxml import etree
 
-        return _shown(etree.tostring(element, encoding=str, with_tail=False).partition(">")[2])
+        return _visible_text(etree.tostring(element, encoding=str, with_tail=False).partition(">")[2])
     is_escaped_title = name == "title" and not element.tag.startswith(_ATOM) and _ENTITY.search(text)
     if element.get("type", "html" if name in ("description", "encoded") or is_escaped_title else "text") != "html":
-        return plain(text)
-    return _shown(text) if _MARKUP.search(text) else plain(html.unescape(text))
+        return plain_text(text)
+    return _visible_text(text) if _MARKUP.search(text) else plain_text(html.unescape(text))
 
 
-def _shown(markup: str) -> str:
+def _visible_text(markup: str) -> str:
     outline = Outline(f"<body>{markup}")
-    return joined(outline.texts(outline.nodes[0]))
+    return join_texts(outline.texts(outline.nodes[0]))
 
 
 def _link(element: Any, base: str) -> str:
@@ -152,7 +177,7 @@ def _link(element: Any, base: str) -> str:
 
 def _item(element: Any, base: str, name: str) -> Item:
     date, stamp = None, _child(element, "pubDate", "published", "date", "issued", "updated")
-    if stamp is not None and (date := _moment(_text(stamp))) is None:
+    if stamp is not None and (date := _parse_date(_text(stamp))) is None:
         raise DataError(
             f"{name}, line {stamp.sourceline}: {_text(stamp)!r:.60} is not a clear date; write it like 2024-03-31"
         )
@@ -160,7 +185,7 @@ def _item(element: Any, base: str, name: str) -> Item:
     return Item(_text(_child(element, "title")), _link(element, base), description, date)
 
 
-def _moment(text: str) -> datetime | None:
+def _parse_date(text: str) -> datetime | None:
     for parser in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError):
             moment = parser(text)

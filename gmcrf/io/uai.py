@@ -35,7 +35,7 @@ class _Words:
         return [len(line.split()) for line in self._text.split("\n")]
 
     def error(self, cause: str, back: int = 1) -> DataError:
-        """About the word that was taken `back` words ago."""
+        """Make an error at the line of the word that was taken `back` words ago."""
         line = 1 + sum(end <= self.taken - back for end in accumulate(self.line_lengths()))
         return DataError(f"{self.name}, line {line}: {cause}")
 
@@ -59,10 +59,11 @@ class _Words:
     def potentials(self, count: int, what: str) -> Array:
         words = self.take(count, what)
         values = np.fromiter(map(_number, words), np.float64, count)
-        for place in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1].tolist():
-            raise self.error(
-                f"{what}: expected a finite number of at least 0, not {words[place][:30]!r}", count - place
-            )
+        is_valid = (values >= 0) & (values < np.inf)
+        if not is_valid.all():
+            place = int(is_valid.argmin())
+            cause = f"{what}: expected a finite number of at least 0, not {words[place][:30]!r}"
+            raise self.error(cause, count - place)
         return values
 
     def finish(self, what: str) -> None:
@@ -78,7 +79,7 @@ def _number(word: str) -> float:
 
 
 def read_model(source: Source, encoding: str = "utf-8") -> tuple[list[int], list[Factor]]:
-    """Each variable's number of states, and the factors."""
+    """Read a model file, as each variable's number of states and the factors."""
     words = _Words(source, encoding)
     [kind] = words.take(1, "the word MARKOV or BAYES")
     if kind.upper() not in ("MARKOV", "BAYES"):
@@ -111,10 +112,17 @@ def _scope(words: _Words, factor: int, variables: int) -> tuple[int, ...]:
 
 
 def read_evidence(source: Source, encoding: str = "utf-8") -> dict[int, int]:
-    """The state of each observed variable.
+    """Read a UAI evidence file.
 
     The file has their number, and then a variable and a state for each. In the layout of 2010 the number of
     samples comes first, which must be 1. That makes the count of words even, and so tells the layouts apart.
+
+    Args:
+        source: A path or a binary file.
+        encoding: That of the text.
+
+    Returns:
+        The state of each observed variable, by its number.
     """
     words = _Words(source, encoding)
     lengths = [length for length in words.line_lengths() if length]
@@ -133,23 +141,24 @@ def read_evidence(source: Source, encoding: str = "utf-8") -> dict[int, int]:
 
 
 def write_model(path: FilePath, states: list[int], factors: list[Factor]) -> None:
-    lines = ["MARKOV", str(len(states)), _joined(states), str(len(factors))]
-    lines += [_joined([len(scope), *scope]) for scope, _ in factors]
+    """Write a MARKOV model file, from each variable's number of states and the factors."""
+    lines = ["MARKOV", str(len(states)), _line(states), str(len(factors))]
+    lines += [_line([len(scope), *scope]) for scope, _ in factors]
     for factor, (_, table) in enumerate(factors):
         scores = np.ravel(table)
-        for score in scores[np.isfinite(scores) & (abs(scores) > LARGEST_SCORE)]:
-            raise DataError(f"factor {factor}: a UAI file holds exp(score), which is out of range for {score:g}")
-        lines += ["", str(len(scores)), _joined(np.exp(scores).tolist())]
+        if len(extreme := scores[np.isfinite(scores) & (abs(scores) > LARGEST_SCORE)]):
+            raise DataError(f"factor {factor}: a UAI file holds exp(score), which is out of range for {extreme[0]:g}")
+        lines += ["", str(len(scores)), _line(np.exp(scores).tolist())]
     write_atomically(path, "\n".join([*lines, ""]).encode())
 
 
 def result(task: str, answer: float | list[int] | list[list[float]]) -> str:
-    """The answer to PR, which is log10 Z; to MAR, each variable's probabilities; or to MAP, each one's state."""
+    """Format the answer to PR, which is log10 Z; to MAR, each variable's probabilities; or to MAP, its state."""
     if not isinstance(answer, list):
         return f"{task}\n{answer:.12g}\n"
-    items = (_joined([len(item), *(f"{p:.9g}" for p in item)]) if isinstance(item, list) else item for item in answer)
-    return f"{task}\n{_joined([len(answer), *items])}\n"
+    items = (_line([len(item), *(f"{p:.9g}" for p in item)]) if isinstance(item, list) else item for item in answer)
+    return f"{task}\n{_line([len(answer), *items])}\n"
 
 
-def _joined(values: Iterable[object]) -> str:
+def _line(values: Iterable[object]) -> str:
     return " ".join(map(str, values))

@@ -18,7 +18,7 @@ NOT_FINITE = "the vector holds NaN, infinity or a number too large for float32"
 
 
 def read_vectors(path: FilePath) -> tuple[list[str], Array]:
-    """The words and their (words, dimensions) matrix, float16 or float32. A repeated word keeps its first."""
+    """Read the words and their (words, dimensions) matrix, float16 or float32. A repeated word keeps its first."""
     name = os.fspath(path)
     words, vectors = _read_folder(name) if os.path.isdir(name) else _read_text(name)
     rows: dict[str, int] = {}
@@ -54,8 +54,8 @@ def _read_folder(folder: str) -> tuple[list[str], Array]:
         raise DataError(f"{path}: {counted(len(vectors), 'row')}, but {listing} has {len(words)} lines")
     with np.errstate(over="ignore"):
         vectors = np.ascontiguousarray(vectors, np.float16 if vectors.itemsize == 2 else np.float32)
-    for row in _bad_rows(vectors):
-        raise DataError(f"{path}, row {row} ({words[row]!r}): {NOT_FINITE}")
+    if len(bad := _bad_rows(vectors)):
+        raise DataError(f"{path}, row {bad[0]} ({words[bad[0]]!r}): {NOT_FINITE}")
     return words, vectors
 
 
@@ -76,8 +76,8 @@ def _read_text(path: str) -> tuple[list[str], Array]:
                 raise DataError(f"{path}, line {number}: expected a word and then its numbers")
         if lines and size:
             names, matrix = _parse(lines, size, path)
-            for row in _bad_rows(matrix):
-                raise DataError(f"{path}, line {lines[row][0]}: {NOT_FINITE}")
+            if len(bad := _bad_rows(matrix)):
+                raise DataError(f"{path}, line {lines[bad[0]][0]}: {NOT_FINITE}")
             words += names
             matrices.append(matrix)
     if not words:
@@ -88,7 +88,7 @@ def _read_text(path: str) -> tuple[list[str], Array]:
 
 
 def _parse(lines: Sequence[tuple[int, bytes]], size: int, path: str) -> tuple[list[str], Array]:
-    """numpy parses a block at once. One with a fault, or with a space in a word, goes line by line."""
+    """Parse a block of lines at once with numpy. One with a fault, or with a space in a word, goes line by line."""
     with suppress(ValueError):
         words, numbers = zip(*(line.split(None, 1) for _, line in lines), strict=True)
         matrix = np.loadtxt(numbers, np.float32, comments=None, ndmin=2, encoding="utf-8")

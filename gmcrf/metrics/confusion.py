@@ -13,7 +13,7 @@ MOST_IN_GRID = 30  # labels
 MOST_LISTED = 30  # mistakes, where a grid would be too large
 
 
-class Row(Counter[str]):
+class _Counts(Counter[str]):
     def __missing__(self, predicted: Any) -> int:
         return self.get(str(predicted), 0)
 
@@ -26,31 +26,32 @@ class Confusion(dict[str, Counter[str]]):
 
     @classmethod
     def of(cls, counts: Iterable[tuple[tuple[str, str], int]]) -> Self:
+        """Build the table from ((gold, predicted), count) pairs."""
         table = cls()
         for (gold, predicted), count in sorted(counts, key=lambda item: [_order(name) for name in item[0]]):
-            table.setdefault(gold, Row())[predicted] += count
+            table.setdefault(gold, _Counts())[predicted] += count
         return table
 
     @classmethod
     def of_spans(
         cls, gold: Iterable[tuple[Any, ...]], predicted: Iterable[tuple[Any, ...]], weights: "Array | None" = None
     ) -> Self:
-        """Each span is its place, and then its label. One place may hold several, even of one label.
+        """Count spans, each of which is its place and then its label. One place may hold several, even of one label.
 
         With `weights`, a place begins with the number of its sequence, and a span counts as that one's weight.
         """
-        true, found = Counter(gold), Counter(predicted)
+        true, guessed = Counter(gold), Counter(predicted)
         pairs: Counter[tuple[str, str]] = Counter()
 
         def count(place: tuple[Any, ...], gold_label: str, predicted_label: str) -> None:
             pairs[gold_label, predicted_label] += 1 if weights is None else weights[place[0]]
 
-        for span in (true & found).elements():
+        for span in (true & guessed).elements():
             count(span, str(span[-1]), str(span[-1]))
         guesses: dict[Any, list[str]] = {}
-        for span in sorted((found - true).elements(), key=repr):
+        for span in sorted((guessed - true).elements(), key=repr):
             guesses.setdefault(span[:-1], []).append(str(span[-1]))
-        for span in sorted((true - found).elements(), key=repr):
+        for span in sorted((true - guessed).elements(), key=repr):
             count(span, str(span[-1]), (guesses.get(span[:-1]) or [NONE]).pop())
         for place, labels in guesses.items():
             for label in labels:
@@ -58,26 +59,27 @@ class Confusion(dict[str, Counter[str]]):
         return cls.of(pairs.items())
 
     def __missing__(self, gold: Any) -> Counter[str]:
-        """Keys are strings, as in JSON, but a label that is a number or a tuple finds its own."""
-        return self.get(str(gold), Row())
+        """Look a label up by its string, since keys are strings, as in JSON."""
+        return self.get(str(gold), _Counts())
 
     @property
     def labels(self) -> list[str]:
+        """The labels of the rows and columns, in order."""
         return sorted({*self, *(label for row in self.values() for label in row)}, key=_order)
 
     def tallies(self) -> list[dict[str, int]]:
-        """Per label: how many spans are gold, predicted and correct."""
+        """Count, for each label, the spans that are gold, predicted and correct."""
         gold = {label: row.total() for label, row in self.items()}
         correct = {label: row[label] for label, row in self.items()}
         predicted: Counter[str] = Counter()
         for row in self.values():
             predicted.update(row)
-        return [{label: n for label, n in own.items() if label != NONE} for own in (gold, predicted, correct)]
+        return [{label: n for label, n in counts.items() if label != NONE} for counts in (gold, predicted, correct)]
 
     def mistakes(self) -> list[tuple[str, str, int]]:
-        """(gold, predicted, count), the commonest first."""
-        found = [(gold, other, count) for gold, row in self.items() for other, count in row.items() if other != gold]
-        return sorted(found, key=lambda mistake: -mistake[2])
+        """List (gold, predicted, count) for each kind of mistake, the commonest first."""
+        errors = [(gold, other, count) for gold, row in self.items() for other, count in row.items() if other != gold]
+        return sorted(errors, key=lambda mistake: -mistake[2])
 
     def _grid(self) -> tuple[str, list[list[Any]]]:
         labels, worst = self.labels, max((count for *_, count in self.mistakes()), default=1)
@@ -113,5 +115,5 @@ class Confusion(dict[str, Counter[str]]):
 
 
 def _order(label: str) -> tuple[bool, int, str]:
-    """2 comes before 10."""
+    """Key labels for sorting, so that 2 comes before 10."""
     return label == NONE, len(label) if label.isdecimal() else 0, label

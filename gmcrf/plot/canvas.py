@@ -21,6 +21,7 @@ FALLBACKS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Mic
 
 
 def axes(ax: Axes | None, width: float, height: float) -> Axes:
+    """Return `ax`, or else the axes of a new figure of this size in inches."""
     return ax if ax is not None else pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
@@ -30,25 +31,25 @@ def _families() -> list[str]:
 
 @cache
 def _fallbacks(count: int) -> list[str]:
-    """Among the `count` fonts that matplotlib knows by now."""
+    """List the fallbacks among the `count` fonts that matplotlib knows by now."""
     installed = {font.name for font in font_manager.fontManager.ttflist[:count]}
     return [name for name in FALLBACKS if name in installed]
 
 
-def literal(size: float = POINTS) -> dict[str, Any]:
-    """The properties of users' text, in which a dollar sign or a backslash means nothing."""
+def text_style(size: float = POINTS) -> dict[str, Any]:
+    """Give the properties of users' text, in which a dollar sign or a backslash means nothing."""
     return {"parse_math": False, "usetex": False, "fontsize": size, "fontfamily": _families()}
 
 
-def inches(texts: Iterable[str]) -> float:
-    """The width of the longest line."""
+def width_in_inches(texts: Iterable[str]) -> float:
+    """Measure the longest line of these texts."""
     font = font_manager.FontProperties(family=_families(), size=POINTS)
     lines = {line for text in texts for line in text.split("\n")}
     return max((text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines), default=0) / 70
 
 
-def shortened(labels: Iterable[Any]) -> list[str]:
-    """Long bundles such as NOUN+Case=Nom|Number=Sing lose their keys, if they stay apart without."""
+def short_names(labels: Iterable[Any]) -> list[str]:
+    """Name labels. Long bundles such as NOUN+Case=Nom|Number=Sing lose their keys, if they stay apart without."""
     texts = [str(label) for label in labels]
     bare = [re.sub(r"[\w\[\]]+=", "", text) for text in texts]
     if max(map(len, texts), default=0) > 24 and len(set(bare)) == len(set(texts)):
@@ -57,4 +58,4 @@ def shortened(labels: Iterable[Any]) -> list[str]:
 
 
 def set_title(ax: Axes, title: str) -> None:
-    ax.set_title(title, loc="left", **literal(POINTS + 2))
+    ax.set_title(title, loc="left", **text_style(POINTS + 2))

@@ -26,7 +26,7 @@ from gmcrf.model.explain.showing import (
     token_names,
 )
 from gmcrf.plot import layouts
-from gmcrf.plot.canvas import BLUE, GREY, INK, ORANGE, POINTS, axes, inches, literal, set_title
+from gmcrf.plot.canvas import BLUE, GREY, INK, ORANGE, POINTS, axes, set_title, text_style, width_in_inches
 from gmcrf.plot.heatmaps import window_of
 from gmcrf.structures.factor_graph.graph import FactorGraph
 
@@ -55,10 +55,16 @@ class Box(NamedTuple):
 
 
 def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes | None = None) -> Axes:
-    """Variables as boxes, and the factors that join them as squares.
+    """Draw variables as boxes, and the factors that join them as squares.
 
-    For a CRF it is the graph of the input `x`, with the predicted labels. From `start`, it shows 24 tokens of a
-    sequence, or 200 variables of any other graph. For a parser it is the predicted tree.
+    Args:
+        model: A factor graph, or a CRF. A parser's picture is the predicted tree.
+        x: For a CRF, the input whose graph is drawn, with the predicted labels.
+        start: The first to show of 24 tokens of a sequence, or of 200 variables of any other graph.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     if isinstance(model, FactorGraph):
         window = window_of(start, MOST_BOXES, model.n_variables)
@@ -67,22 +73,24 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
         scopes = [tuple(v - start for v in scope) for scope in inside]
         places = layouts.by_distance(_sizes(boxes), scopes)
         title = f"{model.n_variables:,} variables, {model.n_factors:,} factors" + _part(window, model.n_variables)
-        return _drawn(ax, boxes, places, title, factors={"": scopes})
+        return _draw(ax, boxes, places, title, factors={"": scopes})
 
     if is_parser(model.fitted_):
-        return tree(*_parsed(model, x), ax=ax)
+        return tree(*_predicted_tree(model, x), ax=ax)
     structure, batch = model.fitted_.structure, one_input(model, x)
-    found, layers = prediction(model.fitted_, batch), len(structure.layers)
+    predicted, layers = prediction(model.fitted_, batch), len(structure.layers)
     kinds = [template.scopes for template in structure.templates]
     is_row = not isinstance(batch, Trees) and not any(isinstance(kind, Adjacent | GraphEdges) for kind in kinds)
     window = window_of(start, MOST_IN_A_ROW if is_row else MOST_BOXES // layers, batch.size)
     names = _node_names(batch[0].columns, batch.kept) if isinstance(batch, Trees) else _token_names(batch, x)
     names = names[window]
     boxes = [
-        Box(name * (not n), label) for n, own in enumerate(found.labels) for name, label in zip(names, own[window])
+        Box(name * (not n), label)
+        for n, labels in enumerate(predicted.labels)
+        for name, label in zip(names, labels[window])
     ]
     factors: Factors = {}
-    for template, group in zip(structure.templates, found.distribution.graph.groups):
+    for template, group in zip(structure.templates, predicted.distribution.graph.groups):
         if len(group.layers) > 1:
             inside = group.scopes[((start <= group.scopes) & (group.scopes < window.stop)).all(axis=1)]
             numbered = inside - start + len(names) * np.array(group.layers)
@@ -102,10 +110,12 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
         places = layouts.in_rows(sizes[:, 0], rows, tokens + start - bounds[rows], 0.34, step - 0.06)
     else:
         places = layouts.by_distance(sizes, [scope for scopes in factors.values() for scope in scopes])
-    return _drawn(ax, boxes, places, f"Engine: {found.distribution.engine}{_part(window, batch.size)}", factors=factors)
+    return _draw(
+        ax, boxes, places, f"Engine: {predicted.distribution.engine}{_part(window, batch.size)}", factors=factors
+    )
 
 
-def _parsed(model: CRF, x: Any) -> tuple[Tree, list[Any]]:
+def _predicted_tree(model: CRF, x: Any) -> tuple[Tree, list[Any]]:
     nodes: list[list[Any]] = []  # [parent, word, label], each after its children
 
     def add(word: str | None, label: Any, children: list[int]) -> int:
@@ -130,10 +140,16 @@ def _part(window: slice, count: int) -> str:
 
 
 def tree(x: Tree, labels: Sequence[Any] | None = None, *, root: int | None = None, ax: Axes | None = None) -> Axes:
-    """A tree with a label, gold or predicted, for each of its labelled nodes.
+    """Draw a tree with its labels; a wide one as an outline. Of more than 200 nodes, labelled ones come first.
 
-    It shows the whole tree, or the part below the node `root`; a wide one as an outline. Of more than 200 nodes it
-    shows first those that have a label.
+    Args:
+        x: The tree.
+        labels: One for each of its labelled nodes, gold or predicted.
+        root: The node below which to draw; by default the tree's root.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     if not isinstance(x, Tree):
         raise TypeError(f"x must be one gmcrf.Tree, not {x!r:.40}")
@@ -144,7 +160,7 @@ def tree(x: Tree, labels: Sequence[Any] | None = None, *, root: int | None = Non
         raise ValueError(f"there is no node {root or 0} in a tree of {len(parents)}")
     below, _ = layouts.breadth_first(parents, [parents.index(-1) if root is None else root])
     label_of = dict(zip(batch.kept.tolist(), () if labels is None else labels))
-    nodes = _chosen(below, parents, label_of)
+    nodes = _nodes_to_show(below, parents, label_of)
     number = {node: n for n, node in enumerate(nodes)}
     boxes = [Box(name, label_of.get(node)) for node, name in zip(nodes, _node_names(x.columns, nodes))]
     boxes = [box if box.text else Box(f"[{node}]") for node, box in zip(nodes, boxes)]
@@ -164,10 +180,10 @@ def tree(x: Tree, labels: Sequence[Any] | None = None, *, root: int | None = Non
         return np.array([(x, y), (x, bar), (parent_x, bar), (parent_x, parent_y)])
 
     title = f"{len(nodes)} of {len(below):,} nodes" * (len(nodes) < len(below))
-    return _drawn(ax, boxes, places, title, edges=[edge(n, up) for n, up in enumerate(above) if up >= 0])
+    return _draw(ax, boxes, places, title, edges=[edge(n, up) for n, up in enumerate(above) if up >= 0])
 
 
-def _chosen(below: list[int], parents: list[int], label_of: dict[int, Any]) -> list[int]:
+def _nodes_to_show(below: list[int], parents: list[int], label_of: dict[int, Any]) -> list[int]:
     """As many of these nodes as fit, each with its ancestors: first those with a label, then the highest."""
     chosen = {below[0]}
     for node in [*sorted(node for node in below if str(label_of.get(node, "")) not in UNMARKED), *below]:
@@ -183,11 +199,11 @@ def _chosen(below: list[int], parents: list[int], label_of: dict[int, Any]) -> l
 def _node_names(columns: dict[str, Sequence[Any]], nodes: Any) -> list[str]:
     shown = [columns[name] for name in ("name", "tag", "word") if name in columns][-2:]
     texts = ([" ".join(str(column[node]).split()) for column in shown if column[node] is not None] for node in nodes)
-    return ["\n".join(printable(text, 18) for text in own if text) for own in texts]
+    return ["\n".join(printable(text, 18) for text in lines if text) for lines in texts]
 
 
 def _sizes(boxes: list[Box]) -> Array:
-    return np.array([(inches([box.text]) + 0.12, LINE * (box.text.count("\n") + 1) + 0.08) for box in boxes])
+    return np.array([(width_in_inches([box.text]) + 0.12, LINE * (box.text.count("\n") + 1) + 0.08) for box in boxes])
 
 
 def _colours(boxes: list[Box]) -> list[Any]:
@@ -196,8 +212,8 @@ def _colours(boxes: list[Box]) -> list[Any]:
     return [palette[numbers[box.label] % len(palette)] if box.label in numbers else "white" for box in boxes]
 
 
-def _factor(places: Array, sizes: Array, scope: tuple[int, ...], taken: set[Any]) -> tuple[Array, list[Array]]:
-    """Where its square goes, and its lines. It moves aside for boxes and other squares, and its lines then curve."""
+def _place_factor(places: Array, sizes: Array, scope: tuple[int, ...], taken: set[Any]) -> tuple[Array, list[Array]]:
+    """Place a factor's square and lines. It moves aside for boxes and other squares, and its lines then curve."""
     ends = places[list(scope)]
     if len(scope) == 1:
         outward = np.where(ends[0] < places.mean(axis=0) - 0.1, -1, 1)
@@ -227,7 +243,7 @@ def _crosses(ends: Array, places: Array, sizes: Array) -> bool:
     return bool((np.abs(points - places) < sizes / 2).all(axis=2).any())
 
 
-def _drawn(
+def _draw(
     ax: Axes | None,
     boxes: list[Box],
     places: Array,
@@ -235,24 +251,30 @@ def _drawn(
     edges: Sequence[Array] = (),
     factors: Factors | None = None,
 ) -> Axes:
-    sizes, style = _sizes(boxes), literal()
+    sizes, style = _sizes(boxes), text_style()
     taken: set[Any] = set()
-    laid = {name: [_factor(places, sizes, s, taken) for s in own] for name, own in (factors or {}).items() if own}
-    points = np.vstack([places - sizes / 2, places + sizes / 2, *(at for own in laid.values() for at, _ in own)])
+    laid = {
+        name: [_place_factor(places, sizes, s, taken) for s in members]
+        for name, members in (factors or {}).items()
+        if members
+    }
+    points = np.vstack(
+        [places - sizes / 2, places + sizes / 2, *(at for members in laid.values() for at, _ in members)]
+    )
     low, high = points.min(axis=0) - 0.12, points.max(axis=0) + 0.12
-    legend_width = sum(inches([printable(name)]) + LEGEND_KEY for name in laid) * any(laid)
-    spare = max(max(inches([title]) * 1.3, legend_width) - (high - low)[0], 0) / 2
+    legend_width = sum(width_in_inches([printable(name)]) + LEGEND_KEY for name in laid) * any(laid)
+    spare = max(max(width_in_inches([title]) * 1.3, legend_width) - (high - low)[0], 0) / 2
     width, height = high - low + (2 * spare + 0.1, 0.1 + 0.28 * bool(title) + 0.3 * any(laid))
     ax = axes(ax, width, height)
     ax.set(xlim=(low[0] - spare, high[0] + spare), ylim=(low[1], high[1]))
     ax.set_axis_off()
     ax.add_collection(LineCollection(edges, colors="#888888", linewidths=0.9))
     squares = []
-    for number, own in enumerate(laid.values()):
+    for number, members in enumerate(laid.values()):
         colour = FACTOR_COLOURS[number % len(FACTOR_COLOURS)]
-        lines = [line for _, lines in own for line in lines]
+        lines = [line for _, lines in members for line in lines]
         ax.add_collection(LineCollection(lines, colors=colour, linewidths=0.9, alpha=0.6))
-        xs, ys = np.transpose([at for at, _ in own])
+        xs, ys = np.transpose([at for at, _ in members])
         squares.append(ax.scatter(xs, ys, marker="s", s=26, color=colour, zorder=2.5))
     for box, (x, y), size, colour in zip(boxes, places, sizes, _colours(boxes)):
         x, align = (x - size[0] / 2 + 0.05, "left") if box.is_flat else (x, "center")

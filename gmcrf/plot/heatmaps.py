@@ -16,7 +16,7 @@ from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explainable import one_input
 from gmcrf.model.explain.showing import is_parser, marked_tree, prediction, token_names
 from gmcrf.model.explain.weight_groups import only_template, shared_scores, templates_named
-from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, inches, literal, set_title, shortened
+from gmcrf.plot.canvas import INK, POINTS, SIGNED, axes, set_title, short_names, text_style, width_in_inches
 from gmcrf.structures.cliques import Cliques
 from gmcrf.structures.factor_graph.graph import FactorGraph
 
@@ -35,10 +35,20 @@ def transitions(
     most: int = MOST,
     ax: Axes | None = None,
 ) -> Axes:
-    """The weights that a template gives each tuple of labels, whatever the input. Forbidden tuples are grey.
+    """Draw the weights that a template gives each tuple of labels, whatever the input. Forbidden tuples are grey.
 
-    By default it is the first template that joins labels. Of many labels it shows the `most` with the largest
-    weights, or the given `labels`. Of three or more members, the last has the columns.
+    Of three or more members, the last has the columns.
+
+    Args:
+        model: A fitted model.
+        template: The template's name; by default the first that joins labels.
+        layer: The template's layer or layers, where its name is not enough.
+        labels: The labels to show; by default those with the largest weights.
+        most: How many labels to show by default.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     structure = model.fitted_.structure
     joining = [t for t in templates_named(structure, template, layer) if len(structure.shapes[t]) > 1]
@@ -59,15 +69,14 @@ def transitions(
     by_row, by_column = strengths.sum(axis=1), strengths.sum(axis=0)
     if len(members) == 2 and members[0] is members[1]:
         by_row = by_column = by_row + by_column
-    rows, columns = (
-        _largest(own, most if labels is None else max(most, len(by_column))) for own in (by_row, by_column)
-    )
+    count = most if labels is None else max(most, len(by_column))
+    rows, columns = _largest(by_row, count), _largest(by_column, count)
 
     def names(member: int, places: Array) -> list[str]:
-        return shortened(members[member].state_names[states[member][place]] for place in places)
+        return short_names(members[member].state_names[states[member][place]] for place in places)
 
-    leading = np.unravel_index(rows, [len(own) for own in states[:-1]])
-    row_names = [" → ".join(parts) for parts in zip(*(names(*own) for own in enumerate(leading)))]
+    leading = np.unravel_index(rows, list(map(len, states[:-1])))
+    row_names = [" → ".join(parts) for parts in zip(*(names(member, at) for member, at in enumerate(leading)))]
     shown = table[np.ix_(rows, columns)]
     limit = np.abs(shown[np.isfinite(shown)]).max(initial=0) or 1
     ax = _heatmap(ax, shown / limit, row_names, names(-1, columns), lambda i, j: _tenths(shown[i, j]))
@@ -110,22 +119,30 @@ def marginals(
     most: int = MOST,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each token's probability of each label, in per cent, with a frame round the best labelling.
+    """Draw each token's probability of each label, in per cent, with a frame round the best labelling.
 
-    It shows 60 tokens from `start`, and the `most` likely labels that reach 1% at any. For a FactorGraph, `x` is
-    the evidence, if there is any. A parser has a row for each likely span.
+    Args:
+        model: A fitted model or a factor graph. A parser has a row for each likely span.
+        x: One input; for a factor graph the evidence, if there is any.
+        layer: The layer to show, if the model has several.
+        start: The first of the 60 tokens that are shown.
+        most: How many labels to show, of those that reach 1% at any token.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     if isinstance(model, FactorGraph):
-        tokens, classes, table, best = _of_variables(model, x, start)
+        tokens, classes, table, best = _variable_marginals(model, x, start)
         count = model.n_variables
     elif is_parser(model.fitted_):
-        tokens, classes, table, best, count = _of_spans(model, x, start)
+        tokens, classes, table, best, count = _span_marginals(model, x, start)
     else:
         layers, batch = model.fitted_.structure.layers, one_input(model, x)
-        number, found, count = layer_number(layers, layer), prediction(model.fitted_, batch), batch.size
+        number, predicted, count = layer_number(layers, layer), prediction(model.fitted_, batch), batch.size
         window, classes = window_of(start, MOST_TOKENS, count), layers[number].classes
-        tokens, table = token_names(batch)[window], found.marginals[number][window]
-        best = list(map(classes.index, found.labels[number][window]))
+        tokens, table = token_names(batch)[window], predicted.marginals[number][window]
+        best = list(map(classes.index, predicted.labels[number][window]))
     peaks = table.max(axis=0)
     peaks[[column for column in best if column >= 0]] += 1
     columns = _largest(peaks, min(most, int((peaks >= 0.01).sum()))).tolist()
@@ -134,7 +151,7 @@ def marginals(
     elif not isinstance(model, FactorGraph):
         columns.sort(key=lambda column: _by_type(classes[column]))
     shown = table[:, columns]
-    names = shortened(classes[column] for column in columns)
+    names = short_names(classes[column] for column in columns)
     ax = _heatmap(ax, shown, tokens, names, lambda i, j: f"{100 * shown[i, j]:.0f}" * bool(shown[i, j] >= 0.005))
     for row, column in enumerate(best):
         if column in columns:
@@ -151,7 +168,7 @@ def window_of(start: int, length: int, count: int) -> slice:
     return slice(start, min(start + length, count))
 
 
-def _of_spans(model: CRF, x: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int], int]:
+def _span_marginals(model: CRF, x: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int], int]:
     """(spans, labels, marginals, each span's best column or -1, the number of likely spans)."""
     tree, classes = marked_tree(model.fitted_, one_input(model, x)), model.classes_
     best = {bracket[:2]: classes.index(bracket[2]) for bracket in reversed(tree.brackets)}
@@ -162,25 +179,34 @@ def _of_spans(model: CRF, x: Any, start: int) -> tuple[list[Any], list[Any], Arr
     return names, classes, table, [best.get(span, -1) for span in spans], len(likely)
 
 
-def _of_variables(graph: FactorGraph, evidence: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int]]:
+def _variable_marginals(graph: FactorGraph, evidence: Any, start: int) -> tuple[list[Any], list[Any], Array, list[int]]:
     """(variables, states, marginals, each variable's best column). States of one name share a column."""
     ids, posterior = range(graph.n_variables)[window_of(start, MOST_TOKENS, graph.n_variables)], graph.infer(evidence)
     variables, best = graph._variables, posterior.best()
     states = [variables.state_names.get(v, range(variables.states[v])) for v in ids]
-    column_of = {state: n for n, state in enumerate(dict.fromkeys(state for own in states for state in own))}
+    column_of = {state: n for n, state in enumerate(dict.fromkeys(state for names in states for state in names))}
     table = np.zeros((len(ids), len(column_of)))
-    for row, variable, own in zip(table, ids, states):
-        row[[column_of[state] for state in own]] = posterior.marginals[variable]
+    for row, variable, names in zip(table, ids, states):
+        row[[column_of[state] for state in names]] = posterior.marginals[variable]
     return (
         list(map(variables.name, ids)),
         list(column_of),
         table,
-        [column_of[own[best[v]]] for v, own in zip(ids, states)],
+        [column_of[names[best[v]]] for v, names in zip(ids, states)],
     )
 
 
 def confusion(scores: Mapping[str, Any], *, most: int = MOST, ax: Axes | None = None) -> Axes:
-    """The confusion table of what `evaluate` gives. Of many labels it shows the `most` that are most confused."""
+    """Draw a confusion table.
+
+    Args:
+        scores: What `evaluate` gave for one layer, or its "confusion".
+        most: How many labels to show, the most confused first.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     counts = scores if isinstance(scores, Confusion) else scores.get("confusion")
     if not counts:
         raise ValueError("give what evaluate returns for one layer, with at least one label scored")
@@ -194,26 +220,20 @@ def confusion(scores: Mapping[str, Any], *, most: int = MOST, ax: Axes | None = 
     cells = np.array([[table[gold][other] for other in shown] for gold in shown])
     right = np.eye(len(shown), dtype=bool)
     shades = np.where(right, 0.3 * (cells > 0), -np.sqrt(cells / cells[~right].max(initial=1)))
-    ax = _heatmap(ax, shades, shortened(shown), shortened(shown), lambda i, j: _count(cells[i, j]))
+    ax = _heatmap(ax, shades, short_names(shown), short_names(shown), lambda i, j: _short_count(cells[i, j]))
     title = "Confusion" + f": the {len(shown)} most confused of {len(names):,} labels" * (len(shown) < len(names))
     _describe(ax, title, "gold", "predicted")
     return ax
 
 
-def _count(count: int) -> str:
-    return (
-        ""
-        if not count
-        else str(count)
-        if count < 1e4
-        else f"{count / 1e3:.0f}k"
-        if count < 1e6
-        else f"{count / 1e6:.0f}M"
-    )
+def _short_count(count: int) -> str:
+    if count < 1e4:
+        return str(count or "")
+    return f"{count / 1e3:.0f}k" if count < 1e6 else f"{count / 1e6:.0f}M"
 
 
 def _largest(strengths: Array, most: int) -> Array:
-    """Their places, in rising order."""
+    """Find the places of the `most` largest, in rising order."""
     if most < 1:
         raise ValueError(f"most must be at least 1, not {most}")
     return np.sort(np.argsort(-strengths, kind="stable")[:most])
@@ -222,14 +242,14 @@ def _largest(strengths: Array, most: int) -> Array:
 def _heatmap(
     ax: Axes | None, shades: Array, rows: Sequence[Any], columns: Sequence[Any], text: Callable[[int, int], str]
 ) -> Axes:
-    """`shades` run from -1 to 1."""
-    row_names, column_names = ([printable(name, LONGEST_NAME) for name in own] for own in (rows, columns))
-    is_upright = inches(column_names) < 1.6 * CELL[0]
-    cell = max(CELL[0], (inches(column_names) + 0.08) * is_upright, 3.2 / max(len(columns), 4))
-    width = max(len(columns) * cell + inches(row_names) + 0.6, 4)
-    ax = axes(ax, width, len(rows) * CELL[1] + inches(column_names) * (not is_upright) + 0.9)
+    """Draw a grid whose `shades` run from -1 to 1, with `text(row, column)` in each cell."""
+    row_names, column_names = ([printable(name, LONGEST_NAME) for name in names] for names in (rows, columns))
+    is_upright = width_in_inches(column_names) < 1.6 * CELL[0]
+    cell = max(CELL[0], (width_in_inches(column_names) + 0.08) * is_upright, 3.2 / max(len(columns), 4))
+    width = max(len(columns) * cell + width_in_inches(row_names) + 0.6, 4)
+    ax = axes(ax, width, len(rows) * CELL[1] + width_in_inches(column_names) * (not is_upright) + 0.9)
     ax.imshow(np.ma.masked_invalid(shades), cmap=SIGNED, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
-    style = literal()
+    style = text_style()
     ax.set_xticks(range(len(columns)), column_names, rotation=0 if is_upright else 90, **style)
     ax.set_yticks(range(len(rows)), row_names, **style)
     ax.tick_params(length=0)
@@ -248,5 +268,5 @@ def _heatmap(
 
 def _describe(ax: Axes, title: str, rows: str, columns: str) -> None:
     set_title(ax, title)
-    ax.set_ylabel(printable(rows), **literal(POINTS + 1))
-    ax.set_xlabel(printable(columns), **literal(POINTS + 1))
+    ax.set_ylabel(printable(rows), **text_style(POINTS + 1))
+    ax.set_xlabel(printable(columns), **text_style(POINTS + 1))

@@ -39,12 +39,12 @@ def as_tree(widths: Array, parents: list[int], gap: float, step: float) -> Array
     def side_by_side(siblings: list[int]) -> Array:
         outline = np.empty((0, 2))
         for node in siblings:
-            own = outlines.pop(node)
-            both = min(len(own), len(outline))
-            places[node, 0] = (outline[:both, 1] - own[:both, 0]).max() + gap if both else 0
-            own = own + places[node, 0]
-            own[:both, 0] = outline[:both, 0]
-            outline = np.concatenate([own, outline[len(own) :]])
+            subtree = outlines.pop(node)
+            both = min(len(subtree), len(outline))
+            places[node, 0] = (outline[:both, 1] - subtree[:both, 0]).max() + gap if both else 0
+            subtree = subtree + places[node, 0]
+            subtree[:both, 0] = outline[:both, 0]
+            outline = np.concatenate([subtree, outline[len(subtree) :]])
         middle = places[siblings[-1], 0] / 2 if siblings else 0
         places[siblings, 0] -= middle
         return outline - middle

@@ -6,11 +6,19 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from gmcrf.display.tables import printable
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explaining import SHOWN, Explanation
-from gmcrf.plot.canvas import BLUE, GREY, ORANGE, POINTS, axes, inches, literal, set_title
+from gmcrf.plot.canvas import BLUE, GREY, ORANGE, POINTS, axes, set_title, text_style, width_in_inches
 
 
 def history(model: CRF, *, ax: Axes | None = None) -> Axes:
-    """The objective at each iteration, and the development score if there was one."""
+    """Plot the objective at each iteration, and the development score if there was one.
+
+    Args:
+        model: A model that gmcrf trained.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     entries, report = model.history_, model.report_
     if not entries:
         raise ValueError("the model has no history: gmcrf did not train it")
@@ -40,12 +48,23 @@ def history(model: CRF, *, ax: Axes | None = None) -> Axes:
 
 
 def explanation(why: Explanation, *, top: int = SHOWN, ax: Axes | None = None) -> Axes:
-    """The largest contributions of what `model.explain` gives, and one bar for all the rest."""
+    """Plot the largest contributions to a decision as bars, with one bar for all the rest.
+
+    Args:
+        why: What `model.explain` gave.
+        top: How many contributions to show.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     rows = why.rows(top)
     values, features = [row[0] for row in rows], [printable(row[1], 60) for row in rows]
     places = [printable(row[2], 90) for row in rows]
     ax = axes(
-        ax, max(inches(features) + 0.85 * inches(places) + 3.6, inches([why.heading()]) * 1.3), 0.26 * len(rows) + 1
+        ax,
+        max(width_in_inches(features) + 0.85 * width_in_inches(places) + 3.6, width_in_inches([why.heading()]) * 1.3),
+        0.26 * len(rows) + 1,
     )
     set_title(ax, why.heading())
     if why.rival is None:
@@ -60,11 +79,11 @@ def explanation(why: Explanation, *, top: int = SHOWN, ax: Axes | None = None) -
     ax.margins(x=0.2, y=0.02)
     ax.invert_yaxis()
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.set_yticks(range(len(rows)), features, **literal())
+    ax.set_yticks(range(len(rows)), features, **text_style())
     right = ax.secondary_yaxis("right")
-    right.set_yticks(range(len(rows)), places, color="#777777", **literal(POINTS - 1))
-    for own in (ax, right):
-        own.tick_params(axis="y", length=0)
-        own.spines[["left", "right", "top"]].set_visible(False)
-    ax.set_xlabel(f"← {printable(why.instead_of, 24)}      {printable(why.label, 24)} →", **literal())
+    right.set_yticks(range(len(rows)), places, color="#777777", **text_style(POINTS - 1))
+    for side in (ax, right):
+        side.tick_params(axis="y", length=0)
+        side.spines[["left", "right", "top"]].set_visible(False)
+    ax.set_xlabel(f"← {printable(why.instead_of, 24)}      {printable(why.label, 24)} →", **text_style())
     return ax

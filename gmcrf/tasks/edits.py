@@ -8,7 +8,7 @@ from gmcrf.data.trees import Tree
 from gmcrf.errors import DataError
 from gmcrf.features.labels import forbid_if
 from gmcrf.features.trees import depth, position
-from gmcrf.io.markup.outline import plain
+from gmcrf.io.markup.outline import plain_text
 from gmcrf.structures.cliques import Cliques, Nodes
 from gmcrf.structures.graph.templates import ParentChild, Siblings
 
@@ -41,18 +41,23 @@ class Part:
 
 
 class Schema:
-    """The shape of the output: for each element that has children, their names. The first is the root.
+    """The shape of the output tree, and so the labels that an input's nodes may have.
 
     An element without an entry is a field, which holds text. All the nodes that get a field's name within one parent
     are joined, in order. The root's name also serves for the nodes that are deleted between it and its children.
+
+    Args:
+        elements: For each element that has children, their names. The first is the root.
     """
 
     def __init__(self, elements: Mapping[str, Iterable[str]]) -> None:
-        self.elements = {name: (own,) if isinstance(own, str) else tuple(own) for name, own in elements.items()}
+        self.elements = {
+            name: (children,) if isinstance(children, str) else tuple(children) for name, children in elements.items()
+        }
         if not self.elements:
             raise ValueError("a schema needs a root element")
         self.root, *records = self.elements
-        names = list(dict.fromkeys(name for own in self.elements.values() for name in own))
+        names = list(dict.fromkeys(name for children in self.elements.values() for name in children))
         for name in (self.root, *names):
             if name == DROP or ":" in name:
                 raise ValueError(f"{name!r} cannot be the name of an element")
@@ -62,8 +67,8 @@ class Schema:
         self._inside = {self.root: self.root} | {name: inside(name) for name in records}
         self._joins = {joining(name): name for name in records}
         self._below = {DROP: {DROP}} | {name: {DROP, name} for name in self.fields}
-        for name, own in self.elements.items():
-            below = {DROP, self._inside[name], *own, *(joining(child) for child in own if child in records)}
+        for name, children in self.elements.items():
+            below = {DROP, self._inside[name], *children, *(joining(child) for child in children if child in records)}
             self._below |= dict.fromkeys([name] if name == self.root else [name, inside(name), joining(name)], below)
         self.labels = list(self._below)
 
@@ -74,16 +79,38 @@ class Schema:
         return right in self._joins and left not in (right, self._joins[right])
 
     def constraints(self, labels: Collection[str] | None = None) -> list[Cliques]:
-        """Templates without weights that allow only well-formed labellings. Give the `labels` if not all occur."""
+        """Make templates without weights that allow only well-formed labellings.
+
+        Args:
+            labels: The labels that occur in training, if not all of the schema's do.
+
+        Returns:
+            Templates to add to a CRF's own.
+        """
         used = [label for label in self.labels if labels is None or label in labels]
         at_root = [label for label in used if label not in (self.root, DROP)]
         joins = [label for label in used if label in self._joins]
-        rules = [forbid_if(test, own, values="0") for test, own in ((depth, at_root), (position, joins)) if own]
+        rules = [
+            forbid_if(test, forbidden, values="0")
+            for test, forbidden in ((depth, at_root), (position, joins))
+            if forbidden
+        ]
         runs = [Siblings(bias=False, forbid=self._bad_sibling)] if joins else []
         return [Nodes(rules), ParentChild(bias=False, forbid=self._bad_child), *runs]
 
     def run(self, tree: Tree, labels: Sequence[str]) -> Part:
-        """The output tree. The input's parents must come before their children, as in document order."""
+        """Apply the edits that the labels stand for.
+
+        Args:
+            tree: The input. Its parents must come before their children, as in document order.
+            labels: One for each node.
+
+        Returns:
+            The root of the output tree.
+
+        Raises:
+            DataError: If the labelling is not well formed.
+        """
         parents = tree.parents.tolist()
         if len(labels) != len(parents):
             raise DataError(f"there are {len(parents)} nodes, but {len(labels)} labels")
@@ -115,9 +142,18 @@ class Schema:
         return root
 
     def xml(self, tree: Tree, labels: Sequence[str], text: str = "text") -> Any:
-        """The output as an lxml element. A field holds its nodes' values in the column `text`.
+        """Apply the edits, and give the output as XML.
 
         They are joined by spaces, except before a node whose value in the column "gap", if there is one, is 0.
+
+        Args:
+            tree: The input, as for `run`.
+            labels: One for each node.
+            text: The column that holds the nodes' texts. A field's are joined by spaces, except before a node whose
+                value in the column "gap", if there is one, is 0.
+
+        Returns:
+            The root, as an lxml element.
         """
         from lxml import etree
 
@@ -130,6 +166,6 @@ class Schema:
             part, element = waiting.pop()
             if part.name in self.fields:
                 pieces = (" " * (gaps is None or bool(gaps[n])) + str(texts[n]) for n in part.nodes if texts[n])
-                element.text = plain("".join(pieces))
+                element.text = plain_text("".join(pieces))
             waiting += [(child, etree.SubElement(element, child.name)) for child in part.children]
         return root

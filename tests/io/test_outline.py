@@ -1,4 +1,4 @@
-from gmcrf.io.markup.outline import Outline, joined
+from gmcrf.io.markup.outline import Outline, join_texts
 
 
 def shape(node):
@@ -19,7 +19,7 @@ def test_texts_join_as_they_are_shown():
     outline = Outline(
         "<p>un<b>believ</b>able, <i>is</i> <i>it</i><!-- -->?<br>Yes\x01.</p><pre><b>a</b>\n<b>b</b></pre>end"
     )
-    assert joined(outline.texts(outline.nodes[0])) == "unbelievable, is it? Yes. a b end"
+    assert join_texts(outline.texts(outline.nodes[0])) == "unbelievable, is it? Yes. a b end"
 
 
 def test_attributes_that_hold_fields_are_leaves():
@@ -45,4 +45,4 @@ def test_leaves_between_links_get_holders():
 
 def test_a_page_needs_no_body_tag():
     outline = Outline("<!doctype html><meta charset=utf-8><title>T</title><nav>One</nav><main>Two</main><p>Three")
-    assert joined(outline.texts(outline.nodes[0])) == "One Two Three" and outline.root.findtext("head/title") == "T"
+    assert join_texts(outline.texts(outline.nodes[0])) == "One Two Three" and outline.root.findtext("head/title") == "T"

@@ -49,7 +49,7 @@ def items_of(xseq: Any, number: int = 0) -> list[Any]:
 
 
 class ItemSequence:
-    """Each token is a dict or a list of features, which later changes to it do not reach."""
+    """A copy of one sequence's features. `pyseq` has a dict or a list of them for each token."""
 
     def __init__(self, pyseq: Any) -> None:
         self._items = items_of(pyseq)

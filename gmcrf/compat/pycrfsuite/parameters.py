@@ -62,7 +62,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 class Parameters:
-    """Those of one algorithm."""
+    """The parameters of one of CRFsuite's algorithms."""
 
     def __init__(self, algorithm: str) -> None:
         self.algorithm = _ALIASES.get(name := str(algorithm).lower(), name)
@@ -70,14 +70,14 @@ class Parameters:
             raise ValueError(f"algorithm must be one of {', '.join(_DEFAULTS)}, not {algorithm!r}")
         self.values: dict[str, Any] = _FEATURES | _DEFAULTS[self.algorithm]
 
-    def known(self, name: str) -> str:
+    def check_name(self, name: str) -> str:
         if name not in self.values:
             raise ValueError(f"Parameter not found: {name}; {self.algorithm} has {', '.join(self.values)}")
         return name
 
     def set(self, name: str, value: Any) -> None:
-        """As in CRFsuite, a number may be given as text."""
-        kind, least, _ = PARAMETERS[self.known(name)]
+        """Check and set a parameter. As in CRFsuite, a number may be given as text."""
+        kind, least, _ = PARAMETERS[self.check_name(name)]
         if kind is str:
             if value not in LINE_SEARCHES:
                 raise ValueError(f"{name} must be one of {', '.join(LINE_SEARCHES)}, not {value!r}")
@@ -106,6 +106,7 @@ class Parameters:
         return is_flat or entry["iteration"] >= (self.values["max_iterations"] or UNLIMITED)
 
     def model(self, **others: Any) -> CRF:
+        """Make the unfitted model that the parameters describe. `others` are passed on to it."""
         values = self.values
         states, transitions = values["feature.possible_states"], values["feature.possible_transitions"]
         pairs: Any = [["seen", "all-transitions"], ["all-states", "all"]][states][transitions]

@@ -1,4 +1,4 @@
-"""Tells of one training in the words of CRFsuite's log."""
+"""The log of one training, in the words of CRFsuite's."""
 
 import time
 import warnings
@@ -27,8 +27,8 @@ _CAPTIONS = {
 }
 
 
-class Progress:
-    """A callback for `fit`. `send` gets the log line by line."""
+class TrainingLog:
+    """A callback for `fit` that writes CRFsuite's log. `send` gets it line by line."""
 
     def __init__(self, send: Callable[[str], Any], parameters: Parameters, holdout: Data | None) -> None:
         self._send, self._parameters, self._holdout = send, parameters, holdout
@@ -47,13 +47,13 @@ class Progress:
     def __call__(self, entry: dict[str, Any], snapshot: Callable[..., CRF]) -> bool:
         model = snapshot(pruned=False)
         if entry["iteration"]:
-            self._iteration(entry, model)
+            self._log_iteration(entry, model)
         else:
-            self._prepared(model)
+            self._log_features(model)
         self._evaluations = entry["evaluations"]
         return self._parameters.is_enough(entry)
 
-    def _prepared(self, model: CRF) -> None:
+    def _log_features(self, model: CRF) -> None:
         if self._holdout is not None:
             known = {None, *model.classes_}
             labels = (label for labels in self._holdout[1] for label in labels if not isinstance(label, set | list))
@@ -67,7 +67,7 @@ class Progress:
         self._tell("featgen_end", lines, featgen_num_features=count, featgen_seconds=seconds)
         self._tell("prepared", ["", f"Algorithm: {self._parameters.algorithm}", *settings[3:], ""])
 
-    def _iteration(self, entry: dict[str, Any], model: CRF) -> None:
+    def _log_iteration(self, entry: dict[str, Any], model: CRF) -> None:
         weights = model.fitted_.weights
         norm = float(np.sqrt(np.einsum("i,i", weights, weights)))  # BLAS would wake its threads, which then spin
         facts = {"num": entry["iteration"], "scores": {}, "loss": entry["objective"], "feature_norm": norm}
@@ -80,36 +80,36 @@ class Progress:
         lines = [f"***** {'Epoch' if self._parameters.algorithm == 'l2sgd' else 'Iteration'} #{facts['num']} *****"]
         lines += [caption.format(facts[name]) for name, caption in _CAPTIONS.items() if name in facts]
         if self._holdout is not None:
-            lines += _scored(model, *self._holdout, facts)
+            lines += _score_holdout(model, *self._holdout, facts)
             self._seconds += self._lap()
         self._tell("iteration", [*lines, ""], **facts)
 
-    def trained(self, model: CRF) -> None:
+    def log_training_end(self, model: CRF) -> None:
         lines = [f"Training has ended: {model.report_['stop']}"]
         lines += [f"Total seconds required for training: {self._seconds:.3f}", ""]
         self._tell("optimization_end", lines, training_seconds=self._seconds)
         self._lap()
 
-    def stored(self, model: CRF) -> None:
+    def log_storing_end(self, model: CRF) -> None:
         seconds = self._lap()
         lines = ["Storing the model", "Number of active features: {active} ({weights})".format(**model.report_)]
         self._tell("end", [*lines, f"Seconds required: {seconds:.3f}", ""], storing_seconds=seconds)
 
 
-def _scored(model: CRF, X: TokenLists, y: list[Any], facts: dict[str, Any]) -> list[str]:
-    """Adds to `facts`. As in CRFsuite, a label that the holdout lacks counts as 0 in the averages."""
-    found = evaluate(y, model.predict(X), scheme="plain")
+def _score_holdout(model: CRF, X: TokenLists, y: list[Any], facts: dict[str, Any]) -> list[str]:
+    """Score the holdout into `facts`, and give the log's lines. As in CRFsuite, a label that it lacks counts as 0."""
+    result = evaluate(y, model.predict(X), scheme="plain")
     scores = {str(label): LabelScore(0, 0, 0, None, None, None) for label in model.classes_}
     lines = ["Performance by label (#match, #model, #ref) (precision, recall, F1):"]
-    for label, row in found["labels"].items():
+    for label, row in result["labels"].items():
         scores[label] = LabelScore(*map(row.get, ("correct", "predicted", "gold", "precision", "recall", "f1")))
         lines.append("    {}: ({}, {}, {}) ({:.4f}, {:.4f}, {:.4f})".format(label, *scores[label]))
     means = [sum(score[k] or 0 for score in scores.values()) / len(scores) for k in (3, 4, 5)]
     facts |= {"scores": scores, **dict(zip(("avg_precision", "avg_recall", "avg_f1"), means))}
     lines.append("Macro-average precision, recall, F1: ({:f}, {:f}, {:f})".format(*means))
     for name, share, count in (
-        ("item", found["accuracy"], found["tokens"]),
-        ("instance", found["sequence_accuracy"], found["sequences"]),
+        ("item", result["accuracy"], result["tokens"]),
+        ("instance", result["sequence_accuracy"], result["sequences"]),
     ):
         right = round(share * count)
         facts |= {f"{name}_accuracy": Fraction(right, max(count, 1)), f"{name}_accuracy_float": share}

@@ -73,11 +73,11 @@ class Opened:
             header = {"size": len(self.data), "num_labels": len(self.numbers), "num_attrs": len(names)}
         for key, value in header.items():
             header[key] = value.decode() if type(value) is bytes else f"0x{value:X}" if "off_" in key else str(value)
-        labels, attributes = ({name: str(n) for n, name in enumerate(own)} for own in (self.numbers, names))
+        labels, attributes = ({name: str(n) for n, name in enumerate(keys)} for keys in (self.numbers, names))
         return ParsedDump(header, labels, attributes, transitions, states)
 
 
-class Scored:
+class SequenceScores:
     """One sequence's scores. Each answer is worked out when it is first asked for."""
 
     best: list[Any] | None = None
@@ -104,11 +104,11 @@ class Scored:
         return self._distribution.log_probability(self._distribution.masks([labels])).item()
 
 
-class Current(threading.local):
+class CurrentSequence(threading.local):
     """Each thread's last sequence: its scores, or else its tokens."""
 
     tokens: Any = ()
-    scored: Scored | None = None
+    scored: SequenceScores | None = None
 
 
 class Tagger:
@@ -117,16 +117,18 @@ class Tagger:
     _model: Opened | None = None
 
     def __init__(self) -> None:
-        self._current = Current()
+        self._current = CurrentSequence()
 
     def hold(self, opened: Opened | None) -> "closing[Self]":
-        self._model, self._current = opened, Current()
+        self._model, self._current = opened, CurrentSequence()
         return closing(self)
 
     def open(self, name: FilePath) -> "closing[Self]":
+        """Open a model file, and return a context manager that closes it."""
         return self.hold(storage.read(name, Opened.from_bytes))
 
     def open_inmemory(self, value: bytes) -> "closing[Self]":
+        """Open a model from its file's bytes, and return a context manager that closes it."""
         return self.hold(Opened.from_bytes(bytes(memoryview(value))))
 
     def close(self) -> None:
@@ -136,62 +138,65 @@ class Tagger:
         return {name: value for name, value in vars(self).items() if name != "_current"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _current=Current())
+        vars(self).update(state, _current=CurrentSequence())
 
-    def _opened(self) -> Opened:
+    def _open_model(self) -> Opened:
         if self._model is None:
             raise ValueError("The tagger is not opened")
         return self._model
 
     def labels(self) -> list[Any]:
-        return list(self._opened().numbers)
+        """List the model's labels."""
+        return list(self._open_model().numbers)
 
     def set(self, xseq: Any) -> None:
         """Make this the current sequence."""
-        self._current.scored = Scored(self._opened(), xseq)
+        self._current.scored = SequenceScores(self._open_model(), xseq)
 
     def set_later(self, tokens: list[Any]) -> None:
         """`set`, with the work left until someone asks about the sequence."""
         self._current.tokens, self._current.scored = tokens, None
 
-    def _scored(self) -> Scored:
+    def _scores(self) -> SequenceScores:
         current = self._current
         if current.scored is None:
-            current.scored = Scored(self._opened(), current.tokens)
+            current.scored = SequenceScores(self._open_model(), current.tokens)
         return current.scored
 
     def tag(self, xseq: Any = None) -> list[Any]:
         """The best labels of this sequence, which becomes the current one, or else of the current one."""
         if xseq is not None:
             self.set(xseq)
-        return self._scored().decode()
+        return self._scores().decode()
 
     def _number(self, label: Any) -> int:
         try:
-            return self._opened().numbers[label]
+            return self._open_model().numbers[label]
         except KeyError:
             raise UnknownLabelError(f"the model has no label {label!r}") from None
 
     def log_probability(self, yseq: Iterable[Any]) -> float:
-        """Of these labels for the current sequence. It stays finite where `probability` is too small to hold."""
-        labels, scored = list(yseq), self._scored()
+        """Give the log-probability of these labels for the current sequence. It does not underflow."""
+        labels, scored = list(yseq), self._scores()
         if labels != scored.best:
             for label in labels:
                 self._number(label)
         return scored.log_probability(labels)
 
     def probability(self, yseq: Iterable[Any]) -> float:
+        """Give the probability of these labels for the current sequence."""
         return math.exp(self.log_probability(yseq))
 
     def marginal(self, y: Any, pos: int) -> float:
         """The probability of the label `y` at this position of the current sequence."""
-        marginals = self._scored().marginals()
+        marginals = self._scores().marginals()
         if not 0 <= pos < len(marginals):
             raise ValueError(f"the position {pos} is out of the range of {len(marginals)} tokens")
         return marginals[pos][self._number(y)]
 
     def info(self) -> ParsedDump:
-        return self._opened().info()
+        """Give the model's header, labels, attributes and weights."""
+        return self._open_model().info()
 
     def dump(self, filename: FilePath | None = None) -> None:
         """Write the model as CRFsuite's text, to a file or else to standard output."""

@@ -10,7 +10,7 @@ from gmcrf.compat.pycrfsuite._logparser import TrainLogParser
 from gmcrf.compat.pycrfsuite.files import check_output, is_finished, model_bytes, write_model
 from gmcrf.compat.pycrfsuite.items import items_of, list_tokens, with_tokens
 from gmcrf.compat.pycrfsuite.parameters import PARAMETERS, Parameters
-from gmcrf.compat.pycrfsuite.progress import Data, Progress
+from gmcrf.compat.pycrfsuite.progress import Data, TrainingLog
 from gmcrf.data.sequences import TokenLists
 from gmcrf.data.weights import weight_of, with_weight
 from gmcrf.display.console import try_write
@@ -21,7 +21,15 @@ from gmcrf.model.crf import CRF
 
 
 class BaseTrainer:
-    """`algorithm` is "lbfgs", "l2sgd", "ap", "pa" or "arow". `random_state` and `n_jobs` are as in `gmcrf.CRF`."""
+    """Collects labelled sequences and trains a model on them, as python-crfsuite's does.
+
+    Args:
+        algorithm: "lbfgs", "l2sgd", "ap", "pa" or "arow".
+        params: The algorithm's parameters, by CRFsuite's names.
+        verbose: Whether to print the log.
+        random_state: As in `gmcrf.CRF`.
+        n_jobs: As in `gmcrf.CRF`.
+    """
 
     verbose, random_state = False, 0
     n_jobs: int | None = None
@@ -49,7 +57,13 @@ class BaseTrainer:
         self.set_params(params or {})
 
     def append(self, xseq: Any, yseq: Iterable[Any], group: int = 0) -> None:
-        """Keep a copy of one sequence and its labels. One group can be held out from training."""
+        """Keep a copy of one sequence and its labels.
+
+        Args:
+            xseq: A dict or list of features for each token, or an `ItemSequence`.
+            yseq: A label for each token.
+            group: A number by which `train` can hold sequences out.
+        """
         number = len(self._sequences)
         items = with_weight(items_of(xseq, number), weight_of(xseq))
         [labels] = flat_labels([yseq], [DEFAULT_LAYER], packing.flatten([items], number)[1], number)
@@ -68,7 +82,7 @@ class BaseTrainer:
         return list(self._parameters.values)
 
     def get(self, name: str) -> Any:
-        return self._parameters.values[self._parameters.known(name)]
+        return self._parameters.values[self._parameters.check_name(name)]
 
     def set(self, name: str, value: Any) -> None:
         self._parameters.set(name, value)
@@ -81,7 +95,7 @@ class BaseTrainer:
             self.set(name, value)
 
     def help(self, name: str) -> str:
-        return PARAMETERS[self._parameters.known(name)].help
+        return PARAMETERS[self._parameters.check_name(name)].help
 
     def message(self, message: str) -> None:
         """Receives the log, line by line."""
@@ -89,14 +103,18 @@ class BaseTrainer:
             try_write(sys.stdout, message)
 
     def train(self, model: FilePath, holdout: int = -1) -> None:
-        """Write the model to this file, if one is named. The group `holdout` is scored at each iteration.
+        """Train on the appended sequences.
 
         Ctrl-C keeps the best weights so far, beside the file if that already holds a model.
+
+        Args:
+            model: The file to write the model to, or "" for none.
+            holdout: The group to leave out and score at each iteration, or -1 for none.
         """
         if os.fspath(model):
             check_output(model)
 
-        def chosen(held: bool) -> Data:
+        def select_data(held: bool) -> Data:
             rows = [row for row in self._sequences if (row[2] == holdout >= 0) == held]
             return TokenLists([row[0] for row in rows]), [row[1] for row in rows]
 
@@ -104,7 +122,7 @@ class BaseTrainer:
             if os.fspath(model):
                 write_model(model, model_bytes(fitted), is_finished(fitted))
 
-        self.fit(chosen(False), chosen(True), store)
+        self.fit(select_data(False), select_data(True), store)
 
     def fit(self, data: Data, holdout: Data | None, store: Callable[[CRF], Any]) -> None:
         """Train on these sequences, not the appended ones, and hand the model to `store`."""
@@ -121,14 +139,14 @@ class BaseTrainer:
         else:
             holdout = None
         self._before_train()
-        progress = Progress(self.message, self._parameters, holdout)
+        progress = TrainingLog(self.message, self._parameters, holdout)
         try:
             model.fit(X, y, callback=progress)
         finally:
             if hasattr(model, "fitted_"):  # also after Ctrl-C
-                progress.trained(model)
+                progress.log_training_end(model)
                 store(model)
-                progress.stored(model)
+                progress.log_storing_end(model)
 
     def _before_train(self) -> None:
         pass

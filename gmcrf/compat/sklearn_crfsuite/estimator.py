@@ -149,9 +149,18 @@ class CRF(Estimator):
             self._fitted = Fitted(Opened.from_bytes(data))
 
     def fit(self, X: Iterable[Any], y: Iterable[Any], X_dev: Any = None, y_dev: Any = None) -> Self:
-        """Development data is only reported on. An error leaves the model as it was.
+        """Train a model. An error leaves the earlier one as it was.
 
         Ctrl-C keeps the best weights so far, beside `model_filename` if that already holds a model.
+
+        Args:
+            X: For each sequence, a dict or list of features for each token.
+            y: For each sequence, a label for each token.
+            X_dev: Development sequences, which are only reported on.
+            y_dev: Their labels.
+
+        Returns:
+            This estimator.
         """
         if (X_dev is None) != (y_dev is None):
             raise ValueError("Pass both X_dev and y_dev to use the holdout data")
@@ -191,14 +200,14 @@ class CRF(Estimator):
         check_output(path)
         return path
 
-    def _found(self) -> Fitted | None:
+    def _fitted_or_none(self) -> Fitted | None:
         path = self.model_filename
         if self._fitted is None and path is not None and has_content(path):
             self._fitted, self._file_is_input = Fitted(storage.read(path, Opened.from_bytes), path), True
         return self._fitted
 
-    def _needed(self) -> Fitted:
-        if (fitted := self._found()) is not None:
+    def _require_fitted(self) -> Fitted:
+        if (fitted := self._fitted_or_none()) is not None:
             return fitted
         error = self._not_fitted()
         if self.model_filename is not None:
@@ -207,7 +216,7 @@ class CRF(Estimator):
 
     @property
     def model_(self) -> crf.CRF:
-        model = self._needed().opened.model
+        model = self._require_fitted().opened.model
         model.n_jobs = self.n_jobs
         return model
 
@@ -216,27 +225,29 @@ class CRF(Estimator):
 
         def work(batch: TokenLists) -> list[Any]:
             if len(batch):
-                self._needed().tagger.set_later(batch.tokens[batch.offsets[-2] :])
+                self._require_fitted().tagger.set_later(batch.tokens[batch.offsets[-2] :])
             return method(batch)
 
         return on_any_tokens(work, TokenLists(X))
 
     def predict(self, X: Iterable[Any]) -> Array:
-        """A one-dimensional array with a list of labels for each sequence."""
+        """Label the sequences of `X`, as a one-dimensional array with a list of labels for each."""
         if type(self).predict_single is not CRF.predict_single:  # a subclass has a say in each sequence
             return np.fromiter(map(self.predict_single, X), object)
         return np.asarray(self._apply(self.model_.predict, X))
 
     def predict_single(self, xseq: Any) -> list[Any]:
-        return self._needed().tagger.tag(xseq)
+        """Label one sequence."""
+        return self._require_fitted().tagger.tag(xseq)
 
     def predict_marginals(self, X: Iterable[Any]) -> Array:
-        """A one-dimensional array with, for each sequence, a dict of the labels' probabilities at each token."""
+        """Give a one-dimensional array with, for each sequence, a dict of the labels' probabilities at each token."""
         if type(self).predict_marginals_single is not CRF.predict_marginals_single:
             return np.fromiter(map(self.predict_marginals_single, X), object)
         return np.asarray(self._apply(self.model_.predict_marginals, X))
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
+        """Give a dict of the labels' probabilities at each token of one sequence."""
         return self._apply(self.model_.predict_marginals, [xseq])[0]
 
     def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
@@ -249,7 +260,7 @@ class CRF(Estimator):
     @property
     def modelfile(self) -> FileResource:
         """Its `name` is that of a file with the current model. A temporary one is written when it is asked for."""
-        if (fitted := self._found()) is None:
+        if (fitted := self._fitted_or_none()) is None:
             return FileResource(self.model_filename)
         if fitted.file is None:
             fitted.file = FileResource(data=fitted.opened.data, keep=self.keep_tempfiles)
@@ -259,35 +270,35 @@ class CRF(Estimator):
 
     @property
     def tagger_(self) -> Tagger | None:
-        return fitted.tagger if (fitted := self._found()) else None
+        return fitted.tagger if (fitted := self._fitted_or_none()) else None
 
     @property
     def classes_(self) -> list[Any] | None:
-        return list(fitted.opened.numbers) if (fitted := self._found()) else None
+        return list(fitted.opened.numbers) if (fitted := self._fitted_or_none()) else None
 
     @property
     def size_(self) -> int | None:
-        """Of the model's file, in bytes."""
-        return len(fitted.opened.data) if (fitted := self._found()) else None
+        """The size of the model's file, in bytes."""
+        return len(fitted.opened.data) if (fitted := self._fitted_or_none()) else None
 
     @property
     def num_attributes_(self) -> int | None:
-        return len(fitted.info.attributes) if (fitted := self._found()) else None
+        return len(fitted.info.attributes) if (fitted := self._fitted_or_none()) else None
 
     @property
     def attributes_(self) -> list[str] | None:
-        """Those that have a weight other than 0."""
-        return list(fitted.info.attributes) if (fitted := self._found()) else None
+        """The attributes that have a weight other than 0."""
+        return list(fitted.info.attributes) if (fitted := self._fitted_or_none()) else None
 
     @property
     def state_features_(self) -> dict[tuple[str, Any], float] | None:
         """The weights by (attribute, label)."""
-        return fitted.info.state_features if (fitted := self._found()) else None
+        return fitted.info.state_features if (fitted := self._fitted_or_none()) else None
 
     @property
     def transition_features_(self) -> dict[tuple[Any, Any], float] | None:
         """The weights by (previous label, label)."""
-        return fitted.info.transitions if (fitted := self._found()) else None
+        return fitted.info.transitions if (fitted := self._fitted_or_none()) else None
 
 
 def _is_refit_of_a_search() -> bool:

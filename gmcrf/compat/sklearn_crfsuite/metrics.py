@@ -9,23 +9,23 @@ from gmcrf.errors import DataError
 Labels = Iterable[Iterable[Any]]
 
 
-def _aligned(y_true: Labels, y_pred: Labels) -> tuple[list[list[Any]], list[list[Any]]]:
+def _check_lengths(y_true: Labels, y_pred: Labels) -> tuple[list[list[Any]], list[list[Any]]]:
     gold, predicted = list(y_true), list(y_pred)
     if any(isinstance(labels, str | bytes) for labels in gold + predicted):
         raise DataError("y_true and y_pred hold a list of labels for each sequence, not the labels themselves")
-    true, found = list(map(list, gold)), list(map(list, predicted))
-    if len(true) != len(found):
-        raise DataError(f"y_true has {len(true)} sequences, but y_pred has {len(found)}")
-    for i, (one, other) in enumerate(zip(true, found)):
+    true, guessed = list(map(list, gold)), list(map(list, predicted))
+    if len(true) != len(guessed):
+        raise DataError(f"y_true has {len(true)} sequences, but y_pred has {len(guessed)}")
+    for i, (one, other) in enumerate(zip(true, guessed)):
         if len(one) != len(other):
             raise DataError(f"sequence {i} has {len(one)} labels in y_true, but {len(other)} in y_pred")
-    return true, found
+    return true, guessed
 
 
 def _flat(metric: str, y_true: Labels, y_pred: Labels, **options: Any) -> Any:
     from sklearn import metrics
 
-    return getattr(metrics, metric)(*map(flatten, _aligned(y_true, y_pred)), **options)
+    return getattr(metrics, metric)(*map(flatten, _check_lengths(y_true, y_pred)), **options)
 
 
 def flat_accuracy_score(y_true: Labels, y_pred: Labels) -> float:
@@ -54,5 +54,5 @@ def flat_classification_report(y_true: Labels, y_pred: Labels, labels: Any = Non
 
 def sequence_accuracy_score(y_true: Labels, y_pred: Labels) -> float:
     """The share of sequences whose labels are all right."""
-    true, found = _aligned(y_true, y_pred)
-    return sum(one == other for one, other in zip(true, found)) / max(len(true), 1)
+    true, predicted = _check_lengths(y_true, y_pred)
+    return sum(one == other for one, other in zip(true, predicted)) / max(len(true), 1)

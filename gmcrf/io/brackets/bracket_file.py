@@ -32,7 +32,7 @@ class BracketFile:
     """
 
     def __init__(self, text: bytes, name: str, line: int = 1) -> None:
-        """`text` is UTF-8. Messages call it `name`, and number its lines from `line`."""
+        """Parse UTF-8 `text`. Messages call it `name`, and number its lines from `line`."""
         try:
             parents, self.ends, labels, (words, codes), self._label_starts, tree_starts = brackets.scan(text)
         except brackets.Fault as fault:
@@ -66,10 +66,10 @@ class BracketFile:
         return labels[codes[0]] if labels[codes[0]] in WRAPPERS else "" if _BARE.match(self._text) else None
 
     def relabelled(self, nodes: Array, labels: Sequence[str]) -> str:
-        """The text as it was, but for the labels of these nodes."""
+        """Write the text as it was, but for the labels of these nodes."""
         if len(nodes) != len(labels):
             raise DataError(f"there are {len(nodes)} nodes, but {len(labels)} labels")
-        written = {label: _written(label) for label in set(labels)}
+        written = {label: _label_bytes(label) for label in set(labels)}
         types, codes = self.nodes.columns["label"]
         nodes, order = np.unique(np.asarray(nodes, np.intp), return_index=True)
         starts = self._label_starts[nodes]
@@ -80,7 +80,7 @@ class BracketFile:
         return b"".join(pieces).decode("utf-8", "surrogatepass")
 
     def syntax(self, unwrap: bool = False) -> tuple[WholeTrees, Array]:
-        """The trees as a parser would give them, with head words, and the old number of each node.
+        """Make the trees as a parser would give them, with head words, and give the old number of each node.
 
         Traces are gone, and so are the phrases that held nothing else. The column "tag" has bare categories.
         `unwrap` also drops a TOP or ROOT above a tree's real root.
@@ -119,26 +119,26 @@ class _Places:
 
 
 def parse(text: str, name: str = "<text>") -> BracketFile:
-    """The trees in a string. Each may take any number of lines."""
+    """Parse the trees in a string. Each may take any number of lines."""
     return BracketFile(_utf8(text), name)
 
 
 def read_brackets(source: Source, encoding: str = "utf-8") -> BracketFile:
-    """The trees in a file."""
+    """Read the trees in a file."""
     return BracketFile(read_utf8(source, encoding), name_of(source))
 
 
 def category(label: str) -> str:
-    """A label without function tags and indices: NP for NP-SBJ-1 or NP=2, but -LRB- for -LRB-."""
+    """Strip a label's function tags and indices: NP for NP-SBJ-1 or NP=2, but -LRB- for -LRB-."""
     return match[0] if (match := _CATEGORY.match(label)) else label
 
 
 def without_confidence(label: str) -> str:
-    """ARG0 for ARG0:0.9871, as `tag --confidence` writes it."""
+    """Strip the probability that `tag --confidence` adds: ARG0 for ARG0:0.9871."""
     return _CONFIDENCE.sub("", label) if ":" in label else label
 
 
-def _written(label: str) -> bytes:
+def _label_bytes(label: str) -> bytes:
     if not isinstance(label, str) or not _WRITABLE.fullmatch(label):
         raise DataError(f"the label {label!r} cannot be written: it must be text without spaces or brackets")
     return _utf8(label)

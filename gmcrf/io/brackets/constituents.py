@@ -1,4 +1,4 @@
-"""Parse trees as lists of (start, end, label): read from Penn brackets, written back, and scored as evalb does."""
+"""Parse trees as lists of (start, end, label): read from Penn brackets, written back, and pruned as evalb does."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,18 +21,27 @@ _ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 
 
 class Parsed(NamedTuple):
-    """`sentences` hold a (word, tag) for each word, and `trees` the phrases over them, outer ones first."""
+    """A treebank: `sentences` hold a (word, tag) for each word, and `trees` the phrases, outer ones first."""
 
     sentences: list[list[Row]]
     trees: list[list[Bracket]]
 
 
 def read_treebank(source: Source, encoding: str = "utf-8") -> Parsed:
-    """The trees of a file of Penn brackets, without traces, function tags, or a TOP above the real root."""
+    """Read a file of Penn brackets, without traces, function tags, or a TOP above the real root.
+
+    Args:
+        source: A path or a binary file.
+        encoding: That of the text.
+
+    Returns:
+        (sentences, trees): each sentence's (word, tag) pairs, and its phrases as (start, end, label), outer ones first.
+    """
     return parsed(read_brackets(source, encoding))
 
 
 def parsed(brackets: BracketFile) -> Parsed:
+    """Convert a file's trees to tagged sentences and their phrases."""
     nodes, old = brackets.syntax(unwrap=True)
     is_word = brackets.is_word[old]
     kept = np.zeros(brackets.nodes.size, bool)
@@ -51,29 +60,38 @@ def parsed(brackets: BracketFile) -> Parsed:
 
 
 def bracketed(sentence: Sequence[Any], tree: Iterable[Bracket], wrapper: str | None = None) -> str:
-    """One line of Penn brackets, for words or (word, tag) pairs. A `wrapper` such as TOP, or "", goes around it."""
+    """Write one tree in Penn brackets.
+
+    Args:
+        sentence: Words, or (word, tag) pairs. A bare word gets the tag X.
+        tree: Its phrases, as (start, end, label).
+        wrapper: The label of a bracket to put around it, such as "TOP" or "".
+
+    Returns:
+        One line, without a line break.
+    """
     pairs = [(token, "X") if isinstance(token, str) else token for token in sentence]
-    items = [f"({escaped(tag)} {escaped(word)})" for word, tag, *_ in pairs]
+    items = [f"({escape_token(tag)} {escape_token(word)})" for word, tag, *_ in pairs]
     spans = sorted(tree, key=lambda span: (span[0], -span[1]))
     for start, end, label in reversed(spans):
-        items[start] = f"({escaped(label)} {items[start]}"
+        items[start] = f"({escape_token(label)} {items[start]}"
         items[end - 1] += ")"
     text = " ".join(items) or "(-NONE- *)"
     return text if wrapper is None or (spans and spans[0] == (0, len(items), wrapper)) else f"({wrapper} {text})"
 
 
-def escaped(text: Any) -> str:
-    """As a treebank spells it: with -LRB- and -RRB- for brackets, and no spaces."""
+def escape_token(text: Any) -> str:
+    """Spell a word or label as a treebank does: with -LRB- and -RRB- for brackets, and no spaces."""
     return _UNWRITABLE.sub(lambda match: _ESCAPES.get(match[0], "_"), str(text)) or "_"
 
 
 def has_words(sentence: Sequence[Any]) -> bool:
-    """Whether it holds more than punctuation. evalb skips a sentence that does not."""
+    """Whether a sentence holds more than punctuation. evalb skips one that does not."""
     return any(token[1] not in PUNCTUATION for token in sentence)
 
 
 def as_evalb_counts(sentence: Sequence[Any], tree: Iterable[Bracket]) -> list[Bracket]:
-    """Without punctuation, the phrases that hold nothing else, and TOP; and with PRT as ADVP.
+    """List the brackets that evalb scores: without punctuation, its own phrases and TOP, and with PRT as ADVP.
 
     ROOT and S1 go as TOP does. evalb would count them, and so gain a correct bracket in every sentence.
     """

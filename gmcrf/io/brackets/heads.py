@@ -44,7 +44,7 @@ _PUNCTUATION = frozenset({".", ",", ":", "``", "''", "-LRB-", "-RRB-", "HYPH", "
 
 
 def head_words(parents: Array, categories: Column, content: bool = False) -> Array:
-    """Each node's head word, as a node. A leaf is its own. Siblings are ordered by their numbers.
+    """Find each node's head word, as a node. A leaf is its own. Siblings are ordered by their numbers.
 
     `content` passes over prepositions, complementisers and auxiliaries, to the heads of their complements.
     """
@@ -72,12 +72,12 @@ def head_words(parents: Array, categories: Column, content: bool = False) -> Arr
 
 def _searches(rule: str, categories: list[str]) -> list[int]:
     """For each category, twice the rank of the search that finds it, plus 1 if that starts from the right."""
-    found: dict[str, int] = {}
+    keys: dict[str, int] = {}
     parts, from_right = rule.split(), False
     for rank, part in enumerate(parts):
         if part in ("<", ">"):
             from_right = part == ">"
         else:
-            found |= dict.fromkeys(part.split("|"), 2 * rank + from_right)
+            keys |= dict.fromkeys(part.split("|"), 2 * rank + from_right)
     rest = 2 * len(parts) + (parts[0] == ">")
-    return [found.get(category, rest + 2 * (category in _PUNCTUATION)) for category in categories]
+    return [keys.get(category, rest + 2 * (category in _PUNCTUATION)) for category in categories]

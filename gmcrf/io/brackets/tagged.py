@@ -12,7 +12,7 @@ from gmcrf._kernels import token_lines
 from gmcrf.data.sequences import Row
 from gmcrf.errors import DataError
 from gmcrf.io.brackets.bracket_file import BracketFile
-from gmcrf.io.brackets.constituents import escaped, parsed
+from gmcrf.io.brackets.constituents import escape_token, parsed
 from gmcrf.io.columns import conllu
 from gmcrf.io.columns.token_file import TokenFile, cells
 from gmcrf.io.files import Block, Source, blocks, name_of
@@ -26,14 +26,14 @@ _BRACKET_ROW = re.compile(rb"\s*\((?:[ \t]+(?:\(|[^\s()]+))+[ \t]*[\r\n]+(?:[^\s
 _NEEDS = "the parser needs tagged words"
 
 
-class Tagged(NamedTuple):
+class TaggedSentences(NamedTuple):
     sentences: list[list[Row]]  # of (word, tag), spelt as in a treebank
     places: Callable[[int], str]
     wrapper: str | bool | None = False  # of the trees, as `BracketFile.wrapper`; False if the text had no trees
 
 
-def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") -> Iterator[Tagged]:
-    """A file in pieces. Its opening settles the format, and these `tags` show which text is a tag."""
+def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") -> Iterator[TaggedSentences]:
+    """Read a file in pieces. Its opening settles the format, and these `tags` show which text is a tag."""
     name, unread = name_of(source), blocks(source, encoding, _last_line_end)
     opening: list[Block] = []
     text = b""
@@ -46,18 +46,18 @@ def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") 
         return iter(())
     pieces = chain(opening, unread)
     if joiner := _joiner_of(text.splitlines()[0].split(), tags):
-        found: Iterable[Tagged] = (_from_lines(block, name, joiner) for block in pieces)
+        batches: Iterable[TaggedSentences] = (_from_lines(block, name, joiner) for block in pieces)
     elif _BRACKETS.match(text) and not _BRACKET_ROW.match(text):
-        found = _from_brackets(pieces, name)
+        batches = _from_brackets(pieces, name)
     else:
-        found = _from_columns(
+        batches = _from_columns(
             TokenFile(stream_of((block.text for block in pieces), name), "utf-8", None, eager=True), tags
         )
-    return _mostly_known(found, tags, name)
+    return _require_known_tags(batches, tags, name)
 
 
 def _last_line_end(text: bytearray, seen: int) -> int:
-    """A CR at the very end may be half of a break."""
+    """Find the end of the last whole line. A CR at the very end may be half of a break."""
     return max(text.rfind(b"\n", seen), text.rstrip(b"\r").rfind(b"\r", max(seen - 2, 0))) + 1
 
 
@@ -66,15 +66,18 @@ def _joiner_of(line: Sequence[bytes], tags: Collection[str]) -> str | None:
     tokens = [token.decode() for token in line]
 
     def evidence(joiner: str) -> tuple[int, int]:
-        found = [escaped(tag) for word, _, tag in (token.rpartition(joiner) for token in tokens) if word and tag]
-        return sum(tag in tags for tag in found), len(found)
+        endings = [escape_token(tag) for word, _, tag in (token.rpartition(joiner) for token in tokens) if word and tag]
+        return sum(tag in tags for tag in endings), len(endings)
 
-    known, joined = evidence(joiner := max(JOINERS, key=evidence))
-    return joiner if tokens[-1] not in tags and (2 * known > len(tokens) or joined == len(tokens)) else None
+    known, with_joiner = evidence(joiner := max(JOINERS, key=evidence))
+    return joiner if tokens[-1] not in tags and (2 * known > len(tokens) or with_joiner == len(tokens)) else None
 
 
-def _mostly_known(pieces: Iterable[Tagged], tags: Collection[str], name: str) -> Iterator[Tagged]:
-    waiting: list[Tagged] = []
+def _require_known_tags(
+    pieces: Iterable[TaggedSentences], tags: Collection[str], name: str
+) -> Iterator[TaggedSentences]:
+    """Pass the pieces on while at least half of the tags so far are among `tags`, and otherwise raise."""
+    waiting: list[TaggedSentences] = []
     unknown: Counter[str] = Counter()
     words = 0
     for piece in pieces:
@@ -93,25 +96,25 @@ def _mostly_known(pieces: Iterable[Tagged], tags: Collection[str], name: str) ->
         )
 
 
-def _from_brackets(pieces: Iterable[Block], name: str) -> Iterator[Tagged]:
+def _from_brackets(pieces: Iterable[Block], name: str) -> Iterator[TaggedSentences]:
     wrappers: list[str | bool | None] = []  # the first counts
-    for text, line in _balanced(pieces):
+    for text, line in _cut_between_trees(pieces):
         brackets = BracketFile(text, name, line)
         if is_pair := brackets.is_word[brackets.nodes.offsets[:-1]].tolist():
             wrappers = wrappers or [False if is_pair[0] and brackets.wrapper is None else brackets.wrapper]
-            yield Tagged(*_joined(parsed(brackets).sentences, is_pair, brackets.nodes.places), wrappers[0])
+            yield TaggedSentences(*_join_pairs(parsed(brackets).sentences, is_pair, brackets.nodes.places), wrappers[0])
 
 
-def _joined(
+def _join_pairs(
     sentences: list[list[Row]], is_pair: list[bool], places: Callable[[int], str]
 ) -> tuple[list[list[Row]], Callable[[int], str]]:
-    """The bare (TAG word) pairs of one line make one sentence."""
+    """Make one sentence of the bare (TAG word) pairs of each line."""
     runs = [list(run) for _, run in groupby(range(len(sentences)), lambda s: places(s) if is_pair[s] else s)]
     return [[row for s in run for row in sentences[s]] for run in runs], lambda s: places(runs[s][0])
 
 
-def _balanced(pieces: Iterable[Block]) -> Iterator[Block]:
-    """The same lines, cut only where no bracket is open."""
+def _cut_between_trees(pieces: Iterable[Block]) -> Iterator[Block]:
+    """Yield the same lines, cut only where no bracket is open."""
     pending, line, depth = bytearray(), 1, 0
     for text, _ in pieces:
         data = np.frombuffer(text, np.uint8)
@@ -126,24 +129,24 @@ def _balanced(pieces: Iterable[Block]) -> Iterator[Block]:
     yield Block(bytes(pending), line)
 
 
-def _from_lines(block: Block, name: str, joiner: str) -> Tagged:
+def _from_lines(block: Block, name: str, joiner: str) -> TaggedSentences:
     sentences, numbers = [], []
     for number, (line, _) in enumerate(token_lines.each_line(block.text), block.line):
         pairs = [token.decode().rpartition(joiner) for token in line.split()]
-        for token in ("".join(pair) for pair in pairs if not all(pair)):
-            raise DataError(f"{name}, line {number}: {token!r} has no tag; write word{joiner}TAG")
+        if untagged := ["".join(pair) for pair in pairs if not all(pair)]:
+            raise DataError(f"{name}, line {number}: {untagged[0]!r} has no tag; write word{joiner}TAG")
         if pairs:
-            sentences.append([Row((escaped(word), escaped(tag))) for word, _, tag in pairs])
+            sentences.append([Row((escape_token(word), escape_token(tag))) for word, _, tag in pairs])
             numbers.append(number)
-    return Tagged(sentences, _places(name, numbers))
+    return TaggedSentences(sentences, _places(name, numbers))
 
 
 def _places(name: str, lines: Sequence[int]) -> Callable[[int], str]:
     return lambda s: f"{name}, line {lines[s]}"
 
 
-def _from_columns(file: TokenFile, tags: Collection[str]) -> Iterator[Tagged]:
-    """The tags are in the column that has so far had most of the parser's."""
+def _from_columns(file: TokenFile, tags: Collection[str]) -> Iterator[TaggedSentences]:
+    """Read a column file. The tags are in the column that has so far had most of the parser's."""
     wanted = (conllu.FORM, conllu.UPOS, conllu.UPOS + 1) if file.format == "conllu" else range(file.width)
     advice = f"{_NEEDS}: brackets, word/TAG, or a column of words and one of tags"
     if len(wanted) < 2:
@@ -152,17 +155,17 @@ def _from_columns(file: TokenFile, tags: Collection[str]) -> Iterator[Tagged]:
     try:
         for block, rows in file.scan(tuple(wanted)):
             columns = [cells(block.text, spans) for spans in rows.spans]
-            texts = [list(map(list(map(escaped, types)).__getitem__, codes.tolist())) for types, codes in columns]
+            texts = [list(map(list(map(escape_token, types)).__getitem__, codes.tolist())) for types, codes in columns]
             sentences = []
             for begin, end in pairwise(rows.offsets.tolist()):
-                own = [column[begin:end] for column in texts]
-                if end == begin + 1 and not any(known.values()) and _is_a_sentence([cell for [cell] in own], tags):
+                sentence = [column[begin:end] for column in texts]
+                if end == begin + 1 and not any(known.values()) and _is_a_sentence([cell for [cell] in sentence], tags):
                     raise DataError(f"{file.place()}: several tagged words are in one row")
                 for column in known:
-                    known[column] += sum(tag in tags for tag in own[column])
+                    known[column] += sum(tag in tags for tag in sentence[column])
                 best = max(known, key=known.__getitem__)
-                sentences.append(list(map(Row, zip(_words_among(own[:best]), own[best]))))
-            yield Tagged(sentences, _places(file.name, rows.lines[rows.offsets[:-1]].tolist()))
+                sentences.append(list(map(Row, zip(_words_among(sentence[:best]), sentence[best]))))
+            yield TaggedSentences(sentences, _places(file.name, rows.lines[rows.offsets[:-1]].tolist()))
     except DataError as error:
         if any(known.values()):
             raise
@@ -170,9 +173,9 @@ def _from_columns(file: TokenFile, tags: Collection[str]) -> Iterator[Tagged]:
 
 
 def _is_a_sentence(row: list[str], tags: Collection[str]) -> bool:
-    """As in `She PRP left VBD`, of which columns would keep only the first word."""
-    found = [column for column, cell in enumerate(row) if column and cell in tags]
-    return any(right > left + 1 and row[left] != row[right] for left, right in pairwise(found))
+    """Whether a row is like `She PRP left VBD`, of which columns would keep only the first word."""
+    tag_columns = [column for column, cell in enumerate(row) if column and cell in tags]
+    return any(right > left + 1 and row[left] != row[right] for left, right in pairwise(tag_columns))
 
 
 def _words_among(columns: list[list[str]]) -> list[str]:

@@ -27,8 +27,8 @@ _STAMP = re.compile(r"\d{4}-\d\d-\d\d|1\d{9}(\d{3})?$")
 _NOT_XML = re.compile("[\x00-\x08\x0e-\x1b\ud800-\udfff\ufffe\uffff]")  # the other controls count as white space
 
 
-def plain(text: str) -> str:
-    """With single spaces, and without the characters that XML forbids."""
+def plain_text(text: str) -> str:
+    """Collapse white space, and remove the characters that XML forbids."""
     return " ".join(_NOT_XML.sub("", text).split())
 
 
@@ -71,20 +71,25 @@ class Node:
 
 
 class Outline:
-    """One HTML page, as bytes, text, a `pathlib.Path` or a binary file.
+    """What a reader sees of one HTML page, as a tree whose leaves are texts and link addresses.
 
     Scripts, styles and empty elements are left out, and an element with one child is merged with it. Among siblings
     that may be a flat run of records, each leaf gets a HOLDER above it: one label for the run, and one for the field.
+
+    Args:
+        page: The HTML as bytes or text, or a `pathlib.Path` or binary file that holds it.
+        encoding: Overrides the one that the page declares.
+        name: What messages call the page.
     """
 
     def __init__(self, page: bytes | str | Source, *, encoding: str | None = None, name: str | None = None) -> None:
         from gmcrf.io.markup.parsing import parse
 
         self.name = name or ("<page>" if isinstance(page, bytes | str) else name_of(page))
-        self._markup, self.root = parse(_within_limit(page, self.name), self.name, encoding, html=True)
-        self.nodes = _numbered(self._condensed())
+        self._markup, self.root = parse(_read_within_limit(page, self.name), self.name, encoding, html=True)
+        self.nodes = _number_nodes(self._condense())
 
-    def _condensed(self) -> Node:
+    def _condense(self) -> Node:
         from lxml import etree
 
         from gmcrf.io.markup.parsing import DEEPEST, too_deep
@@ -109,15 +114,15 @@ class Outline:
                 pictures += tag == "img"
             else:
                 if event == "end":
-                    own, (children, before) = children, outer.pop()
-                    if tag not in _UNSEEN and (node := _merged(element, own)):
+                    inner, (children, before) = children, outer.pop()
+                    if tag not in _UNSEEN and (node := _element_node(element, inner)):
                         node.pictured |= pictures > before
                         children.append(node)
                 text = element.tail
             if tag not in _INLINE and tag not in _UNSEEN and isinstance(tag, str):
                 gap = BROKEN
             if text:
-                if not text.isspace() and (words := plain(text)):
+                if not text.isspace() and (words := plain_text(text)):
                     children.append(Node(TEXT, words, gap or int(text[0].isspace())))
                     gap = GLUED
                 gap = gap or int(text[-1].isspace())
@@ -125,34 +130,35 @@ class Outline:
 
     @cached_property
     def tree(self) -> Tree:
-        """With the columns "name", "text" and "gap"."""
+        """The outline as a `Tree`, with the columns "name", "text" and "gap"."""
         columns = {key: [getattr(node, key) for node in self.nodes] for key in ("name", "text", "gap")}
         return Tree([node.parent for node in self.nodes], columns, objects=self.nodes, place=self.name)
 
     def texts(self, node: Node) -> list[Node]:
+        """List the text leaves at or below a node, in document order."""
         return [leaf for leaf in self.nodes[node.number : node.end] if leaf.name == TEXT]
 
     def ancestors(self, node: Node) -> Iterator[Node]:
-        """Nearest first."""
+        """Yield a node's ancestors, nearest first."""
         while node.parent >= 0:
             node = self.nodes[node.parent]
             yield node
 
     def around(self, *nodes: Node) -> Node:
-        """The lowest node whose subtree has all of these."""
-        found = nodes[0]
+        """Find the lowest node whose subtree has all of these."""
+        lowest = nodes[0]
         for node in nodes:
-            while node not in found:
-                found = self.nodes[found.parent]
-        return found
+            while node not in lowest:
+                lowest = self.nodes[lowest.parent]
+        return lowest
 
 
-def joined(leaves: Iterable[Node]) -> str:
-    """Their texts, with a space wherever the page has a gap."""
+def join_texts(leaves: Iterable[Node]) -> str:
+    """Join the leaves' texts, with a space wherever the page has a gap."""
     return "".join([" " + leaf.text if leaf.gap else leaf.text for leaf in leaves]).lstrip(" ")
 
 
-def _within_limit(page: bytes | str | Source, name: str) -> bytes | str:
+def _read_within_limit(page: bytes | str | Source, name: str) -> bytes | str:
     if isinstance(page, str) and re.fullmatch(r"[^<>\n]*\.x?html?|https?://\S*", page):
         raise DataError(f"{page!r:.80} is not HTML; give the page itself, or a pathlib.Path")
     if not isinstance(page, bytes | str):
@@ -163,15 +169,17 @@ def _within_limit(page: bytes | str | Source, name: str) -> bytes | str:
     return page
 
 
-def _merged(element: Any, children: list[Node]) -> Node | None:
+def _element_node(element: Any, children: list[Node]) -> Node | None:
+    """Make an element's node: none if it is empty, and its child's if it has only one."""
     tag = element.tag
     if keys := element.keys():
-        children = _attributes(element, keys, children) + children
+        children = _attribute_leaves(element, keys, children) + children
     if not children:
         return None
     if len(children) > 1 and sum(child.leads for child in children) > 1:
         children = [
-            child if child.children or (tag == "a" and not child.elements) else _held(child) for child in children
+            child if child.children or (tag == "a" and not child.elements) else _wrap_in_holder(child)
+            for child in children
         ]
     node = children[0] if len(children) == 1 else Node(tag).adopt(children)
     node.elements = (element, *node.elements)
@@ -181,29 +189,30 @@ def _merged(element: Any, children: list[Node]) -> Node | None:
     return node
 
 
-def _held(leaf: Node) -> Node:
+def _wrap_in_holder(leaf: Node) -> Node:
     holder = Node(HOLDER).adopt([leaf])
     holder.elements, leaf.elements = leaf.elements, ()
     return holder
 
 
-def _attributes(element: Any, keys: list[str], children: list[Node]) -> list[Node]:
-    found = []
+def _attribute_leaves(element: Any, keys: list[str], children: list[Node]) -> list[Node]:
+    leaves = []
     if element.tag == "a" and "href" in keys:
-        found.append(Node(HREF, _NOT_XML.sub("", element.get("href")).strip()))
+        leaves.append(Node(HREF, _NOT_XML.sub("", element.get("href")).strip()))
         if not any(child.size for child in children) or children[-1].text.endswith(("…", "...")):
             picture = element.find("img")
             caption = element.get("title") or element.get("aria-label") or (picture is not None and picture.get("alt"))
-            if caption := plain(caption or ""):
-                found.append(Node(CAPTION, caption))
+            if caption := plain_text(caption or ""):
+                leaves.append(Node(CAPTION, caption))
     if keys != ["class"]:
         stamp = next((value for key in _STAMPS if key in keys and _STAMP.match(value := element.get(key))), None)
         if stamp is not None:
-            found.append(Node(STAMP, plain(stamp)))
-    return found
+            leaves.append(Node(STAMP, plain_text(stamp)))
+    return leaves
 
 
-def _numbered(root: Node) -> list[Node]:
+def _number_nodes(root: Node) -> list[Node]:
+    """List the nodes in document order, and set their `number`, `parent` and `end`."""
     nodes: list[Node] = []
     waiting = [root]
     while waiting:

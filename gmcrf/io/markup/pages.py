@@ -27,7 +27,7 @@ ATTRIBUTE, TEXT = "@*", "text()[normalize-space()]"  # from an element to these 
 _COLUMNS = ("name", "word", "class", "id")
 _BLANK = " \t\r\n"
 _ODD = re.compile(r"[^\w-]")
-_OWN_LABEL = ("option", "optgroup", "track")  # HTML gives their attribute `label` a meaning
+_HTML_LABEL_TAGS = ("option", "optgroup", "track")  # HTML gives their attribute `label` a meaning
 _XHTML = "http://www.w3.org/1999/xhtml"
 
 
@@ -55,21 +55,21 @@ class Page:
         if not re.fullmatch(r"[^\W\d][\w.-]*", label):
             raise DataError(f"{label!r} cannot be the name of the label attribute")
         self._markup, self.root = parse(data, name, encoding, html)
-        self._spelt = str.lower if self._markup.is_html else str  # HTML's names have no case
-        self._label = self._spelt(label)
-        hidden = [self._spelt(key) for key in ([hidden] if isinstance(hidden, str) else hidden)]
-        self._held = self._hide({self._label, *hidden})
-        self._protect(self._held)
+        self._fold_case = str.lower if self._markup.is_html else str  # HTML's names have no case
+        self._label = self._fold_case(label)
+        hidden = [self._fold_case(key) for key in ([hidden] if isinstance(hidden, str) else hidden)]
+        self._hidden_values = self._hide({self._label, *hidden})
+        self._protect(self._hidden_values)
         parents, *columns, objects = self._nodes()
         self.tree = Tree(
             parents, dict(zip(_COLUMNS, columns)), objects=_Objects(objects, self._markup, label, hidden), place=name
         )
 
     def _protect(self, attributes: Mapping[Any, Container[str]]) -> None:
-        """Refuses to read or write these attributes of each element, if one is HTML's own."""
+        """Refuse to read or write these attributes of each element, if one is HTML's own."""
         if self._label != "label":
             return
-        for element in self.root.iter(*(f"{{*}}{name}" for name in _OWN_LABEL)):
+        for element in self.root.iter(*(f"{{*}}{name}" for name in _HTML_LABEL_TAGS)):
             is_html = self._markup.is_html or self.root.tag == "html" or _XHTML in element.nsmap.values()
             if is_html and "label" in attributes.get(element, ()):
                 raise DataError(
@@ -79,8 +79,8 @@ class Page:
                 )
 
     def _hide(self, names: set[str]) -> dict[Any, dict[str, str]]:
-        """Takes these attributes and their families out of the tree, and gives each element's."""
-        hidden = names | {self._spelt(f"{name}L") for name in names}
+        """Take these attributes and their families out of the tree, and return each element's."""
+        hidden = names | {self._fold_case(f"{name}L") for name in names}
         families = tuple(name + ending for name in names for ending in ("_", CONFIDENCE))
         keys = dict[Any, list[str]]()
         for element in self.root.iter("*"):
@@ -92,7 +92,7 @@ class Page:
         return {element: {key: element.attrib.pop(key) for key in names} for element, names in keys.items()}
 
     def _parse_without(self, keys: dict[Any, list[str]]) -> dict[Any, dict[str, str]]:
-        """Does the rest of `_hide` in linear time, by cutting the attributes out of the text."""
+        """Do the rest of `_hide` in linear time, by cutting the attributes out of the text."""
         from gmcrf.io.markup.parsing import root_of
         from gmcrf.io.markup.writing import with_attributes
 
@@ -129,7 +129,7 @@ class Page:
                 cells += parent, name, None, attributes.get("class"), attributes.get("id"), element
                 parent, owner, texts, text = len(cells) // width - 1, element, 0, element.text
                 for number, (key, value) in enumerate(attributes.items()):
-                    name = _prefixed(key, element) if is_xml and key[0] == "{" else key
+                    name = _attribute_name(key, element) if is_xml and key[0] == "{" else key
                     cells += parent, "@" + name, value[:LONGEST_WORD], None, None, (owner, ATTRIBUTE, number)
             else:
                 if event == "end":
@@ -146,24 +146,32 @@ class Page:
             if type(node) is not tuple:
                 yield node, label, None
             elif node[1] == TEXT:
-                yield node[0], self._spelt(f"{label}L"), node[2]
+                yield node[0], self._fold_case(f"{label}L"), node[2]
             else:
                 yield node[0], f"{label}_" + _ODD.sub(lambda odd: f".{ord(odd[0]):x}.", name[1:]), None
 
     @cached_property
     def labels(self) -> list[str]:
         """Each node's label, or NO_LABEL."""
-        labels, listed = [], dict[Any, list[str]]()
+        labels, by_element = [], dict[Any, list[str]]()
         for element, key, number in self._holders(self._label):
-            value = self._held.get(element, {}).get(key, "")
+            value = self._hidden_values.get(element, {}).get(key, "")
             if number is not None and value:
-                own = listed.get(element) or listed.setdefault(element, value.split())
-                value = unquote(own[number]) if number < len(own) else ""
+                text_labels = by_element.get(element) or by_element.setdefault(element, value.split())
+                value = unquote(text_labels[number]) if number < len(text_labels) else ""
             labels.append(value or NO_LABEL)
         return labels
 
     def relabelled(self, labels: Sequence[Any], confidence: Sequence[float] | None = None) -> bytes:
-        """The document with these labels, and otherwise as it was. Earlier confidences are dropped."""
+        """Write the document with these labels, and otherwise as it was.
+
+        Args:
+            labels: One for each node of `tree`. None is no label.
+            confidence: A probability for each node. Earlier confidences are dropped either way.
+
+        Returns:
+            The document, in the encoding that it came in.
+        """
         from gmcrf.io.markup.writing import Changes, with_attributes
 
         if len(labels) != len(self.tree):
@@ -173,23 +181,23 @@ class Page:
         if confidence is not None:
             new |= self._attributes(self._label + CONFIDENCE, [f"{p:.4f}" for p in confidence])
         changes: dict[Any, Changes] = {element: {} for element in self.root.iter("*")}
-        for element, held in self._held.items():
+        for element, held in self._hidden_values.items():
             changes[element] = {key: None for key in held if key.startswith(self._label + CONFIDENCE)}
         for (element, key), value in new.items():
             if value != old.get((element, key)):
                 changes[element][key] = value
         self._protect(changes)
-        return self._markup.encoded(with_attributes(self._markup, list(changes.values())))
+        return self._markup.encode(with_attributes(self._markup, list(changes.values())))
 
     def _attributes(self, label: str, values: Sequence[str]) -> dict[tuple[Any, str], str | None]:
         """What each (element, attribute) must hold, or None if its nodes have no labels."""
-        found: dict[tuple[Any, str], list[str]] = {}
+        by_holder: dict[tuple[Any, str], list[str]] = {}
         for (element, key, number), value in zip(self._holders(label), values):
             if number is None:
-                found[element, key] = [value]
+                by_holder[element, key] = [value]
             else:
-                found.setdefault((element, key), []).append(re.sub(r"[\s%]", lambda odd: quote(odd[0]), value))
-        return {holder: None if set(own) == {NO_LABEL} else " ".join(own) for holder, own in found.items()}
+                by_holder.setdefault((element, key), []).append(re.sub(r"[\s%]", lambda odd: quote(odd[0]), value))
+        return {holder: None if set(labels) == {NO_LABEL} else " ".join(labels) for holder, labels in by_holder.items()}
 
 
 class _Objects(list[Any]):
@@ -208,7 +216,7 @@ def _objects_of(markup: Any, label: str, hidden: list[str]) -> Any:
 
 
 def _element_name(element: Any) -> str:
-    """Also takes the element out of a default namespace, so that plain names find it."""
+    """Spell a name as the document does, and take the element out of a default namespace so that XPaths find it."""
     name = element.tag.rpartition("}")[2]
     if element.prefix:
         return f"{element.prefix}:{name}"
@@ -216,7 +224,7 @@ def _element_name(element: Any) -> str:
     return name
 
 
-def _prefixed(key: str, element: Any) -> str:
+def _attribute_name(key: str, element: Any) -> str:
     address, _, name = key[1:].rpartition("}")
     return next((prefix for prefix, known in element.nsmap.items() if prefix and known == address), "xml") + ":" + name
 
@@ -229,7 +237,18 @@ def read_pages(
     encoding: str | None = None,
     html: bool | None = None,
 ) -> Iterator[Page]:
-    """A file's document, or each XML and HTML file below a folder. `encoding` overrides a declared one."""
+    """Read XML and HTML documents as labelled trees.
+
+    Args:
+        source: A file, or a folder, of which each XML and HTML file at any depth is read.
+        label: The attribute that holds the labels.
+        hidden: Other attributes that features must not see.
+        encoding: Overrides the one that a document declares.
+        html: Whether to parse as HTML. By default a file's name and its start decide.
+
+    Returns:
+        A `Page` for each document.
+    """
     if not isinstance(source, str | os.PathLike):
         yield Page(source.read(), label, hidden, encoding=encoding, html=html, name=name_of(source))
         return

@@ -35,7 +35,7 @@ class Markup(NamedTuple):
     mark: bytes  # the byte-order mark, if there was one
     is_html: bool
 
-    def encoded(self, text: str) -> bytes:
+    def encode(self, text: str) -> bytes:
         return self.mark + text.encode(self.encoding, "xmlcharrefreplace")
 
 
@@ -47,12 +47,14 @@ class _LocalEntities(etree.Resolver):
 
 
 def parse(data: bytes | str, name: str, encoding: str | None = None, html: bool | None = None) -> tuple[Markup, Any]:
-    """(the text, its root element). Unless `html` decides, the file's name and its start do."""
+    """Decode and parse a document, to its text and root element. Unless `html` decides, its name and start do."""
     if isinstance(data, str):  # it is already decoded, and a declaration says only how to write it
         decoded, root = parse(data.encode("utf-8", "surrogatepass"), name, "utf-8", html)
-        return decoded if decoded.mark else decoded._replace(encoding=encoding or _declared(decoded.text)), root
+        return decoded if decoded.mark else decoded._replace(
+            encoding=encoding or _declared_encoding(decoded.text)
+        ), root
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS[mark] if mark else encoding or _declared(data)
+    encoding = _MARKS[mark] if mark else encoding or _declared_encoding(data)
     stream: Any = io.BytesIO(data)
     stream.name = name
     text = b"".join(block.text for block in blocks(stream, encoding, lambda text, seen: 0))
@@ -68,7 +70,12 @@ def parse(data: bytes | str, name: str, encoding: str | None = None, html: bool 
     return markup, root_of(markup)
 
 
-def _declared(data: bytes) -> str:
+def _declared_encoding(data: bytes) -> str:
+    """Find the encoding that a document declares, or else UTF-8.
+
+    w3lib 2.6 is not used, because it loses text that this reads: it ignores the labels "latin-1" and "cp949" and a
+    <meta> far into the body, gives codecs without the euro sign for Big5 and GB2312, and reads XML's Latin-1 as cp1252.
+    """
     for match in _CHARSET.finditer(data, 0, _CHARSET_REACH):
         try:
             charset = (match[1] or b"").decode()
@@ -86,7 +93,7 @@ def _declared(data: bytes) -> str:
 
 
 def root_of(markup: Markup) -> Any:
-    """A new lxml tree of the text."""
+    """Parse the text into a new lxml tree."""
     parser: Any
     if markup.is_html:
         parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, default_doctype=False)  # type: ignore[call-arg]
@@ -112,7 +119,7 @@ def root_of(markup: Markup) -> Any:
 
 
 def _close_head(head: Any) -> None:
-    """The body begins at the first element that a head cannot hold. libxml2 knows that only of HTML 4's elements."""
+    """Begin the body at the first element that a head cannot hold. libxml2 does so only for HTML 4's elements."""
     if content := list(dropwhile(lambda child: child.tag in _OF_HEAD or not isinstance(child.tag, str), head)):
         if (body := head.getparent().find("body")) is None:
             head.addnext(body := head.makeelement("body"))

@@ -25,14 +25,14 @@ _OPTIONAL = {"html", "head", "body"}  # the parser supplies these when missing, 
 
 
 def with_attributes(markup: Markup, changes: Sequence[Changes]) -> str:
-    """The document with each element's changes, which come in document order.
+    """Write the document with each element's changes, which come in document order.
 
     Start tags are edited in place. If that does not give the right tree, as when the parser has supplied an element
     that needs a label, lxml writes the tree out instead.
     """
     root = root_of(markup)
-    text = "".join(_spliced(markup, list(root.iter("*")), changes))
-    return text if _is_right(markup, root, text, changes) else _rewritten(markup, changes)
+    text = "".join(_splice(markup, list(root.iter("*")), changes))
+    return text if _is_right(markup, root, text, changes) else _rewrite(markup, changes)
 
 
 def _is_right(markup: Markup, root: Any, text: str, changes: Sequence[Changes]) -> bool:
@@ -53,11 +53,11 @@ def _is_right(markup: Markup, root: Any, text: str, changes: Sequence[Changes]) 
                 return False
             before.attrib.clear()
             after.attrib.clear()
-    return _serialised(edited, markup) == _serialised(root, markup)
+    return _serialise(edited, markup) == _serialise(root, markup)
 
 
-def _rewritten(markup: Markup, changes: Sequence[Changes]) -> str:
-    """The changed document, as lxml writes it."""
+def _rewrite(markup: Markup, changes: Sequence[Changes]) -> str:
+    """Make the changes in the tree, and let lxml write it."""
     root = root_of(markup)
     for element, element_changes in zip(root.iter("*"), changes, strict=True):
         for key, value in element_changes.items():
@@ -69,14 +69,15 @@ def _rewritten(markup: Markup, changes: Sequence[Changes]) -> str:
             except ValueError:
                 raise DataError(f"{markup.name}, line {element.sourceline}: cannot write {key}={value!r}") from None
     declaration = re.match(rb"<\?xml\s[^>]*>\s*", b"" if markup.is_html else markup.text)
-    return (declaration[0].decode() if declaration else "") + _serialised(root, markup)
+    return (declaration[0].decode() if declaration else "") + _serialise(root, markup)
 
 
-def _serialised(root: Any, markup: Markup) -> str:
+def _serialise(root: Any, markup: Markup) -> str:
     return etree.tostring(root.getroottree(), encoding="unicode", method="html" if markup.is_html else "xml")
 
 
-def _spliced(markup: Markup, elements: list[Any], changes: Sequence[Changes]) -> Iterator[str]:
+def _splice(markup: Markup, elements: list[Any], changes: Sequence[Changes]) -> Iterator[str]:
+    """Yield the pieces of the text, with the changes made in its start tags."""
     text, copied, number = markup.text.decode(), 0, 0
     for tag in _start_tags(text, markup.is_html):
         name = tag["name"].lower()
@@ -86,7 +87,7 @@ def _spliced(markup: Markup, elements: list[Any], changes: Sequence[Changes]) ->
             continue
         if changes[number]:
             yield text[copied : tag.start("attributes")]
-            yield _edited(tag["attributes"], dict(changes[number]), markup.is_html)
+            yield _edit_attributes(tag["attributes"], dict(changes[number]), markup.is_html)
             copied = tag.end()
         number += 1
     yield text[copied:]
@@ -103,17 +104,17 @@ def _start_tags(text: str, is_html: bool) -> Iterator[re.Match[str]]:
                 start = end.end() if end else len(text)
 
 
-def _edited(attributes: str, changes: Changes, is_html: bool) -> str:
+def _edit_attributes(attributes: str, changes: Changes, is_html: bool) -> str:
     def edit(match: re.Match[str]) -> str:
         key = match["key"].lower() if is_html else match["key"]
         if key not in changes:
             return match[0]
         value = changes.pop(key)
-        return "" if value is None else f"{match.string[match.start() : match.end('key')]}={_quoted(value)}"
+        return "" if value is None else f"{match.string[match.start() : match.end('key')]}={_quote(value)}"
 
     kept = _ATTRIBUTE.sub(edit, attributes)
-    return kept + "".join(f" {key}={_quoted(value)}" for key, value in changes.items() if value is not None)
+    return kept + "".join(f" {key}={_quote(value)}" for key, value in changes.items() if value is not None)
 
 
-def _quoted(value: str) -> str:
+def _quote(value: str) -> str:
     return '"' + html.escape(value).translate({9: "&#9;", 10: "&#10;", 13: "&#13;"}) + '"'

@@ -23,7 +23,11 @@ _NO_WORD = re.compile(r"\d+[-.]\d+")  # a range or an empty node
 
 
 class Dependencies:
-    """A CoNLL-U file. `trees` has the columns word, lemma, tag (UPOS), xpos, feats and relation."""
+    """A CoNLL-U file, read as dependency trees.
+
+    Attributes:
+        trees: A tree for each sentence, with the columns word, lemma, tag (UPOS), xpos, feats and relation.
+    """
 
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
@@ -35,8 +39,8 @@ class Dependencies:
         columns = {name: Column(*packing.field(self._cells(field), 0, str)) for name, field in COLUMNS.items()}
         places = [sheet.place(sentence.lines[0]) for sentence in self.sentences]
         self.trees = Trees(WholeTrees(offsets, parents, columns, places=places.__getitem__))
-        for node in np.flatnonzero(self.trees.nodes.depths < 0):
-            raise sheet.fault(self._lines()[node], "the heads from this word on form a cycle")
+        if len(cyclic := np.flatnonzero(self.trees.nodes.depths < 0)):
+            raise sheet.fault(self._lines()[cyclic[0]], "the heads from this word on form a cycle")
 
     def _heads(self, sentence: Paragraph) -> Iterator[int]:
         has_root = False
@@ -58,11 +62,26 @@ class Dependencies:
         return [cell for table in self.tables for cell in table[column]]
 
     def labels(self, field: str) -> list[list[str]]:
-        """Each sentence's values of a field such as DEPREL."""
+        """List each sentence's values of a field.
+
+        Args:
+            field: A CoNLL-U field's name, such as "DEPREL".
+
+        Returns:
+            A list for each sentence, with a string for each word.
+        """
         return [list(table[_number(field)]) for table in self.tables]
 
     def labelled(self, field: str, labels: Iterable[Iterable[Any]]) -> str:
-        """The file's text with these values in a field."""
+        """Write the file with other values in one field.
+
+        Args:
+            field: A CoNLL-U field's name, such as "UPOS".
+            labels: A list for each sentence, with a label for each word. None is written as `_`.
+
+        Returns:
+            The file's text, with all else as it was.
+        """
         column = _number(field)
         flat, offsets = packing.flatten(labels, 0)
         if not np.array_equal(offsets, self.trees.offsets):
@@ -86,5 +105,13 @@ def _number(field: str) -> int:
 
 
 def read_dependencies(source: Source, encoding: str = "utf-8") -> Dependencies:
-    """A CoNLL-U file as `trees`, with `labels(field)` to learn from and `labelled(field, labels)` to write back."""
+    """Read a CoNLL-U file as dependency trees.
+
+    Args:
+        source: A path or a binary file.
+        encoding: That of the text.
+
+    Returns:
+        The `trees`, with `labels(field)` to learn from and `labelled(field, labels)` to write back.
+    """
     return Dependencies(Sheet(read_text(source, encoding), name_of(source)))

@@ -23,7 +23,7 @@ _PIECE = re.compile(r"((?:\([^()* ]+)*)\*(\)*)")
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-", " ": "_"})
 
 
-class Places(NamedTuple):
+class ColumnPositions(NamedTuple):
     """Which columns hold what. The tag and the piece of the tree follow the word."""
 
     word: int
@@ -34,13 +34,15 @@ class Places(NamedTuple):
     after: int  # how many follow the last
 
 
-CONLL_2012 = Places(word=3, lemma=6, sense=7, marker=7, roles=11, after=1)
-CONLL_2005 = Places(word=0, lemma=5, sense=4, marker=5, roles=6, after=0)
-WITHOUT_SENSES = Places(word=0, lemma=4, sense=None, marker=4, roles=5, after=0)  # as CoNLL-2005's test sets are
+CONLL_2012 = ColumnPositions(word=3, lemma=6, sense=7, marker=7, roles=11, after=1)
+CONLL_2005 = ColumnPositions(word=0, lemma=5, sense=4, marker=5, roles=6, after=0)
+WITHOUT_SENSES = ColumnPositions(
+    word=0, lemma=4, sense=None, marker=4, roles=5, after=0
+)  # as CoNLL-2005's test sets are
 
 
-def places_of(row: Sequence[str]) -> Places | None:
-    """By the first row of a file."""
+def places_of(row: Sequence[str]) -> ColumnPositions | None:
+    """Tell the layout of a file from its first row, or give None if it is not in these formats."""
     if len(row) > 5 and row[2].isdecimal() and _PIECE.fullmatch(row[5]):
         return CONLL_2012
     if len(row) > 2 and row[2].startswith("(") and _PIECE.fullmatch(row[2]):
@@ -49,9 +51,9 @@ def places_of(row: Sequence[str]) -> Places | None:
 
 
 class PropBank:
-    """Unless `gold`, a sentence may lack all its role columns."""
+    """A file of CoNLL-2005 or CoNLL-2012 columns. Unless `gold`, a sentence may lack all its role columns."""
 
-    def __init__(self, sheet: Sheet, places: Places, gold: bool) -> None:
+    def __init__(self, sheet: Sheet, places: ColumnPositions, gold: bool) -> None:
         self._sheet, self._places = sheet, places
         self._sentences = list(sheet.paragraphs(COMMENTS))
         penn = [""] * len(sheet.lines)  # line for line, so that its faults are placed rightly
@@ -61,7 +63,7 @@ class PropBank:
             table = sheet.columns(sentence, places.roles + places.after)
             self._check_tree(sentence, table[places.word + 2])
             for line, word, tag, piece in zip(sentence.lines, *table[places.word : places.word + 3]):
-                penn[line - 1] = piece.replace("*", f" ({_escaped(tag)} {_escaped(word)})")
+                penn[line - 1] = piece.replace("*", f" ({_escape(tag)} {_escape(word)})")
             words = [word for word, marker in enumerate(table[places.marker]) if marker != BLANK]
             columns = table[places.roles : len(table) - places.after]
             if len(columns) != len(words) and (gold or columns):
@@ -106,15 +108,16 @@ class PropBank:
                     raise self._sheet.fault(sentence.lines[word], "unbalanced brackets: no argument is open here")
                 start, role = opened.pop()
                 yield start, word + 1, role
-        for start, role in opened:
+        if opened:
+            start, role = opened[0]
             raise self._sheet.fault(sentence.lines[start], f"unbalanced brackets: the argument {role} is never closed")
 
-    def labelled(self, found: Propositions) -> str:
-        return self._sheet.with_rows(self._rows(found))
+    def labelled(self, predicted: Propositions) -> str:
+        return self._sheet.with_rows(self._rows(predicted))
 
-    def _rows(self, found: Propositions) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, predicted: Propositions) -> Iterator[tuple[int, list[str]]]:
         places = self._places
-        for sentence, propositions in zip(self._sentences, found.by_sentence()):
+        for sentence, propositions in zip(self._sentences, predicted.by_sentence()):
             blanks = ["*"] * len(propositions)
             rows = [[*row[: places.roles], *blanks, *row[len(row) - places.after :]] for row in sentence.rows]
             for column, (word, lemma, arguments) in enumerate(propositions, places.roles):
@@ -128,7 +131,7 @@ class PropBank:
             yield from zip(sentence.lines, rows)
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
     return text if text.isalnum() else text.translate(_ESCAPES)
 
 
@@ -139,8 +142,8 @@ class Penn:
         self._name = name
         self.propositions = Propositions.none(Syntax(bracket_file.parse(text, name).syntax()[0]))
 
-    def labelled(self, found: Propositions) -> str:
-        syntax = found.syntax
+    def labelled(self, predicted: Propositions) -> str:
+        syntax = predicted.syntax
         words, tags = (syntax.nodes.column(name).values() for name in ("word", "tag"))
         pieces = ["*"] * len(syntax.words)
         for node in np.setdiff1d(np.arange(syntax.nodes.size), syntax.words)[::-1].tolist():
@@ -153,4 +156,4 @@ class Penn:
         for end in syntax.offsets[1:]:
             lines[end - 1] += "\n"
         columns = PropBank(Sheet("".join(lines), self._name), CONLL_2005, gold=False)
-        return columns.labelled(replace(found, syntax=columns.propositions.syntax))  # a tree of traces has no rows
+        return columns.labelled(replace(predicted, syntax=columns.propositions.syntax))  # a tree of traces has no rows

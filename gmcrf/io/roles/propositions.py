@@ -27,13 +27,14 @@ class Syntax:
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> Self:
-        """Constituency trees get bare categories, as from a file, and head words, unless they all have their own."""
+        """Pack trees. Constituency trees get bare categories, and head words unless they all have their own."""
         syntax = cls(nodes := Trees.of(trees).nodes)
         if syntax.kind == "constituency":
             nodes.columns["tag"] = _categories(nodes)
             left = nodes.links["left"][:-1]
-            for node in np.flatnonzero((left >= 0) & (syntax.extents[left, 1] != syntax.extents[:, 0])):
-                raise DataError(f"{nodes.places(nodes.tree_of[node])}: its words must be numbered from left to right")
+            if len(misplaced := np.flatnonzero((left >= 0) & (syntax.extents[left, 1] != syntax.extents[:, 0]))):
+                place = nodes.places(nodes.tree_of[misplaced[0]])
+                raise DataError(f"{place}: its words must be numbered from left to right")
             if any(tree.heads is None for tree in trees):
                 heads = head_words(nodes.parents, nodes.column("tag"))
                 return cls(WholeTrees(nodes.offsets, nodes.parents, nodes.columns, heads, places=nodes.places))
@@ -75,12 +76,12 @@ class Syntax:
 
 
 def _categories(nodes: WholeTrees) -> Column:
-    """Traces are refused, because dropping them would renumber the caller's words."""
+    """Strip the tags to bare categories. Traces are refused, as dropping them would renumber the caller's words."""
     tags, codes = nodes.column("tag")
     code_of: dict[str | None, int] = {}
     codes = np.array([code_of.setdefault(tag and category(tag), len(code_of)) for tag in tags], np.int32)[codes]
-    for node in np.flatnonzero(codes == code_of.get("-NONE-", -1)):
-        place = nodes.places(nodes.tree_of[node])
+    if len(traces := np.flatnonzero(codes == code_of.get("-NONE-", -1))):
+        place = nodes.places(nodes.tree_of[traces[0]])
         raise DataError(
             f"{place}: the tree has a trace; remove its -NONE- words, and the phrases that hold nothing else"
         )
@@ -88,20 +89,22 @@ def _categories(nodes: WholeTrees) -> Column:
 
 
 class Arguments(NamedTuple):
-    """In the order of their predicates."""
+    """The arguments of all predicates, in the order of the predicates."""
 
     predicates: Array  # indices into the predicates
     spans: Array  # (arguments, 2)
     roles: list[str]
 
     @classmethod
-    def of(cls, found: Sequence[tuple[int, int, int, str]]) -> Self:
-        numbers = np.array([argument[:3] for argument in found], np.int64).reshape(-1, 3)
-        return cls(numbers[:, 0], numbers[:, 1:], [argument[3] for argument in found])
+    def of(cls, arguments: Sequence[tuple[int, int, int, str]]) -> Self:
+        numbers = np.array([argument[:3] for argument in arguments], np.int64).reshape(-1, 3)
+        return cls(numbers[:, 0], numbers[:, 1:], [argument[3] for argument in arguments])
 
 
 @dataclass(frozen=True)
 class Propositions:
+    """Parsed sentences with their predicates and arguments."""
+
     syntax: Syntax
     predicates: Array  # their words, rising
     lemmas: list[str]  # of the predicates
@@ -113,16 +116,16 @@ class Propositions:
         return cls(syntax, np.empty(0, np.int64), [], Arguments.of([]))
 
     def by_sentence(self) -> Iterator[list["Proposition"]]:
-        """With words numbered within their sentence."""
+        """Yield each sentence's propositions, with words numbered within the sentence."""
         offsets, (owners, spans, roles) = self.syntax.offsets, self.arguments
         firsts = offsets[offsets.searchsorted(self.predicates, side="right") - 1]
         arguments = list(zip(*(spans - firsts[owners, None]).T.tolist(), roles))
         shares = pairwise(owners.searchsorted(np.arange(len(self.predicates) + 1)).tolist())
-        found = [
+        propositions = [
             Proposition(word, lemma, arguments[begin:end])
             for word, lemma, (begin, end) in zip((self.predicates - firsts).tolist(), self.lemmas, shares)
         ]
-        return (found[begin:end] for begin, end in pairwise(self.predicates.searchsorted(offsets).tolist()))
+        return (propositions[begin:end] for begin, end in pairwise(self.predicates.searchsorted(offsets).tolist()))
 
 
 class Proposition(NamedTuple):
@@ -132,12 +135,15 @@ class Proposition(NamedTuple):
 
 
 class RoleFile(Protocol):
+    """A file of semantic roles, which can be written back with others."""
+
     propositions: Propositions
 
-    def labelled(self, found: Propositions) -> str:
+    def labelled(self, predicted: Propositions) -> str:
         """The file's text with these predicates and arguments. A predicate that it marked keeps its sense."""
 
 
 def missing_columns(predicates: int, columns: int) -> str:
+    """Word the error for a sentence whose predicates and role columns differ in number."""
     cause = "a role column is missing" if columns < predicates else "a role column has no predicate"
     return f"{cause}: the sentence marks {predicates} predicates and has {columns} role columns"

@@ -18,12 +18,12 @@ class Paragraph(NamedTuple):
 
 
 def cells(line: str) -> list[str]:
-    """Tabs divide the cells of a line that has any, and otherwise spaces do."""
+    """Split a line at its tabs if it has any, and otherwise at spaces."""
     line = line.strip(" \t")
     if "\t" not in line:
         return [cell for cell in line.split(" ") if cell]
-    found = line.split("\t")
-    return _TABS.split(line) if " " in line or "" in found else found
+    parts = line.split("\t")
+    return _TABS.split(line) if " " in line or "" in parts else parts
 
 
 class Sheet:
@@ -39,7 +39,7 @@ class Sheet:
         return DataError(f"{self.place(line)}: {cause}")
 
     def paragraphs(self, comment: str | tuple[str, ...]) -> Iterator[Paragraph]:
-        """`comment` is how comments begin."""
+        """Yield each sentence's rows. Lines that begin with `comment` are comments."""
         lines, rows, comments = current = Paragraph([], [], [])
         for number, line in enumerate([*self.lines, ""], 1):
             if line.startswith(comment):
@@ -52,7 +52,7 @@ class Sheet:
                 lines, rows, comments = current = Paragraph([], [], [])
 
     def columns(self, paragraph: Paragraph, least: int) -> list[tuple[str, ...]]:
-        """Its rows must be equally wide."""
+        """Transpose a sentence's rows, which must be equally wide and have at least `least` cells."""
         widths = list(map(len, paragraph.rows))
         if min(widths) < max(least, *widths):
             usual = max(least, max(widths, key=widths.count))

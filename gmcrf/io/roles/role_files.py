@@ -10,15 +10,15 @@ from gmcrf.io.roles.universal import Universal
 
 
 def read_roles(source: Source, encoding: str = "utf-8", gold: bool = False) -> RoleFile:
-    """With `gold`, the file must mark predicates and have a role column for each."""
+    """Read a file of semantic roles. With `gold`, it must mark predicates and have a role column for each."""
     text, name = read_text(source, encoding), name_of(source)
-    file = _opened(text, Sheet(text, name), gold)
+    file = _detect_format(text, Sheet(text, name), gold)
     if gold and not len(file.propositions.predicates):
         raise DataError(f"{name}: the file marks no predicates, so it has no roles to learn from or to score")
     return file
 
 
-def _opened(text: str, sheet: Sheet, gold: bool) -> RoleFile:
+def _detect_format(text: str, sheet: Sheet, gold: bool) -> RoleFile:
     first = next(sheet.paragraphs(COMMENTS), None)
     if first is None or not any(sheet.paragraphs("#")):
         raise DataError(f"{sheet.name}: the file has no sentences")

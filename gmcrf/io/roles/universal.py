@@ -15,7 +15,7 @@ _UNLABELLED = re.compile(r"# ?propbank ?= ?(no-up|diff-number-tokens)")
 
 
 class Universal:
-    """Plain CoNLL-U is such a file without predicates. Unless `gold`, a sentence may lack all its role columns."""
+    """A Universal Propositions file, or plain CoNLL-U. Unless `gold`, a sentence may lack all its role columns."""
 
     def __init__(self, sheet: Sheet, gold: bool) -> None:
         self._file = file = Dependencies(sheet)
@@ -44,11 +44,11 @@ class Universal:
             Syntax(file.trees.nodes), np.array(predicates, np.int64), lemmas, Arguments.of(arguments), unlabelled
         )
 
-    def labelled(self, found: Propositions) -> str:
-        return self._file.sheet.with_rows(self._rows(found))
+    def labelled(self, predicted: Propositions) -> str:
+        return self._file.sheet.with_rows(self._rows(predicted))
 
-    def _rows(self, found: Propositions) -> Iterator[tuple[int, list[str]]]:
-        for sentence, propositions in zip(self._file.sentences, found.by_sentence()):
+    def _rows(self, predicted: Propositions) -> Iterator[tuple[int, list[str]]]:
+        for sentence, propositions in zip(self._file.sentences, predicted.by_sentence()):
             rows = [[*row, BLANK][: WIDTH + 1] + [BLANK] * len(propositions) for row in sentence.rows]
             for column, (word, lemma, arguments) in enumerate(propositions, WIDTH + 1):
                 if rows[word][WIDTH] == BLANK:

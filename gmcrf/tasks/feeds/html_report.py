@@ -34,11 +34,19 @@ li { margin-bottom: 10px } li p { margin: 0 } .weak { opacity: .55 }
 
 
 def report(extraction: Extraction, threshold: float = THRESHOLD) -> str:
-    """An HTML view of the page's text, coloured by label and confidence, beside the items."""
+    """Draw a page's text, coloured by label and confidence, beside its items.
+
+    Args:
+        extraction: What `extract` gave for the page.
+        threshold: Items of less confidence are shown faded, after those of the feed.
+
+    Returns:
+        An HTML document that needs no other file.
+    """
     feed = extraction.feed(threshold)
     key = " ".join(_span(label, label, 1.0) for label in (ITEM, TITLE, LINK, DESCRIPTION, DATE))
     weak = [item for item in extraction.items if item.confidence < threshold]
-    items = "".join(_item(item, threshold) for item in [*feed.items, *weak])
+    items = "".join(_item_html(item, threshold) for item in [*feed.items, *weak])
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
@@ -46,33 +54,34 @@ def report(extraction: Extraction, threshold: float = THRESHOLD) -> str:
         f"<header><h1>{escape(feed.title or feed.link)}</h1><p>{escape(feed.link)}</p>"
         f'<p>{key} <span class="drop">dropped</span> · Paler is less sure, and a probability under {SURE} is '
         '<span class="unsure">marked</span>. Point at a node for its tag and label.</p></header>'
-        f"<main><section><h2>Page</h2>{_nodes(extraction)}</section>"
+        f"<main><section><h2>Page</h2>{_page_html(extraction)}</section>"
         f"<aside><h2>Items in the feed: {len(feed.items)}</h2><ol>{items}</ol></aside></main></html>\n"
     )
 
 
-def _cut(text: str, length: int) -> str:
+def _excerpt(text: str, length: int) -> str:
     return escape(text if len(text) <= length else text[: length - 1] + "…")
 
 
-def _span(markup: str, label: str, chance: float, hint: str = "") -> str:
-    look = f'field" style="--h:{_HUES[label]};--p:{chance:.2f}' if label in _HUES else DROP
-    unsure = chance < SURE
+def _span(markup: str, label: str, probability: float, hint: str = "") -> str:
+    look = f'field" style="--h:{_HUES[label]};--p:{probability:.2f}' if label in _HUES else DROP
+    unsure = probability < SURE
     return (
-        f'<span class="{"unsure " * unsure}{look}" title="{hint}">{markup}</span>' + f"<sup>{chance:.2f}</sup>" * unsure
+        f'<span class="{"unsure " * unsure}{look}" title="{hint}">{markup}</span>'
+        + f"<sup>{probability:.2f}</sup>" * unsure
     )
 
 
-def _item(item: Item, threshold: float) -> str:
+def _item_html(item: Item, threshold: float) -> str:
     notes = [f"confidence {item.confidence:.2f}" + ", left out" * (item.confidence < threshold)]
     notes += [f"{item.date:%Y-%m-%d %H:%M %z}"] if item.date else []
     return (
         f'<li class="{"weak" * (item.confidence < threshold)}"><b>{escape(item.title)}</b>'
-        f'<p class="drop">{" · ".join(notes)}<br>{escape(item.link)}</p><p>{_cut(item.description, 240)}</p></li>'
+        f'<p class="drop">{" · ".join(notes)}<br>{escape(item.link)}</p><p>{_excerpt(item.description, 240)}</p></li>'
     )
 
 
-def _nodes(extraction: Extraction) -> str:
+def _page_html(extraction: Extraction) -> str:
     labelling, nodes = extraction.labelling, extraction.page.nodes
     pieces: list[str] = []
     ends: list[int] = []  # of the open boxes
@@ -80,21 +89,21 @@ def _nodes(extraction: Extraction) -> str:
         while ends and ends[-1] <= node.number:
             pieces.append("</div>")
             ends.pop()
-        chance = labelling.probability(node.number, label)
+        probability = labelling.probability(node.number, label)
         styles = extraction.survey.styles[node.number]
-        hint = escape(f"{' > '.join(style.step for style in styles) or node.name}: {label} {chance:.2f}")
+        hint = escape(f"{' > '.join(style.step for style in styles) or node.name}: {label} {probability:.2f}")
         if label in (ITEM, JOIN):
-            look = f'class="item{" join" * (label == JOIN)}" style="--h:{_HUES[label]};--p:{chance:.2f}"'
-            pieces.append(f'<div {look} title="{hint}">' + f"<sup>{chance:.2f}</sup>" * (chance < SURE))
+            look = f'class="item{" join" * (label == JOIN)}" style="--h:{_HUES[label]};--p:{probability:.2f}"'
+            pieces.append(f'<div {look} title="{hint}">' + f"<sup>{probability:.2f}</sup>" * (probability < SURE))
             ends.append(node.end)
         elif not node.children:
             if node.name == TEXT:
-                markup = _cut(node.text, 600)
+                markup = _excerpt(node.text, 600)
             else:
-                markup = f"<code>{'→ ' * (node.name == HREF)}{_cut(node.text, 48)}</code>"
+                markup = f"<code>{'→ ' * (node.name == HREF)}{_excerpt(node.text, 48)}</code>"
             breaks = node.name == TEXT and node.gap == BROKEN and nodes[node.number - 1].name == TEXT
             start = "<br>" if breaks and pieces[-1].endswith(("</span>", "</sup>")) else " " * bool(node.gap)
-            pieces.append(start + _span(markup, label, chance, hint))
+            pieces.append(start + _span(markup, label, probability, hint))
         elif len(ends) < DEEPEST and _is_block(node, nodes):
             pieces.append(f'<div title="{hint}">')
             ends.append(node.end)

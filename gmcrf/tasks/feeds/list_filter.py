@@ -1,4 +1,4 @@
-"""Items that make no list.
+"""Hand-written rules that drop the items that make no list, after the CRF's first pass.
 
 The CRF judges each record against the page's others, so on a page without a list something still comes out best: a link
 in an essay, a reader's name, a menu. Whether the winners form a list is a question about all of them together.
@@ -20,32 +20,32 @@ ESSAY = 10 * PROSE  # characters of running text that are more than a summary or
 NAME = 16  # the width below which a link's text is rather a name than a title
 
 
-class Entry(NamedTuple):
+class LabelledItem(NamedTuple):
     """An item's nodes in document order, and its link."""
 
     nodes: list[Node]
     link: Link
 
 
-def strays(page: Features, labels: Sequence[str]) -> Iterator[Entry]:
-    """Entries at one place in the template stand or fall together."""
-    survey, groups = page.survey, defaultdict[object, list[Entry]](list)
+def strays(page: Features, labels: Sequence[str]) -> Iterator[LabelledItem]:
+    """Yield the items to drop. Those at one place in the template stand or fall together."""
+    survey, groups = page.survey, defaultdict[object, list[LabelledItem]](list)
     for entry in _entries(page, labels):
         groups[entry.link.group].append(entry)
-    elsewhere = page.records.prose - sum(_prose(entry) for own in groups.values() for entry in own)
-    amid_essay, singles, has_list = elsewhere > ESSAY, list[list[Entry]](), False
-    for own in groups.values():
-        if _is_no_list(survey, own, amid_essay):
-            yield from own
-        elif len({entry.link.text for entry in own}) > 1 and len({entry.link.url for entry in own}) > 1:
+    elsewhere = page.records.prose - sum(_prose(entry) for group in groups.values() for entry in group)
+    amid_essay, singles, has_list = elsewhere > ESSAY, list[list[LabelledItem]](), False
+    for group in groups.values():
+        if _is_no_list(survey, group, amid_essay):
+            yield from group
+        elif len({entry.link.text for entry in group}) > 1 and len({entry.link.url for entry in group}) > 1:
             has_list = True
         else:
-            singles.append(own)
+            singles.append(group)
     has_list |= len(singles) > 3  # each entry may have its own markup
-    yield from (entry for own in singles for entry in own if not _stands_alone(survey, entry, has_list, amid_essay))
+    yield from (entry for group in singles for entry in group if not _stands_alone(survey, entry, has_list, amid_essay))
 
 
-def _entries(page: Features, labels: Sequence[str]) -> Iterator[Entry]:
+def _entries(page: Features, labels: Sequence[str]) -> Iterator[LabelledItem]:
     for first in (node for node in page.nodes if labels[node.number] == ITEM):
         end = first.end
         while end < len(labels) and labels[end] == JOIN:
@@ -54,18 +54,18 @@ def _entries(page: Features, labels: Sequence[str]) -> Iterator[Entry]:
         links = [page.survey.link_at[node.number] for node in nodes if labels[node.number] == LINK]
         links = links or [host.lead for n in nodes if labels[n.number] == TITLE and (host := page.hosts[n.number])]
         if links:
-            yield Entry(nodes, max(links, key=lambda link: link.strength))
+            yield LabelledItem(nodes, max(links, key=lambda link: link.strength))
 
 
-def _texts(entry: Entry) -> Iterator[Node]:
+def _texts(entry: LabelledItem) -> Iterator[Node]:
     return (node for node in entry.nodes if node.name == TEXT)
 
 
-def _prose(entry: Entry) -> int:
+def _prose(entry: LabelledItem) -> int:
     return sum(node.size for node in _texts(entry) if width(node.text) >= PROSE)
 
 
-def _is_dated(survey: Survey, entry: Entry) -> bool:
+def _is_dated(survey: Survey, entry: LabelledItem) -> bool:
     return survey.has_date(entry.nodes[0].number, entry.nodes[-1].end)
 
 
@@ -78,7 +78,7 @@ def _is_cited(survey: Survey, link: Link) -> bool:
     return link.in_prose and "/p/" in survey.tags[link.anchor.number]
 
 
-def _heads_menu(survey: Survey, entry: Entry) -> bool:
+def _heads_menu(survey: Survey, entry: LabelledItem) -> bool:
     """Whether it is nothing but links, to a section and to pages within that."""
     links = [link for node in entry.nodes if (link := survey.link_at.get(node.number))]
     section = entry.link.url.rstrip("/") + "/"
@@ -86,8 +86,8 @@ def _heads_menu(survey: Survey, entry: Entry) -> bool:
     return len(within) > 1 and sum(link.anchor.size for link in links) >= sum(node.size for node in _texts(entry))
 
 
-def _is_no_list(survey: Survey, entries: list[Entry], amid_essay: bool) -> bool:
-    def mostly(holds: Callable[[Entry], object]) -> bool:
+def _is_no_list(survey: Survey, entries: list[LabelledItem], amid_essay: bool) -> bool:
+    def mostly(holds: Callable[[LabelledItem], object]) -> bool:
         return 2 * sum(map(bool, map(holds, entries))) > len(entries)
 
     are_names = fmean(width(entry.link.text) for entry in entries) < NAME
@@ -102,7 +102,7 @@ def _is_no_list(survey: Survey, entries: list[Entry], amid_essay: bool) -> bool:
     )
 
 
-def _stands_alone(survey: Survey, entry: Entry, beside_list: bool, amid_essay: bool) -> bool:
+def _stands_alone(survey: Survey, entry: LabelledItem, beside_list: bool, amid_essay: bool) -> bool:
     """Whether an entry that is like no other is a list's lead story, or a list of one."""
     link, is_essay = entry.link, _prose(entry) > ESSAY
     if beside_list and not is_essay:

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from gmcrf.errors import DataWarning
 from gmcrf.io.dates import Date, find_date, writes_day_first
-from gmcrf.io.markup.outline import CAPTION, TEXT, Node, joined, plain
+from gmcrf.io.markup.outline import CAPTION, TEXT, Node, join_texts, plain_text
 from gmcrf.io.rss import Feed, Item
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.edits import Part
@@ -47,8 +47,8 @@ class Extraction:
                 items[key] = max(items.get(key, item), item, key=lambda one: bool(one.date) + bool(one.description))
         root = self.survey.outline.root
         metas = {meta.get("name", "").lower(): meta.get("content", "") for meta in root.iterfind("*/meta")}
-        title = plain(root.findtext("*/title") or "")
-        return Feed(title, self.survey.url, plain(metas.get("description", "")), list(items.values()))
+        title = plain_text(root.findtext("*/title") or "")
+        return Feed(title, self.survey.url, plain_text(metas.get("description", "")), list(items.values()))
 
     def warn(self, feed: Feed) -> None:
         name = self.survey.outline.name
@@ -92,7 +92,11 @@ class Extraction:
         if is_reference and confidence < SURE and "items" not in self._settings:
             return None  # without a site's model, a link within another record is an item only if that is sure
         return Item(
-            joined(title), link.url if link else "", self._description(part, link), self._date(part, link), confidence
+            join_texts(title),
+            link.url if link else "",
+            self._description(part, link),
+            self._date(part, link),
+            confidence,
         )
 
     def _description(self, part: Part, link: Link | None) -> str:
@@ -101,7 +105,7 @@ class Extraction:
         last = self.survey.link_at.get(leaves[-1].number - 1) if leaves and "items" not in self._settings else None
         if last and link and last.is_mute and leaves[-1] in last.anchor and last.url.partition("#")[0] == link.url:
             leaves.pop()
-        return joined(leaves)
+        return join_texts(leaves)
 
     def _titles(self, part: Part) -> list[list[Node]]:
         """Each stretch of title leaves that no other text or link interrupts."""

@@ -7,13 +7,13 @@ from datetime import timedelta
 from typing import Any
 
 from gmcrf.io.rss import Feed
-from gmcrf.tasks.feeds.supervision.matching import untracked
+from gmcrf.tasks.feeds.supervision.matching import without_tracking
 
 _WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")  # each character, where words have no spaces
 
 
 def _overlap(one: str, other: str) -> float:
-    """F1 of the two bags of words."""
+    """Compute the F1 of two texts as bags of words."""
     first, second = (Counter(_WORD.findall(text.casefold())) for text in (one, other))
     return 2 * (first & second).total() / max(first.total() + second.total(), 1)
 
@@ -31,11 +31,13 @@ def compare(feeds: Iterable[tuple[Feed, Feed]]) -> dict[str, Any]:
             counts["items"][side] += len(feed.items)
             counts["dates"][side] += sum(bool(item.date) for item in feed.items)
             counts["descriptions"][side] += sum(bool(item.description) for item in feed.items)
-        first, second = (Counter((item.title, untracked(item.link)) for item in feed.items) for feed in (right, made))
+        first, second = (
+            Counter((item.title, without_tracking(item.link)) for item in feed.items) for feed in (right, made)
+        )
         credit["items"] += (first & second).total()
-        waiting = {untracked(item.link) or item.title: item for item in right.items}
+        waiting = {without_tracking(item.link) or item.title: item for item in right.items}
         for item in made.items:
-            if twin := waiting.pop(untracked(item.link) or item.title, None):
+            if twin := waiting.pop(without_tracking(item.link) or item.title, None):
                 credit["dates"] += bool(item.date and twin.date and abs(item.date - twin.date) <= timedelta(days=1))
                 credit["descriptions"] += _overlap(item.description, twin.description)
     return {name: _measures(credit[name], own["gold"], own["predicted"]) for name, own in counts.items()}
@@ -54,9 +56,9 @@ def _measures(credit: float, gold: int, predicted: int) -> dict[str, Any]:
 
 def as_text(scores: dict[str, Any]) -> str:
     lines = [f"{'':13}{'precision':>10}{'recall':>10}{'f1':>10}{'gold':>8}{'predicted':>11}"]
-    for name, own in scores.items():
+    for name, row in scores.items():
         shares = "".join(
-            f"{'-' if own[key] is None else f'{own[key]:.4f}':>10}" for key in ("precision", "recall", "f1")
+            f"{'-' if row[key] is None else f'{row[key]:.4f}':>10}" for key in ("precision", "recall", "f1")
         )
-        lines.append(f"{name:13}{shares}{own['gold']:8}{own['predicted']:11}")
+        lines.append(f"{name:13}{shares}{row['gold']:8}{row['predicted']:11}")
     return "\n".join(lines)

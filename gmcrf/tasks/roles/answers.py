@@ -33,41 +33,46 @@ class Predicate(NamedTuple):
 
 
 def packed_words(syntax: Syntax, positions: Sequence[Iterable[int]]) -> Array:
-    """From the positions of some words in each sentence."""
+    """Convert positions within each sentence to sorted positions among all the words."""
     sizes = np.diff(syntax.offsets).tolist()
     if len(positions) != len(sizes):
         raise DataError(f"there are {len(sizes)} sentences but {len(positions)} lists of predicates")
     words: set[int] = set()
-    for sentence, (own, size) in enumerate(zip(positions, sizes)):
-        if not isinstance(own, Iterable):
-            raise DataError(f"{syntax.nodes.places(sentence)}: its predicates must be a list of positions, not {own!r}")
-        for position in own:
+    for sentence, (given, size) in enumerate(zip(positions, sizes)):
+        if not isinstance(given, Iterable):
+            raise DataError(
+                f"{syntax.nodes.places(sentence)}: its predicates must be a list of positions, not {given!r}"
+            )
+        for position in given:
             if not isinstance(position, Integral) or position not in range(size):
                 raise DataError(f"{syntax.nodes.places(sentence)}: it has {size} words, and {position!r} is not one")
             words.add(syntax.offsets[sentence] + position)
     return np.array(sorted(words), np.int64)
 
 
-def answers(found: Found) -> list[list[Predicate]]:
-    """In a dependency tree an argument spans its head's subtree, or only its head if the predicate lies in that."""
-    syntax, predicates = found.propositions.syntax, found.propositions.predicates
-    owners, spans, roles = found.propositions.arguments
+def answers(prediction: Found) -> list[list[Predicate]]:
+    """List each sentence's predicates with their arguments.
+
+    In a dependency tree an argument spans its head's subtree, or only its head if the predicate lies in that.
+    """
+    syntax, predicates = prediction.propositions.syntax, prediction.propositions.predicates
+    owners, spans, roles = prediction.propositions.arguments
     types, codes = syntax.nodes.column("word")
     words = packing.take(types, codes[syntax.words])
-    extents = syntax.extents[found.nodes]
+    extents = syntax.extents[prediction.nodes]
     holds_predicate = (extents[:, 0] <= predicates[owners]) & (predicates[owners] < extents[:, 1])
     spans = np.where(holds_predicate[:, None], spans, extents)
-    heads = syntax.words.searchsorted(syntax.nodes.links["head"][found.nodes])
+    heads = syntax.words.searchsorted(syntax.nodes.links["head"][prediction.nodes])
 
     sentences = (syntax.offsets.searchsorted(predicates, side="right") - 1).tolist()
     firsts = syntax.offsets[sentences].tolist()
-    listed = [Predicate(word - first, words[word], []) for word, first in zip(predicates.tolist(), firsts)]
+    results = [Predicate(word - first, words[word], []) for word, first in zip(predicates.tolist(), firsts)]
     for owner, (start, end), head, role, probability in zip(
-        owners.tolist(), spans.tolist(), heads.tolist(), roles, found.probabilities.tolist()
+        owners.tolist(), spans.tolist(), heads.tolist(), roles, prediction.probabilities.tolist()
     ):
         first, text = firsts[owner], " ".join(words[start:end])
-        listed[owner].arguments.append(Argument(role, start - first, end - first, probability, head - first, text))
+        results[owner].arguments.append(Argument(role, start - first, end - first, probability, head - first, text))
     by_sentence: list[list[Predicate]] = [[] for _ in syntax.offsets[1:]]
-    for sentence, predicate in zip(sentences, listed):
+    for sentence, predicate in zip(sentences, results):
         by_sentence[sentence].append(predicate)
     return by_sentence

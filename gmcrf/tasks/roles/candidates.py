@@ -14,7 +14,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
 from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.io.roles.propositions import Arguments, Syntax
-from gmcrf.tasks.roles.columns import NOTHING, among, at, counted, joined, sized
+from gmcrf.tasks.roles.columns import NOTHING, count_column, is_among, join_groups, size_column, values_at
 
 NO_ROLE = "O"
 PUNCTUATION = {",", ".", ":", "``", "''", "-LRB-", "-RRB-", "HYPH", "PUNCT"}
@@ -23,7 +23,7 @@ LONGEST_ROUTE = 8
 
 
 class Spine(NamedTuple):
-    """For each node."""
+    """The path from each predicate to its root. Each field has an entry for every node."""
 
     holds: Array
     heights: Array  # above the predicate
@@ -31,6 +31,8 @@ class Spine(NamedTuple):
 
 
 class Instances(NamedTuple):
+    """A tree for each predicate, whose tokens are its candidate arguments."""
+
     trees: Trees
     nodes: Array  # of each token, in the sentences' own trees
     spans: Array  # (tokens, 2)
@@ -44,12 +46,12 @@ class Instances(NamedTuple):
     def labels(self, gold: Arguments) -> list[list[str]]:
         """Each token's role. An argument that is no candidate is lost."""
         roles = dict(zip(zip(gold.predicates.tolist(), *gold.spans.T.tolist()), gold.roles))
-        found = [roles.get(key, NO_ROLE) for key in zip(self.owners.tolist(), *self.spans.T.tolist())]
-        return packing.take_nested(found, np.arange(len(found), dtype=np.int32), self.trees.offsets)
+        token_roles = [roles.get(key, NO_ROLE) for key in zip(self.owners.tolist(), *self.spans.T.tolist())]
+        return packing.take_nested(token_roles, np.arange(len(token_roles), dtype=np.int32), self.trees.offsets)
 
 
 def instances(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> Instances:
-    """`sentences` are the syntax's trees, described and with their predicates marked."""
+    """Make a pruned tree for each predicate. `sentences` are the syntax's trees, with the features' columns."""
     nodes, old = sentences.take(sentences.tree_of[syntax.words[predicates]], syntax.words[predicates])
     spine = _spine(nodes)
     places = _places(nodes, spine.holds, syntax.kind)
@@ -57,7 +59,7 @@ def instances(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> Insta
         eligible, joints, own_height = (places > 0) | (spine.heights > 0), spine.holds, 0
     else:
         eligible, joints, own_height = places > 0, nodes.parents < 0, 1
-    eligible &= ~among(nodes.column("tag"), PUNCTUATION)
+    eligible &= ~is_among(nodes.column("tag"), PUNCTUATION)
     kept = eligible | joints
 
     tokens = np.flatnonzero(kept)
@@ -65,8 +67,8 @@ def instances(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> Insta
     word = predicates[nodes.tree_of[tokens]]
     distances = np.where(spans[:, 0] > word, spans[:, 0] - word, np.minimum(spans[:, 1] - 1 - word, 0))
     junctions = np.where(spine.holds[tokens], tokens, tree_arrays.above(nodes.parents, spine.holds)[1][tokens])
-    columns = _relative(nodes, tokens, places[tokens], distances, spine.heights[junctions] <= own_height)
-    columns["route"] = at(spine.routes, junctions)
+    columns = _position_columns(nodes, tokens, places[tokens], distances, spine.heights[junctions] <= own_height)
+    columns["route"] = values_at(spine.routes, junctions)
     for name, (types, codes) in columns.items():
         nodes.columns[name] = Column(types, np.zeros(nodes.size, np.int32))
         nodes.columns[name].codes[tokens] = codes
@@ -74,7 +76,7 @@ def instances(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> Insta
 
 
 def _places(nodes: WholeTrees, on_spine: Array, trees: str) -> Array:
-    """0 on the spine, 1 for its children, 2 for the candidates among theirs, and otherwise -1."""
+    """Class each node: 0 on the spine, 1 for its children, 2 for the candidates among theirs, and otherwise -1."""
 
     def below(chosen: Array) -> Array:
         return np.append(chosen, False)[nodes.parents]
@@ -82,40 +84,42 @@ def _places(nodes: WholeTrees, on_spine: Array, trees: str) -> Array:
     places = np.select([on_spine, below(on_spine)], [0, 1], -1).astype(np.int8)
     if trees == "constituency":
         tag = nodes.column("tag")
-        places[below((places == 1) & among(tag, {"PP"})) & (nodes.links["left"][:-1] >= 0)] = 2
+        places[below((places == 1) & is_among(tag, {"PP"})) & (nodes.links["left"][:-1] >= 0)] = 2
         # The noun of a light verb, as in "take a look", is a predicate that heads the verb's object.
         beside = np.zeros(nodes.size + 1, bool)
         beside[nodes.parents[nodes.focus]] = True
-        objects = np.flatnonzero(beside[nodes.parents] & (places == 1) & among(tag, {"NP"}))
+        objects = np.flatnonzero(beside[nodes.parents] & (places == 1) & is_among(tag, {"NP"}))
         nouns = nodes.links["head"][objects]
         is_part = (nodes.links["left"][nouns] >= 0) | (nodes.parents[nouns] != objects)
-        places[nouns[is_part & among(at(nodes.column("marked"), nouns), {"1"})]] = 2
+        places[nouns[is_part & is_among(values_at(nodes.column("marked"), nouns), {"1"})]] = 2
     return places
 
 
-def _relative(nodes: WholeTrees, tokens: Array, places: Array, distances: Array, is_near: Array) -> dict[str, Column]:
+def _position_columns(
+    nodes: WholeTrees, tokens: Array, places: Array, distances: Array, is_near: Array
+) -> dict[str, Column]:
     """Where each token lies among its predicate's others. Near ones join the spine at the predicate's phrase."""
     owners, sides, count = nodes.tree_of[tokens], np.sign(distances), len(nodes.offsets) - 1
-    kinds, markers = (at(nodes.column(name), tokens) for name in ("kind", "marker"))
+    kinds, markers = (values_at(nodes.column(name), tokens) for name in ("kind", "marker"))
     groups = owners * 3 + places
 
     def frame(column: Column, chosen: Array, most: int) -> Column:
-        own = np.flatnonzero(chosen & (places == 1))
-        own = own[np.abs(_ranks(owners[own], sides[own])) <= most]
-        return at(joined(column, own, owners[own], count), owners)
+        members = np.flatnonzero(chosen & (places == 1))
+        members = members[np.abs(_ranks(owners[members], sides[members])) <= most]
+        return values_at(join_groups(column, members, owners[members], count), owners)
 
-    is_framed, is_complement = among(kinds, FRAMED), is_near & (sides > 0)
+    is_framed, is_complement = is_among(kinds, FRAMED), is_near & (sides > 0)
     return {
-        "place": counted(places, 2),
-        "side": counted(sides, 1),
-        "distance": sized(distances),
-        "rank": counted(_ranks(groups, sides), 5),
-        "nth": counted(_ranks(groups * len(kinds.types) + kinds.codes, sides), 3),
+        "place": count_column(places, 2),
+        "side": count_column(sides, 1),
+        "distance": size_column(distances),
+        "rank": count_column(_ranks(groups, sides), 5),
+        "nth": count_column(_ranks(groups * len(kinds.types) + kinds.codes, sides), 3),
         "left frame": frame(kinds, is_framed & (sides < 0), 2),
         "right frame": frame(kinds, is_framed & is_complement, 2),
-        "own marker": frame(markers, is_complement & ~among(markers, {NOTHING, ""}), 1),
-        "own object": frame(at(nodes.column("content"), tokens), is_framed & is_complement, 1),
-        "previous": at(kinds, np.where(np.diff(owners, prepend=-1), -1, np.arange(len(tokens)) - 1)),
+        "own marker": frame(markers, is_complement & ~is_among(markers, {NOTHING, ""}), 1),
+        "own object": frame(values_at(nodes.column("content"), tokens), is_framed & is_complement, 1),
+        "previous": values_at(kinds, np.where(np.diff(owners, prepend=-1), -1, np.arange(len(tokens)) - 1)),
     }
 
 
@@ -128,9 +132,9 @@ def _spine(nodes: WholeTrees) -> Spine:
     while len(level):
         heights[level], height = height, height + 1
         level = level[nodes.parents[level] >= 0]
-        keys, found = np.unique(codes[level].astype(np.int64) * len(names) + kinds.codes[level], return_inverse=True)
+        keys, route_of = np.unique(codes[level].astype(np.int64) * len(names) + kinds.codes[level], return_inverse=True)
         level = nodes.parents[level]
-        codes[level] = len(routes) + found
+        codes[level] = len(routes) + route_of
         for key in keys.tolist():
             route, name = routes[key // len(names)], names[key % len(names)]
             routes.append(route if route[:1] == (name,) else (name, *route)[:LONGEST_ROUTE])
@@ -138,7 +142,7 @@ def _spine(nodes: WholeTrees) -> Spine:
 
 
 def _ranks(groups: Array, sides: Array) -> Array:
-    """Within each group, ..., -2, -1 up to the predicate and 1, 2, ... after it."""
+    """Number the tokens of each group: ..., -2, -1 up to the predicate and 1, 2, ... after it."""
     keys = groups * 3 + sides
     order = np.argsort(keys, kind="stable")
     begins, ends = (keys[order].searchsorted(keys[order], side) for side in ("left", "right"))

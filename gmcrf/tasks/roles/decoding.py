@@ -21,7 +21,9 @@ CORE = re.compile(r"A(RG)?[0-9A]")
 Solve = Callable[[Array, Array], tuple[Array, Array]]
 
 
-class Rules:
+class RoleRules:
+    """The two constraints on a predicate's arguments: none overlap, and no core role is repeated."""
+
     def __init__(self, classes: Sequence[str]) -> None:
         self.is_role = np.array([label != NO_ROLE for label in classes])
         self.is_core = np.array([bool(CORE.fullmatch(label)) for label in classes])
@@ -33,9 +35,9 @@ class Rules:
             label, (start, end) = labels[token], spans[token]
             overlapping = (spans[:, 0] < end) & (start < spans[:, 1])
             if np.count_nonzero(overlapping[arguments]) > 1:
-                return _either(allowed, token, self.is_role, overlapping)
+                return _split_mask(allowed, token, self.is_role, overlapping)
             if self.is_core[label] and np.count_nonzero(labels == label) > 1:
-                return _either(allowed, token, np.arange(len(self.is_core)) == label, np.ones(len(labels), bool))
+                return _split_mask(allowed, token, np.arange(len(self.is_core)) == label, np.ones(len(labels), bool))
         return []
 
     def suspects(self, labels: Array, spans: Array, offsets: Offsets) -> list[int]:
@@ -51,8 +53,8 @@ class Rules:
         return np.union1d(overlaps, cores[counts > 1] // len(self.is_core)).tolist()
 
 
-def _either(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Array]:
-    """The token takes none of these labels; or it takes one, and its rivals take none."""
+def _split_mask(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Array]:
+    """Split a mask in two: the token takes none of these labels; or it takes one, and its rivals take none."""
     without, alone = allowed.copy(), allowed.copy()
     without[token] &= ~labels
     alone[rivals] &= ~labels
@@ -60,11 +62,11 @@ def _either(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Ar
     return [without, alone]
 
 
-def constrained(solve: Solve, rules: Rules, labels: Array, spans: Array, offsets: Offsets, allowed: Array) -> Array:
-    """`labels` are the best under `allowed` alone."""
+def constrained(solve: Solve, rules: RoleRules, labels: Array, spans: Array, offsets: Offsets, allowed: Array) -> Array:
+    """Find the best labels that keep the rules, starting from `labels`, the best under `allowed` alone."""
     labels, ties = labels.copy(), count()
     shares = {i: slice(offsets[i], offsets[i + 1]) for i in rules.suspects(labels, spans, offsets)}
-    queues = {i: [(0.0, next(ties), labels[own], allowed[own])] for i, own in shares.items()}
+    queues = {i: [(0.0, next(ties), labels[tokens], allowed[tokens])] for i, tokens in shares.items()}
     while queues:
         opened = []
         for i in list(queues):
@@ -75,8 +77,8 @@ def constrained(solve: Solve, rules: Rules, labels: Array, spans: Array, offsets
                 labels[shares[i]] = best
                 del queues[i]
         if opened:
-            found, scores = solve(np.array([i for i, _ in opened]), np.concatenate([mask for _, mask in opened]))
-            parts = np.split(found, np.cumsum([len(mask) for _, mask in opened]))
+            solved, scores = solve(np.array([i for i, _ in opened]), np.concatenate([mask for _, mask in opened]))
+            parts = np.split(solved, np.cumsum([len(mask) for _, mask in opened]))
             for (i, mask), best, score in zip(opened, parts, scores.tolist()):
                 heapq.heappush(queues[i], (-score, next(ties), best, mask))
     return labels

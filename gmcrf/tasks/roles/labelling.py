@@ -16,7 +16,7 @@ from gmcrf.model.crf import CRF
 from gmcrf.tasks.recipes import task_of
 from gmcrf.tasks.roles.candidates import Instances, instances
 from gmcrf.tasks.roles.columns import described, marked
-from gmcrf.tasks.roles.decoding import Rules, constrained
+from gmcrf.tasks.roles.decoding import RoleRules, constrained
 from gmcrf.threads import each, thread_count
 
 BLOCK_NODES = 1 << 15  # each predicate has a copy of its sentence's tree
@@ -49,7 +49,7 @@ class Labeller:
         self._task = task_of(model, "roles")
         self._fitted, self._threads = model.fitted_, thread_count(model.n_jobs)
         self._classes, self._syntax = model.classes_, syntax
-        self._rules = Rules(self._classes)
+        self._rules = RoleRules(self._classes)
         self._check_scheme()
         self._sentences = described(syntax, self._task["lexicon"])
 

@@ -54,16 +54,19 @@ _UTILITY = re.compile(r"^(?:text|bg|border|overflow|min|max|[hw]|justify|align|h
 _NAMING = ("id", "role", "rel", "itemprop")
 
 
-def bits(*names: str) -> int:
+def cue_bits(*names: str) -> int:
+    """Combine the cues of these names into one bit mask."""
     return sum(BITS[name] for name in names)
 
 
 HEADING, TITLE, ANCHOR, ROW, ENTRY = (BITS[name] for name in ("heading", "title", "anchor", "row", "entry"))
 ANNOUNCED, MAIN = BITS["announced"], BITS["main"]
-MARGINS = bits("menu", "aside", "related", "footer", "pager", "social", "comment", "advert", "hidden")
+MARGINS = cue_bits("menu", "aside", "related", "footer", "pager", "social", "comment", "advert", "hidden")
 
 
 class Style(NamedTuple):
+    """An element's tag and classes, and the cues that they give."""
+
     tag: str
     step: str  # the tag and the first class
     classes: tuple[str, ...]  # and the id, with their numbers left out
@@ -71,6 +74,7 @@ class Style(NamedTuple):
 
 
 def style_of(element: Any) -> Style:
+    """Read the tag, classes and cues of an lxml element."""
     keys = element.keys()
     if not keys:
         return _style(element.tag, "", "", "")
@@ -93,6 +97,6 @@ def _style(tag: str, classes: str, identifier: str, naming: str) -> Style:
 
 
 @lru_cache(4096)
-def named(prefix: str, cues: int) -> tuple[str, ...]:
-    """A feature for each cue."""
+def cue_features(prefix: str, cues: int) -> tuple[str, ...]:
+    """List a feature `prefix=name` for each cue in a bit mask."""
     return tuple(f"{prefix}={name}" for name, bit in BITS.items() if cues & bit)

@@ -10,7 +10,7 @@ from typing import Any
 
 from gmcrf.errors import DataError
 from gmcrf.io.dates import Date, find_date
-from gmcrf.io.markup.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, joined
+from gmcrf.io.markup.outline import BROKEN, CAPTION, HOLDER, HREF, STAMP, TEXT, Node, Outline, join_texts
 from gmcrf.io.rss import web_address
 from gmcrf.tasks.feeds.page.class_words import (
     ANCHOR,
@@ -22,7 +22,7 @@ from gmcrf.tasks.feeds.page.class_words import (
     ROW,
     TITLE,
     Style,
-    bits,
+    cue_bits,
     style_of,
 )
 
@@ -44,17 +44,19 @@ _ASIDE = re.compile(
 PERIOD = re.compile(r"/(?:19|20)\d\d(?:/\d\d?)?/?$")
 _SEPARATORS, _DIGITS = re.compile(r"[-_+]|%20"), re.compile(r"\d+")
 _LANGUAGE = re.compile(r"[a-zA-Z]{2,3}(-[a-zA-Z]{2,4})?\b")
-_SLIGHT = bits("byline", "topic", "social", "pager", "comment", "more")
-_LOCAL = ~(MARGINS | bits("main", "header"))
+_SLIGHT = cue_bits("byline", "topic", "social", "pager", "comment", "more")
+_LOCAL = ~(MARGINS | cue_bits("main", "header"))
 
 
 def width(text: str) -> int:
-    """Its length, where a Chinese, Japanese or Korean character counts for about what it says."""
+    """Measure a text's length, where a Chinese, Japanese or Korean character counts for about what it says."""
     return len(text) if text.isascii() else len(text) + 3 * len(_WIDE.findall(text)) // 2
 
 
 @dataclass(slots=True, eq=False)
 class Link:
+    """A link of the page, with the text that would be its title and a guess at whether it leads an item."""
+
     href: Node
     anchor: Node
     url: str
@@ -70,11 +72,15 @@ class Link:
 
 
 class Survey:
-    """Each list has an entry for every node of the outline.
+    """The template paths, cues, dates and links of one page.
 
-    styles     Of the node's own elements, and `own` their cues; `cues` has its ancestors' as well.
-    tags       The tags from the root down; `paths` has their first classes too.
-    dates      The date that the node's text holds. Of nested nodes, only the lowest with a whole date has one.
+    Each list has an entry for every node of the outline.
+
+    Attributes:
+        styles: The style of each of the node's own elements.
+        own_cues: The cues of those elements; `cues` has its ancestors' as well.
+        tags: The tags from the root down; `paths` has their first classes too.
+        dates: The date that a node's text holds. Of nested nodes, only the lowest with a whole date has one.
     """
 
     def __init__(self, outline: Outline, url: str) -> None:
@@ -96,33 +102,36 @@ class Survey:
 
     def _place_nodes(self) -> None:
         self.styles: list[tuple[Style, ...]] = [()]
-        self.own, self.cues, self.tags, self.paths = [0], [0], [""], [""]
-        known: dict[Any, Any] = {}  # templates repeat, and so their strings are shared
+        self.own_cues, self.cues, self.tags, self.paths = [0], [0], [""], [""]
+        places: dict[Any, Any] = {}  # templates repeat, and so their strings are shared
         most = 0.5 * self.nodes[0].size
         for node in islice(self.nodes, 1, None):
             key = self.tags[node.parent], self.paths[node.parent], tuple(map(style_of, node.elements))
-            if key not in known:
+            if key not in places:
                 tags, path, styles = key
-                own = 0
+                own_cues = 0
                 for style in styles:
-                    tags, path, own = f"{tags}/{style.tag}", f"{path}/{style.step}", own | style.cues
-                known[key] = styles, tags[-LONGEST_PATH:], path[-LONGEST_PATH:], own
-            styles, tags, path, own = known[key]
+                    tags, path, own_cues = f"{tags}/{style.tag}", f"{path}/{style.step}", own_cues | style.cues
+                places[key] = styles, tags[-LONGEST_PATH:], path[-LONGEST_PATH:], own_cues
+            styles, tags, path, own_cues = places[key]
             if node.size > most:  # "content-and-sidebar" is no sidebar, but a page may be little but its menu
-                own &= ~MARGINS | (bits("menu", "footer") if 4 * node.linked > 3 * node.size else 0)
-                own |= sum({style.cues & MARGINS for style in styles[-1:] if style.tag in ("aside", "nav", "footer")})
+                own_cues &= ~MARGINS | (cue_bits("menu", "footer") if 4 * node.linked > 3 * node.size else 0)
+                own_cues |= sum(
+                    {style.cues & MARGINS for style in styles[-1:] if style.tag in ("aside", "nav", "footer")}
+                )
             elif node.leads and node.children and self._is_announced(node):
-                own |= ANNOUNCED
+                own_cues |= ANNOUNCED
             above = self.cues[node.parent]
-            if own & MAIN and any(style.tag == "main" for style in styles):
-                own, above = own & ~MARGINS, above & ~MARGINS
+            if own_cues & MAIN and any(style.tag == "main" for style in styles):
+                own_cues, above = own_cues & ~MARGINS, above & ~MARGINS
             self.styles.append(styles)
             self.tags.append(tags)
             self.paths.append(path)
-            self.own.append(own)
-            self.cues.append(above | own)
+            self.own_cues.append(own_cues)
+            self.cues.append(above | own_cues)
 
     def _is_announced(self, node: Node) -> bool:
+        """Whether the node begins with a short heading such as "Most popular"."""
         first = node.children[0]
         if not 0 < first.size < 32 or first.linked or 4 * first.size > node.size:
             return False
@@ -148,6 +157,7 @@ class Survey:
         self._dated = sorted(self.dates)
 
     def has_date(self, begin: int, end: int) -> bool:
+        """Whether any node from `begin` up to `end` holds a date."""
         return bisect_left(self._dated, begin) < bisect_left(self._dated, end)
 
     def is_date(self, node: Node) -> bool:
@@ -155,13 +165,13 @@ class Survey:
         within = range(node.number, min(node.end, node.number + 8))
         return any(n in self.dates and 2 * self.dates[n].length > node.size for n in within)
 
-    def near(self, node: Node) -> int:
-        """The cues of a node and of the ancestors that add little text to it."""
-        cues = self.own[node.number]
+    def nearby_cues(self, node: Node) -> int:
+        """Combine the cues of a node and of the ancestors that add little text to it."""
+        cues = self.own_cues[node.number]
         for above in islice(self.outline.ancestors(node), 3):
             if above.size > 2 * node.size + 30:
                 break
-            cues |= self.own[above.number]
+            cues |= self.own_cues[above.number]
         return cues
 
     def _link(self, href: Node) -> Link | None:
@@ -169,10 +179,11 @@ class Survey:
             return None
         anchor = href if href.elements else self.nodes[href.parent]
         caption = self._caption(anchor)
-        text = "" if caption is None else caption.text or joined(self.outline.texts(caption))
+        text = "" if caption is None else caption.text or join_texts(self.outline.texts(caption))
         return Link(href, anchor, url, caption, text)
 
     def _caption(self, anchor: Node) -> Node | None:
+        """Choose the node within an anchor that would be the link's title."""
         parts = [child for child in anchor.children if child.size]
         spare = next((child for child in anchor.children if child.name == CAPTION), None)
         if not parts or (spare and spare.text.startswith(parts[0].text.rstrip(".… ")[:-1] or "\0")):
@@ -181,7 +192,7 @@ class Survey:
             return anchor
         within = [node for node in self.nodes[anchor.number + 1 : min(anchor.end, anchor.number + 60)] if node.size]
         for cue in (HEADING, TITLE):
-            if marked := [node for node in within if self.own[node.number] & cue and not self.is_date(node)]:
+            if marked := [node for node in within if self.own_cues[node.number] & cue and not self.is_date(node)]:
                 return next((node for node in marked if node.size > 14), marked[0])
         texts = [node for node in within if node.name == TEXT]
         is_line = all(text.gap != BROKEN for text in texts[1:]) and not any(map(self.is_date, parts))
@@ -191,7 +202,7 @@ class Survey:
         return next((node for node in texts if width(node.text) > 17), max(texts, key=lambda n: n.size, default=None))
 
     def _adopt_headings(self) -> None:
-        """Gives a mute link the plain heading beside it, unless another link to the same page has words."""
+        """Give a mute link the plain heading beside it, unless another link to the same page has words."""
         targets = defaultdict(set)
         for link in self.links:
             targets[link.text].add(link.url)
@@ -202,8 +213,8 @@ class Survey:
         spoken = {link.url for link in self.links if not link.is_mute and link.caption and link.caption.size}
         headings = [
             node.number
-            for node, own in zip(self.nodes, self.own)
-            if own & (HEADING | TITLE) and 0 < node.size < 250 and not self.is_date(node)
+            for node, own_cues in zip(self.nodes, self.own_cues)
+            if own_cues & (HEADING | TITLE) and 0 < node.size < 250 and not self.is_date(node)
             if 2 * node.linked < node.size and not self.cues[node.number] & ANCHOR
         ]
         taken = set()
@@ -217,10 +228,11 @@ class Survey:
                     if heading not in taken:
                         taken.add(heading)
                         link.caption = self.nodes[heading]
-                        link.text = joined(self.outline.texts(link.caption))
+                        link.text = join_texts(self.outline.texts(link.caption))
                     break
 
     def is_internal(self, link: Link) -> bool:
+        """Whether the link stays on the page's host."""
         return link.url.split("/", 3)[2].removeprefix("www.") == self.base.split("/", 3)[2].removeprefix("www.")
 
     def leads_nowhere(self, link: Link) -> bool:
@@ -233,16 +245,17 @@ class Survey:
         return link.caption is not None and link.caption in link.anchor and 0 < link.caption.size < link.anchor.size
 
     def is_adopted(self, link: Link) -> bool:
+        """Whether the link's caption is a heading outside its anchor."""
         return link.caption is not None and link.caption not in link.anchor
 
     def _weigh_links(self) -> None:
-        """A link's strength is mostly the mean of those at the same place in the template."""
+        """Score how much each link looks like a title, mostly by the mean of those at its place in the template."""
         same = Counter((link.url, link.text) for link in self.links)
         rows: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
         for link in self.links:
             anchor, adopted = link.anchor, self.is_adopted(link)
             around = self.nodes[anchor.parent]
-            link.cues = self.near(link.caption or anchor) & _LOCAL
+            link.cues = self.nearby_cues(link.caption or anchor) & _LOCAL
             link.in_prose = not adopted and not link.cues & (HEADING | TITLE) and self._in_prose(anchor)
             address = link.url.split("/", 3)[-1]
             link.is_slug = len(_SEPARATORS.findall(address)) > 1 or any(len(n) > 3 for n in _DIGITS.findall(address))
@@ -259,12 +272,12 @@ class Survey:
             )
             link.group = (self.tags[anchor.number], *self.paths[anchor.number].rsplit("/", 2)[1:])
             for above in (anchor, around, self.nodes[around.parent]):
-                if self.own[above.number] & (ROW | ENTRY | bits("paragraph")):
+                if self.own_cues[above.number] & (ROW | ENTRY | cue_bits("paragraph")):
                     link.column = min(rows[link.group][above.number], 3)
                     rows[link.group][above.number] += 1
                     break
         alike = defaultdict(list)
-        tabular = {group for group, own in rows.items() if len(own) > 1 and own.total() <= 4 * len(own)}
+        tabular = {group for group, per_row in rows.items() if len(per_row) > 1 and per_row.total() <= 4 * len(per_row)}
         sizes = Counter(link.group for link in self.links)
         scripts = Counter((link.group, link.url.partition("?")[0]) for link in self.links)
         for link in self.links:

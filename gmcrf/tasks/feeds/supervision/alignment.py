@@ -13,12 +13,12 @@ from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.labels import CHANNEL, DATE, DESCRIPTION, ITEM, JOIN, LINK, POSSIBLE, TITLE, WITHIN
 from gmcrf.tasks.feeds.page.class_words import MARGINS
-from gmcrf.tasks.feeds.page.records import Record, runs
+from gmcrf.tasks.feeds.page.records import PageRecord, sibling_runs
 from gmcrf.tasks.feeds.page.survey import link_shape
-from gmcrf.tasks.feeds.supervision.matching import Finder, Query, Spot, described, same_day
+from gmcrf.tasks.feeds.supervision.matching import Finder, Spot, TitleQuery, description_leaves, same_day
 
 
-class Fields(NamedTuple):
+class ItemFields(NamedTuple):
     """What was found of an item within one run of siblings."""
 
     links: list[Node]
@@ -26,17 +26,20 @@ class Fields(NamedTuple):
     description: list[Node]
     doubtful: list[Node]
 
-    def found(self) -> int:
+    def number_found(self) -> int:
         return bool(self.links) + bool(self.dates) + bool(self.description)
 
 
 class Alignment:
-    """With `complete`, all that the feed lacks is wrong. Otherwise a record like the feed's own is left unlabelled.
+    """The labels that a feed implies for the nodes of its page.
 
-    labels     The set of labels that each node may have. The `unknown` nodes may have any.
-    aligned    The feed's items that are on the page.
-    problems   (cause, item) for all that was not found as the feed has it.
-    day_first  Votes on the order of dates such as 01/02/2024.
+    With `complete`, all that the feed lacks is wrong. Otherwise a record like the feed's own is left unlabelled.
+
+    Attributes:
+        labels: The set of labels that each node may have. The `unknown` nodes may have any.
+        aligned: The feed's items that are on the page.
+        problems: (cause, item) for all that was not found as the feed has it.
+        day_first: Votes on the order of dates such as 01/02/2024.
     """
 
     def __init__(self, features: Features, feed: Feed, complete: bool) -> None:
@@ -70,16 +73,16 @@ class Alignment:
 
     def first_pass(self) -> list[str | None]:
         """The labels without dates, descriptions and second links. None is unknown."""
-        found: list[str | None] = [DROP] * len(self.labels)
+        labels: list[str | None] = [DROP] * len(self.labels)
         for node in reversed(self._nodes):
-            own = self.labels[node.number]
-            if node.number in self.unknown or own == {CHANNEL, DROP}:
-                found[node.number] = None
-            elif len(own) == 1 and own & {CHANNEL, ITEM, JOIN, TITLE, LINK}:
-                (found[node.number],) = own
-            elif any(found[child.number] != DROP for child in node.children):
-                found[node.number] = WITHIN
-        return found
+            allowed = self.labels[node.number]
+            if node.number in self.unknown or allowed == {CHANNEL, DROP}:
+                labels[node.number] = None
+            elif len(allowed) == 1 and allowed & {CHANNEL, ITEM, JOIN, TITLE, LINK}:
+                (labels[node.number],) = allowed
+            elif any(labels[child.number] != DROP for child in node.children):
+                labels[node.number] = WITHIN
+        return labels
 
     def _within(self, run: Sequence[Node]) -> list[Node]:
         return self._nodes[run[0].number : run[-1].end]
@@ -89,7 +92,7 @@ class Alignment:
         return node if node.elements else self._nodes[node.parent]
 
     def _choose(self, items: list[Item]) -> dict[int, tuple[Item, Spot]]:
-        """By each title's first node. Where a title repeats, the place with the item's other fields wins."""
+        """Place each item, by its title's first node. Where a title repeats, the place with the other fields wins."""
         queries = list(map(self._finder.query, items))
         spots = {query: self._finder.spots(query) for query in set(queries)}
         paths, hosts, support = self._survey.paths, self._features.hosts, Counter[object]()
@@ -108,7 +111,7 @@ class Alignment:
             )
 
         @cache
-        def queue(query: Query, other_fields: int) -> deque[tuple[tuple[float, int], Spot]]:
+        def queue(query: TitleQuery, other_fields: int) -> deque[tuple[tuple[float, int], Spot]]:
             """The spots, best first by the rank that each would have if all of an item's fields were around it."""
             ranked = []
             for place, spot in enumerate(spots[query]):
@@ -116,8 +119,8 @@ class Alignment:
                 ranked.append(((merit(spot, fields), -place), spot))
             return deque(sorted(ranked, reverse=True))
 
-        def best_free(item: Item, query: Query) -> Spot | None:
-            """The search ends at a spot that no other can beat, so items that share a title need not try them all."""
+        def best_free(item: Item, query: TitleQuery) -> Spot | None:
+            """Find the best free spot. Stopping at one that no other can beat keeps shared titles cheap."""
             if len(spots[query]) == 1:
                 return None if spots[query][0].leaves[0].number in chosen else spots[query][0]
             waiting = queue(query, bool(item.date) + bool(item.description))
@@ -129,7 +132,7 @@ class Alignment:
                     break
                 if spot.leaves[0].number not in chosen:
                     record = hosts[spot.leaves[0].number]
-                    rank = merit(spot, self._fields(item, spot, record.run).found() if record else 0), bound[1]
+                    rank = merit(spot, self._fields(item, spot, record.run).number_found() if record else 0), bound[1]
                     if rank > best_rank:
                         best, best_rank = spot, rank
             return best
@@ -154,50 +157,52 @@ class Alignment:
         groups, columns = {r.lead.group for r in records}, {(r.lead.group, r.lead.column) for r in records}
         lists, shapes = {r.run[0].parent for r in records}, {link_shape(r.lead.url) for r in records}
 
-        def is_like(record: Record) -> bool:
+        def is_like(record: PageRecord) -> bool:
             lead = record.lead
             if lead.group in groups and (lead.group, lead.column) not in columns:
                 return False
             return not records or record.run[0].parent in lists or lead.is_slug or link_shape(lead.url) in shapes
 
-        found, after = [], 0
+        look_alikes, after = [], 0
         for node, path, record in zip(self._nodes, survey.paths, hosts):
             if node.number >= after and path in paths and node.size:
                 after = node.end
-                if _count(seeds, node) == 0 and (record is None or (record not in taken and is_like(record))):
+                if _count_within(seeds, node) == 0 and (record is None or (record not in taken and is_like(record))):
                     taken.add(record)
-                    found.append(node.number)
-        return found
+                    look_alikes.append(node.number)
+        return look_alikes
 
     def _extents(self, chosen: dict[int, tuple[Item, Spot]]) -> dict[int, list[Node]]:
         """The widest run of siblings around each title that has no other."""
         tops: dict[int, dict[int, int]] = defaultdict(dict)  # by parent: child -> seed
         for seed in self._seeds:
             top = self._nodes[seed]
-            while top.parent > 0 and _count(self._seeds, self._nodes[top.parent]) == 1:
+            while top.parent > 0 and _count_within(self._seeds, self._nodes[top.parent]) == 1:
                 top = self._nodes[top.parent]
             tops[top.parent][top.number] = seed
         extents: dict[int, list[Node]] = {}
         for parent, seed_of in tops.items():
             siblings = self._nodes[parent].children
-            places = [k for k, child in enumerate(siblings) if _count(self._seeds, child)]
+            places = [k for k, child in enumerate(siblings) if _count_within(self._seeds, child)]
             options = []
             for before in (None, 0, 1, 2, 3) if len(places) < len(siblings) else (None,):
-                pairs = zip(places, runs(self._survey, siblings, places, before))
+                pairs = zip(places, sibling_runs(self._survey, siblings, places, before))
                 options.append({seed_of[n]: run for k, run in pairs if (n := siblings[k].number) in seed_of})
             extents |= max(
                 options,
-                key=lambda one: sum(self._fields(*chosen[s], one[s]).found() for s in [*one][:50] if s in chosen),
+                key=lambda one: sum(
+                    self._fields(*chosen[s], one[s]).number_found() for s in [*one][:50] if s in chosen
+                ),
             )
         return extents
 
-    def _fields(self, item: Item, spot: Spot, run: Sequence[Node]) -> Fields:
+    def _fields(self, item: Item, spot: Spot, run: Sequence[Node]) -> ItemFields:
         survey, title = self._survey, {leaf.number for leaf in spot.leaves}
         nodes = [node for node in self._within(run) if node.number not in title]
         url = spot.link.url if spot.link else None
         links = [node for node in nodes if (link := survey.link_at.get(node.number)) and link.url == url]
         links.sort(key=lambda node: spot.link is None or node is not spot.link.href)
-        description, doubtful = described(item.description, [node for node in nodes if node.name == TEXT])
+        description, doubtful = description_leaves(item.description, [node for node in nodes if node.name == TEXT])
         dates = [
             node
             for node in nodes
@@ -205,10 +210,10 @@ class Alignment:
             if spot.leaves[0] not in node and any(same_day(date, item.date, order) for order in (True, False))
         ]
         dates.sort(key=lambda node: (node.name != STAMP, not survey.dates[node.number].year, not survey.is_date(node)))
-        return Fields(links, dates, description, doubtful)
+        return ItemFields(links, dates, description, doubtful)
 
-    def _tightened(self, spot: Spot, fields: Fields, run: list[Node]) -> list[Node]:
-        """Any run that covers the fields gives the same item, so the one that features can best point to is taken."""
+    def _tighten(self, spot: Spot, fields: ItemFields, run: list[Node]) -> list[Node]:
+        """Choose, of the runs that cover the fields and so give the same item, the one that features can point to."""
         needed = [*spot.leaves, *fields.links[:1], *fields.dates[:1], *fields.description]
         first, last = min(node.number for node in needed), max(node.end for node in needed)
         record = self._features.records.at[spot.leaves[0].number]
@@ -223,7 +228,7 @@ class Alignment:
 
     def _label_item(self, item: Item, spot: Spot, run: list[Node]) -> None:
         fields = self._fields(item, spot, run)
-        run = self._tightened(spot, fields, run)
+        run = self._tighten(spot, fields, run)
         if (spot.link and not fields.links) or spot.leaves[0] in run or spot.leaves[-1].number >= run[-1].end:
             self.problems.append(("cannot be told apart from its neighbours", item))
             return
@@ -233,7 +238,7 @@ class Alignment:
         self._label_leaves(item, spot, fields, nodes)
         for node in reversed(nodes):
             if node.children:
-                self.labels[node.number] = self._of_element(node)
+                self.labels[node.number] = self._element_labels(node)
         for node in run:
             if node.children:
                 self.labels[node.number] = {ITEM if node is run[0] else JOIN}
@@ -244,7 +249,7 @@ class Alignment:
                 self.labels[node.number] = {ITEM}
         self._open_above(run[0], {CHANNEL})
 
-    def _label_leaves(self, item: Item, spot: Spot, fields: Fields, nodes: list[Node]) -> None:
+    def _label_leaves(self, item: Item, spot: Spot, fields: ItemFields, nodes: list[Node]) -> None:
         def give(leaves: Sequence[Node], *labels: str) -> None:
             for leaf in leaves:
                 if nodes[0].number <= leaf.number < nodes[-1].end:
@@ -276,14 +281,14 @@ class Alignment:
             if item.date and (date := self._survey.dates[node.number]).either_way:
                 self.day_first[same_day(date, item.date, True)] += 1
 
-    def _of_element(self, node: Node) -> set[str]:
-        """It has a field's name if all its text has, is dropped if all of it is, and is otherwise unwrapped."""
+    def _element_labels(self, node: Node) -> set[str]:
+        """Label an element with a field if all its text has that, drop it if all is dropped, or else unwrap it."""
         below = [self.labels[child.number] for child in node.children]
-        texts = [own for child, own in zip(node.children, below) if child.size or DROP not in own]
+        texts = [allowed for child, allowed in zip(node.children, below) if child.size or DROP not in allowed]
         common = set.intersection(*texts) - {WITHIN, LINK, DROP} if texts else set()
-        if all(DROP in own for own in below):
+        if all(DROP in allowed for allowed in below):
             common.add(DROP)
-        is_sure = all(len(own) == 1 for own in below)
+        is_sure = all(len(allowed) == 1 for allowed in below)
         return common if common and is_sure else common | {WITHIN}
 
     def _open_above(self, node: Node, labels: set[str]) -> None:
@@ -294,6 +299,6 @@ class Alignment:
                 self.labels[above.number] = labels
 
 
-def _count(numbers: list[int], node: Node) -> int:
+def _count_within(numbers: list[int], node: Node) -> int:
     """How many of these sorted nodes lie in its subtree."""
     return bisect_left(numbers, node.end) - bisect_left(numbers, node.number)

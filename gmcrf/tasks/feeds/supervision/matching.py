@@ -27,8 +27,8 @@ _TRACKER = re.compile(
 )
 
 
-def untracked(url: str) -> str:
-    """Without the parameters that only say where a reader came from."""
+def without_tracking(url: str) -> str:
+    """Remove the parameters that only say where a reader came from."""
     rest, mark, fragment = url.partition("#")
     address, _, query = rest.partition("?")
     kept = "&".join(part for part in query.split("&") if not _TRACKER.match(part))
@@ -36,16 +36,16 @@ def untracked(url: str) -> str:
 
 
 def address_key(url: str) -> str:
-    """Equal for addresses that differ only in scheme, `www.`, escapes, tracking or the ending of a folder."""
-    return _INCIDENTAL.sub("", unquote(untracked(url)))
+    """Reduce an address to a key that ignores scheme, `www.`, escapes, tracking and the ending of a folder."""
+    return _INCIDENTAL.sub("", unquote(without_tracking(url)))
 
 
-def _squashed(text: str) -> str:
+def _normal_form(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_MARKS)
 
 
 def _letters(text: str) -> str:
-    return _NO_LETTER.sub("", _squashed(text))
+    return _NO_LETTER.sub("", _normal_form(text))
 
 
 class Spot(NamedTuple):
@@ -57,8 +57,8 @@ class Spot(NamedTuple):
     same_link: bool
 
 
-class Query(NamedTuple):
-    """Items with one query have the same spots."""
+class TitleQuery(NamedTuple):
+    """What decides where an item's title may be. Items with one query have the same spots."""
 
     title: str
     address: str | None  # the key of its links on the page
@@ -66,10 +66,12 @@ class Query(NamedTuple):
 
 
 class Finder:
+    """An index of a page's texts and links, in which items' titles are looked up."""
+
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._leaves = survey.outline.texts(survey.nodes[0])
-        texts = [_squashed(leaf.text) for leaf in self._leaves]
+        texts = [_normal_form(leaf.text) for leaf in self._leaves]
         self._text = "".join(texts)
         self._leaf_numbers = [leaf.number for leaf in self._leaves]
         self._offsets = list(accumulate(map(len, texts), initial=0))
@@ -89,6 +91,7 @@ class Finder:
         return next((address for address in (key, key.partition("#")[0]) if address in self.links), None)
 
     def links_to(self, item: Item) -> list[Link]:
+        """List the page's links to the item's address."""
         address = self._address(item)
         return [] if address is None else self.links[address]
 
@@ -124,41 +127,45 @@ class Finder:
             if other or not has_link:
                 yield Spot(leaves, other, True, not has_link)
 
-    def query(self, item: Item) -> Query:
+    def query(self, item: Item) -> TitleQuery:
         """What `spots` needs to know of an item."""
-        return Query(_squashed(item.title), self._address(item), bool(item.link))
+        return TitleQuery(_normal_form(item.title), self._address(item), bool(item.link))
 
-    def spots(self, query: Query) -> list[Spot]:
+    def spots(self, query: TitleQuery) -> list[Spot]:
         """The places where an item's title may be."""
         title, links = query.title, [] if query.address is None else self.links[query.address]
-        found = list(self._near_links(title, links) if links else self._anywhere(title, query.has_link))
-        exact = {spot.leaves[0].number for spot in found}
+        spots = list(self._near_links(title, links) if links else self._anywhere(title, query.has_link))
+        exact = {spot.leaves[0].number for spot in spots}
         for link in links:
-            leaves, text = self._caption(link), _squashed(link.text)
+            leaves, text = self._caption(link), _normal_form(link.text)
             if leaves and leaves[0].number not in exact:
                 is_last_resort = not exact and (not link.is_mute or self._survey.is_adopted(link))
                 if is_last_resort or SequenceMatcher(None, text[:200], title[:200]).ratio() > 0.5:
-                    found.append(Spot(leaves, link, text == title, True))
-        return found
+                    spots.append(Spot(leaves, link, text == title, True))
+        return spots
 
 
 def same_day(date: Date, moment: datetime, day_first: bool) -> bool:
-    """Time zones differ, so a day either way counts."""
-    found = date.moment(day_first, moment.year)
-    return found is not None and abs(found.date() - moment.date()) <= timedelta(days=1)
+    """Whether a page's date is within a day of a feed's, as time zones differ."""
+    page_moment = date.moment(day_first, moment.year)
+    return page_moment is not None and abs(page_moment.date() - moment.date()) <= timedelta(days=1)
 
 
-def described(description: str, leaves: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """(the leaves that spell the description, those that may also belong to it). Either side may be cut short."""
+def description_leaves(description: str, leaves: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """Find a description among an item's leaves. Either side may be cut short.
+
+    Returns:
+        The leaves that spell the description, and those that may also belong to it.
+    """
     wanted, texts = _letters(description), [_letters(leaf.text) for leaf in leaves]
-    found: list[Node] = []
+    matches: list[Node] = []
     doubtful: list[Node] = []
     at, follows = 0, False  # how much is spelt, and whether by the last leaf
     for number, (leaf, text) in enumerate(zip(leaves, texts) if wanted else ()):
         rest = wanted[at : at + 24]
         if not text or not rest:
             if follows := follows and leaf.gap != BROKEN:
-                (doubtful if text else found).append(leaf)
+                (doubtful if text else matches).append(leaf)
             continue
         ahead = "".join(texts[number : number + 24])
         if ahead.startswith(rest) or (follows and wanted.startswith(text, at)) or (len(rest) > 15 and rest in text):
@@ -168,5 +175,5 @@ def described(description: str, leaves: Sequence[Node]) -> tuple[list[Node], lis
         else:
             follows = False
         if follows:
-            found.append(leaf)
-    return found, doubtful
+            matches.append(leaf)
+    return matches, doubtful

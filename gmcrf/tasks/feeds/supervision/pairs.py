@@ -22,6 +22,8 @@ Examples: TypeAlias = FilePath | Iterable[FilePath | tuple[Any, Any]]
 
 
 class Pair(NamedTuple):
+    """A page and the feed that it should give."""
+
     outline: Outline
     url: str  # of the page
     feed: Feed
@@ -31,6 +33,7 @@ class Pair(NamedTuple):
 
 
 def read_pairs(examples: Examples, encoding: str | None = None) -> Iterator[Pair]:
+    """Read each page with its feed, and work out the page's address."""
     for example in [examples] if isinstance(examples, str | os.PathLike) else examples:
         for page, source in [example] if isinstance(example, tuple) else _files(Path(example)):
             outline = Outline(page, encoding=encoding)
@@ -39,6 +42,7 @@ def read_pairs(examples: Examples, encoding: str | None = None) -> Iterator[Pair
 
 
 def _files(path: Path) -> list[tuple[Path, Path]]:
+    """List (page, feed) for one page, or for each page below a folder."""
     path.stat()
     pages = [path]
     if path.is_dir():
@@ -57,7 +61,7 @@ def _files(path: Path) -> list[tuple[Path, Path]]:
 
 
 def _address(outline: Outline, feed: Feed) -> str:
-    """A feed links to its site, and not always to this page. The address that explains most of its links wins."""
+    """Choose the page's address that explains most of its feed's links. The feed's own link may be the site's."""
     root = outline.root
     claimed = root.xpath("*/link[@rel='canonical']/@href | */meta[@property='og:url']/@content")
     first = next((item.link for item in feed.items if item.link), "")
