@@ -1,4 +1,4 @@
-"""Scoring trees by their labelled brackets."""
+"""Scores of whole labelled spans, such as the brackets of trees."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,27 +12,32 @@ Bracket = tuple[int, int, Any]
 
 
 def bracket_scores(
-    gold: Sequence[list[Bracket]], found: Sequence[list[Bracket]], tokens: int, weights: Array | None = None
+    gold: Sequence[list[Bracket]], predicted: Sequence[list[Bracket]], tokens: int, weights: Array | None = None
 ) -> dict[str, Any]:
-    """In the form that `scoring.evaluate` gives. The gold brackets are the items, so accuracy is recall."""
-    true, predicted = ([(s, *span) for s, tree in enumerate(trees) for span in tree] for trees in (gold, found))
-    confusion = Confusion.of_spans(true, predicted, weights)
-    tallies = confusion.tallies()
-    wholly_right = sum(Counter(ours) == Counter(theirs) for ours, theirs in zip(gold, found, strict=True))
+    """Score trees by their labelled brackets, each weighed by its tree's entry of `weights`."""
+    true, guessed = ([(s, *span) for s, tree in enumerate(trees) for span in tree] for trees in (gold, predicted))
+    right = sum(Counter(one) == Counter(other) for one, other in zip(gold, predicted, strict=True))
+    return span_score_table(Confusion.of_spans(true, guessed, weights), "Bracketed", tokens, len(gold), right)
 
-    def row(true: int, predicted: int, correct: int) -> dict[str, float]:
-        return measures(correct, true, true, predicted, correct)
+
+def span_score_table(confusion: Confusion, scheme: str, tokens: int, sequences: int, right: int) -> dict[str, Any]:
+    """Make the table that `gmcrf.evaluate` gives from a confusion of spans, of which accuracy is the recall.
+
+    `right` is the number of `sequences` that have no mistake.
+    """
+    tallies = confusion.tallies()
+
+    def row(gold: int, predicted: int, correct: int) -> dict[str, float]:
+        return measures(correct, gold, gold, predicted, correct)
 
     return {
         **row(*(sum(tally.values()) for tally in tallies)),
         "tokens": tokens,
-        "sequences": len(gold),
-        "sequence_accuracy": wholly_right / max(len(gold), 1),
-        "scheme": "Bracketed",
+        "sequences": sequences,
+        "sequence_accuracy": right / max(sequences, 1),
+        "scheme": scheme,
         "average": "micro",
         "background": [],
-        "labels": {
-            label: row(*(tally.get(label, 0) for tally in tallies)) for label in sorted({*tallies[0], *tallies[1]})
-        },
+        "labels": {name: row(*(tally.get(name, 0) for tally in tallies)) for name in sorted(tallies[0] | tallies[1])},
         "confusion": confusion,
     }

@@ -342,15 +342,14 @@ def _sequences_with(flags: Array, offsets: Offsets) -> int:
 
 
 def measures(right: float, tokens: float, gold: float, predicted: float, correct: float) -> dict[str, float]:
-    return {
-        "accuracy": _share(right, tokens),
-        "precision": _share(correct, predicted),
-        "recall": _share(correct, gold),
-        "f1": _share(2 * correct, gold + predicted),
-        "gold": gold,
-        "predicted": predicted,
-        "correct": correct,
-    }
+    return {"accuracy": _share(right, tokens), **precision_recall_f1(correct, gold, predicted), "correct": correct}
+
+
+def precision_recall_f1(correct: float, gold: float, predicted: float, undefined: float | None = 0.0) -> dict[str, Any]:
+    """Compute the three measures, beside the `gold` and `predicted` counts. A share of nothing is `undefined`."""
+    ratios = {"precision": (correct, predicted), "recall": (correct, gold), "f1": (2 * correct, gold + predicted)}
+    shares = {name: part / whole if whole else undefined for name, (part, whole) in ratios.items()}
+    return shares | {"gold": gold, "predicted": predicted}
 
 
 def _share(part: float, whole: float) -> float:

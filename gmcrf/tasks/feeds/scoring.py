@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from gmcrf.io.rss import Feed
+from gmcrf.metrics.tags import precision_recall_f1
 from gmcrf.tasks.feeds.supervision.matching import without_tracking
 
 _WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+")  # each character, where words have no spaces
@@ -19,12 +20,19 @@ def _overlap(one: str, other: str) -> float:
 
 
 def compare(feeds: Iterable[tuple[Feed, Feed]]) -> dict[str, Any]:
-    """Precision, recall and F1 over (right, made) feeds.
+    """Score made feeds against the right ones.
 
     An item is right if its title and link both are, tracking parameters apart. Dates and descriptions are those of
     items with the same link: a date is right within a day, and a description earns its overlap in words.
+
+    Args:
+        feeds: A (right, made) pair for each page.
+
+    Returns:
+        For "items", "dates" and "descriptions": the "precision", "recall" and "f1", each None if there is nothing to
+        count, and the numbers of "gold" and "predicted" ones.
     """
-    counts = {name: Counter[str]() for name in ("items", "dates", "descriptions")}
+    counts = {name: {"gold": 0, "predicted": 0} for name in ("items", "dates", "descriptions")}
     credit = dict.fromkeys(counts, 0.0)
     for right, made in feeds:
         for side, feed in (("gold", right), ("predicted", made)):
@@ -40,21 +48,11 @@ def compare(feeds: Iterable[tuple[Feed, Feed]]) -> dict[str, Any]:
             if twin := waiting.pop(without_tracking(item.link) or item.title, None):
                 credit["dates"] += bool(item.date and twin.date and abs(item.date - twin.date) <= timedelta(days=1))
                 credit["descriptions"] += _overlap(item.description, twin.description)
-    return {name: _measures(credit[name], own["gold"], own["predicted"]) for name, own in counts.items()}
-
-
-def _measures(credit: float, gold: int, predicted: int) -> dict[str, Any]:
-    """A share of nothing is None."""
-    return {
-        "precision": credit / predicted if predicted else None,
-        "recall": credit / gold if gold else None,
-        "f1": 2 * credit / (gold + predicted) if gold + predicted else None,
-        "gold": gold,
-        "predicted": predicted,
-    }
+    return {name: precision_recall_f1(credit[name], **counts[name], undefined=None) for name in counts}
 
 
 def as_text(scores: dict[str, Any]) -> str:
+    """Lay out the scores of `compare` as a table."""
     lines = [f"{'':13}{'precision':>10}{'recall':>10}{'f1':>10}{'gold':>8}{'predicted':>11}"]
     for name, row in scores.items():
         shares = "".join(
