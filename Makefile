@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+GENERAL_MODEL ?= gmcrf/tasks/feeds/general.crf
 KERNELS = $(wildcard cython_ext/*) setup.py
 PACKAGE = $(shell find gmcrf -name '*.py' -o -name '*.pyi' -o -name '*.crf')
 SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
@@ -13,7 +14,7 @@ LEAST_TESTS = tests/io tests/data tests/tasks tests/test_display.py tests/engine
 	tests/model/test_fitting.py tests/model/test_foreign.py tests/model/test_prediction.py
 PYTEST = -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --max-worker-restart 0
 
-.PHONY: demo test test-least lint docs bench wheel check-wheel check-installs sanitize clean
+.PHONY: demo test test-least lint docs bench general-model wheel check-wheel check-installs sanitize clean
 
 demo: .venv/installed
 	$(BIN)/gmcrf train examples/sample/train.txt -o build/demo.crf
@@ -41,6 +42,10 @@ docs: .venv/tools
 
 bench: .venv/tools .venv/installed
 	@for script in $(BENCHMARKS); do echo; echo "## $$script"; $(BIN)/python benchmarks/$$script || exit; done
+
+general-model: .venv/installed
+	$(if $(GMCRF_DATA),,$(error Set GMCRF_DATA to the folder of corpora))
+	$(BIN)/python -m tools.feeds.build_general $(GENERAL_MODEL) $(sort $(wildcard $(GMCRF_DATA)/web/feeds/*/train))
 
 wheel: build/wheel
 

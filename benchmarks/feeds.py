@@ -1,10 +1,12 @@
-"""Accuracy and speed of HTML to RSS: python benchmarks/feeds.py [dev | accuracy | speed].
+"""Accuracy and speed of HTML to RSS: python benchmarks/feeds.py [dev | accuracy | synthetic | speed | dates].
 
 F1 is averaged over sites.
 
 accuracy  Each site is left out of the general model in turn. That model is scored on the site's test pages, and a site
           model built on it from the two training pages is scored on the test and shifted pages.
 dev       The same on training pages alone, in four folds: a site model learns from one page and is scored on the other.
+synthetic The shipped model, and one learnt from its saved pages alone, on the pages of other sites in web/lists.
+dates     The search for dates in the pages' short texts, against dateutil's parser.
 """
 
 import statistics
@@ -12,16 +14,22 @@ import sys
 import tempfile
 import warnings
 from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
+from babel.dates import format_date
 from common import GMCRF, data, duration, peak_megabytes, process, timed
 from lxml import etree
 
+from gmcrf import DataError
+from gmcrf.io import dates
 from gmcrf.io.markup.outline import plain_text
 from gmcrf.io.rss import web_address
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import learning
 from gmcrf.tasks.feeds.supervision.pairs import read_pairs
+from tools.feeds.build_general import disguise, synthetic_pages
 
 SITES = sorted(path for path in (data() / "web/feeds").iterdir() if path.is_dir())
 
@@ -41,14 +49,14 @@ def links_in_headings(folder):
 
 
 def general_models(folds):
-    """Each site with a general model that has not seen it, as `gmcrf feed learn --general` would train it."""
-    lessons, invented = {}, learning.invented_lessons()
+    """Each site with a general model that has not seen it, trained as the shipped one is."""
+    pages, synthetic = {}, synthetic_pages()
     for site in SITES:
         pairs = list(read_pairs(site / "train"))
-        lessons[site] = [learning.Lesson.of(pair, False) for pair in pairs], list(learning.disguised(pairs))
+        pages[site] = [learning.TrainingPage.of(pair, False) for pair in pairs], list(disguise(pairs))
     for fold in range(folds):
         seen = [site for site in SITES if site not in SITES[fold::folds]]
-        model = learning.fit_general([*(one for k in (0, 1) for site in seen for one in lessons[site][k]), *invented])
+        model = learning.fit_general([*(one for k in (0, 1) for site in seen for one in pages[site][k]), *synthetic])
         yield from ((site, model) for site in SITES[fold::folds])
 
 
@@ -75,6 +83,46 @@ def accuracy(is_dev):
         for name, by_site in own.items():
             worst = ", ".join(f"{site} {by_site[site]:.2f}" for site in sorted(by_site, key=by_site.get)[:4])
             print(f"| {row} | {name} | {statistics.mean(by_site.values()):.4f} | {len(by_site)} | {worst} |")
+
+
+def synthetic_or_not():
+    alone = feeds.learn_general([site / "train" for site in SITES])
+    print("| General model | F1 | Pages | Empty feeds | Pages without a list |\n|---|--:|--:|--:|--:|")
+    for name, model in {"Shipped": None, "Saved pages alone": alone}.items():
+        scores = []
+        for page in sorted((data() / "web/lists").glob("*/page.html")):
+            with suppress(DataError):  # a few are not in the encoding that they declare
+                scores.append(feeds.evaluate(page, model)["items"])
+        f1 = [row["f1"] for row in scores if row["gold"]]
+        empty = [not row["predicted"] for row in scores if not row["gold"]]
+        print(f"| {name} | {statistics.mean(f1):.3f} | {len(f1)} | {sum(empty)} | {len(empty)} |")
+
+
+def date_search():
+    from dateutil import parser
+
+    def with_dateutil(text):
+        with suppress(ValueError, OverflowError):
+            return parser.parse(text, fuzzy=True)
+
+    def with_gmcrf(text):
+        dates._search.cache_clear()
+        return dates.find_date(text)
+
+    nodes = (node for site in SITES for pair in read_pairs(site / "train") for node in pair.outline.nodes)
+    texts = {node.text for node in nodes if node.name == "#text" and 3 < len(node.text) <= dates.LONGEST}
+    texts = [text for text in texts if any(map(str.isdigit, text))]
+    days = {datetime(2023, month, 14) for month in range(1, 13)}
+    written = [(format_date(day, "long", language), day) for day in days for language in ("en", *dates.LANGUAGES)]
+    print(
+        f"| Search | Each of {len(texts)} texts with a digit | Taken for dates | Right of {len(written)} long dates |"
+    )
+    print("|---|--:|--:|--:|")
+    for name, search in {"gmcrf": with_gmcrf, "dateutil": with_dateutil}.items():
+        seconds, results = timed(lambda search=search: list(map(search, texts)), 9)
+        read = [(search(" ".join(text.split())), day) for text, day in written]
+        right = sum(bool(date) and (date.year, date.month, date.day) == day.timetuple()[:3] for date, day in read)
+        print(f"| {name} | {duration(seconds / len(texts))} | {sum(map(bool, results))} | {right} |")
 
 
 def long_page(megabytes):
@@ -121,4 +169,4 @@ def speed():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     what = sys.argv[1] if len(sys.argv) > 1 else "accuracy"
-    speed() if what == "speed" else accuracy(what == "dev")
+    {"speed": speed, "synthetic": synthetic_or_not, "dates": date_search}.get(what, lambda: accuracy(what == "dev"))()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, overload
 
 import numpy as np
 
@@ -136,7 +136,11 @@ class Field(Categorical):
             raise ValueError("at_mention takes -1 or 1, and starts from a clique's last member")
         return replace(self, mention=which)
 
-    def window(self, first: int, last: int, n: int = 1) -> "list[Field | Conjunction]":
+    @overload
+    def window(self, first: int, last: int) -> list[Self]: ...
+    @overload
+    def window(self, first: int, last: int, n: int) -> "list[Field | Conjunction]": ...
+    def window(self, first: int, last: int, n: int = 1) -> list[Any]:
         """Repeat the field over a window of tokens.
 
         Args:

@@ -1,6 +1,10 @@
 """Dates within short texts, in many languages. Month names are those of the Unicode CLDR, through Babel.
 
 Every short text of a page is asked whether it holds a date, so this must take microseconds where it does not.
+
+dateutil's fuzzy parser is no substitute (`benchmarks/feeds.py dates`). Of 869 short texts with a digit from saved
+pages, it takes 735 for dates where this takes 391, and needs 112 µs each against 41. Of 228 dates in 19 languages it
+reads 35, and this reads all.
 """
 
 import re

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gmcrf.data.trees import Tree
 from gmcrf.errors import DataError
@@ -11,6 +11,9 @@ from gmcrf.features.trees import depth, position
 from gmcrf.io.markup.outline import plain_text
 from gmcrf.structures.cliques import Cliques, Nodes
 from gmcrf.structures.graph.templates import ParentChild, Siblings
+
+if TYPE_CHECKING:
+    from lxml.etree import _Element
 
 __all__ = ["DROP", "Part", "Schema", "inside", "joining"]
 
@@ -141,7 +144,7 @@ class Schema:
             homes[node] = part
         return root
 
-    def xml(self, tree: Tree, labels: Sequence[str], text: str = "text") -> Any:
+    def xml(self, tree: Tree, labels: Sequence[str], text: str = "text") -> "_Element":
         """Apply the edits, and give the output as XML.
 
         They are joined by spaces, except before a node whose value in the column "gap", if there is one, is 0.

@@ -77,6 +77,8 @@ def test_any_label_is_read_back(data):
         ("<html><!-- <meta charset=koi8-r> --><meta charset=ISO-8859-1><p>é“".encode("cp1252"), None),
         ('<html><meta http-equiv=content-type content="text/html; charset=gbk"><p>é“'.encode("gbk"), None),
         ("<html><meta charset=utf-16><p>é“".encode(), None),
+        ("<html><meta charset=latin-1><p>é“".encode("cp1252"), None),
+        (f"<html><body>{'far ' * 999}<meta charset=cp1252><p>é“".encode("cp1252"), None),
         ("<html><meta charset=latin-1><p>é“".encode(), "utf-8"),
     ],
 )
@@ -201,7 +203,15 @@ def test_the_body_begins_where_a_browser_begins_it(body):
 
 @pytest.mark.parametrize(
     "declared, codec, text",
-    [("gb2312", "gbk", "镕"), ("shift_jis", "cp932", "①"), ("euc-kr", "cp949", "똠"), ("big5", "cp950", "碁")],
+    [
+        ("gb2312", "gbk", "镕"),
+        ("shift_jis", "cp932", "①"),
+        ("euc-kr", "cp949", "똠"),
+        ("big5", "cp950", "碁"),
+        ("big5", "cp950", "€"),
+        ("gb2312", "gb18030", "€"),
+        ("cp949", "cp949", "똠"),
+    ],
 )
 def test_a_declared_charset_stands_for_its_superset(declared, codec, text):
     page = Page(f"<html><meta charset={declared}><p>{text}".encode(codec))

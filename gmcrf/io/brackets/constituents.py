@@ -12,7 +12,7 @@ from gmcrf.data.sequences import Row
 from gmcrf.io.brackets.bracket_file import WRAPPERS, BracketFile, read_brackets, without_confidence
 from gmcrf.io.files import Source
 
-Bracket = tuple[int, int, Any]
+Bracket = tuple[int, int, Any]  # start, end, label
 
 PUNCTUATION = frozenset([",", ":", ".", "``", "''"])  # the tags that evalb's COLLINS.prm deletes
 ALIKE = {"PRT": "ADVP"}

@@ -32,12 +32,20 @@ _XHTML = "http://www.w3.org/1999/xhtml"
 
 
 class Page:
-    """One document, as bytes or text. Its nodes are in document order; blank texts and comments are not nodes.
+    """One XML or HTML document as a tree. Its nodes are in document order; blank texts and comments are not nodes.
 
     Attributes:
         tree: Has the columns "name" (`td`, `@href` or `#text`), "word" (a text or value), "class" and "id". Its
             `objects` are lxml elements, and (element, ATTRIBUTE or TEXT, number) for the other nodes.
         root: The lxml tree that features see. It lacks the `label` and `hidden` attributes, and default namespaces.
+
+    Args:
+        data: The document, as bytes or text.
+        label: The attribute that holds the labels.
+        hidden: Other attributes that features must not see.
+        encoding: Overrides the one that the document declares.
+        html: Whether to parse as HTML. By default `name` and the document's start decide.
+        name: What messages call the document.
     """
 
     def __init__(
@@ -229,6 +237,12 @@ def _attribute_name(key: str, element: Any) -> str:
     return next((prefix for prefix, known in element.nsmap.items() if prefix and known == address), "xml") + ":" + name
 
 
+def files_below(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """List, in order, the files at any depth that have one of these suffixes and are not hidden."""
+    paths = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+    return sorted(path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts))
+
+
 def read_pages(
     source: Source,
     label: str = "label",
@@ -252,11 +266,8 @@ def read_pages(
     if not isinstance(source, str | os.PathLike):
         yield Page(source.read(), label, hidden, encoding=encoding, html=html, name=name_of(source))
         return
-    paths = [Path(source)]
-    if os.path.isdir(source):
-        below = (path for path in Path(source).rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
-        paths = sorted(path for path in below if not any(part[0] == "." for part in path.relative_to(source).parts))
-        if not paths:
-            raise DataError(f"{name_of(source)}: the folder has no files that end in {', '.join(SUFFIXES)}")
+    paths = files_below(Path(source), SUFFIXES) if os.path.isdir(source) else [Path(source)]
+    if not paths:
+        raise DataError(f"{name_of(source)}: the folder has no files that end in {', '.join(SUFFIXES)}")
     for path in paths:
         yield Page(path.read_bytes(), label, hidden, encoding=encoding, html=html, name=str(path))

@@ -2,18 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, compress
 from typing import Any, NamedTuple
-
-from lxml import etree
 
 from gmcrf.data.trees import Trees
 from gmcrf.errors import ConvergenceWarning, DataError
 from gmcrf.features.fields import column, given
 from gmcrf.features.labels import forbid_if
-from gmcrf.io.markup.outline import HEADINGS, Outline
 from gmcrf.model.crf import CRF
 from gmcrf.structures.cliques import Nodes
 from gmcrf.structures.graph.templates import Siblings
@@ -30,18 +26,16 @@ SITE: dict[str, Any] = {"c2": 0.01, "max_iter": 60, "tol": 1e-2}
 ITEMS: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 2.0, "max_iter": 120, "tol": 1e-2}
 FIELDS: dict[str, Any] = ITEMS | {"c2": 1.5}
 TRUSTS = (1.0, 2.0, 4.0, 8.0)  # what a site's scores may be multiplied by
-INVENTED = 480  # pages
-MOST_NODES = 1500  # a larger page is not also shown in disguise
-
-_SEMANTIC = ("article", "aside", "footer", "header", "main", "nav", "section", "time")
 
 
-class Lesson(NamedTuple):
+class TrainingPage(NamedTuple):
+    """A page's features, with the labels that its feed implies."""
+
     page: Features
     alignment: Alignment
 
     @classmethod
-    def of(cls, pair: Pair, complete: bool) -> "Lesson":
+    def of(cls, pair: Pair, complete: bool) -> "TrainingPage":
         page = Features(pair.survey())
         return cls(page, Alignment(page, pair.feed, complete))
 
@@ -50,7 +44,7 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
     """A site's model, which builds on the general model `base`."""
     general = opened(base)
     pairs = list(read_pairs(examples, encoding))
-    lessons = [Lesson.of(pair, complete) for pair in pairs]
+    lessons = [TrainingPage.of(pair, complete) for pair in pairs]
     report = _report(pairs, lessons)
     pages = [lesson.page for lesson in lessons]
     batch = batch_of(pages, None, chain(*map(place_rows, pages)))
@@ -79,26 +73,39 @@ def alignment(model: CRF) -> dict[str, Any]:
     return settings_of(opened(model))["alignment"]
 
 
-def _errors(model: CRF, lesson: Lesson) -> int:
-    labels = labelled(model, lesson.page).labels
-    nodes = zip(lesson.page.nodes, labels, lesson.alignment.labels)
+def _errors(model: CRF, example: TrainingPage) -> int:
+    labels = labelled(model, example.page).labels
+    nodes = zip(example.page.nodes, labels, example.alignment.labels)
     return sum(label not in allowed for node, label, allowed in nodes if not node.children)
 
 
-def learn_general(examples: Examples, *, encoding: str | None = None, **params: Any) -> CRF:
-    """A model for any site, from the pages of many. It also sees them in disguise, and sees invented pages."""
+def learn_general(
+    examples: Examples, *, encoding: str | None = None, extra: Iterable[TrainingPage] = (), **params: Any
+) -> CRF:
+    """Learn a model for any site from the pages of many.
+
+    Args:
+        examples: Folders of NAME.html and NAME.xml pairs, or (page, feed) pairs. Include pages with an empty feed, or
+            the model will often find a list where there is none.
+        encoding: Overrides the one that the pages declare.
+        extra: More pages, already aligned, such as the synthetic ones of the shipped model. `alignment` omits them.
+        **params: Settings of `CRF`, for both passes.
+
+    Returns:
+        A model for `make`, or for `learn` to build on.
+    """
     pairs = list(read_pairs(examples, encoding))
-    lessons = [Lesson.of(pair, False) for pair in pairs]
-    report = _report(pairs, lessons)
-    model = fit_general([*lessons, *disguised(pairs), *invented_lessons()], **params)
+    training = [TrainingPage.of(pair, False) for pair in pairs]
+    report = _report(pairs, training)
+    model = fit_general([*training, *extra], **params)
     settings_of(model)["alignment"] = report | {"problems": []}  # they would quote the pages
     return model
 
 
-def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
-    """The first pass's CRF, which holds the network of the second."""
-    pages = [lesson.page for lesson in lessons]
-    firsts = [lesson.alignment.first_pass() for lesson in lessons]
+def fit_general(training: Sequence[TrainingPage], **params: Any) -> CRF:
+    """Fit both passes, and return the first one's CRF, which holds the second's."""
+    pages = [example.page for example in training]
+    firsts = [example.alignment.first_pass() for example in training]
     batch = batch_of(pages, chain(*(page.kinds for page in pages)), chain(*(page.rows() for page in pages)))
     items = CRF([_nodes(POSSIBLE, FIRST_PASS), Siblings(), *RSS.constraints(FIRST_PASS)], **ITEMS | params)
     _fit(items, batch, [list(labels) for labels in firsts], FIRST_PASS)
@@ -107,10 +114,10 @@ def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
     columns = zip(*((rest.kinds, rest.rows(), rest.kept) for rest in rests))
     gold: list[list[Any]] = [
         [
-            REMAINING[kind] & own or REMAINING[kind]
-            for kind, own in compress(zip(rest.kinds, lesson.alignment.labels), rest.kept)
+            REMAINING[kind] & allowed or REMAINING[kind]
+            for kind, allowed in compress(zip(rest.kinds, example.alignment.labels), rest.kept)
         ]
-        for rest, lesson in zip(rests, lessons)
+        for rest, example in zip(rests, training)
     ]
     fields = CRF([_nodes(REMAINING, SECOND_PASS), Siblings(column("kind"))], **FIELDS | params)
     _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, SECOND_PASS)
@@ -118,44 +125,24 @@ def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
     return items
 
 
-def invented_lessons() -> list[Lesson]:
-    from gmcrf.tasks.feeds.invented import invented
-
-    pages = map(invented, range(INVENTED))
-    return [Lesson.of(Pair(Outline(page), feed.link, feed), True) for page, feed in pages]
-
-
-def disguised(pairs: Iterable[Pair]) -> Iterator[Lesson]:
-    """Each page without its class names, or else without headings and the tags that name regions."""
-    for number, pair in enumerate(pairs):
-        if len(pair.outline.nodes) <= MOST_NODES:
-            root = deepcopy(pair.outline.root)
-            for element in root.iter("*"):
-                if number % 2:
-                    element.tag = "div" if element.tag in (*HEADINGS, *_SEMANTIC) else element.tag
-                else:
-                    for key in ("class", "id", "role", "rel", "itemprop"):
-                        element.attrib.pop(key, None)
-            yield Lesson.of(pair._replace(outline=Outline(etree.tostring(root, encoding=str, method="html"))), False)
-
-
 def _nodes(possible: Mapping[str, set[str]], labels: Sequence[str]) -> Nodes:
     kind = column("kind")
-    return Nodes(given, [forbid_if(kind, sorted({*labels} - own), values=name) for name, own in possible.items()])
+    return Nodes(
+        given, [forbid_if(kind, sorted({*labels} - allowed), values=name) for name, allowed in possible.items()]
+    )
 
 
 def _fit(model: CRF, batch: Trees, gold: list[list[Any]], labels: Sequence[str]) -> None:
-    gold[0][0] = set(
-        labels
-    )  # a root, which the constraints settle; so the model has every label, whatever the feeds lack
+    # The constraints settle a root. This one gives the model every label, whatever the feeds lack.
+    gold[0][0] = set(labels)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # labels settle long before weights do
         warnings.filterwarnings("ignore", "forbid.*never has a value")  # a page need not have every kind of node
         model.fit(batch, gold)
 
 
-def _report(pairs: Sequence[Pair], lessons: Sequence[Lesson]) -> dict[str, Any]:
-    aligned = sum(len(lesson.alignment.aligned) for lesson in lessons)
+def _report(pairs: Sequence[Pair], training: Sequence[TrainingPage]) -> dict[str, Any]:
+    aligned = sum(len(example.alignment.aligned) for example in training)
     if not pairs:
         raise DataError("there are no pages to learn from")
     if not aligned:
@@ -165,8 +152,8 @@ def _report(pairs: Sequence[Pair], lessons: Sequence[Lesson]) -> dict[str, Any]:
         )
     problems = [
         {"page": pair.outline.name, "item": item.title or item.link, "cause": cause}
-        for pair, lesson in zip(pairs, lessons)
-        for cause, item in lesson.alignment.problems
+        for pair, example in zip(pairs, training)
+        for cause, item in example.alignment.problems
     ]
     items = sum(len(pair.feed.items) for pair in pairs)
     return {"pages": len(pairs), "items": items, "aligned": aligned, "problems": problems}

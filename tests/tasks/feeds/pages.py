@@ -1,4 +1,4 @@
-"""Small pages of many shapes, none of which the general model was trained on."""
+"""Small pages of many shapes. The general model's synthetic pages have like shapes, so these are regression tests."""
 
 from datetime import UTC, datetime
 

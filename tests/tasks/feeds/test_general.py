@@ -8,7 +8,6 @@ import pytest
 
 import gmcrf
 from gmcrf.tasks import feeds
-from gmcrf.tasks.feeds import learning
 from gmcrf.tasks.feeds.model import GENERAL
 from tests.tasks.feeds.pages import (
     CLOUD,
@@ -25,6 +24,7 @@ from tests.tasks.feeds.pages import (
     rows,
     story,
 )
+from tools.feeds.build_general import build
 
 
 def pairs(feed):
@@ -94,8 +94,8 @@ def test_every_word_in_the_shipped_model_is_in_the_source():
     assert model.task_["alignment"]["problems"] == [] and b"http" not in GENERAL.read_bytes()
 
 
-def test_nothing_of_a_page_reaches_a_general_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(learning, "INVENTED", 6)
+@pytest.mark.parametrize("as_shipped", [False, True])
+def test_nothing_of_a_page_reaches_a_general_model(tmp_path, as_shipped):
     folder = tmp_path / "zqx"
     folder.mkdir()
     form = "<zqx-card class='zqx' id=zqx{n}><h2><a href='{u}' rel=zqx>{t}</a></h2><p>zqx {s}</p></zqx-card>"
@@ -103,8 +103,12 @@ def test_nothing_of_a_page_reaches_a_general_model(tmp_path, monkeypatch):
     feed = feed_of(range(5))
     feed.items.append(feeds.Item("zqx is not on the page", "https://zqx.example/"))
     (folder / "zqx.xml").write_bytes(feed.rss())
-    model = feeds.learn_general(folder)
-    model.save(tmp_path / "general.crf")
+    if as_shipped:
+        build(tmp_path / "general.crf", [folder], synthetic=6)
+    else:
+        feeds.learn_general(folder).save(tmp_path / "general.crf")
+    model = gmcrf.load(tmp_path / "general.crf")
+    assert feeds.alignment(model)["pages"] == 1 and feeds.evaluate(folder, model)["items"]["recall"] == 1
     saved = (tmp_path / "general.crf").read_bytes().lower()
     assert feeds.alignment(model)["aligned"] == 5 and b"element:record" in saved
     assert not [

@@ -9,13 +9,13 @@ import pytest
 import gmcrf
 from gmcrf.tasks import feeds
 from gmcrf.tasks.feeds import Feed, Item
-from gmcrf.tasks.feeds.invented import invented
 from gmcrf.tasks.feeds.labels import RSS
-from gmcrf.tasks.feeds.learning import Lesson
+from gmcrf.tasks.feeds.learning import TrainingPage
 from gmcrf.tasks.feeds.supervision.alignment import Alignment
 from gmcrf.tasks.feeds.supervision.matching import Finder
 from gmcrf.tasks.feeds.supervision.pairs import read_pairs
 from tests.tasks.feeds.pages import POST, SHAPES, URL, feed_of, framed, rows, story
+from tools.feeds.synthetic_pages import synthetic_page
 
 
 def page_of(numbers, form=POST, around="<div>{}</div>"):
@@ -131,9 +131,9 @@ def test_a_feed_of_another_page_is_refused():
 def test_aligned_labels_are_well_formed_and_give_back_the_feed():
     found = total = 0
     for seed in range(2000, 2040):
-        page, feed = invented(seed)
+        page, feed = synthetic_page(seed)
         (pair,) = read_pairs([(page, feed)])
-        lesson = Lesson.of(pair, True)
+        lesson = TrainingPage.of(pair, True)
         channel = RSS.xml(pair.outline.tree, [label or "drop" for label in lesson.alignment.first_pass()])
         made = {(item.findtext("title"), item.findtext("link")) for item in channel}
         assert made <= {(item.title, item.link) for item in feed.items}

@@ -4,11 +4,12 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.io.files import FilePath
+from gmcrf.io.files import FilePath, Source
 from gmcrf.io.markup.outline import Outline
+from gmcrf.io.markup.pages import files_below
 from gmcrf.io.rss import Feed, read_feed, web_address
 from gmcrf.tasks.feeds.page.survey import Survey
 from gmcrf.tasks.feeds.supervision.matching import address_key
@@ -18,7 +19,7 @@ SUFFIXES = PAGES + FEEDS
 """Of the files that are read as pages and feeds."""
 
 # Folders, or pages beside their feeds; or (page, feed) as `Outline` and `read_feed` take them, or with a `Feed`.
-Examples: TypeAlias = FilePath | Iterable[FilePath | tuple[Any, Any]]
+Examples: TypeAlias = FilePath | Iterable[FilePath | tuple[bytes | str | Source, Feed | bytes | Source]]
 
 
 class Pair(NamedTuple):
@@ -44,11 +45,7 @@ def read_pairs(examples: Examples, encoding: str | None = None) -> Iterator[Pair
 def _files(path: Path) -> list[tuple[Path, Path]]:
     """List (page, feed) for one page, or for each page below a folder."""
     path.stat()
-    pages = [path]
-    if path.is_dir():
-        below = sorted(path.rglob("*"))
-        below = [one for one in below if not any(part[0] == "." for part in one.relative_to(path).parts)]
-        pages = [one for one in below if one.suffix.lower() in PAGES and one.is_file()]
+    pages = files_below(path, PAGES) if path.is_dir() else [path]
     endings = [*FEEDS, *map(str.upper, FEEDS)]
     feeds = [next(filter(Path.is_file, map(page.with_suffix, endings)), None) for page in pages]
     pairs = [(page, feed) for page, feed in zip(pages, feeds) if feed not in (None, page) and feed]

@@ -1,4 +1,4 @@
-"""Invented pages with their feeds, in made-up words.
+"""Synthetic pages with their feeds, in made-up words.
 
 Saved sites show the general model few shapes. These add tables, flat runs, cards, portals and pages with no list at
 all, amid menus, sidebars and footers, with telling, meaningless or no class names.
@@ -56,7 +56,8 @@ _LISTS = (
 )
 
 
-def invented(seed: int) -> tuple[str, Feed]:
+def synthetic_page(seed: int) -> tuple[str, Feed]:
+    """Generate a page's HTML, and the feed that it should give."""
     site = _Site(Random(seed))
     return site.page(), Feed("", SITE + "/list/", "", site.items)
 
