@@ -50,25 +50,25 @@ def packed_words(syntax: Syntax, positions: Sequence[Iterable[int]]) -> Array:
     return np.array(sorted(words), np.int64)
 
 
-def answers(prediction: Found) -> list[list[Predicate]]:
+def answers(predicted: Found) -> list[list[Predicate]]:
     """List each sentence's predicates with their arguments.
 
     In a dependency tree an argument spans its head's subtree, or only its head if the predicate lies in that.
     """
-    syntax, predicates = prediction.propositions.syntax, prediction.propositions.predicates
-    owners, spans, roles = prediction.propositions.arguments
+    syntax, predicates = predicted.propositions.syntax, predicted.propositions.predicates
+    owners, spans, roles = predicted.propositions.arguments
     types, codes = syntax.nodes.column("word")
     words = packing.take(types, codes[syntax.words])
-    extents = syntax.extents[prediction.nodes]
+    extents = syntax.extents[predicted.nodes]
     holds_predicate = (extents[:, 0] <= predicates[owners]) & (predicates[owners] < extents[:, 1])
     spans = np.where(holds_predicate[:, None], spans, extents)
-    heads = syntax.words.searchsorted(syntax.nodes.links["head"][prediction.nodes])
+    heads = syntax.words.searchsorted(syntax.nodes.links["head"][predicted.nodes])
 
     sentences = (syntax.offsets.searchsorted(predicates, side="right") - 1).tolist()
     firsts = syntax.offsets[sentences].tolist()
     results = [Predicate(word - first, words[word], []) for word, first in zip(predicates.tolist(), firsts)]
     for owner, (start, end), head, role, probability in zip(
-        owners.tolist(), spans.tolist(), heads.tolist(), roles, prediction.probabilities.tolist()
+        owners.tolist(), spans.tolist(), heads.tolist(), roles, predicted.probabilities.tolist()
     ):
         first, text = firsts[owner], " ".join(words[start:end])
         results[owner].arguments.append(Argument(role, start - first, end - first, probability, head - first, text))

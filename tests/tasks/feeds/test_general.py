@@ -108,7 +108,10 @@ def test_nothing_of_a_page_reaches_a_general_model(tmp_path, as_shipped):
     else:
         feeds.learn_general(folder).save(tmp_path / "general.crf")
     model = gmcrf.load(tmp_path / "general.crf")
-    assert feeds.alignment(model)["pages"] == 1 and feeds.evaluate(folder, model)["items"]["recall"] == 1
+    assert feeds.alignment(model)["pages"] == 1
+    assert [item.link for item in feeds.make(folder / "zqx.html", URL, model).items] == [
+        story(n).link for n in range(5)
+    ]
     saved = (tmp_path / "general.crf").read_bytes().lower()
     assert feeds.alignment(model)["aligned"] == 5 and b"element:record" in saved
     assert not [
