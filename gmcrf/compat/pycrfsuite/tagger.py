@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from gmcrf._kernels import packing
 from gmcrf.compat.pycrfsuite.files import model_bytes
+from gmcrf.compat.pycrfsuite.items import on_any_tokens
 from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import DataError
 from gmcrf.features.fields import readable
@@ -85,7 +86,7 @@ class SequenceScores:
 
     def __init__(self, opened: Opened, xseq: Any) -> None:
         self._layer = opened.layer
-        self._distribution = opened.model.fitted_.score(TokenLists([xseq]))
+        self._distribution = on_any_tokens(opened.model.fitted_.score, TokenLists([xseq]))
 
     def decode(self) -> list[Any]:
         [states], self._best_score = self._distribution.best_and_score()
