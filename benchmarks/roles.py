@@ -53,7 +53,7 @@ with tempfile.TemporaryDirectory() as folder:
     model = gmcrf.load(path)
     structure = model.fitted_.structure
     reading, gold = timed(lambda: read_roles(file, gold=True).propositions)
-    pruning, (trees, labels) = timed(lambda: roles.examples(gold, model.task_["lexicon"]))
+    pruning, (trees, labels) = timed(lambda: roles.examples(gold, model.task_.lexicon))
     featurising, items = timed(lambda: list(attributes(structure, trees)))
     flat = [label for own in labels for label in own]
     theirs = crfsuite_seconds(items, flat, options.iterations, Path(folder, "roles.crfsuite"))

@@ -33,8 +33,8 @@ from .model.entities import Span as Span
 from .model.fit.expectations import Expect as Expect
 from .model.fit.streams import Files as Files
 from .model.hmm import from_hmm as from_hmm
-from .model.serialize.saving import load as load
-from .model.serialize.saving import loads as loads
+from .model.loading import load as load
+from .model.loading import loads as loads
 from .structures.cliques import Chain as Chain
 from .structures.cliques import Cliques as Cliques
 from .structures.cliques import End as End
@@ -57,7 +57,7 @@ from .structures.graph.templates import Triangles as Triangles
 from .structures.posterior import Posterior as Posterior
 from .structures.segments.scores import infer_segments as infer_segments
 from .structures.segments.templates import Segments as Segments
-from .tasks.tagging import tagger as tagger
+from .tasks.tagging.estimator import tagger as tagger
 from .training.optimizers.lbfgs import LBFGS as LBFGS
 from .training.optimizers.online import AROW as AROW
 from .training.optimizers.online import SGD as SGD

@@ -22,6 +22,10 @@ class DataError(_QuotesInput, ValueError):
     """Input that cannot be used. The message gives the place and the cause."""
 
 
+class OptionError(_QuotesInput, ValueError):
+    """Options that do not go together, or with the model or the file."""
+
+
 class ModelFileError(_QuotesInput, ValueError):
     """A model file that cannot be opened: damaged, of a newer format, or short of a user's function."""
 

@@ -16,7 +16,7 @@ from gmcrf.cli.feed import feed
 from gmcrf.cli.infer import infer
 from gmcrf.cli.train import train
 from gmcrf.display.console import log
-from gmcrf.errors import escape_controls
+from gmcrf.errors import OptionError, escape_controls
 
 
 class Commands(click.Group):
@@ -32,6 +32,8 @@ class Commands(click.Group):
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(escape_controls(f"{place}{error.strerror or error}")) from None
+        except OptionError as error:
+            raise click.UsageError(str(error)) from None
         except (ValueError, NotImplementedError, ModuleNotFoundError) as error:
             raise click.ClickException(escape_controls(str(error))) from None
         except MemoryError:

@@ -16,7 +16,7 @@ def export(model: str, output: str, format: str, encoding: str) -> None:
     """Write a plain chain as a CRFsuite file, or another tool's model as one of gmcrf's."""
     from gmcrf.cli import outputs
     from gmcrf.io.overwriting import MODEL
-    from gmcrf.model.serialize.saving import load
+    from gmcrf.model.loading import load
 
     outputs.check(output, MODEL, model)
     outputs.write(output, load(model, encoding=encoding).to_bytes(format))

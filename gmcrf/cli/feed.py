@@ -86,7 +86,8 @@ def learn(
 
     outputs.check(output, MODEL, *folders, None if general else base or str(GENERAL))
     if general:
-        options.refuse("--general", base=base, complete=complete)
+        if base or complete:
+            raise click.UsageError(f"--{'base' if base else 'complete'} does not apply to --general")
         model = feeds.learn_general(folders, encoding=encoding)
     else:
         model = feeds.learn(folders, complete=complete, base=base, encoding=encoding)

@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from gmcrf.errors import CONTROLS, escape_controls
+from gmcrf.io.formats import FORMATS
 
 if TYPE_CHECKING:
     from gmcrf.io.files import Source
@@ -17,21 +18,12 @@ encoding = click.option(
 )
 threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: every core]")
 file_format = click.option(
-    "--format",
-    "format",
-    type=click.Choice(["columns", "crfsuite", "json", "inline", "plain"]),
-    help="[default: recognised from the file]",
+    "--format", metavar="NAME", help=f"{', '.join(sorted(FORMATS))}, or your module:Class.  [default: recognised]"
 )
 labels = click.option("--labels", metavar="A,B", help="In annotated text, keep only the spans with these labels.")
 unknown = click.option("--unknown", metavar="MARK", help="The label that means unknown.  [default: ? among span tags]")
 either = click.option("--either", metavar="SIGN", help="Joins allowed labels.  [default: | among span tags]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-
-
-def refuse(context: str, **given: Any) -> None:
-    for name, value in given.items():
-        if value:
-            raise click.UsageError(f"--{name.replace('_', '-')} does not apply to {context}")
 
 
 def given_encoding(encoding: str) -> dict[str, str]:

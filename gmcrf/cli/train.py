@@ -1,18 +1,16 @@
 """The command that fits a model."""
 
 import time
-from functools import partial
 from typing import Any
 
 import click
 
 from gmcrf.cli import options
 from gmcrf.errors import DataError
+from gmcrf.tasks.base import DEFAULT, TASKS
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 PAIRS = ["seen", "all", "all-states", "all-transitions"]
-OF_MODEL = ("template", "emitter", "vectors", "max_length", "candidates")
-OF_TAGGING = (*OF_MODEL, "inputs", "labels", "unknown", "either", "format")
 
 
 @click.command()
@@ -20,9 +18,7 @@ OF_TAGGING = (*OF_MODEL, "inputs", "labels", "unknown", "either", "format")
 @click.option(
     "-o", "--output", required=True, metavar="MODEL", help="The model file to write, or - for standard output."
 )
-@click.option(
-    "--task", type=click.Choice(["tag", "nodes", "functions", "roles", "parse"]), default="tag", help="[default: tag]"
-)
+@click.option("--task", type=click.Choice(list(TASKS)), default=DEFAULT, help=f"[default: {DEFAULT}]")
 @click.option("--template", metavar="FILE", help="CRF++ or Wapiti templates, instead of the built-in features.")
 @click.option(
     "--structure",
@@ -65,51 +61,20 @@ OF_TAGGING = (*OF_MODEL, "inputs", "labels", "unknown", "either", "format")
 @options.threads
 @options.as_json
 def train(
-    data: tuple[str, ...],
-    output: str,
-    task: str,
-    dev: str | None,
-    earlier: str | None,
-    tune: bool,
-    scheduler: str | None,
-    quiet: bool,
-    encoding: str,
-    threads: int | None,
-    as_json: bool,
-    **params: Any,
+    data: tuple[str, ...], output: str, quiet: bool, encoding: str, threads: int | None, as_json: bool, **settings: Any
 ) -> None:
     """Train on DATA: columns, CoNLL-U, an annotation tool's export, or text with inline tags.
 
     Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
     """
     from gmcrf.cli import outputs
-    from gmcrf.tasks.recipes import TASKS, fitted, task_named
+    from gmcrf.tasks import commands
 
-    began = time.perf_counter()
-    if params["patience"] and not dev:
-        raise click.UsageError("--patience needs --dev")
-    _check_outputs(output, params["checkpoint"], [*data, dev, params["template"], params["vectors"]], earlier)
-    of_tagging = {name: params.pop(name) for name in OF_TAGGING}
-    of_task = {name: params.pop(name) for name in ("structure", "label")}
-    params = {name: value for name, value in params.items() if value is not None}
-    params |= {"n_jobs": threads, "verbose": not quiet}
-    fit = partial(fitted, client=scheduler, method="partial_fit" if earlier else "fit")
-    if tune:
-        options.refuse("--tune", **{"from": earlier})
-        fit = partial(fit, method="tune", **{name: [params[name]] for name in ("c1", "c2") if name in params})
-    if task == "tag":
-        from gmcrf.tasks.training import train_tagger
-
-        sources = list(map(options.source, data))
-        own: dict[str, Any] = of_tagging | of_task | {"encoding": encoding, "earlier": earlier}
-        model = train_tagger(sources, dev, fit, params, on_workers=scheduler is not None, **own)
-    else:
-        params |= {name: of_task.pop(name) for name in TASKS[task]}
-        options.refuse(f"--task {task}", **of_tagging, **of_task, **{"from": earlier})
-        if len(data) > 1:
-            raise click.UsageError(f"--task {task} reads one file or folder")
-        params |= options.given_encoding(encoding)
-        model = task_named(task).train(options.source(data[0]), dev, fit=fit, **params)
+    began, dev = time.perf_counter(), settings["dev"]
+    inputs = [*data, dev, settings["template"], settings["vectors"]]
+    _check_outputs(output, settings["checkpoint"], inputs, settings["earlier"])
+    settings |= {"n_jobs": threads, "verbose": not quiet, **options.given_encoding(encoding)}
+    model = commands.train(sources=list(map(options.source, data)), **settings)
     output = outputs.save_model(model, output)
 
     report = {key: value for key, value in model.report_.items() if key != "history"}

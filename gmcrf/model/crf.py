@@ -27,6 +27,7 @@ from gmcrf.threads import thread_count
 if TYPE_CHECKING:
     from gmcrf.io.columns.layout import Layout
     from gmcrf.model.fit.expectations import Expect
+    from gmcrf.model.task import Decoder
     from gmcrf.training.trainers import Trainer
 
 Callback = Callable[[dict[str, Any], Callable[..., "CRF"]], Any]
@@ -118,7 +119,7 @@ class CRF(Explainable, Estimator):
     report_: dict[str, Any]
     """How training went: objective, iterations, weights, active, engine, stop, kept, history, params."""
     tokenizer_: Tokenizer
-    task_: dict[str, Any] | None  # what a task on trees needs to tag files: its `name`, and its own settings
+    task_: "Decoder | None" = None  # set by a task other than tagging before it fits the model, and then kept
     layout_: "Layout | None"  # the columns of the training file, if there was one
 
     def fit(
@@ -200,14 +201,14 @@ class CRF(Explainable, Estimator):
             tokenizer,
             layout,
         ):
-            own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
+            own = {} if continues else {"tokenizer_": tokenizer, "layout_": layout}
 
             def watch(entry: dict[str, Any], now: Callable[[bool], tuple[FittedModel, dict[str, Any]]]) -> Any:
                 return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), own))
 
             training_data = replace(training_data, earlier=earlier, anchored=continues, watch=callback and watch)
             finished = vars(self).get("report_", {}).get("checkpoint")
-            fitted, report = method(settings, replace(training_data, finished=finished))
+            fitted, report = method(settings, replace(training_data, finished=finished, task=self.task_))
         self._holding(fitted, report, own)
         if "search" in report:
             self.c1, self.c2 = report["params"]["c1"], report["params"]["c2"]
@@ -257,7 +258,7 @@ class CRF(Explainable, Estimator):
         return distribution if allowed is None else distribution.given(allowed)
 
     def predict(self, X: Inputs, *, allowed: Iterable[Answer] | None = None) -> list[list[Label]]:
-        """The most probable answer for each input.
+        """The most probable answer for each input; or for a model of `gmcrf.tasks`, the one that its command writes.
 
         Args:
             X: A list of sequences or trees; or of raw texts, for a model that was fitted on those.
@@ -267,13 +268,15 @@ class CRF(Explainable, Estimator):
             For each input its tokens' labels, a tree's (start, end, label) spans, or a text's `Span`s. With several
             layers, each is a dict of lists by layer.
         """
+        if self.task_ is not None:
+            return Answers(self.task_.predict(self, X, allowed))
         if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := listed(X)):
             return self.spans(X)
         return Answers(self._given(X, allowed).best())
 
     def predict_single(self, x: Any, *, allowed: Answer = None) -> list[Label]:
         """`predict` for one input."""
-        if allowed is not None or isinstance(x, str):
+        if allowed is not None or isinstance(x, str) or self.task_ is not None:
             return self.predict([x], allowed=None if allowed is None else [allowed])[0]
         block = self.fitted_.score(packed([x]), one_question=True)
         return decode(block, block.best())[0]

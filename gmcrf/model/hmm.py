@@ -11,7 +11,8 @@ from gmcrf.errors import DataError
 from gmcrf.features.fields import Pattern, word
 from gmcrf.model.crf import CRF
 from gmcrf.model.fit.compiling import CorpusCounter, Gold
-from gmcrf.model.serialize.saving import holding
+from gmcrf.model.loading import model_from
+from gmcrf.model.serialize.state import untrained_state
 from gmcrf.structures.base import Options
 from gmcrf.structures.cliques import Chain, Nodes, Start
 from gmcrf.structures.factor_graph.graph import hmm_logs
@@ -40,9 +41,9 @@ def from_hmm(
     # A corpus with every state and symbol lays the weights out.
     length = max(emissions.shape)
     X, y = ([[items[t % len(items)] for t in range(length)]] for items in (words, labels))
-    model = CRF([Nodes(Pattern(("", ""), (word,))), Chain(), Start()], pairs="all")
+    templates = [Nodes(Pattern(("", ""), (word,))), Chain(), Start()]
     batch = TokenLists(X)
-    structure, gold = GraphStructure.build(model.templates, batch, y, Options())
+    structure, gold = GraphStructure.build(templates, batch, y, Options())
     counter = CorpusCounter(structure)
     list(counter.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
     fitted, _ = counter.network(batch, "all", min_count=1)
@@ -50,4 +51,6 @@ def from_hmm(
     number = {text: i for i, text in enumerate(words)}
     emitted = emissions[cells, np.array([number[name] for name in names])[owners]]
     weights = np.concatenate([emitted, transitions.ravel(), start]).astype(np.float32)
-    return holding(model, replace(fitted, weights=weights).without_zeros(), "untrained", len(weights))
+    return model_from(
+        untrained_state(replace(fitted, weights=weights).without_zeros(), "untrained", len(weights), "all")
+    )

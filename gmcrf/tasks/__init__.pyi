@@ -6,3 +6,4 @@ from . import functions as functions
 from . import nodes as nodes
 from . import parse as parse
 from . import roles as roles
+from . import tagging as tagging

@@ -48,11 +48,11 @@ class Schema:
     """
 
     def __init__(self, elements: Mapping[str, Iterable[str]]) -> None:
-        self.elements = {name: (own,) if isinstance(own, str) else tuple(own) for name, own in elements.items()}
+        self.elements = {name: (kids,) if isinstance(kids, str) else tuple(kids) for name, kids in elements.items()}
         if not self.elements:
             raise ValueError("a schema needs a root element")
         self.root, *records = self.elements
-        names = list(dict.fromkeys(name for own in self.elements.values() for name in own))
+        names = list(dict.fromkeys(name for kids in self.elements.values() for name in kids))
         for name in (self.root, *names):
             if name == DROP or ":" in name:
                 raise ValueError(f"{name!r} cannot be the name of an element")
@@ -62,8 +62,8 @@ class Schema:
         self._inside = {self.root: self.root} | {name: inside(name) for name in records}
         self._joins = {joining(name): name for name in records}
         self._below = {DROP: {DROP}} | {name: {DROP, name} for name in self.fields}
-        for name, own in self.elements.items():
-            below = {DROP, self._inside[name], *own, *(joining(child) for child in own if child in records)}
+        for name, kids in self.elements.items():
+            below = {DROP, self._inside[name], *kids, *(joining(child) for child in kids if child in records)}
             self._below |= dict.fromkeys([name] if name == self.root else [name, inside(name), joining(name)], below)
         self.labels = list(self._below)
 
@@ -78,7 +78,9 @@ class Schema:
         used = [label for label in self.labels if labels is None or label in labels]
         at_root = [label for label in used if label not in (self.root, DROP)]
         joins = [label for label in used if label in self._joins]
-        rules = [forbid_if(test, own, values="0") for test, own in ((depth, at_root), (position, joins)) if own]
+        rules = [
+            forbid_if(test, banned, values="0") for test, banned in ((depth, at_root), (position, joins)) if banned
+        ]
         runs = [Siblings(bias=False, forbid=self._bad_sibling)] if joins else []
         return [Nodes(rules), ParentChild(bias=False, forbid=self._bad_child), *runs]
 

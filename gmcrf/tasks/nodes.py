@@ -1,7 +1,8 @@
 """Labelling every node of a tree: of XML and HTML, whose labels are held in attributes, or of brackets."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any
 
@@ -26,13 +27,15 @@ from gmcrf.features.trees import (
 from gmcrf.io.brackets.bracket_file import BracketFile, read_brackets, without_confidence
 from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.markup.pages import NO_LABEL, SUFFIXES, read_pages
+from gmcrf.io.streams import BLANK, is_folder, peek
 from gmcrf.io.writing import writer
+from gmcrf.metrics import tags
 from gmcrf.model.crf import CRF
+from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Nodes
-from gmcrf.tasks.recipes import Fit, edges, fitted, task_of
-from gmcrf.tasks.sources import BLANK, held, to_tag, with_trees
-from gmcrf.tasks.tagging import best_labels
-from gmcrf.threads import thread_count
+from gmcrf.structures.distribution import Distribution
+from gmcrf.tasks.base import FIT, Fit, Task, task_of
+from gmcrf.tasks.trees import distribution_of, edges, pass_on_if_empty, require_trees
 
 __all__ = ["estimator", "evaluate", "features", "read", "scores", "tag", "train"]
 
@@ -80,7 +83,7 @@ def read(
     source: Source, label: str | None = None, hidden: Sequence[str] = (), *, encoding: str | None = None
 ) -> tuple[Trees, list[list[str]]]:
     """(trees, labels) of brackets; or, given the `label` attribute, of an XML or HTML file or a folder of them."""
-    source = with_trees(source)
+    source = require_trees(source)
     if label is not None:
         pages = list(read_pages(source, label, hidden, encoding=encoding))
         return Trees.of([page.tree for page in pages]), [page.labels for page in pages]
@@ -104,10 +107,10 @@ def _phrases(brackets: BracketFile) -> Trees:
     return Trees(WholeTrees(nodes.offsets, nodes.parents, columns, places=nodes.places))
 
 
-def _recognised(source: Source) -> tuple[str, Source]:
-    """(the format, a source that can still be read from its start)."""
-    data, source = held(source)
-    is_markup = data is None or name_of(source).lower().endswith(SUFFIXES) or data.lstrip(BLANK).startswith(b"<")
+def _recognise(source: Source) -> tuple[str, Source]:
+    """Return "markup" or "brackets", and the source to read from now."""
+    head, source = peek(source)
+    is_markup = is_folder(source) or name_of(source).lower().endswith(SUFFIXES) or head.lstrip(BLANK).startswith(b"<")
     return "markup" if is_markup else "brackets", source
 
 
@@ -118,57 +121,71 @@ def train(
     encoding: str | None = None,
     structure: str | None = None,
     label: str | None = None,
-    fit: Fit = fitted,
+    fit: Fit = FIT,
     **params: Any,
 ) -> CRF:
-    """A model of the labels in brackets, XML or HTML.
+    """Train a model of the labels of nodes.
 
-    `label` names the attribute with the labels and then, after commas, any others to hide from features.
+    Args:
+        source: Brackets, an XML or HTML file, or a folder of those.
+        dev: Development data, scored at each iteration as `evaluate` scores it.
+        encoding: The files' text encoding.
+        structure: "independent", "parent-child", "siblings" or "triangles".
+        label: The attribute with the labels and then, after commas, any others to hide from features.
+        fit: `gmcrf.CRF.tune` also searches for the penalties.
+        params: Parameters of `gmcrf.CRF`.
+
+    Returns:
+        The fitted model.
     """
-    format, source = _recognised(with_trees(source))
+    format, source = _recognise(require_trees(source))
     if format == "brackets" and label is not None:
         raise DataError(f"{name_of(source)}: this is not XML or HTML, so it has no attributes; leave out --label")
-    attribute, *hidden = [None] if format == "brackets" else map(str.strip, (label or "label").split(","))
-    settings: dict[str, Any] = {"label": attribute, "hidden": hidden}
+    first, *hidden = map(str.strip, (label or "label").split(","))
+    attribute = None if format == "brackets" else first
     model = estimator(structure, format=format, **params)
-    X, y = read(source, **settings, encoding=encoding)
+    model.task_ = NodeLabelling(attribute, hidden)
+    X, y = read(source, attribute, hidden, encoding=encoding)
     if all(one == NO_LABEL for labels in y for one in labels):
         cause = f"no node has a label in the attribute {attribute!r}; name it with --label"
         raise DataError(f"{name_of(source)}: {cause}")
-    model = fit(model, X, y, *(() if dev is None else read(dev, **settings, encoding=encoding)))
-    model.task_ = {"name": "nodes", **settings}
-    return model
+    held_out = () if dev is None else read(dev, attribute, hidden, encoding=encoding)
+    return fit(model, X, y, *held_out)
 
 
-def _settings(model: CRF) -> dict[str, Any]:
-    return {key: task_of(model, "nodes")[key] for key in ("label", "hidden")}
-
-
-def _predicted(model: CRF, trees: Trees, confidence: bool) -> tuple[list[str], list[float] | None]:
-    """The labels of all the trees' nodes and, if asked for, the probability of each."""
-    labels, probabilities = best_labels(model, trees, confidence, thread_count(model.n_jobs))
+def _predict_nodes(model: CRF, trees: Trees, confidence: bool) -> tuple[list[str], list[float] | None]:
+    """Return the labels of all the trees' nodes and, if asked for, the probability of each."""
+    labels, probabilities = distribution_of(model, trees).packed_best(confidence)
     return labels.values(), None if probabilities is None else probabilities.tolist()
 
 
 def tag(model: CRF, source: Source, output: Output, *, encoding: str | None = None, confidence: bool = False) -> None:
-    """Write the input back with the predicted labels in place of its own."""
-    settings = _settings(model)
+    """Write the input back with the predicted labels in place of its own.
+
+    Args:
+        model: A model of this task.
+        source: A path or a binary file.
+        output: A path, which is replaced in one step at the end, or a binary file.
+        encoding: The input's text encoding.
+        confidence: Whether to add each label's probability.
+    """
+    task = task_of(model, NodeLabelling)
     with writer(output, source) as write:
-        if (given := to_tag(source, write)) is None:
+        if (given := pass_on_if_empty(source, write)) is None:
             return
-        if settings["label"] is None:
-            write(_tagged_brackets(model, read_brackets(given, encoding or "utf-8"), confidence).encode())
+        if task.label is None:
+            write(_relabel_brackets(model, read_brackets(given, encoding or "utf-8"), confidence).encode())
             return
-        page, *others = islice(read_pages(given, **settings, encoding=encoding), 2)
+        page, *others = islice(read_pages(given, task.label, task.hidden, encoding=encoding), 2)
         if others:
             raise DataError(
                 f"{name_of(source)}: the folder has several pages, but the output is one document; tag each file"
             )
-        write(page.relabelled(*_predicted(model, Trees.of([page.tree]), confidence)))
+        write(page.relabelled(*_predict_nodes(model, Trees.of([page.tree]), confidence)))
 
 
-def _tagged_brackets(model: CRF, brackets: BracketFile, confidence: bool) -> str:
-    labels, probabilities = _predicted(model, _phrases(brackets), confidence)
+def _relabel_brackets(model: CRF, brackets: BracketFile, confidence: bool) -> str:
+    labels, probabilities = _predict_nodes(model, _phrases(brackets), confidence)
     if probabilities is not None:
         labels = [f"{label}:{probability:.4f}" for label, probability in zip(labels, probabilities)]
     return brackets.relabelled(np.arange(len(labels)), labels)
@@ -176,18 +193,49 @@ def _tagged_brackets(model: CRF, brackets: BracketFile, confidence: bool) -> str
 
 def scores(model: CRF, X: Any, y: Sequence[Sequence[str]], background: Any = "auto") -> dict[str, Any]:
     """The scores of plain tags, and `root_accuracy`. Precision, recall and F1 leave out NOANN, or else `background`."""
-    from gmcrf.metrics import tags
+    return _compare(y, model.predict(X), background)
 
-    predicted = model.predict(X)
+
+def _compare(
+    y: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]], background: Any = "auto"
+) -> dict[str, Any]:
     has_unlabelled = any(NO_LABEL in labels for labels in (*y, *predicted))
     table = tags.evaluate(y, predicted, scheme="plain", background=NO_LABEL if has_unlabelled else background)
     table["labels"].pop(NO_LABEL, None)
-    return table | {"root_accuracy": sum(true[0] == own[0] for true, own in zip(y, predicted)) / max(len(y), 1)}
+    return table | {"root_accuracy": sum(true[0] == guess[0] for true, guess in zip(y, predicted)) / max(len(y), 1)}
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str | None = None, background: Any = "auto") -> dict[str, Any]:
-    """The `scores` of a file or folder."""
-    table = scores(model, *read(source, **_settings(model), encoding=encoding), background)
+    """Score a model against the labels of a file or folder.
+
+    Args:
+        model: A model of this task.
+        source: A path or a binary file.
+        encoding: Its text encoding.
+        background: The label that precision, recall and F1 leave out, unless there is NOANN.
+
+    Returns:
+        The table of `scores`.
+    """
+    task = task_of(model, NodeLabelling)
+    table = scores(model, *read(source, task.label, task.hidden, encoding=encoding), background)
     if not table["gold"]:
         warnings.warn(f"{name_of(source)}: no node has a label", DataWarning, stacklevel=2)
     return table
+
+
+@dataclass(frozen=True)
+class NodeLabelling(Task):
+    """The task of a model of nodes."""
+
+    label: str | None  # the attribute that holds the labels; None for brackets
+    hidden: list[str]  # the other attributes that features may not read
+
+    name = "nodes"
+    train, tag, evaluate = staticmethod(train), staticmethod(tag), staticmethod(evaluate)
+
+    def predict(self, model: CRF, X: Any, allowed: Iterable[Any] | None) -> list[list[str]]:
+        return distribution_of(model, X, allowed).best()
+
+    def dev_score(self, fitted: FittedModel, distribution: Distribution, X: Trees, y: Sequence[list[str]]) -> float:
+        return tags.main_score(_compare(y, distribution.best()))

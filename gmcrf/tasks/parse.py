@@ -1,7 +1,8 @@
 """Constituency parsing of tagged sentences."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, cast
 
@@ -15,12 +16,15 @@ from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.writing import writer
 from gmcrf.metrics.brackets import bracket_scores
 from gmcrf.model.crf import CRF
+from gmcrf.model.fitted import FittedModel
+from gmcrf.model.inputs import listed
 from gmcrf.structures.cliques import Cliques
 from gmcrf.structures.constituency.cky import LONGEST_PARSED
 from gmcrf.structures.constituency.structure import Parser
 from gmcrf.structures.constituency.templates import Brackets, Rules
-from gmcrf.tasks.recipes import Fit, fitted, task_of
-from gmcrf.tasks.sources import unless_empty, with_trees
+from gmcrf.structures.distribution import Distribution
+from gmcrf.tasks.base import FIT, Fit, Task, task_of
+from gmcrf.tasks.trees import distribution_of, pass_on_if_empty, require_trees
 
 __all__ = ["estimator", "evaluate", "scores", "tag", "train"]
 
@@ -30,6 +34,7 @@ RATE, EPOCHS = 0.07, 6
 
 SHORT = 40  # words; evalb reports on such sentences apart
 SENTENCES_AT_ONCE = 1000
+_UNDER_X = "its words are written under one X"
 
 
 def _templates() -> list[Cliques]:
@@ -82,10 +87,10 @@ def scores(model: CRF, X: Sequence[Any], y: Sequence[Any]) -> dict[str, Any]:
     return compare(X, y, model.predict(X))
 
 
-def compare(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
+def compare(sentences: Sequence[Any], gold: Sequence[Any], parses: Sequence[Any]) -> dict[str, Any]:
     """The `scores` of any parser's trees."""
     true, predicted = (
-        [as_evalb_counts(*pair) for pair in zip(sentences, trees, strict=True)] for trees in (gold, found)
+        [as_evalb_counts(*pair) for pair in zip(sentences, trees, strict=True)] for trees in (gold, parses)
     )
 
     def over(chosen: Sequence[int]) -> dict[str, Any]:
@@ -98,47 +103,95 @@ def compare(sentences: Sequence[Any], gold: Sequence[Any], found: Sequence[Any])
     return over(scored) | {"short": short | {"longest": SHORT}}
 
 
-def train(
-    source: Source, dev: Source | None = None, *, encoding: str = "utf-8", fit: Fit = fitted, **params: Any
-) -> CRF:
-    """A parser of the trees in a file of brackets. `params` are those of `gmcrf.CRF`."""
-    brackets = read_brackets(with_trees(source), encoding)
+def train(source: Source, dev: Source | None = None, *, encoding: str = "utf-8", fit: Fit = FIT, **params: Any) -> CRF:
+    """Train a parser.
+
+    Args:
+        source: A file of brackets.
+        dev: Development data, scored at each iteration as `evaluate` scores it.
+        encoding: The files' text encoding.
+        fit: `gmcrf.CRF.tune` also searches for the penalties.
+        params: Parameters of `gmcrf.CRF`.
+
+    Returns:
+        The fitted model.
+    """
+    brackets, model = read_brackets(require_trees(source), encoding), estimator(**params)
     examples = _parsable(brackets, source)
-    held_out = () if dev is None else _parsable(read_brackets(with_trees(dev), encoding), dev)
-    model = fit(estimator(**params), *examples, *held_out)
-    tags = sorted({tag for sentence in examples.sentences for _, tag in sentence})
-    model.task_ = {"name": "parse", "tags": tags, "wrapper": brackets.wrapper}
-    return model
+    model.task_ = Parsing(sorted({tag for sentence in examples.sentences for _, tag in sentence}), brackets.wrapper)
+    held_out = () if dev is None else _parsable(read_brackets(require_trees(dev), encoding), dev)
+    return fit(model, *examples, *held_out)
 
 
 def tag(model: CRF, source: Source, output: Output, *, encoding: str = "utf-8", confidence: bool = False) -> None:
-    """One tree on each line. A sentence that is too long gets a flat one, so that the lines stay in step."""
-    task = task_of(model, "parse")
+    """Write a tree on each line. A sentence that is too long gets a flat one, so that the lines stay in step.
+
+    Args:
+        model: A model of this task.
+        source: A path or a binary file.
+        output: A path, which is replaced in one step at the end, or a binary file.
+        encoding: The input's text encoding.
+        confidence: Whether to add each bracket's probability.
+    """
+    task = task_of(model, Parsing)
     with writer(output, source) as write:
-        if (given := unless_empty(source, write)) is None:
+        if (given := pass_on_if_empty(source, write)) is None:
             return
-        for sentences, places, wrapper in read_tagged(given, frozenset(task["tags"]), encoding):
-            wrapper = task["wrapper"] if isinstance(wrapper, bool) else wrapper
-            parsable = _without_long(model, sentences, places, "its words are written under one X")
+        for sentences, places, wrapper in read_tagged(given, frozenset(task.tags), encoding):
+            wrapper = task.wrapper if isinstance(wrapper, bool) else wrapper
+            parsable = _without_long(model, sentences, places, _UNDER_X)
             for begin in range(0, len(sentences), SENTENCES_AT_ONCE):
-                some, usable = (own[begin : begin + SENTENCES_AT_ONCE] for own in (sentences, parsable))
-                trees = model.predict(usable)
+                batch = slice(begin, begin + SENTENCES_AT_ONCE)
+                trees = model.predict(parsable[batch])
                 if confidence:
-                    trees = list(map(_with_confidence, trees, model.predict_marginals(usable)))
-                lines = (
-                    bracketed(words, tree if own or not words else [(0, len(words), "X")], wrapper) + "\n"
-                    for words, own, tree in zip(some, usable, trees)
-                )
-                write("".join(lines).encode())
+                    trees = list(map(_with_confidence, trees, model.predict_marginals(parsable[batch])))
+                trees = _with_flat_trees(sentences[batch], parsable[batch], trees)
+                write("".join(bracketed(*pair, wrapper) + "\n" for pair in zip(sentences[batch], trees)).encode())
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
-    """The `scores` of the model's trees against a file of brackets."""
-    task_of(model, "parse")
-    brackets = read_brackets(with_trees(source), encoding)
+    """Score a parser against a file of brackets.
+
+    Args:
+        model: A model of this task.
+        source: A path or a binary file.
+        encoding: Its text encoding.
+
+    Returns:
+        The table of `scores`.
+    """
+    task_of(model, Parsing)
+    brackets = read_brackets(require_trees(source), encoding)
     sentences, gold = _with_gold(brackets, source)
     usable = _without_long(model, sentences, brackets.nodes.places, "all its brackets count as missed")
     return compare(sentences, gold, model.predict(usable))
+
+
+@dataclass(frozen=True)
+class Parsing(Task):
+    """The task of a parser."""
+
+    tags: list[str]  # of the training words, by which to find the tags in a file
+    wrapper: str | None  # the bracket around each training tree
+
+    name = "parse"
+    train, tag, evaluate = staticmethod(train), staticmethod(tag), staticmethod(evaluate)
+
+    def predict(self, model: CRF, X: Iterable[Any], allowed: Iterable[Any] | None) -> list[list[Bracket]]:
+        if allowed is not None:
+            return distribution_of(model, X, allowed).best()
+        sentences = listed(X)
+        parsable = _without_long(model, sentences, "sequence {}".format, _UNDER_X)
+        return _with_flat_trees(sentences, parsable, distribution_of(model, parsable).best())
+
+    def dev_score(self, fitted: FittedModel, distribution: Distribution, X: Any, y: Sequence[Any]) -> float:
+        return compare(X, y, distribution.best())["f1"]
+
+
+def _with_flat_trees(sentences: Sequence[Any], parsable: Sequence[Any], trees: list[Any]) -> list[list[Bracket]]:
+    """Put one X over each sentence that `_without_long` has taken out."""
+    triples = zip(sentences, parsable, trees)
+    return [tree if len(kept) == len(words) else [(0, len(words), "X")] for words, kept, tree in triples]
 
 
 def _with_confidence(tree: list[Bracket], marginals: dict[Bracket, float]) -> list[Bracket]:
@@ -146,10 +199,10 @@ def _with_confidence(tree: list[Bracket], marginals: dict[Bracket, float]) -> li
 
 
 def _with_gold(brackets: BracketFile, source: Source) -> Parsed:
-    found = parsed(brackets)
-    if not any(found.trees):
+    treebank = parsed(brackets)
+    if not any(treebank.trees):
         raise DataError(f"{name_of(source)}: the file has no trees with phrases")
-    return found
+    return treebank
 
 
 def _within(sentences: Sequence[Any], limit: int, places: Callable[[int], str], outcome: str) -> list[bool]:

@@ -23,13 +23,13 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
                 "name": template.name,
                 "layers": template.layers,
                 "features": list(map(repr, template.features)),
-                "active": sum(potential.size for potential in own),
+                "active": sum(potential.size for potential in potentials),
                 "strongest": [
                     {"feature": weight.feature, "labels": weight.labels, "weight": weight.value}
                     for weight in nlargest(top, fitted.listed(number, top), key=lambda weight: abs(weight.value))
                 ],
             }
-            for number, (template, own) in enumerate(zip(structure.templates, fitted.potentials))
+            for number, (template, potentials) in enumerate(zip(structure.templates, fitted.potentials))
         ],
     }
 
@@ -44,16 +44,16 @@ def _side_by_side(features: list[str]) -> list[str]:
     return lines
 
 
-def as_text(found: dict[str, Any]) -> str:
-    labels = found["labels"] if isinstance(found["labels"], dict) else {"labels": found["labels"]}
-    lines = [f"{name} ({len(own)}): {' '.join(map(str, own))}" for name, own in labels.items()]
+def as_text(report: dict[str, Any]) -> str:
+    labels = report["labels"] if isinstance(report["labels"], dict) else {"labels": report["labels"]}
+    lines = [f"{name} ({len(classes)}): {' '.join(map(str, classes))}" for name, classes in labels.items()]
     lines += [
-        f"span scheme: {found['scheme']}",
-        "parameters: " + ", ".join(f"{name}={value}" for name, value in found["params"].items()),
-        f"weights: {found['active']:,} active of {found['weights']:,}",
-        f"training: {training_note(found)}",
+        f"span scheme: {report['scheme']}",
+        "parameters: " + ", ".join(f"{name}={value}" for name, value in report["params"].items()),
+        f"weights: {report['active']:,} active of {report['weights']:,}",
+        f"training: {training_note(report)}",
     ]
-    for template in found["templates"]:
+    for template in report["templates"]:
         lines += ["", f"{template['name']}: {template['active']:,} weights"]
         lines += _side_by_side(template["features"])
         lines += ["  strongest:"] * bool(template["strongest"])

@@ -18,18 +18,18 @@ def solve(model: FilePath, task: str, evidence: FilePath | None, encoding: str, 
     try:
         posterior = graph.infer(observed, **options)
         if task == "MAP":
-            found = {"labelling": posterior.best().tolist(), "score": graph.score(posterior.best())}
+            answer = {"labelling": posterior.best().tolist(), "score": graph.score(posterior.best())}
         else:
-            found = {"log10_partition": posterior.log_partition / math.log(10)}
+            answer = {"log10_partition": posterior.log_partition / math.log(10)}
         if task == "MAR":
-            found["marginals"] = [probabilities.tolist() for probabilities in posterior.marginals]
+            answer["marginals"] = [probabilities.tolist() for probabilities in posterior.marginals]
     except DataError as error:
         given = "" if evidence is None else f" with {name_of(evidence)}"
         raise DataError(f"{name_of(model)}{given}: {error}") from None
     how = {name: getattr(posterior, name) for name in ("engine", "exact", "iterations", "residual", "converged")}
     if not math.isfinite(how["residual"]):  # JSON has no such numbers
         how["residual"] = None
-    return {"task": task, **found, **how}
+    return {"task": task, **answer, **how}
 
 
 def as_text(report: dict[str, Any]) -> str:

@@ -154,7 +154,10 @@ def test_confidence_and_n_best(run, peer):
         ("eval peer bare", "no line starts with a label"),
         ("tag chunk.crf data --format crfsuite", "needs a model of attributes"),
         ("train data -o m --format crfsuite --template small.tpl", "--template needs words"),
-        ("train data -o m --format crfsuite --label 0", "do not apply"),
+        (
+            "train data -o m --format crfsuite --label 0",
+            "--label does not apply to this file, which is read as crfsuite",
+        ),
         ("export chunk.crf -o m", "span scheme"),
         ("export peer -o peer", "overwrite"),
     ],

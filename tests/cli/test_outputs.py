@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import gmcrf
-from gmcrf.tasks import feeds, recipes
+from gmcrf.tasks import feeds
+from gmcrf.tasks.base import Fitter
 from gmcrf.training.optimizers import lbfgs
 from tests.tasks.feeds.pages import POST, URL, feed_of, framed, rows
 
@@ -272,11 +273,11 @@ def test_max_iter_is_no_failure(run):
 
 
 def test_a_file_that_appears_during_training_stays(run, monkeypatch):
-    def fit(*arguments, fitted=recipes.fitted, **options):
+    def fit(*arguments, fitted=Fitter.__call__, **options):
         Path("m.crf").write_text("notes")
         return fitted(*arguments, **options)
 
-    monkeypatch.setattr(recipes, "fitted", fit)
+    monkeypatch.setattr(Fitter, "__call__", fit)
     assert run.json(f"{TRAIN} -o m.crf")["model"] == "m.new.crf"
     assert Path("m.crf").read_text() == "notes"
 

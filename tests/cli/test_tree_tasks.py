@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gmcrf
-from gmcrf.tasks.recipes import task_named
+from gmcrf.tasks.base import task_named
 from tests.tasks.role_corpora import conll_2005, universal
 from tests.tasks.test_functions import treebank
 from tests.tasks.test_nodes import table
@@ -50,7 +50,7 @@ def test_eval_shows_a_confusion_table_that_agrees_with_the_counts(run, trained):
 
 def test_a_model_of_another_task_is_refused(trained):
     model, *_ = trained
-    other = task_named("functions" if model.task_["name"] != "functions" else "roles")
+    other = task_named("functions" if model.task_.name != "functions" else "roles")
     with pytest.raises(gmcrf.DataError, match="not trained for the task"):
         other.tag(model, io.BytesIO(treebank(0, 1).encode()), io.BytesIO())
 
@@ -62,7 +62,7 @@ def test_tag_writes_a_file_but_never_its_input(run, trained):
     assert not run("tag m.crf full -o out").stdout
     assert Path("out").read_bytes() == run("tag m.crf full").stdout_bytes
     with pytest.raises(gmcrf.DataError, match="overwrite an input"):
-        task_named(model.task_["name"]).tag(model, "full", Path("full").resolve())
+        task_named(model.task_.name).tag(model, "full", Path("full").resolve())
     assert Path("full").read_bytes() == text.encode()
 
 

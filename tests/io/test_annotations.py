@@ -10,9 +10,11 @@ import pytest
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.io.annotations.alignment import token_labels
-from gmcrf.io.annotations.documents import read_spans, records, sniff, written
+from gmcrf.io.annotations.documents import read_spans, records
 from gmcrf.io.annotations.repairs import checked_spans
 from gmcrf.io.columns.corpus import read
+from gmcrf.io.formats import format_named, sniff
+from gmcrf.io.formats.base import ReadOptions
 from gmcrf.labels.marks import PartialSpans
 
 TEXT, ANN = "Hi Ann", (3, 6, "P")
@@ -42,7 +44,8 @@ def tagged(content, spans, format="json"):
     def predictions(text):
         return [SimpleNamespace(start=a, end=b, label=x, text=text[a:b], probability=0.5) for a, b, x in spans]
 
-    return b"".join(written((own, predictions(own.text)) for own in records(stream(content), format))).decode()
+    chunks = format_named(format).chunks(stream(content), ReadOptions())
+    return b"".join(chunk.write(list(map(predictions, chunk.inputs))) for chunk in chunks).decode()
 
 
 EXPORTS = [
@@ -64,7 +67,7 @@ def test_formats(content):
     assert read_spans(stream(content)) == ([TEXT], [[ANN]])
     windows = "\ufeff" + content.replace("\n", "\r\n\r\n")
     assert read_spans(io.BytesIO(windows.encode("utf-16-le")), encoding="utf-16-le") == ([TEXT], [[ANN]])
-    format = sniff(stream(content))[0]
+    format = sniff(stream(content))[0].name
     output = tagged(content, [(0, 2, "G")], format).replace('"predictions"', '"annotations"')
     assert read_spans(stream(output)) == ([TEXT], [[(0, 2, "G")]])
 
@@ -348,14 +351,14 @@ def test_inline_round_trip():
 )
 def test_sniff_leaves_other_files(content):
     format, source = sniff(stream(content))
-    assert format is None and source.read() == content.encode()
+    assert format.name == "columns" and source.read() == content.encode()
 
 
 @pytest.mark.parametrize(
     "content", ["<P>张三</P>去了北京。\n他走了。\n", "<P>Ann</P> went to town.\n", "Title\nWe met <P>Ann</P> there"]
 )
 def test_sniff_finds_tags(content):
-    assert sniff(stream(content))[0] == "inline"
+    assert sniff(stream(content))[0].name == "inline"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes")
@@ -364,14 +367,14 @@ def test_pipes_lose_nothing_and_never_wait():
     with open(ends[0], "rb") as reader, open(ends[1], "wb", buffering=0) as writer:
         writer.write(EXPORTS[0].encode())
         format, source = sniff(reader)
-        found = records(source, format)
+        found = records(source, format.name)
         assert next(found).text == TEXT
         writer.write(b'{"text": "more"}\n')
         assert next(found).text == "more"
         writer.write(b"a O\nb O\n")
         format, source = sniff(f"/dev/fd/{ends[0]}")
         writer.close()
-        assert format is None and read(source)[1] == [["O", "O"]]
+        assert format.name == "columns" and read(source)[1] == [["O", "O"]]
 
 
 @pytest.mark.filterwarnings("ignore::gmcrf.errors.DataWarning")
@@ -381,7 +384,7 @@ def test_seminars(data):
     assert len(texts) == 485 and not any("<sentence>" in text for text in texts)
     counts = Counter(label for own in spans for _, _, label in own)
     assert counts == {"stime": 982, "speaker": 756, "location": 642, "etime": 431}
-    assert all(sniff(text.place)[0] == "inline" for text in texts)
+    assert all(sniff(text.place)[0].name == "inline" for text in texts)
     texts, spans = read_spans(folder, labels="sentence,paragraph")
     with pytest.raises(DataError, match="--labels"):
         token_labels(texts, Tokenizer().split(texts), spans)

@@ -10,8 +10,8 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, Chain, DataError, ModelFileError, Nodes
+from gmcrf.model.loading import loads
 from gmcrf.model.serialize.foreign import crfsuite
-from gmcrf.model.serialize.saving import loads
 from gmcrf.templates import given, word
 from tests.model.corpora import dicts, marginals, words
 

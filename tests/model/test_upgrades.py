@@ -7,6 +7,7 @@ import shutil
 import zipfile
 from dataclasses import asdict, dataclass, fields, replace
 from pkgutil import resolve_name
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +16,8 @@ from gmcrf import CRF, ModelFileError
 from gmcrf.labels.layer import Labels
 from gmcrf.model.serialize import forms, storage
 from gmcrf.model.serialize.forms import Form, Kind, add_keys, drop_keys
-from gmcrf.tasks import feeds, recipes
+from gmcrf.tasks import base, feeds
+from gmcrf.tasks.feeds.task import FeedMaking
 from gmcrf.training import trainers
 from tests.model.corpora import dicts
 from tests.model.fixtures.make_format_1_tasks import FOLDER, MODELS, TRAINERS, run
@@ -41,7 +43,11 @@ def test_a_class_has_the_fields_of_its_saved_form(kind):
 
 def test_every_trainer_and_task_has_a_saved_form():
     assert forms.TRAINERS.keys() == trainers.TRAINERS.keys()
-    assert forms.TASKS.keys() == {*recipes.TASKS, "feeds"}
+    assert forms.TASKS.keys() == base.TASKS.keys() - {base.DEFAULT}
+    assert all(base.task_named(name).name == name for name in base.TASKS)
+    for name, form in forms.TASKS.items():
+        assert form.cls is base.task_named(name)
+        assert sorted(field.name for field in fields(form.cls)) == names_of(form), ADVICE
 
 
 @pytest.mark.parametrize("name", forms.TRAINERS)
@@ -67,7 +73,7 @@ def test_a_task_keeps_the_keys_of_its_saved_form_in_new_and_old_files(name, tmp_
     monkeypatch.chdir(tmp_path)
     run(f"{MODELS[name][0]} -o new.crf")
     for task in (gmcrf.load("new.crf").task_, gmcrf.load(f"{name}.crf").task_):
-        assert sorted(task.keys() - {"name"}) == names_of(forms.TASKS[task["name"]]), ADVICE
+        assert sorted(vars(task)) == names_of(forms.TASKS[task.name]), ADVICE
 
 
 @dataclass
@@ -228,12 +234,28 @@ def test_the_root_record_and_the_report_are_upgraded_once(monkeypatch):
     assert (after.fitted_.weights == before.fitted_.weights / 2).all() and after.n_iter_ == before.n_iter_ + 1
 
 
+@pytest.mark.parametrize("name", ["feeds_general", "feeds_site"])
+def test_a_released_feed_model_names_its_crfs_and_saves_each_once(name):
+    for model in (gmcrf.load(FOLDER / f"{name}.crf"), gmcrf.loads(gmcrf.load(FOLDER / f"{name}.crf").to_bytes())):
+        task = model.task_
+        assert (task.site is None) == (name == "feeds_general")
+        assert model.fitted_ is (task.site or task.items)
+        networks = [part for part in description_of(model.to_bytes())["parts"] if part["kind"] == "network"]
+        assert len(networks) == 2 + (task.site is not None)
+
+
+@dataclass(frozen=True)
+class FeedsInALanguage(FeedMaking):
+    language: str = ""
+
+
 def test_a_feed_model_of_an_older_version_is_upgraded_once(monkeypatch):
     before = gmcrf.load(FOLDER / "feeds_site.crf")
     steps = [add_keys(language="en"), lambda saved: saved | {"trust": 2 * saved["trust"]}]
-    monkeypatch.setitem(forms.TASKS, "feeds", Form(*with_more(forms.TASKS["feeds"], "language", *steps)))
+    later = Kind(f"{__name__}.FeedsInALanguage", *with_more(forms.TASKS["feeds"], "language", *steps))
+    monkeypatch.setitem(forms.TASKS, "feeds", later)
     after = gmcrf.loads(gmcrf.load(FOLDER / "feeds_site.crf").to_bytes())
-    assert (after.task_["language"], after.task_["trust"]) == ("en", 2 * before.task_["trust"])
+    assert (after.task_.language, after.task_.trust) == ("en", 2 * before.task_.trust)
     page = FOLDER / "june.html", "https://example.org/news/"
     titles = [[item.title for item in feeds.make(*page, model).items] for model in (before, after)]
     assert titles[0] == titles[1] != []
@@ -270,10 +292,10 @@ def test_a_file_cannot_choose_where_training_writes():
 
 def test_a_key_without_an_entry_is_not_silently_lost():
     model = gmcrf.load(FOLDER / "parse.crf")
-    model.task_["beam"] = 4
+    model.task_ = SimpleNamespace(name="parse", beam=4, **vars(model.task_))
     with pytest.raises(ValueError, match="the task 'parse' has 'beam', which is not in its saved form"):
         model.to_bytes()
-    model.task_ = {"name": "hologram"}
+    model.task_ = SimpleNamespace(name="hologram")
     with pytest.raises(ValueError, match="cannot hold the task 'hologram'"):
         model.to_bytes()
 

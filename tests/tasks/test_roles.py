@@ -132,7 +132,7 @@ def test_dependency_roles_may_repeat():
 def test_constrained_decoding_against_enumeration(structure):
     model = roles.train(stream(conll_2005(8)), structure=structure, pairs="all", n_jobs=1)
     gold = read_roles(stream(conll_2005(6, seed=1))).propositions
-    trees, _ = roles.examples(gold, model.task_["lexicon"])
+    trees, _ = roles.examples(gold, model.task_.lexicon)
     spans = [(0, 1), (2, 4), (4, 6), (5, 6)]  # after the root
     lawful = [
         ["O", *labels]
@@ -147,7 +147,7 @@ def test_constrained_decoding_against_enumeration(structure):
         for tree, [found] in zip(trees, roles.predict(model, stream(conll_2005(6, seed=1)))):
             best = lawful[model.log_likelihood([tree] * len(lawful), lawful).argmax()]
             assert [a[:3] for a in found.arguments] == [(x, *span) for x, span in zip(best[1:], spans) if x != "O"]
-            repaired += model.predict_single(tree, allowed=["O", *[None] * len(spans)]) != best
+            repaired += model.distribution([tree]).given([["O", *[None] * len(spans)]]).best() != [best]
     assert repaired > 10
 
 

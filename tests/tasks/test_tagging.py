@@ -8,7 +8,7 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, Chain, DataError, Nodes
-from gmcrf.tasks.tagging import evaluate_file, tag_file
+from gmcrf.tasks import tagging
 from gmcrf.templates import WordVectors, column, gazetteer, word
 
 SAMPLE = Path(__file__).parents[2] / "examples/sample"
@@ -16,7 +16,7 @@ SAMPLE = Path(__file__).parents[2] / "examples/sample"
 
 def tagged(model, text, **options):
     output = io.BytesIO()
-    tag_file(model, io.BytesIO(text.encode()), output.write, **options)
+    tagging.tag(model, io.BytesIO(text.encode()), output, format="columns", **options)
     return output.getvalue().decode()
 
 
@@ -33,7 +33,7 @@ def test_the_sample_is_well_formed_iob2(name):
 
 
 def test_the_tagger_learns_the_sample(chunker):
-    scores = evaluate_file(chunker, SAMPLE / "test.txt")
+    scores = tagging.evaluate(chunker, SAMPLE / "test.txt")
     assert scores == chunker.evaluate(*gmcrf.read(SAMPLE / "test.txt"))
     assert scores["scheme"] == "IOB2"
     assert scores["f1"] > 0.8
@@ -66,7 +66,7 @@ def test_a_model_trained_on_words_reads_the_first_column():
     model = CRF([Nodes(word), Chain()]).fit([["a", "b"]], [[1, 2]])
     assert tagged(model, "a\nb\n") == "a\t1\nb\t2\n"
     assert tagged(model, "a x 1\nb y 1\n") == "a x 1 1\nb y 1 2\n"
-    assert evaluate_file(model, io.BytesIO(b"a 1\nb 1\n"))["accuracy"] == 0.5
+    assert tagging.evaluate(model, io.BytesIO(b"a 1\nb 1\n"))["accuracy"] == 0.5
 
 
 def test_a_gazetteer_tells_which_columns_are_read():

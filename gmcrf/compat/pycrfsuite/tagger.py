@@ -18,9 +18,9 @@ from gmcrf.io.files import FilePath
 from gmcrf.io.overwriting import head_of
 from gmcrf.io.writing import write_atomically
 from gmcrf.model.crf import CRF
+from gmcrf.model.loading import loads
 from gmcrf.model.serialize import storage
 from gmcrf.model.serialize.foreign import crfsuite
-from gmcrf.model.serialize.saving import loads
 
 
 class UnknownLabelError(DataError, RuntimeError):

@@ -1,21 +1,20 @@
-"""Texts with spans, from annotation tools' exports or from inline tags, and back. See docs/annotations.md."""
+"""Texts with spans, from annotation tools' exports or from inline tags. See docs/annotations.md."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io.annotations import exports, inline
 from gmcrf.io.annotations.answers import merge_answers
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.record import Prediction, Record
+from gmcrf.io.annotations.recognition import is_json
+from gmcrf.io.annotations.record import Record
 from gmcrf.io.annotations.repairs import Gold, repaired
 from gmcrf.io.annotations.unopened import find_unopened
 from gmcrf.io.files import Source, name_of
-from gmcrf.io.sniffing import sniff
+from gmcrf.io.streams import peek_text
 from gmcrf.labels.marks import Triple
-
-__all__ = ["Record", "read_spans", "records", "sniff", "written"]
 
 _UNOPENED = (
     "texts in a long run without spans were skipped as never opened; "
@@ -40,8 +39,9 @@ def read_spans(
     """
     name, notices = name_of(source), Notices()
     if format is None:
-        format, source = sniff(source, encoding)
-    texts, golds = _annotated(records(source, format or "inline", encoding), name, notices)
+        head, source = peek_text(source, encoding)
+        format = "json" if is_json(head, name) else "inline"
+    texts, golds = _annotated(records(source, format, encoding), name, notices)
     present = {mark.label for gold in golds for mark in gold.all_marks}
     if format != "json" and not present:
         raise DataError(f"{name}: found neither JSON records nor tags such as <name>Ann</name>")
@@ -65,23 +65,6 @@ def records(source: Source, format: str, encoding: str = "utf-8", tag_names: Ite
     if format == "inline":
         return inline.records(source, encoding, tag_names)
     raise ValueError(f"unknown format {format!r}: choose from json, inline")
-
-
-def written(pairs: Iterable[tuple[Record, Sequence[Prediction]]]) -> Iterator[bytes]:
-    """One file's records in their own format and in UTF-8, with these spans as their only ones."""
-    before, closing = "", ""
-    for record, spans in pairs:
-        if (text := record.with_spans(spans)) is None:
-            continue
-        if record.in_array:
-            text, closing = (",\n" if closing else "[\n") + text, "\n]\n"
-        elif isinstance(record, inline.TaggedText):
-            text, before = before + text, "" if text.endswith(("\n", "\r")) else "\n"
-        else:
-            text += "\n"
-        yield text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
-    if closing:
-        yield closing.encode()
 
 
 def _annotated(found: Iterable[Record], name: str, notices: Notices) -> tuple[list[Text], list[Gold]]:

@@ -1,12 +1,11 @@
-"""Plain text, by the file or by the line."""
+"""Plain text, by the file."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gmcrf._kernels import token_lines
 from gmcrf.data.tokenizers import Text
-from gmcrf.io.files import Source, blocks, name_of, read_utf8
+from gmcrf.io.files import Source, name_of, read_utf8
 
 
 def files(source: Source, encoding: str) -> Iterator[Text]:
@@ -18,9 +17,3 @@ def files(source: Source, encoding: str) -> Iterator[Text]:
     else:
         text = read_utf8(source, encoding)
         yield Text(text.decode(), place=name_of(source))
-
-
-def lines(source: Source, encoding: str) -> Iterator[list[str]]:
-    """The lines without their endings, in batches as they arrive."""
-    for block in blocks(source, encoding, lambda text, seen: text.rfind(b"\n", seen) + 1):
-        yield [line.decode() for line, _ in token_lines.each_line(block.text)]

@@ -28,8 +28,3 @@ def with_partial_labels(labels: Column, unknown: str | None, either: str | None,
         return allowed
 
     return Column(list(map(meaning, labels.types)), labels.codes)
-
-
-def settled(labels: Column) -> Column:
-    """For scoring: a set of labels counts as unknown."""
-    return Column([None if isinstance(label, frozenset) else label for label in labels.types], labels.codes)

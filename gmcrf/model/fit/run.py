@@ -13,7 +13,7 @@ from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.engines.inference import ENGINES, Inference
 from gmcrf.errors import ConvergenceWarning, DataError, DataWarning
-from gmcrf.model.evaluator import Evaluator, checked_sample_weight, mean_score
+from gmcrf.model.evaluator import Evaluator, checked_sample_weight
 from gmcrf.model.fit import warm_start
 from gmcrf.model.fit.compiling import CorpusCounter, Gold, even_share
 from gmcrf.model.fit.coverage import check_coverage
@@ -23,6 +23,7 @@ from gmcrf.model.fit.memory import Budget
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import CorpusStore, EngineUse, Packing, Shard
 from gmcrf.model.fitted import FittedModel
+from gmcrf.model.task import Decoder
 from gmcrf.potentials.base import Cached
 from gmcrf.structures.base import Options, Structure
 from gmcrf.structures.select import structure_class
@@ -52,6 +53,7 @@ class TrainingData:
     cluster: CorpusStore | None = None  # where the corpus lies, if not in this process
     finished: str | None = None  # the run of a checkpoint that this model has finished, and so may replace
     watch: Callable[[dict[str, Any], Callable[[bool], Fitted]], Any] | None = None  # a true result ends a run
+    task: Decoder | None = None  # whose measure the development data is scored by
 
 
 class Training:
@@ -91,7 +93,11 @@ class Training:
         del counter
         if training_data.expectations:
             objective = self._with_expectations(training_data, threads, unit)
-        self._dev_score = None if training_data.dev is None else _dev_scorer(self._network, *training_data.dev, threads)
+        self._dev_score = (
+            None
+            if training_data.dev is None
+            else _dev_scorer(self._network, *training_data.dev, threads, training_data.task)
+        )
         self._problem = Problem(
             objective, self._network.scorer, corpus.examples, step_sizes, settings.c1, settings.c2, unit, threads,
             settings.random_state, start, training_data.anchored and start is not None,
@@ -228,8 +234,10 @@ def _instance_weights(sample_weight: Any, count: int) -> Array:
     return weights
 
 
-def _dev_scorer(fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads: int) -> Callable[[Array], float]:
-    """A function from weights to what `CRF.score` would give on the development data."""
+def _dev_scorer(
+    fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads: int, task: Decoder | None
+) -> Callable[[Array], float]:
+    """A function from weights to the task's score, or else that of `CRF.score`, on the development data."""
     if not batch.size:
         raise DataError("the development data has no tokens")
     if all(own is None or (isinstance(own, list) and all(label is None for label in own)) for own in y):
@@ -238,4 +246,4 @@ def _dev_scorer(fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads
     if marker.unseen:
         message = f"labels found only in the development data count as errors: {marker.unseen[:10]}"
         warnings.warn(message, DataWarning, stacklevel=6)
-    return lambda weights: mean_score(marker.scores(weights))
+    return lambda weights: marker.dev_score(weights, task)

@@ -172,8 +172,17 @@ KINDS = {
     "emitter_weights": Kind("gmcrf.nn.emitter.EmitterWeights", "number emitter vocabularies states width layout zeros"),
 }
 
+
+def _name_the_crfs_of_feeds(saved: Values) -> Values:
+    """In version 1, the model's own network stood for a site's CRF, or else for the general one of items."""
+    task, network = saved["task"], saved["network"]
+    if task is None or task["name"] != "feeds":
+        return saved
+    return saved | {"task": task | {"site" if "items" in task else "items": network}}
+
+
 # The records below are dicts, and may lack keys.
-MODEL = Form("network report layout tokenizer task has_templates")
+MODEL = Form("network=fitted report layout tokenizer task has_templates", _name_the_crfs_of_feeds)
 REPORT = Form(
     "objective iterations weights active engine exact messages_converged stop kept history params checkpoint search",
     is_open=True,  # users may add notes to it
@@ -195,11 +204,11 @@ TRAINERS = {
     "adam": Form("rate decay weight_decay batch_tokens clip average bfloat16"),
 }
 
-# What a task keeps in `task_`. Its version also covers the meaning of the features that its code computes.
+# The dataclass in `task_`, saved as a record. Its version also covers the meaning of the features that it computes.
 TASKS = {
-    "nodes": Form("label hidden"),
-    "functions": Form(),
-    "roles": Form("trees schemes lexicon finder"),
-    "parse": Form("tags wrapper"),
-    "feeds": Form("items fields day_first linkless alignment trust"),
+    "nodes": Kind("gmcrf.tasks.nodes.NodeLabelling", "label hidden"),
+    "functions": Kind("gmcrf.tasks.functions.FunctionTagging"),
+    "roles": Kind("gmcrf.tasks.roles.RoleLabelling", "trees schemes lexicon finder"),
+    "parse": Kind("gmcrf.tasks.parse.Parsing", "tags wrapper"),
+    "feeds": Kind("gmcrf.tasks.feeds.task.FeedMaking", "items fields site trust day_first linkless alignment"),
 }

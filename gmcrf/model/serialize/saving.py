@@ -1,21 +1,25 @@
-"""A fitted CRF to a file's bytes, and back."""
+"""A fitted CRF to a file's bytes, and a file's root record to the model's state."""
 
-import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gmcrf.data.sequences import TokenLists
-from gmcrf.data.tokenizers import Tokenizer
-from gmcrf.model.crf import CRF
-from gmcrf.model.fitted import FittedModel
 from gmcrf.model.serialize import forms, storage
 from gmcrf.model.serialize.checking import check_description, check_sizes
 from gmcrf.model.serialize.forms import Form, Values
+from gmcrf.model.serialize.state import ModelState
+
+if TYPE_CHECKING:
+    from gmcrf.model.crf import CRF
+    from gmcrf.model.task import Decoder
 
 _REPORT_VERSION = "report_version"  # a user's own note in the report may be called "version"
 
 
-def dumps(model: CRF, format: str) -> bytes:
+def dumps(model: "CRF", format: str) -> bytes:
+    """Return the bytes of a fitted model's file, in the format "gmcrf" or "crfsuite"."""
     if format == "crfsuite":
         from gmcrf.model.serialize.foreign import crfsuite
 
@@ -23,64 +27,39 @@ def dumps(model: CRF, format: str) -> bytes:
     if format != "gmcrf":
         raise ValueError(f'format must be "gmcrf" or "crfsuite", not {format!r}')
     values = {
-        "network": model.fitted_,
+        "fitted": model.fitted_,
         "report": _write_report(model.report_),
         "layout": model.layout_,
         "tokenizer": model.tokenizer_,
-        "task": None if model.task_ is None else _write_named(forms.TASKS, "task", model.task_),
+        "task": None if model.task_ is None else _write_task(model.task_),
         "has_templates": model.templates is not None,
     }
     return storage.dumps(_write_record(forms.MODEL, "the model", values))
 
 
-def load(path: str | os.PathLike[str], functions: storage.Functions | None = None, *, encoding: str = "utf-8") -> CRF:
-    """Open a saved model. `functions` gives back, by name, any functions of your own that it uses.
-
-    It may also be a model of CRFsuite, CRF++ or Wapiti, trained on files in this `encoding`.
-    """
-    return storage.read(path, lambda data: loads(data, functions, encoding))
-
-
-def loads(data: bytes, functions: storage.Functions | None = None, encoding: str = "utf-8") -> CRF:
-    """`load` for a file's bytes."""
-    if not data.startswith(b"PK"):
-        from gmcrf.model.serialize import foreign
-
-        if (imported := foreign.loads(data, encoding)) is not None:
-            return imported
-    return storage.loads(data, functions or {}, _build_model)
-
-
-def holding(model: CRF, fitted: FittedModel, origin: str, size: int) -> CRF:
-    """The model, with a chain whose `size` weights were not trained here."""
-    model.fitted_, model.tokenizer_, model.layout_, model.task_ = fitted, Tokenizer(for_corpus=True), None, None
-    model.report_ = {"objective": 0.0, "iterations": 0, "stop": origin, "history": [], "params": {"pairs": model.pairs}}
-    model.report_ |= {"weights": size, "active": len(fitted.weights), "engine": "chain", "exact": True}
-    return model
-
-
-def _build_model(saved: Values) -> CRF:
-    """Make the estimator from a file's root record, and check that its parts fit together."""
+def read_state(saved: Values) -> ModelState:
+    """Upgrade a file's root record, and check that its parts fit together."""
     values = _read_record(forms.MODEL, "the model", saved)
-    fitted, report = values["network"], _read_report(values["report"])
-    model = CRF(fitted.structure.templates if values["has_templates"] else None, **report["params"])
-    model.fitted_, model.report_, model.layout_ = fitted, report, values["layout"]
-    if isinstance(trainer := report["params"].get("trainer"), dict):
-        from gmcrf.training.trainers import trainer_named
-
-        model.trainer = trainer_named(**trainer)
-    model.inference = fitted.structure.inference
-    model.tokenizer_ = values["tokenizer"]
-    model.tokenizer = model.tokenizer_.function and model.tokenizer_.function.call
-    model.task_ = None if values["task"] is None else _read_named(forms.TASKS, "task", values["task"])
-    if not (fitted.weights < np.inf).all():
+    values["report"] = _read_report(values["report"])
+    values["task"] = None if values["task"] is None else _read_task(values["task"])
+    state = ModelState(**values)
+    if not (state.fitted.weights < np.inf).all():
         raise ValueError("a weight is not finite")
-    if model.layout_ is not None:
-        model.layout_.check()
-    check_sizes(fitted)
-    check_description(fitted, report)
-    fitted.score(TokenLists([]))
-    return model
+    if state.layout is not None:
+        state.layout.check()
+    check_sizes(state.fitted)
+    check_description(state.fitted, state.report)
+    state.fitted.score(TokenLists([]))
+    return state
+
+
+def _write_task(task: "Decoder") -> Values:
+    return _write_named(forms.TASKS, "task", {"name": task.name, **vars(task)})
+
+
+def _read_task(saved: Values) -> "Decoder":
+    values = _read_named(forms.TASKS, "task", saved)
+    return forms.TASKS[values.pop("name")].cls(**values)
 
 
 def _write_report(report: Values) -> Values:
@@ -111,7 +90,7 @@ def _read_record(form: Form, what: str, saved: Values, version_key: str = "versi
     return form.read(what, saved.pop(version_key, 1), saved)
 
 
-def _write_named(table: dict[str, Form], what: str, values: Values) -> Values:
+def _write_named(table: Mapping[str, Form], what: str, values: Values) -> Values:
     """Write the record of a task or a trainer, whose "name" chooses its form."""
     values = values.copy()
     name = values.pop("name")
@@ -120,7 +99,7 @@ def _write_named(table: dict[str, Form], what: str, values: Values) -> Values:
     return {"name": name} | _write_record(table[name], f"the {what} {name!r}", values)
 
 
-def _read_named(table: dict[str, Form], what: str, saved: Values) -> Values:
+def _read_named(table: Mapping[str, Form], what: str, saved: Values) -> Values:
     saved = saved.copy()
     name = saved.pop("name")
     if name not in table:

@@ -36,8 +36,8 @@ __all__ = [
 
 def extract(page: bytes | str | Source, url: str, model: Model = None, *, encoding: str | None = None) -> Extraction:
     """The page with its labels. `page` is the HTML itself, a `pathlib.Path` or a binary file; `url` is its address."""
-    crf = opened(model)
-    return Extraction(Features(Survey(Outline(page, encoding=encoding), url)), crf)
+    feed_model = opened(model)
+    return Extraction(Features(Survey(Outline(page, encoding=encoding), url)), feed_model)
 
 
 def make(
@@ -59,6 +59,6 @@ def evaluate(
     examples: Examples, model: Model = None, *, threshold: float = THRESHOLD, encoding: str | None = None
 ) -> dict[str, Any]:
     """The scores of `compare`, for pages beside their right feeds."""
-    crf = opened(model)
+    feed_model = opened(model)
     pairs = read_pairs(examples, encoding)
-    return compare((pair.feed, Extraction(Features(pair.survey()), crf).feed(threshold)) for pair in pairs)
+    return compare((pair.feed, Extraction(Features(pair.survey()), feed_model).feed(threshold)) for pair in pairs)

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
@@ -22,9 +23,10 @@ from gmcrf.tasks.feeds.aligning import Alignment
 from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.fields import Remainder
 from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS, SECOND_PASS
-from gmcrf.tasks.feeds.model import Model, batch_of, labelled, opened, settings_of
+from gmcrf.tasks.feeds.model import FeedModel, Model, batch_of, labelled, opened
 from gmcrf.tasks.feeds.pairs import Examples, Pair, read_pairs
 from gmcrf.tasks.feeds.places import place_rows
+from gmcrf.tasks.feeds.task import FeedMaking
 
 SITE: dict[str, Any] = {"c2": 0.01, "max_iter": 60, "tol": 1e-2}
 ITEMS: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 2.0, "max_iter": 120, "tol": 1e-2}
@@ -57,29 +59,24 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
     model = CRF([Nodes(given)], pairs="all", n_jobs=1, **SITE)
     _fit(model, batch, [list(lesson.alignment.labels) for lesson in lessons], RSS.labels)
     orders = sum((lesson.alignment.day_first for lesson in lessons), Counter[bool]())
-    model.task_ = settings = {
-        "name": "feeds",
-        "items": settings_of(general).get("items", general.fitted_),
-        "fields": settings_of(general)["fields"],
-        "day_first": orders.most_common(1)[0][0] if orders else None,
-        "linkless": any(not item.link for lesson in lessons for item in lesson.alignment.aligned),
-        "alignment": report,
-    }
+    day_first = orders.most_common(1)[0][0] if orders else None
+    linkless = any(not item.link for lesson in lessons for item in lesson.alignment.aligned)
+    task = FeedMaking(general.items, general.fields, model.fitted_, 1.0, day_first, linkless, report)
     costs = {}
-    for settings["trust"] in TRUSTS:  # the least that overrules the general model where the examples do
-        costs[settings["trust"]] = settings["trust"] * sum(_errors(model, lesson) for lesson in lessons)
-        if not costs[settings["trust"]]:
+    for trust in TRUSTS:  # the least that overrules the general model where the examples do
+        costs[trust] = trust * sum(_errors(replace(task, trust=trust), lesson) for lesson in lessons)
+        if not costs[trust]:
             break
-    settings["trust"] = min(costs, key=costs.__getitem__)
+    model.task_ = replace(task, trust=min(costs, key=costs.__getitem__))
     return model
 
 
 def alignment(model: CRF) -> dict[str, Any]:
     """How many `pages` and `items` it learnt from, how many were `aligned`, and the `problems` with the rest."""
-    return settings_of(opened(model))["alignment"]
+    return opened(model).alignment
 
 
-def _errors(model: CRF, lesson: Lesson) -> int:
+def _errors(model: FeedModel, lesson: Lesson) -> int:
     labels = labelled(model, lesson.page).labels
     nodes = zip(lesson.page.nodes, labels, lesson.alignment.labels)
     return sum(label not in allowed for node, label, allowed in nodes if not node.children)
@@ -91,7 +88,7 @@ def learn_general(examples: Examples, *, encoding: str | None = None, **params: 
     lessons = [Lesson.of(pair, False) for pair in pairs]
     report = _report(pairs, lessons)
     model = fit_general([*lessons, *disguised(pairs), *invented_lessons()], **params)
-    settings_of(model)["alignment"] = report | {"problems": []}  # they would quote the pages
+    opened(model).alignment.update(report, problems=[])  # they would quote the pages
     return model
 
 
@@ -114,7 +111,7 @@ def fit_general(lessons: Sequence[Lesson], **params: Any) -> CRF:
     ]
     fields = CRF([_nodes(REMAINING, SECOND_PASS), Siblings(column("kind"))], **FIELDS | params)
     _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, SECOND_PASS)
-    items.task_ = {"name": "feeds", "fields": fields.fitted_}
+    items.task_ = FeedMaking(items.fitted_, fields.fitted_)
     return items
 
 

@@ -12,12 +12,11 @@ from gmcrf.errors import DataWarning
 from gmcrf.io.dates import Date, find_date, writes_day_first
 from gmcrf.io.markup.outline import CAPTION, TEXT, Node, joined, plain
 from gmcrf.io.rss import Feed, Item
-from gmcrf.model.crf import CRF
 from gmcrf.tasks.edits import Part
 from gmcrf.tasks.feeds.cues import MARGINS
 from gmcrf.tasks.feeds.features import Features
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, ITEM, LINK, RSS, TITLE
-from gmcrf.tasks.feeds.model import SURE, labelled, settings_of
+from gmcrf.tasks.feeds.model import SURE, FeedModel, labelled
 from gmcrf.tasks.feeds.survey import Link
 
 THRESHOLD = 0.5
@@ -29,8 +28,8 @@ _YEAR_IN_LINK = re.compile(r"/((?:19|20)\d\d)[/-]\d\d?\b")
 class Extraction:
     """A page under a model: its nodes' labels, and every item that the edits give, however unlikely."""
 
-    def __init__(self, page: Features, model: CRF) -> None:
-        self.page, self.survey, self._settings = page, page.survey, settings_of(model)
+    def __init__(self, page: Features, model: FeedModel) -> None:
+        self.page, self.survey, self._model = page, page.survey, model
         self.labelling = labelled(model, page)
         self.guessed_order = False  # of day and month
         channel = RSS.run(self.survey.outline.tree, self.labelling.labels)
@@ -82,14 +81,14 @@ class Extraction:
         )
         if link and link.caption and not title:
             title = survey.outline.texts(link.caption) or [link.caption]
-        if not title or not (link or self._settings.get("linkless")):
+        if not title or not (link or self._model.linkless):
             return None
         chances = [chance(title[0].number, TITLE)]
         if link:
             chances.append(max(chance(one.href.number, LINK) for one in links if one.url == link.url))
         confidence = sum(chances) / len(chances)
         is_reference = link is not None and self.page.roles[link.href.number] == "link"
-        if is_reference and confidence < SURE and "items" not in self._settings:
+        if is_reference and confidence < SURE and self._model.site is None:
             return None  # without a site's model, a link within another record is an item only if that is sure
         return Item(
             joined(title), link.url if link else "", self._description(part, link), self._date(part, link), confidence
@@ -98,7 +97,7 @@ class Extraction:
     def _description(self, part: Part, link: Link | None) -> str:
         """A last "read more" is left out, unless a site's model has learnt what belongs."""
         leaves = [node for node in self._nodes(part, DESCRIPTION) if node.name == TEXT]
-        last = self.survey.link_at.get(leaves[-1].number - 1) if leaves and "items" not in self._settings else None
+        last = self.survey.link_at.get(leaves[-1].number - 1) if leaves and self._model.site is None else None
         if last and link and last.is_mute and leaves[-1] in last.anchor and last.url.partition("#")[0] == link.url:
             leaves.pop()
         return joined(leaves)
@@ -141,7 +140,7 @@ class Extraction:
         dates: list[Date] = list(self.survey.dates.values())
         if shown := Counter(date.day_first for date in dates if date.day_first is not None):
             return shown[True] >= shown[False]
-        if (learnt := self._settings.get("day_first")) is not None:
-            return learnt
+        if self._model.day_first is not None:
+            return self._model.day_first
         self.guessed_order = True
         return writes_day_first(self.survey.language)

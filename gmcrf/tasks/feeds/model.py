@@ -9,6 +9,7 @@ added before inference, so where a template has changed the site's weights are s
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +24,7 @@ from gmcrf.errors import DataError
 from gmcrf.io.markup.outline import BROKEN, TEXT
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
-from gmcrf.model.serialize.saving import load
+from gmcrf.model.loading import load
 from gmcrf.tasks.edits import DROP
 from gmcrf.tasks.feeds.features import Features, Row
 from gmcrf.tasks.feeds.fields import Remainder
@@ -42,17 +43,26 @@ def _shipped() -> CRF:
     return load(GENERAL)
 
 
-def opened(model: Model) -> CRF:
+def opened(model: Model) -> "FeedModel":
     """None is the general model of the package."""
     crf = _shipped() if model is None else model if isinstance(model, CRF) else load(model)
     place = f"{os.fspath(model)}: " if isinstance(model, str | os.PathLike) else ""
-    if crf.task_ is None or crf.task_["name"] != "feeds":
+    if not isinstance(crf.task_, FeedModel):
         raise DataError(f"{place}the model was not made by `gmcrf feed learn`")
-    return crf
+    return crf.task_
 
 
-def settings_of(model: CRF) -> dict[str, Any]:
-    return model.task_ or {}
+@dataclass(frozen=True)
+class FeedModel:
+    """The general model's two CRFs, and any site's. The `CRF` that holds it is the site's, or else that of items."""
+
+    items: FittedModel
+    fields: FittedModel
+    site: FittedModel | None = None
+    trust: float = 1.0  # what the site's scores are multiplied by
+    day_first: bool | None = None  # as the site's feeds showed it
+    linkless: bool = False  # whether the site has items without links
+    alignment: dict[str, Any] = field(default_factory=dict)  # how its examples were used
 
 
 def batch_of(
@@ -82,25 +92,24 @@ class Labelling(NamedTuple):
         return float(self.marginals[node, RSS.labels.index(label)])
 
 
-def labelled(model: CRF, page: Features) -> Labelling:
-    settings = settings_of(model)
+def labelled(model: FeedModel, page: Features) -> Labelling:
     batch = batch_of([page], page.kinds, page.rows())
     scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
-    if "items" in settings:
-        site = model.fitted_.score(batch_of([page], None, place_rows(page)))
-        scores[:, _columns(model.fitted_)] = site.node_scores()
+    if model.site is not None:
+        site = model.site.score(batch_of([page], None, place_rows(page)))
+        scores[:, _columns(model.site)] = site.node_scores()
         leads = [record.lead.href.number for record in page.records.all]
         # The trust was earned on one template, and does not carry over to a page where no link is known.
-        if settings["linkless"] or _is_taught(scores)[leads].any():
-            scores *= settings["trust"]
+        if model.linkless or _is_taught(scores)[leads].any():
+            scores *= model.trust
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
-    labels, marginals = _inferred(settings.get("items", model.fitted_), batch, folded)
+    labels, marginals = _inferred(model.items, batch, folded)
     _prune(page, labels, marginals, scores)
 
     rest = Remainder(page, labels)
     batch = batch_of([page], rest.kinds, rest.rows(), rest.kept)
-    later, chances = _inferred(settings["fields"], batch, scores[batch.kept])
+    later, chances = _inferred(model.fields, batch, scores[batch.kept])
     for node, label, own in zip(batch.kept.tolist(), later, chances):
         if rest.kinds[node] not in (DROP, TITLE):
             labels[node], marginals[node] = label, own

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -16,14 +16,15 @@ from gmcrf.io.writing import writer
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Nodes
-from gmcrf.tasks.recipes import Fit, edges, fitted
+from gmcrf.structures.distribution import Distribution
+from gmcrf.tasks.base import FIT, Fit, Task, task_of
 from gmcrf.tasks.roles.answers import Argument, Predicate, answers, packed_words
 from gmcrf.tasks.roles.candidates import instances
 from gmcrf.tasks.roles.columns import Lexicon, described, lexicon_of, marked
 from gmcrf.tasks.roles.features import OF_CANDIDATES, OF_PREDICATES
-from gmcrf.tasks.roles.labelling import Found, Labeller, schemes_of, word_trees
-from gmcrf.tasks.roles.scoring import score, score_predicates
-from gmcrf.tasks.sources import to_tag, with_trees
+from gmcrf.tasks.roles.labelling import Labeller, PredictedRoles, RoleModel, schemes_of, word_trees
+from gmcrf.tasks.roles.scoring import GoldRoles, argument_f1, score, score_predicates
+from gmcrf.tasks.trees import edges, pass_on_if_empty, require_trees
 
 __all__ = ["Argument", "Predicate", "evaluate", "predict", "tag", "train"]
 
@@ -39,37 +40,49 @@ def train(
     *,
     encoding: str = "utf-8",
     structure: str | None = None,
-    fit: Fit = fitted,
+    fit: Fit = FIT,
     **params: Any,
 ) -> CRF:
-    """A model of roles, with a classifier that finds predicates. `params` are those of `gmcrf.CRF`."""
-    gold = read_roles(with_trees(source), encoding, gold=True).propositions
+    """Train a model of roles, with a classifier that finds predicates.
+
+    Args:
+        source: A file of CoNLL-2005, CoNLL-2012 or Universal Propositions.
+        dev: Development data, scored at each iteration as `evaluate` scores it.
+        encoding: The files' text encoding.
+        structure: "independent", "parent-child", "siblings" or "triangles".
+        fit: `gmcrf.CRF.tune` also searches for the penalties.
+        params: Parameters of `gmcrf.CRF`.
+
+    Returns:
+        The fitted model.
+    """
+    gold = read_roles(require_trees(source), encoding, gold=True).propositions
     kind, lexicon = gold.syntax.kind, lexicon_of(gold)
     templates = [Nodes(OF_CANDIDATES[kind]), *edges(structure or STRUCTURES[kind])]
     data: tuple[Any, ...] = examples(gold, lexicon)
     if dev is not None:
-        held_out = read_roles(with_trees(dev), encoding, gold=True).propositions
+        held_out = read_roles(require_trees(dev), encoding, gold=True).propositions
         if held_out.syntax.kind != kind:
             raise DataError(f"{name_of(dev)}: these are {held_out.syntax.kind} trees, but training is on {kind} trees")
         data += examples(held_out, lexicon)
     finder = _finder(gold, described(gold.syntax, lexicon), params.get("n_jobs"))
-    model = fit(CRF(templates, **TUNED | params), *data)
     schemes = {name: sorted(counts) for name, counts in schemes_of(gold.syntax).items()}
-    model.task_ = {"name": "roles", "trees": kind, "schemes": schemes, "lexicon": lexicon, "finder": finder}
-    return model
+    model = CRF(templates, **TUNED | params)
+    model.task_ = RoleLabelling(kind, schemes, lexicon, finder)
+    return fit(model, *data)
 
 
-def examples(gold: Propositions, lexicon: Lexicon) -> tuple[Trees, list[list[str]]]:
-    """(a pruned tree for each predicate, its labels)."""
+def examples(gold: Propositions, lexicon: Lexicon) -> tuple[Trees, list[GoldRoles]]:
+    """Return a pruned tree for each predicate, and the labels of each."""
     sentences = marked(gold.syntax, described(gold.syntax, lexicon), gold.predicates)
-    found = instances(gold.syntax, sentences, gold.predicates)
-    return found.trees, found.labels(gold.arguments)
+    pruned = instances(gold.syntax, sentences, gold.predicates)
+    return pruned.trees, [GoldRoles(labels, n, pruned, gold) for n, labels in enumerate(pruned.labels(gold.arguments))]
 
 
 def _finder(gold: Propositions, sentences: WholeTrees, n_jobs: int | None) -> FittedModel:
     trees = word_trees(gold.syntax, sentences, gold.unlabelled)
     is_predicate = np.isin(trees.kept, gold.syntax.words[gold.predicates])
-    labels = [own.tolist() for own in np.split(is_predicate, trees.offsets[1:-1])]
+    labels = [tree.tolist() for tree in np.split(is_predicate, trees.offsets[1:-1])]
     return CRF([Nodes(OF_PREDICATES[gold.syntax.kind])], n_jobs=n_jobs, **FINDER).fit(trees, labels).fitted_
 
 
@@ -80,10 +93,17 @@ def predict(
     *,
     encoding: str = "utf-8",
 ) -> list[list[Predicate]]:
-    """Each sentence's predicates with their arguments, from a file or from trees.
+    """Find each sentence's predicates and their arguments. `model.predict(sentences)` does the same.
 
-    `predicates` lists their positions in each sentence. By default they are those that the file marks, or if there
-    are none, those that the model finds.
+    Args:
+        model: A model of roles.
+        sentences: A path or a binary file, or trees.
+        predicates: Their positions in each sentence. By default they are those that the file marks, or if there are
+            none, those that the model finds.
+        encoding: The file's text encoding.
+
+    Returns:
+        A list of `Predicate` for each sentence.
     """
     if isinstance(sentences, str | os.PathLike) or hasattr(sentences, "read"):
         given = read_roles(cast(Source, sentences), encoding).propositions
@@ -94,32 +114,69 @@ def predict(
     else:
         return []
     if predicates is None:
-        return answers(_found(model, given))
-    return answers(Labeller(model, given.syntax).roles(packed_words(given.syntax, predicates)))
+        return answers(_label(model, given))
+    return answers(_labeller(model, given.syntax).roles(packed_words(given.syntax, predicates)))
 
 
-def _found(model: CRF, given: Propositions) -> Found:
-    labeller = Labeller(model, given.syntax)
+def _labeller(model: CRF, syntax: Syntax) -> Labeller:
+    return Labeller(model, task_of(model, RoleLabelling), syntax)
+
+
+def _label(model: CRF, given: Propositions) -> PredictedRoles:
+    labeller = _labeller(model, given.syntax)
     return labeller.roles(given.predicates if len(given.predicates) else labeller.predicates())
 
 
 def tag(model: CRF, source: Source, output: Output, *, encoding: str = "utf-8", confidence: bool = False) -> None:
-    """Write the file back with predicted role columns. With `confidence`, a role reads ARG0:0.9871."""
+    """Write the file back with predicted role columns.
+
+    Args:
+        model: A model of this task.
+        source: A path or a binary file.
+        output: A path, which is replaced in one step at the end, or a binary file.
+        encoding: The input's text encoding.
+        confidence: Whether a role reads as ARG0:0.9871 does.
+    """
     with writer(output, source) as write:
-        if (given := to_tag(source, write)) is None:
+        if (given := pass_on_if_empty(source, write)) is None:
             return
         file = read_roles(given, encoding)
-        found, _, probabilities = _found(model, file.propositions)
+        predicted, _, probabilities = _label(model, file.propositions)
         if confidence:
-            roles = [f"{role}:{probability:.4f}" for role, probability in zip(found.arguments.roles, probabilities)]
-            found = replace(found, arguments=found.arguments._replace(roles=roles))
-        write(file.labelled(found).encode(encoding))
+            roles = [f"{role}:{chance:.4f}" for role, chance in zip(predicted.arguments.roles, probabilities)]
+            predicted = replace(predicted, arguments=predicted.arguments._replace(roles=roles))
+        write(file.labelled(predicted).encode(encoding))
 
 
 def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str, Any]:
-    """Scores with the file's predicates; and with the model's own, `end_to_end_f1` and `predicate_f1`."""
-    gold = read_roles(with_trees(source), encoding, gold=True).propositions
-    labeller = Labeller(model, gold.syntax)
-    own = labeller.roles(labeller.predicates(gold.unlabelled)).propositions
+    """Score a model against the roles of a file.
+
+    Args:
+        model: A model of this task.
+        source: A path or a binary file.
+        encoding: Its text encoding.
+
+    Returns:
+        The scores with the file's predicates; and with the model's own, `end_to_end_f1` and `predicate_f1`.
+    """
+    gold = read_roles(require_trees(source), encoding, gold=True).propositions
+    labeller = _labeller(model, gold.syntax)
+    unaided = labeller.roles(labeller.predicates(gold.unlabelled)).propositions
     scores = score(gold, labeller.roles(gold.predicates).propositions)
-    return scores | {"end_to_end_f1": score(gold, own)["f1"], "predicate_f1": score_predicates(gold, own)}
+    return scores | {"end_to_end_f1": score(gold, unaided)["f1"], "predicate_f1": score_predicates(gold, unaided)}
+
+
+@dataclass(frozen=True)
+class RoleLabelling(RoleModel, Task):
+    """The task of a model of roles."""
+
+    name = "roles"
+    train, tag, evaluate = staticmethod(train), staticmethod(tag), staticmethod(evaluate)
+
+    def predict(self, model: CRF, X: Source | Iterable[Tree], allowed: Iterable[Any] | None) -> list[list[Predicate]]:
+        if allowed is not None:
+            raise DataError("a model of roles takes no `allowed`; name the predicates in gmcrf.tasks.roles.predict")
+        return predict(model, X)
+
+    def dev_score(self, fitted: FittedModel, distribution: Distribution, X: Trees, y: Sequence[GoldRoles]) -> float:
+        return argument_f1(fitted, distribution, X, y)

@@ -10,7 +10,7 @@ from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.io.roles.propositions import Syntax
-from gmcrf.tasks.roles.labelling import Found
+from gmcrf.tasks.roles.labelling import PredictedRoles
 
 
 class Argument(NamedTuple):
@@ -38,32 +38,34 @@ def packed_words(syntax: Syntax, positions: Sequence[Iterable[int]]) -> Array:
     if len(positions) != len(sizes):
         raise DataError(f"there are {len(sizes)} sentences but {len(positions)} lists of predicates")
     words: set[int] = set()
-    for sentence, (own, size) in enumerate(zip(positions, sizes)):
-        if not isinstance(own, Iterable):
-            raise DataError(f"{syntax.nodes.places(sentence)}: its predicates must be a list of positions, not {own!r}")
-        for position in own:
+    for sentence, (given, size) in enumerate(zip(positions, sizes)):
+        if not isinstance(given, Iterable):
+            raise DataError(
+                f"{syntax.nodes.places(sentence)}: its predicates must be a list of positions, not {given!r}"
+            )
+        for position in given:
             if not isinstance(position, Integral) or position not in range(size):
                 raise DataError(f"{syntax.nodes.places(sentence)}: it has {size} words, and {position!r} is not one")
             words.add(syntax.offsets[sentence] + position)
     return np.array(sorted(words), np.int64)
 
 
-def answers(found: Found) -> list[list[Predicate]]:
+def answers(predicted: PredictedRoles) -> list[list[Predicate]]:
     """In a dependency tree an argument spans its head's subtree, or only its head if the predicate lies in that."""
-    syntax, predicates = found.propositions.syntax, found.propositions.predicates
-    owners, spans, roles = found.propositions.arguments
+    syntax, predicates = predicted.propositions.syntax, predicted.propositions.predicates
+    owners, spans, roles = predicted.propositions.arguments
     types, codes = syntax.nodes.column("word")
     words = packing.take(types, codes[syntax.words])
-    extents = syntax.extents[found.nodes]
+    extents = syntax.extents[predicted.nodes]
     holds_predicate = (extents[:, 0] <= predicates[owners]) & (predicates[owners] < extents[:, 1])
     spans = np.where(holds_predicate[:, None], spans, extents)
-    heads = syntax.words.searchsorted(syntax.nodes.links["head"][found.nodes])
+    heads = syntax.words.searchsorted(syntax.nodes.links["head"][predicted.nodes])
 
     sentences = (syntax.offsets.searchsorted(predicates, side="right") - 1).tolist()
     firsts = syntax.offsets[sentences].tolist()
     listed = [Predicate(word - first, words[word], []) for word, first in zip(predicates.tolist(), firsts)]
     for owner, (start, end), head, role, probability in zip(
-        owners.tolist(), spans.tolist(), heads.tolist(), roles, found.probabilities.tolist()
+        owners.tolist(), spans.tolist(), heads.tolist(), roles, predicted.probabilities.tolist()
     ):
         first, text = firsts[owner], " ".join(words[start:end])
         listed[owner].arguments.append(Argument(role, start - first, end - first, probability, head - first, text))

@@ -44,8 +44,8 @@ class Instances(NamedTuple):
     def labels(self, gold: Arguments) -> list[list[str]]:
         """Each token's role. An argument that is no candidate is lost."""
         roles = dict(zip(zip(gold.predicates.tolist(), *gold.spans.T.tolist()), gold.roles))
-        found = [roles.get(key, NO_ROLE) for key in zip(self.owners.tolist(), *self.spans.T.tolist())]
-        return packing.take_nested(found, np.arange(len(found), dtype=np.int32), self.trees.offsets)
+        labels = [roles.get(key, NO_ROLE) for key in zip(self.owners.tolist(), *self.spans.T.tolist())]
+        return packing.take_nested(labels, np.arange(len(labels), dtype=np.int32), self.trees.offsets)
 
 
 def instances(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> Instances:

@@ -7,18 +7,17 @@ branches of all the instances as one batch.
 
 import heapq
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.trees import Trees
+from gmcrf.model.fitted import FittedModel
 from gmcrf.tasks.roles.candidates import NO_ROLE
 
 CORE = re.compile(r"A(RG)?[0-9A]")
-
-# From instances, which may repeat, and a (tokens, labels) mask, to the best labels and each instance's score.
-Solve = Callable[[Array, Array], tuple[Array, Array]]
 
 
 class Rules:
@@ -60,11 +59,12 @@ def _either(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Ar
     return [without, alone]
 
 
-def constrained(solve: Solve, rules: Rules, labels: Array, spans: Array, offsets: Offsets, allowed: Array) -> Array:
-    """`labels` are the best under `allowed` alone."""
+def best_lawful(fitted: FittedModel, trees: Trees, rules: Rules, labels: Array, spans: Array, allowed: Array) -> Array:
+    """Return the best labels that keep the rules. `labels` are the best under the mask `allowed` alone."""
+    offsets = trees.offsets
     labels, ties = labels.copy(), count()
     shares = {i: slice(offsets[i], offsets[i + 1]) for i in rules.suspects(labels, spans, offsets)}
-    queues = {i: [(0.0, next(ties), labels[own], allowed[own])] for i, own in shares.items()}
+    queues = {i: [(0.0, next(ties), labels[tokens], allowed[tokens])] for i, tokens in shares.items()}
     while queues:
         opened = []
         for i in list(queues):
@@ -75,8 +75,9 @@ def constrained(solve: Solve, rules: Rules, labels: Array, spans: Array, offsets
                 labels[shares[i]] = best
                 del queues[i]
         if opened:
-            found, scores = solve(np.array([i for i, _ in opened]), np.concatenate([mask for _, mask in opened]))
-            parts = np.split(found, np.cumsum([len(mask) for _, mask in opened]))
+            distribution = fitted.score(trees.take(np.array([i for i, _ in opened])), one_question=True)
+            [states], scores = distribution.given([np.concatenate([mask for _, mask in opened])]).try_best()
+            parts = np.split(states, np.cumsum([len(mask) for _, mask in opened]))
             for (i, mask), best, score in zip(opened, parts, scores.tolist()):
                 heapq.heappush(queues[i], (-score, next(ties), best, mask))
     return labels

@@ -78,7 +78,7 @@ def test_a_page_without_a_list_gives_an_empty_feed_and_says_so(page):
 
 
 def names_in(model):
-    fields = model.task_["fields"]
+    fields = model.task_.fields
     second = [weight for template in range(len(fields.potentials)) for weight in fields.listed(template)]
     return {weight.feature for weight in [*model.weights(), *second]}
 
@@ -91,7 +91,7 @@ def test_every_word_in_the_shipped_model_is_in_the_source():
         description = re.sub(r'"bytes":"\w*"', "", file.read("model.json").decode())
     assert len(names := names_in(model)) > 100 and GENERAL.stat().st_size < 100_000
     assert set(re.findall("[a-z]{2,}", f"{names} {description}".lower())) <= known | {"null"}
-    assert model.task_["alignment"]["problems"] == [] and b"http" not in GENERAL.read_bytes()
+    assert model.task_.alignment["problems"] == [] and b"http" not in GENERAL.read_bytes()
 
 
 def test_nothing_of_a_page_reaches_a_general_model(tmp_path, monkeypatch):

@@ -61,7 +61,9 @@ def test_a_site_model_overrules_the_general_one():
 @pytest.mark.parametrize("trust", [1, 64])
 def test_a_site_model_outlives_its_template(shape, trust):
     model = feeds.learn([(page_of(range(5)), feed_of(range(5)))])
-    model.task_["trust"] = trust  # as if its examples had needed so much to overrule the general model
+    model.task_ = replace(
+        model.task_, trust=trust
+    )  # as if its examples had needed so much to overrule the general model
     around, form = SHAPES[shape]
     made = feeds.make(page_of(range(5, 10), form, f"<main>{around}</main>"), URL, model)
     assert feeds.compare([(feed_of(range(5, 10)), made)])["items"]["f1"] == 1

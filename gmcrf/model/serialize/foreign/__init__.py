@@ -4,8 +4,8 @@ import codecs
 import re
 
 from gmcrf.errors import DataError, ModelFileError
-from gmcrf.model.crf import CRF
 from gmcrf.model.serialize.foreign import crfpp, crfsuite, wapiti
+from gmcrf.model.serialize.state import ModelState
 
 _CRFPP_START, _WAPITI_START = re.compile(rb"version: \d+\s+cost-factor:"), b"#mdl#"
 
@@ -16,7 +16,7 @@ def recognises(head: bytes) -> bool:
     return head.startswith((crfsuite.MAGIC, _WAPITI_START)) or _CRFPP_START.match(head) is not None
 
 
-def loads(data: bytes, encoding: str = "utf-8") -> CRF | None:
+def loads(data: bytes, encoding: str = "utf-8") -> ModelState | None:
     """None if the file is of none of these tools. `encoding` is that of the data that it was trained on."""
     try:
         if "U".encode(encoding) != b"U":  # the tools work on bytes, so they were not given UTF-16

@@ -11,9 +11,8 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import TokenLists
 from gmcrf.errors import ModelFileError
 from gmcrf.features.fields import Feature, constants
-from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
-from gmcrf.model.serialize.saving import holding
+from gmcrf.model.serialize.state import ModelState, untrained_state
 from gmcrf.potentials.base import Potential, Shape
 from gmcrf.potentials.counting import vectors_in
 from gmcrf.potentials.shared import SharedWeights
@@ -56,7 +55,9 @@ def strings_at(data: bytes, begins: Array, ends: Array, what: str, encoding: str
     return table
 
 
-def chain_model(tool: str, templates: list[Cliques], labels: list[str], weights: Sequence[Weights], size: int) -> CRF:
+def chain_model(
+    tool: str, templates: list[Cliques], labels: list[str], weights: Sequence[Weights], size: int
+) -> ModelState:
     """`weights` go with the templates, which are the nodes and perhaps a chain. The tool's model had `size`."""
     require(labels and all(labels) and len(set(labels)) == len(labels), "a label is missing or repeated")
     structure, _ = GraphStructure.build(templates, TokenLists([[{}] * len(labels)]), [labels], Options())
@@ -66,9 +67,8 @@ def chain_model(tool: str, templates: list[Cliques], labels: list[str], weights:
         values = own.values.astype(np.float32)
         found.append(_potentials(template.features, shape, own._replace(values=values).where(values != 0)))
     vector = np.concatenate([np.empty(0, np.float32), *(values for own in found for _, values in own)])
-    model = CRF(templates, pairs="seen" if tool == "CRFsuite" else "all")
     fitted = FittedModel(structure, [[potential for potential, _ in own] for own in found], vector)
-    return holding(model, fitted, f"imported from {tool}", size)
+    return untrained_state(fitted, f"imported from {tool}", size, "seen" if tool == "CRFsuite" else "all")
 
 
 def _potentials(features: Sequence[Feature], shape: Shape, weights: Weights) -> list[tuple[Potential, Array]]:

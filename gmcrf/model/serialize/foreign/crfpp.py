@@ -6,16 +6,16 @@ import numpy as np
 
 from gmcrf.errors import ModelFileError
 from gmcrf.features.pattern_files import parse_pattern
-from gmcrf.model.crf import CRF
 from gmcrf.model.serialize.foreign.assembly import Weights, chain_model, require, strings_at
 from gmcrf.model.serialize.foreign.lines import Lines
+from gmcrf.model.serialize.state import ModelState
 from gmcrf.structures.cliques import Chain, Nodes
 
 BINARY_MAGIC = (100).to_bytes(4, "little")
 _HEADER = re.compile(rb"version: (\d{1,9}) cost-factor: ([-+]?\d+\.?\d*(?:e[-+]?\d+)?) maxid: (\d{1,15}) xsize: \d+")
 
 
-def loads(data: bytes, encoding: str) -> CRF:
+def loads(data: bytes, encoding: str) -> ModelState:
     lines = Lines(data.decode(encoding).encode())
     header = _HEADER.fullmatch(b" ".join(lines.listed(lines.take_block())))
     require(header, "its header should give version, cost-factor, maxid and xsize")

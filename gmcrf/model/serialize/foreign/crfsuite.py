@@ -6,7 +6,7 @@ each attribute. CRFsuite ignores what follows them, so the files that we write e
 
 import hashlib
 import struct
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.scopes import Runs
 from gmcrf.errors import DataError, ModelFileError
 from gmcrf.features.fields import Pattern, given
-from gmcrf.model.crf import CRF
 from gmcrf.model.serialize.foreign.assembly import Weights, chain_model, require, strings_at
+from gmcrf.model.serialize.state import ModelState
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.cliques import Chain, Nodes
+
+if TYPE_CHECKING:
+    from gmcrf.model.crf import CRF
 
 MAGIC = b"lCRF"
 STATE, TRANSITION = 0, 1
@@ -56,7 +59,7 @@ class Contents(NamedTuple):
     features: Array
 
 
-def loads(data: bytes, encoding: str) -> CRF:
+def loads(data: bytes, encoding: str) -> ModelState:
     labels, attributes, features = contents_in(data, encoding)
     states, pairs = (features[features["kind"] == kind] for kind in (STATE, TRANSITION))
     nodes = Weights(attributes, states["source"].astype(np.int64), states["label"], states["weight"])
@@ -121,7 +124,7 @@ def _table(texts: list[bytes]) -> Strings:
     return unpack(np.frombuffer(b"".join(texts), np.uint8), offsets_from(map(len, texts)))
 
 
-def obstacle(model: CRF) -> str | None:
+def obstacle(model: "CRF") -> str | None:
     """What the model has that CRFsuite's cannot hold, if anything."""
     structure, potentials = model.fitted_.structure, model.fitted_.potentials
     (layer, *other_layers), (nodes, *others) = structure.layers, structure.templates
@@ -146,11 +149,11 @@ def obstacle(model: CRF) -> str | None:
     return None
 
 
-def _attributes(model: CRF) -> Any:
+def _attributes(model: "CRF") -> Any:
     return next((p.vocabulary for p in model.fitted_.potentials[0] if isinstance(p, SparseWeights)), _table([]))
 
 
-def contents_of(model: CRF) -> Contents:
+def contents_of(model: "CRF") -> Contents:
     """Of a model without an `obstacle`."""
     fitted, labels = model.fitted_, model.classes_
     parts, transitions = [], np.zeros(len(labels) ** 2)
@@ -172,7 +175,7 @@ def _features(kind: int, sources: Array, labels: Array, weights: Array) -> Array
     return found
 
 
-def dumps(model: CRF) -> bytes:
+def dumps(model: "CRF") -> bytes:
     if cause := obstacle(model):
         raise DataError(f"a CRFsuite file holds a plain chain over attributes, but this model has {cause}")
     labels, attributes, features = contents_of(model)

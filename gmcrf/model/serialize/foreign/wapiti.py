@@ -9,16 +9,16 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.errors import ModelFileError
 from gmcrf.features.fields import Pattern, given
 from gmcrf.features.pattern_files import parse_pattern
-from gmcrf.model.crf import CRF
 from gmcrf.model.serialize.foreign.assembly import Weights, chain_model, require, strings_at
 from gmcrf.model.serialize.foreign.lines import Lines
+from gmcrf.model.serialize.state import ModelState
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
 
 MAXENT, MEMM, LINEAR_CHAIN = range(3)
 _KINDS = list(b"ub*")  # an observation's first letter: it scores a label, a pair of labels, or both
 
 
-def loads(data: bytes, encoding: str) -> CRF:
+def loads(data: bytes, encoding: str) -> ModelState:
     lines = Lines(data)
     encoding = "utf-8" if lines.text.isascii() else encoding
     kind, active = _heading(lines, r"#mdl#(?:([012])#)?N", "#mdl#type#weights", absent=LINEAR_CHAIN)

@@ -1,0 +1,74 @@
+"""The table of the file formats that taggers read and write. A format is imported only when it is used."""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from gmcrf.errors import OptionError
+
+if TYPE_CHECKING:
+    from gmcrf.io.files import Source
+    from gmcrf.io.formats.base import Format
+
+# In the order in which they are asked whether a file is theirs.
+FORMATS = {
+    "json": "gmcrf.io.formats.annotated:Exports",
+    "crfsuite": "gmcrf.io.formats.crfsuite:AttributeLines",
+    "inline": "gmcrf.io.formats.annotated:InlineTags",
+    "plain": "gmcrf.io.formats.plain:PlainText",
+    "columns": "gmcrf.io.formats.columns:ColumnFiles",
+}
+DEFAULT = "columns"  # for a file that no format recognises
+
+_registered: dict[str, "Format"] = {}
+
+
+def register_format(format: "Format") -> None:
+    """Add a file format to this process. It is then known by its name, and asked about a file before the others.
+
+    Args:
+        format: An instance of your subclass of `Format`. It replaces an earlier one of the same name.
+    """
+    from gmcrf.io.formats.base import Format
+
+    if not isinstance(format, Format):
+        raise TypeError(f"a format must be an instance of a subclass of gmcrf.extend.Format, not {format!r:.60}")
+    if format.name in FORMATS:
+        raise ValueError(f"{format.name!r} is the name of a built-in format")
+    _registered[format.name] = format
+
+
+def format_named(name: str) -> "Format":
+    """Return the format of this name, or the one that is defined at `module:Class`."""
+    if name in _registered:
+        return _registered[name]
+    if name not in FORMATS and ":" not in name:
+        known = ", ".join(sorted([*FORMATS, *_registered]))
+        raise OptionError(f"there is no format {name!r}; choose from {known}, or give module:Class")
+    return _import_format(FORMATS.get(name, name))
+
+
+@cache
+def _import_format(path: str) -> "Format":
+    from gmcrf.io.formats.base import Format
+
+    try:
+        cls = resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise OptionError(f"the format {path} cannot be imported: {error}") from error
+    if not (isinstance(cls, type) and issubclass(cls, Format)):
+        raise OptionError(f"{path} is not a subclass of gmcrf.extend.Format")
+    return cls()
+
+
+def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"]:
+    """Recognise a file's format by its name and start. Return it, and the source to read from now."""
+    from gmcrf.io.files import name_of
+    from gmcrf.io.streams import is_folder, peek_text
+
+    if is_folder(source):
+        return format_named("inline"), source
+    head, source = peek_text(source, encoding)
+    candidates = map(format_named, [*_registered, *FORMATS])
+    format = next((format for format in candidates if format.recognises(head, name_of(source))), None)
+    return format or format_named(DEFAULT), source

@@ -1,0 +1,75 @@
+"""Annotation tools' exports, and text with inline tags, as formats."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gmcrf.io.annotations import recognition
+from gmcrf.io.files import Source
+from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
+from gmcrf.io.formats.plain import in_batches
+
+if TYPE_CHECKING:
+    from gmcrf.io.annotations.record import Prediction, Record
+
+
+class AnnotatedText(Format):
+    """Texts with spans. The readers are imported on use, since every file is offered to these formats."""
+
+    holds = "texts"
+    options = ("labels",)
+
+    def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
+        from gmcrf.io.annotations import documents
+
+        records, writer = documents.records(source, self.name, options.encoding, options.classes), _Writer(self.name)
+        for batch in in_batches(records, lambda record: record.text):
+            yield Chunk([record.text for record in batch], partial(writer.write, batch))
+        yield Chunk([], lambda spans: writer.closing)
+
+    def read(self, source: Source, options: ReadOptions) -> Examples:
+        from gmcrf.io.annotations.documents import read_spans
+
+        labels, encoding = options.labels, options.encoding
+        return read_spans(source, labels=labels, format=self.name, encoding=encoding, known=options.classes)
+
+
+class Exports(AnnotatedText):
+    """The JSON and JSON Lines of doccano, Label Studio and Prodigy."""
+
+    name = "json"
+
+    def recognises(self, head: str, filename: str) -> bool:
+        return recognition.is_json(head, filename)
+
+
+class InlineTags(AnnotatedText):
+    """A file or a folder of text with tags such as <name>Ann</name>."""
+
+    name = "inline"
+
+    def recognises(self, head: str, filename: str) -> bool:
+        return recognition.has_inline_tags(head)
+
+
+class _Writer:
+    """Writes one file's records back in UTF-8, with predicted spans as their only ones."""
+
+    def __init__(self, format: str) -> None:
+        self._is_inline, self._before = format == InlineTags.name, ""
+        self.closing = b""  # what must follow the records so far
+
+    def write(self, records: list["Record"], spans: Sequence[Sequence["Prediction"]]) -> bytes:
+        parts = []
+        for record, predicted in zip(records, spans):
+            if (text := record.with_spans(predicted)) is None:
+                continue
+            if record.in_array:
+                parts += [",\n" if self.closing else "[\n", text]
+                self.closing = b"\n]\n"
+            elif self._is_inline:
+                parts += [self._before, text]
+                self._before = "" if text.endswith(("\n", "\r")) else "\n"
+            else:
+                parts += [text, "\n"]
+        return "".join(parts).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
