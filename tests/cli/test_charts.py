@@ -11,7 +11,7 @@ import pytest
 
 import gmcrf
 from gmcrf.io.brackets.bracket_file import parse as brackets_of
-from gmcrf.io.brackets.constituents import parsed
+from gmcrf.io.brackets.constituents import to_treebank
 from gmcrf.io.streams import stream_of
 from gmcrf.tasks import parse
 from tests.structures.treebanks import treebank
@@ -100,13 +100,13 @@ def test_an_odd_first_sentence_waits_but_a_stream_of_foreign_tags_is_refused(tra
 
 
 def test_a_line_may_end_in_a_tagged_bracket(parser):
-    [sentence], _ = parsed(brackets_of(parser("tag p.crf", "it/PRP saw/VBD (/( the/DT )/)\n").stdout))
+    [sentence], _ = to_treebank(brackets_of(parser("tag p.crf", "it/PRP saw/VBD (/( the/DT )/)\n").stdout))
     assert sentence[2:] == [("-LRB-", "-LRB-"), ("the", "DT"), ("-RRB-", "-RRB-")]
 
 
 @pytest.mark.parametrize("text", ["( DT\n1/2 NN\n) .\n", "(\tDT\n1/2\tNN\n)\t.\n", "(/DT 1/2/NN )/.\n"])
 def test_brackets_among_the_words_are_escaped(parser, text):
-    [sentence], _ = parsed(brackets_of(parser("tag p.crf", text).stdout))
+    [sentence], _ = to_treebank(brackets_of(parser("tag p.crf", text).stdout))
     assert sentence == [("-LRB-", "DT"), ("1/2", "NN"), ("-RRB-", ".")]
 
 
@@ -156,7 +156,7 @@ def test_a_label_of_no_whole_tree_is_explained():
 def test_scores_follow_evalb():
     gold = "(TOP (S (NP-SBJ (-NONE- *)) (VP (VB go) (PRT (RP on)) (, ,)) (NP (NP (NN x))) (PRN (: -)) (. .)))"
     found = "(TOP (S (VP (VB go) (ADVP (RP on))) (, ,) (NP (NN x) (: -) (. .))))"
-    (sentences, true), (_, predicted) = (parsed(brackets_of(text)) for text in (gold, found))
+    (sentences, true), (_, predicted) = (to_treebank(brackets_of(text)) for text in (gold, found))
     scores = parse.compare(sentences, true, predicted)
     assert (scores["gold"], scores["predicted"], scores["correct"]) == (5, 4, 4)
     assert {label: row["gold"] for label, row in scores["labels"].items()} == {"S": 1, "VP": 1, "ADVP": 1, "NP": 2}

@@ -37,10 +37,10 @@ def read_treebank(source: Source, encoding: str = "utf-8") -> Parsed:
     Returns:
         (sentences, trees): each sentence's (word, tag) pairs, and its phrases as (start, end, label), outer ones first.
     """
-    return parsed(read_brackets(source, encoding))
+    return to_treebank(read_brackets(source, encoding))
 
 
-def parsed(brackets: BracketFile) -> Parsed:
+def to_treebank(brackets: BracketFile) -> Parsed:
     """Convert a file's trees to tagged sentences and their phrases."""
     nodes, old = brackets.syntax(unwrap=True)
     is_word = brackets.is_word[old]

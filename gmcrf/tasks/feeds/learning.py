@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
@@ -18,9 +19,10 @@ from gmcrf.tasks.feeds.features.fields import Remainder
 from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.features.site import place_rows
 from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS, SECOND_PASS
-from gmcrf.tasks.feeds.model import Model, batch_of, labelled, opened, settings_of
+from gmcrf.tasks.feeds.model import FeedModel, Model, batch_of, labelled, opened
 from gmcrf.tasks.feeds.supervision.alignment import Alignment
 from gmcrf.tasks.feeds.supervision.pairs import Examples, Pair, read_pairs
+from gmcrf.tasks.feeds.task import FeedMaking
 
 SITE: dict[str, Any] = {"c2": 0.01, "max_iter": 60, "tol": 1e-2}
 ITEMS: dict[str, Any] = {"pairs": "all", "c1": 0.05, "c2": 2.0, "max_iter": 120, "tol": 1e-2}
@@ -44,36 +46,31 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
     """A site's model, which builds on the general model `base`."""
     general = opened(base)
     pairs = list(read_pairs(examples, encoding))
-    lessons = [TrainingPage.of(pair, complete) for pair in pairs]
-    report = _report(pairs, lessons)
-    pages = [lesson.page for lesson in lessons]
+    training = [TrainingPage.of(pair, complete) for pair in pairs]
+    report = _report(pairs, training)
+    pages = [example.page for example in training]
     batch = batch_of(pages, None, chain(*map(place_rows, pages)))
     model = CRF([Nodes(given)], pairs="all", n_jobs=1, **SITE)
-    _fit(model, batch, [list(lesson.alignment.labels) for lesson in lessons], RSS.labels)
-    orders = sum((lesson.alignment.day_first for lesson in lessons), Counter[bool]())
-    model.task_ = settings = {
-        "name": "feeds",
-        "items": settings_of(general).get("items", general.fitted_),
-        "fields": settings_of(general)["fields"],
-        "day_first": orders.most_common(1)[0][0] if orders else None,
-        "linkless": any(not item.link for lesson in lessons for item in lesson.alignment.aligned),
-        "alignment": report,
-    }
+    _fit(model, batch, [list(example.alignment.labels) for example in training], RSS.labels)
+    orders = sum((example.alignment.day_first for example in training), Counter[bool]())
+    day_first = orders.most_common(1)[0][0] if orders else None
+    linkless = any(not item.link for example in training for item in example.alignment.aligned)
+    task = FeedMaking(general.items, general.fields, model.fitted_, 1.0, day_first, linkless, report)
     costs = {}
-    for settings["trust"] in TRUSTS:  # the least that overrules the general model where the examples do
-        costs[settings["trust"]] = settings["trust"] * sum(_errors(model, lesson) for lesson in lessons)
-        if not costs[settings["trust"]]:
+    for trust in TRUSTS:  # the least that overrules the general model where the examples do
+        costs[trust] = trust * sum(_errors(replace(task, trust=trust), example) for example in training)
+        if not costs[trust]:
             break
-    settings["trust"] = min(costs, key=costs.__getitem__)
+    model.task_ = replace(task, trust=min(costs, key=costs.__getitem__))
     return model
 
 
 def alignment(model: CRF) -> dict[str, Any]:
     """How many `pages` and `items` it learnt from, how many were `aligned`, and the `problems` with the rest."""
-    return settings_of(opened(model))["alignment"]
+    return opened(model).alignment
 
 
-def _errors(model: CRF, example: TrainingPage) -> int:
+def _errors(model: FeedModel, example: TrainingPage) -> int:
     labels = labelled(model, example.page).labels
     nodes = zip(example.page.nodes, labels, example.alignment.labels)
     return sum(label not in allowed for node, label, allowed in nodes if not node.children)
@@ -98,7 +95,7 @@ def learn_general(
     training = [TrainingPage.of(pair, False) for pair in pairs]
     report = _report(pairs, training)
     model = fit_general([*training, *extra], **params)
-    settings_of(model)["alignment"] = report | {"problems": []}  # they would quote the pages
+    opened(model).alignment.update(report, problems=[])  # they would quote the pages
     return model
 
 
@@ -121,7 +118,7 @@ def fit_general(training: Sequence[TrainingPage], **params: Any) -> CRF:
     ]
     fields = CRF([_nodes(REMAINING, SECOND_PASS), Siblings(column("kind"))], **FIELDS | params)
     _fit(fields, batch_of(pages, *map(chain.from_iterable, columns)), gold, SECOND_PASS)
-    items.task_ = {"name": "feeds", "fields": fields.fitted_}
+    items.task_ = FeedMaking(items.fitted_, fields.fitted_)
     return items
 
 

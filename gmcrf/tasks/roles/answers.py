@@ -10,7 +10,7 @@ from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.io.roles.propositions import Syntax
-from gmcrf.tasks.roles.labelling import Found
+from gmcrf.tasks.roles.labelling import PredictedRoles
 
 
 class Argument(NamedTuple):
@@ -50,7 +50,7 @@ def packed_words(syntax: Syntax, positions: Sequence[Iterable[int]]) -> Array:
     return np.array(sorted(words), np.int64)
 
 
-def answers(predicted: Found) -> list[list[Predicate]]:
+def answers(predicted: PredictedRoles) -> list[list[Predicate]]:
     """List each sentence's predicates with their arguments.
 
     In a dependency tree an argument spans its head's subtree, or only its head if the predicate lies in that.

@@ -76,7 +76,7 @@ def join_groups(column: Column, nodes: Array, groups: Array, count: int) -> Colu
     return to_column(map(" ".join, packing.take_nested(column.types, codes, offsets)))
 
 
-def described(syntax: Syntax, lexicon: Lexicon) -> WholeTrees:
+def with_feature_columns(syntax: Syntax, lexicon: Lexicon) -> WholeTrees:
     """Make the same trees with the columns that features read, and no others."""
     nodes, words = syntax.nodes, syntax.words
     word, tag = map_values(nodes.column("word"), str.lower), map_values(nodes.column("tag"), str)
@@ -98,7 +98,7 @@ def described(syntax: Syntax, lexicon: Lexicon) -> WholeTrees:
     return WholeTrees(nodes.offsets, nodes.parents, columns, nodes.heads, places=nodes.places)
 
 
-def marked(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> WholeTrees:
+def mark_predicates(syntax: Syntax, sentences: WholeTrees, predicates: Array) -> WholeTrees:
     """Add to such trees a column that tells which words are predicates."""
     flags = np.zeros(sentences.size, np.int32)
     flags[syntax.words[predicates]] = 1
@@ -152,8 +152,8 @@ def _phrase_columns(
     voice = map_values(tag, lambda text: text[:2])
 
     particles = np.full(nodes.size + 1, -1)
-    marked = np.flatnonzero(is_among(tag, {"PRT"}) & (nodes.parents >= 0))
-    particles[nodes.parents[marked]] = links["head"][marked]
+    phrases = np.flatnonzero(is_among(tag, {"PRT"}) & (nodes.parents >= 0))
+    particles[nodes.parents[phrases]] = links["head"][phrases]
     return {
         "kind": tag,
         "rule": join_groups(tag, children, nodes.parents[children], nodes.size),
