@@ -12,7 +12,7 @@ from gmcrf._kernels import token_lines
 from gmcrf.data.sequences import Row
 from gmcrf.errors import DataError
 from gmcrf.io.brackets.bracket_file import BracketFile
-from gmcrf.io.brackets.constituents import escape_token, parsed
+from gmcrf.io.brackets.constituents import escape_token, to_treebank
 from gmcrf.io.columns import conllu
 from gmcrf.io.columns.token_file import TokenFile, cells
 from gmcrf.io.files import Block, Source, blocks, name_of
@@ -102,7 +102,9 @@ def _from_brackets(pieces: Iterable[Block], name: str) -> Iterator[TaggedSentenc
         brackets = BracketFile(text, name, line)
         if is_pair := brackets.is_word[brackets.nodes.offsets[:-1]].tolist():
             wrappers = wrappers or [False if is_pair[0] and brackets.wrapper is None else brackets.wrapper]
-            yield TaggedSentences(*_join_pairs(parsed(brackets).sentences, is_pair, brackets.nodes.places), wrappers[0])
+            yield TaggedSentences(
+                *_join_pairs(to_treebank(brackets).sentences, is_pair, brackets.nodes.places), wrappers[0]
+            )
 
 
 def _join_pairs(
