@@ -80,3 +80,13 @@ def test_only_nodes_take_a_label(run, task):
 
 def test_a_file_of_roles_points_to_its_task(run):
     assert "need --task roles" in run.error("train - -o m.crf", universal(2))
+
+
+@pytest.mark.parametrize("line", ["tag m.crf - --n-best 2", "tag m.crf - --text", "eval m.crf - --format columns"])
+def test_the_options_of_taggers_are_refused(run, trained, line):
+    trained[0].save("m.crf")
+    assert f"{line.split()[3]} does not apply to the task" in run(line, status=2).stderr
+
+
+def test_training_for_feeds_points_to_their_command(run):
+    assert "gmcrf feed learn" in run.error("train . --task feeds -o ../m.crf")
