@@ -10,6 +10,8 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
 from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError
+from gmcrf.features.fields import bias, column, word
+from gmcrf.features.trees import children, descendants, first_child, head, last_child, left, parent, position, right
 from gmcrf.io.brackets.bracket_file import BracketFile, category, read_brackets
 from gmcrf.io.brackets.heads import head_words
 from gmcrf.io.files import Output, Source, name_of
@@ -17,24 +19,10 @@ from gmcrf.io.writing import writer
 from gmcrf.metrics import tags as scoring
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
+from gmcrf.structures.cliques import Nodes
 from gmcrf.structures.distribution import Distribution
 from gmcrf.tasks.base import FIT, Fit, Task, task_of
 from gmcrf.tasks.trees import distribution_of, edges, pass_on_if_empty, require_trees
-from gmcrf.templates import (
-    Nodes,
-    bias,
-    children,
-    column,
-    descendants,
-    first_child,
-    head,
-    last_child,
-    left,
-    parent,
-    position,
-    right,
-    word,
-)
 
 __all__ = ["estimator", "evaluate", "features", "predict", "read", "scores", "tag", "train"]
 

@@ -29,7 +29,6 @@ from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.markup.pages import NO_LABEL, SUFFIXES, read_pages
 from gmcrf.io.streams import BLANK, is_folder, peek
 from gmcrf.io.writing import writer
-from gmcrf.metrics import tags
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Nodes
@@ -199,6 +198,8 @@ def scores(model: CRF, X: Any, y: Sequence[Sequence[str]], background: Any = "au
 def _compare(
     y: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]], background: Any = "auto"
 ) -> dict[str, Any]:
+    from gmcrf.metrics import tags
+
     has_unlabelled = any(NO_LABEL in labels for labels in (*y, *predicted))
     table = tags.evaluate(y, predicted, scheme="plain", background=NO_LABEL if has_unlabelled else background)
     table["labels"].pop(NO_LABEL, None)
@@ -238,4 +239,6 @@ class NodeLabelling(Task):
         return distribution_of(model, X, allowed).best()
 
     def dev_score(self, fitted: FittedModel, distribution: Distribution, X: Trees, y: Sequence[list[str]]) -> float:
-        return tags.main_score(_compare(y, distribution.best()))
+        from gmcrf.metrics.tags import main_score
+
+        return main_score(_compare(y, distribution.best()))

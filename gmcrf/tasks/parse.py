@@ -38,7 +38,7 @@ _UNDER_X = "its words are written under one X"
 
 
 def _templates() -> list[Cliques]:
-    """They read words in column 0 and tags in column 1."""
+    """Make the built-in templates, which read words in column 0 and tags in column 1."""
     tag, lower = column(1), word.lower()
     first, last, length = tag.of(0), tag, span_length(1, 2, 3, 4, 5, 7, 10, 15, 20)
     before, after = first[-1], last[1]
@@ -162,7 +162,7 @@ def evaluate(model: CRF, source: Source, *, encoding: str = "utf-8") -> dict[str
     """
     task_of(model, Parsing)
     brackets = read_brackets(require_trees(source), encoding)
-    sentences, gold = _with_gold(brackets, source)
+    sentences, gold = _gold_trees(brackets, source)
     usable = _without_long(model, sentences, brackets.nodes.places, "all its brackets count as missed")
     return compare(sentences, gold, model.predict(usable))
 
@@ -198,14 +198,14 @@ def _with_confidence(tree: list[Bracket], marginals: dict[Bracket, float]) -> li
     return [(*span[:2], f"{span[2]}:{min(marginals.get(span, 0), 1):.4f}") for span in tree]
 
 
-def _with_gold(brackets: BracketFile, source: Source) -> Parsed:
+def _gold_trees(brackets: BracketFile, source: Source) -> Parsed:
     treebank = parsed(brackets)
     if not any(treebank.trees):
         raise DataError(f"{name_of(source)}: the file has no trees with phrases")
     return treebank
 
 
-def _within(sentences: Sequence[Any], limit: int, places: Callable[[int], str], outcome: str) -> list[bool]:
+def _check_lengths(sentences: Sequence[Any], limit: int, places: Callable[[int], str], outcome: str) -> list[bool]:
     for s, sentence in enumerate(sentences):
         if len(sentence) > limit:
             message = f"{places(s)}: the sentence has {len(sentence):,} words, past the limit of {limit}; {outcome}"
@@ -214,12 +214,12 @@ def _within(sentences: Sequence[Any], limit: int, places: Callable[[int], str], 
 
 
 def _without_long(model: CRF, sentences: Sequence[Any], places: Callable[[int], str], outcome: str) -> list[Any]:
-    """With an empty sentence in place of each that is too long."""
-    fits = _within(sentences, cast(Parser, model.fitted_.structure).longest, places, outcome)
+    """Put an empty sentence in place of each that is too long, with a warning that tells the `outcome`."""
+    fits = _check_lengths(sentences, cast(Parser, model.fitted_.structure).longest, places, outcome)
     return [sentence if is_short else [] for sentence, is_short in zip(sentences, fits)]
 
 
 def _parsable(brackets: BracketFile, source: Source) -> Parsed:
-    sentences, trees = _with_gold(brackets, source)
-    fits = _within(sentences, LONGEST_PARSED, brackets.nodes.places, "it is left out")
+    sentences, trees = _gold_trees(brackets, source)
+    fits = _check_lengths(sentences, LONGEST_PARSED, brackets.nodes.places, "it is left out")
     return Parsed(list(compress(sentences, fits)), list(compress(trees, fits)))

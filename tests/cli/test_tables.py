@@ -9,7 +9,8 @@ import pytest
 from gmcrf.cli import commands
 from gmcrf.engines.inference import ENGINES
 from gmcrf.engines.options import SCHEDULES
-from gmcrf.model.fit.settings import OBJECTIVES, PAIRS
+from gmcrf.model.fit.settings import PAIRS
+from gmcrf.training.objectives.likelihood import OBJECTIVES
 from gmcrf.training.trainers import TRAINERS
 
 

@@ -24,13 +24,16 @@ REPORTED: dict[str, Any] = {
 
 
 def check_sizes(fitted: FittedModel) -> None:
-    """A ValueError if they do not. The kernels check the arrays that index others."""
+    """Raise a ValueError unless weights, potentials and templates agree in size.
+
+    The kernels check the arrays that index others.
+    """
     structure = fitted.structure
-    if sum(potential.size for own in fitted.potentials for potential in own) != len(fitted.weights):
+    if sum(potential.size for potentials in fitted.potentials for potential in potentials) != len(fitted.weights):
         raise ValueError("the weights do not fit the potentials")
     structure.check()
-    for template, shape, own in zip(structure.templates, structure.shapes, fitted.potentials, strict=True):
-        for outer in own:
+    for template, shape, potentials in zip(structure.templates, structure.shapes, fitted.potentials, strict=True):
+        for outer in potentials:
             potential, wanted = (outer.inner, ONE) if hasattr(outer, "inner") else (outer, shape)
             numbers = math.prod(wanted) * getattr(potential, "dimensions", 1)
             if getattr(potential, "shape", wanted) != wanted or not 0 <= numbers < MOST_NUMBERS:
@@ -41,7 +44,7 @@ def check_sizes(fitted: FittedModel) -> None:
 
 
 def check_description(fitted: FittedModel, report: dict[str, Any]) -> None:
-    """An error unless the report and the names can be shown. Prediction reads none of them."""
+    """Raise an error unless the report and the names can be shown. Prediction reads none of them."""
     for key, kind in REPORTED.items():
         if not isinstance(report.get(key), kind):
             raise ValueError(f"its report has no proper {key!r}")

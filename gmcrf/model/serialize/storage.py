@@ -121,6 +121,7 @@ class Reader:
 
 
 def dumps(model: Any) -> bytes:
+    """Encode a value, and all the parts and arrays in it, as a sealed file."""
     writer = Writer()
     root = writer.encode(model)
     description = {"functions": sorted(writer.functions), "parts": writer.parts, "model": root}
@@ -136,7 +137,7 @@ def dumps(model: Any) -> bytes:
 
 
 def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any:
-    """What `build` makes of the saved value."""
+    """Check a file's seal, decode its root value, and return what `build` makes of that."""
     seal = _SEAL.fullmatch(data[-_SEAL_SIZE:])
     if seal is None:
         is_ours = data[30:40] == b"model.json"[: max(len(data) - 30, 0)] and data.startswith(b"PK")
@@ -175,6 +176,7 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
 
 
 def read(path: str | os.PathLike[str], parse: Callable[[bytes], Any]) -> Any:
+    """Parse a file's bytes, and put its path in any `ModelFileError`."""
     try:
         return parse(Path(path).read_bytes())
     except ModelFileError as error:

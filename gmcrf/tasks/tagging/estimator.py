@@ -22,12 +22,20 @@ def tagger(
     candidates: int | None = None,
     **params: Any,
 ) -> CRF:
-    """The CRF that `gmcrf train` fits. `templates` replace the built-in features and the settings for those.
+    """Make the CRF that `gmcrf train` fits.
 
-    The `structure` "skip" also joins repeated capitalised words, and needs whole documents as its sequences.
-    The `structure` "segments" also scores whole spans, of up to `max_length` tokens.
-    The `emitter` "bilstm" replaces the built-in features with a network, beside any `templates`.
-    A word that occurs `candidates` times may have only the labels that it had.
+    Args:
+        templates: Replace the built-in features, and the settings that were tuned for those.
+        vectors: Word vectors to add as features, or their path.
+        structure: "skip" also joins repeated capitalised words, and needs whole documents as its sequences. "segments"
+            also scores whole spans.
+        emitter: "bilstm" replaces the built-in features with a network, beside any `templates`.
+        max_length: The most tokens in a segment. None is the longest in the data.
+        candidates: A word that occurs so often may have only the labels that it had.
+        params: Parameters of `gmcrf.CRF`.
+
+    Returns:
+        A model that is not yet fitted.
     """
     if structure not in ("chain", "skip", "segments"):
         raise ValueError(f'structure must be "chain", "skip" or "segments", not {structure!r}')
@@ -41,10 +49,13 @@ def tagger(
     if candidates is not None:
         joins.append(Nodes(word_candidates(min_count=candidates)))
     if emitter is not None:
-        from gmcrf.tasks.tagging.neural import emitter_named
+        if emitter != "bilstm":
+            raise ValueError(f'emitter must be "bilstm", not {emitter!r}')
+        from gmcrf.nn.bilstm import BiLSTM
+        from gmcrf.tasks.tagging.neural import OverAllColumns
 
         params = {"scheme": "auto"} | params
-        return CRF([emitter_named(emitter, vectors), templates or [], *joins], **params)
+        return CRF([OverAllColumns(BiLSTM(vectors=vectors)), templates or [], *joins], **params)
     chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
     if vectors is not None:
         chosen.append(word_vectors(vectors if isinstance(vectors, WordVectors) else WordVectors.read(vectors)))

@@ -1,7 +1,6 @@
 """The neural tagger that `gmcrf train --emitter bilstm` fits."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
@@ -22,9 +21,3 @@ class OverAllColumns(BuiltIn):
         columns = [column(c) for c in range(1, len(token))] if isinstance(token, tuple | list) else []
         columns += [spacing] * isinstance(batch, Texts)
         return [Nodes(replace(self.emitter, columns=columns)), Chain(), Start(), End()]
-
-
-def emitter_named(name: str, vectors: Any) -> OverAllColumns:
-    if name != "bilstm":
-        raise ValueError(f'emitter must be "bilstm", not {name!r}')
-    return OverAllColumns(BiLSTM(vectors=vectors))

@@ -17,7 +17,7 @@ def recognises(head: bytes) -> bool:
 
 
 def loads(data: bytes, encoding: str = "utf-8") -> ModelState | None:
-    """None if the file is of none of these tools. `encoding` is that of the data that it was trained on."""
+    """Read another tool's model, or return None if it is none. `encoding` is that of its training data."""
     try:
         if "U".encode(encoding) != b"U":  # the tools work on bytes, so they were not given UTF-16
             encoding = "utf-8"

@@ -58,16 +58,17 @@ def strings_at(data: bytes, begins: Array, ends: Array, what: str, encoding: str
 def chain_model(
     tool: str, templates: list[Cliques], labels: list[str], weights: Sequence[Weights], size: int
 ) -> ModelState:
-    """`weights` go with the templates, which are the nodes and perhaps a chain. The tool's model had `size`."""
+    """Assemble nodes and perhaps a chain, with `weights` for each template. The tool's model had `size` of them."""
     require(labels and all(labels) and len(set(labels)) == len(labels), "a label is missing or repeated")
     structure, _ = GraphStructure.build(templates, TokenLists([[{}] * len(labels)]), [labels], Options())
-    found = []
-    for template, shape, own in zip(structure.templates, structure.shapes, weights):
-        require((np.abs(own.values) <= feature_dicts.LARGEST_VALUE).all(), "a weight is not finite, or too large")
-        values = own.values.astype(np.float32)
-        found.append(_potentials(template.features, shape, own._replace(values=values).where(values != 0)))
-    vector = np.concatenate([np.empty(0, np.float32), *(values for own in found for _, values in own)])
-    fitted = FittedModel(structure, [[potential for potential, _ in own] for own in found], vector)
+    potentials, shares = [], [np.empty(0, np.float32)]
+    for template, shape, given in zip(structure.templates, structure.shapes, weights):
+        require((np.abs(given.values) <= feature_dicts.LARGEST_VALUE).all(), "a weight is not finite, or too large")
+        values = given.values.astype(np.float32)
+        pairs = _potentials(template.features, shape, given._replace(values=values).where(values != 0))
+        potentials.append([potential for potential, _ in pairs])
+        shares += [share for _, share in pairs]
+    fitted = FittedModel(structure, potentials, np.concatenate(shares))
     return untrained_state(fitted, f"imported from {tool}", size, "seen" if tool == "CRFsuite" else "all")
 
 
@@ -79,15 +80,15 @@ def _potentials(features: Sequence[Feature], shape: Shape, weights: Weights) -> 
     for number, owner in enumerate(feature_dicts.read([names], weights.names, False, str)[1].tolist()):
         if owner >= 0:
             numbers[owner] = number
-    found = []
+    pairs = []
     if len(fixed) < len(features):
-        found.append(_sparse(shape, weights.where(numbers[weights.owners] < 0)))
+        pairs.append(_sparse(shape, weights.where(numbers[weights.owners] < 0)))
     if fixed:
         _, owners, cells, values = weights.where(numbers[weights.owners] >= 0)
         repeats, forbidden = np.array(list(map(fixed.count, names)), np.float32), np.empty(0, np.int32)
         shared = SharedWeights(shape, names, repeats, numbers[owners], cells.astype(np.int32), forbidden, False, False)
-        found.append((shared, values))
-    return found
+        pairs.append((shared, values))
+    return pairs
 
 
 def _sparse(shape: Shape, weights: Weights) -> tuple[Potential, Array]:

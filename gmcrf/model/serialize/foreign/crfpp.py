@@ -17,28 +17,28 @@ _HEADER = re.compile(rb"version: (\d{1,9}) cost-factor: ([-+]?\d+\.?\d*(?:e[-+]?
 
 def loads(data: bytes, encoding: str) -> ModelState:
     lines = Lines(data.decode(encoding).encode())
-    header = _HEADER.fullmatch(b" ".join(lines.listed(lines.take_block())))
+    header = _HEADER.fullmatch(b" ".join(lines.texts(lines.take_block())))
     require(header, "its header should give version, cost-factor, maxid and xsize")
     assert header is not None
     if int(header[1]) != 100:
         raise ModelFileError(f"the CRF++ model has version {int(header[1])}; only 100 is known")
-    labels = [label.decode() for label in lines.listed(lines.take_block())]
+    labels = [label.decode() for label in lines.texts(lines.take_block())]
 
     rows = lines.take_block()
     lines.check(rows, np.isin(lines.codes[lines.begins[rows]], list(b"UB")), "a template")
     patterns: dict[str, list[object]] = {"U": [], "B": []}
-    for number, line in enumerate(map(bytes.decode, lines.listed(rows)), rows.start + 1):
+    for number, line in enumerate(map(bytes.decode, lines.texts(rows)), rows.start + 1):
         patterns[line[0]].append(parse_pattern(line, "crfpp", f"the model's line {number}"))
 
     rows = lines.take_block()
-    bases, begins = lines.numbered(rows, " ", "a number and a feature")
+    bases, begins = lines.leading_numbers(rows, " ", "a number and a feature")
     lines.check(rows, np.isin(lines.codes[begins], list(b"UB")), "a number and a feature")
     names = strings_at(lines.text, begins, lines.ends[rows], "features")
     is_pair = lines.codes[begins] == ord("B")
 
     rows = lines.take(size := int(header[3]))
     with np.errstate(over="ignore", invalid="ignore"):  # the weights are checked later
-        values = lines.weights(rows, lines.listed(rows)) * float(header[2])
+        values = lines.weights(rows, lines.texts(rows)) * float(header[2])
     lines.finish()
 
     # The features' runs of weights must fill the vector exactly.

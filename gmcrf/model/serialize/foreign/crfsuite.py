@@ -97,8 +97,8 @@ def _chunk(data: bytes, offset: int, name: bytes, least: int = _CHUNK.size) -> t
     """Its size, and the number after that."""
     fault = f"the chunk {name.decode()} is not where it should be"
     require(offset + least <= len(data), fault)
-    found, size, count = _CHUNK.unpack_from(data, offset)
-    require(found == name and least <= size <= len(data) - offset, fault)
+    magic, size, count = _CHUNK.unpack_from(data, offset)
+    require(magic == name and least <= size <= len(data) - offset, fault)
     return size, count
 
 
@@ -138,7 +138,7 @@ def obstacle(model: "CRF") -> str | None:
         return "forbidden labels"
     if nodes.features != (given,) and not all(isinstance(feature, Pattern) for feature in nodes.features):
         return "features that are computed inside the model; only feature dicts and template files give attributes"
-    if not all(isinstance(potential, SharedWeights) for own in potentials[1:] for potential in own):
+    if not all(isinstance(potential, SharedWeights) for group in potentials[1:] for potential in group):
         return "transitions that depend on the input"
     if not all(isinstance(potential, SparseWeights) for potential in potentials[0]):
         return "vectors as features"
@@ -157,7 +157,7 @@ def contents_of(model: "CRF") -> Contents:
     """Of a model without an `obstacle`."""
     fitted, labels = model.fitted_, model.classes_
     parts, transitions = [], np.zeros(len(labels) ** 2)
-    for potential, share in zip((p for own in fitted.potentials for p in own), fitted.scorer.slices):
+    for potential, share in zip((p for group in fitted.potentials for p in group), fitted.scorer.slices):
         values = fitted.weights[share]
         if isinstance(potential, SparseWeights):
             owners = np.repeat(np.arange(len(potential.lengths)), potential.lengths)
@@ -170,9 +170,9 @@ def contents_of(model: "CRF") -> Contents:
 
 
 def _features(kind: int, sources: Array, labels: Array, weights: Array) -> Array:
-    found = np.empty(len(weights), FEATURE)
-    found["kind"], found["source"], found["label"], found["weight"] = kind, sources, labels, weights
-    return found
+    features = np.empty(len(weights), FEATURE)
+    features["kind"], features["source"], features["label"], features["weight"] = kind, sources, labels, weights
+    return features
 
 
 def dumps(model: "CRF") -> bytes:

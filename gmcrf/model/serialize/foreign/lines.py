@@ -33,16 +33,16 @@ class Lines:
         self.take(1)
         return rows
 
-    def listed(self, rows: slice) -> list[bytes]:
+    def texts(self, rows: slice) -> list[bytes]:
         if rows.start == rows.stop:
             return []
         return self.text[self.begins[rows.start] : self.ends[rows.stop - 1]].split(b"\n")
 
     def check(self, rows: slice, holds: Array, wanted: str) -> None:
-        for row in np.flatnonzero(~holds)[:1]:
-            require(False, f"line {rows.start + row + 1} should be {wanted}")
+        if not holds.all():
+            require(False, f"line {rows.start + holds.argmin() + 1} should be {wanted}")
 
-    def numbered(self, rows: slice, mark: str, wanted: str) -> tuple[Array, Array]:
+    def leading_numbers(self, rows: slice, mark: str, wanted: str) -> tuple[Array, Array]:
         """The number that each line starts with, and the place after the mark that must follow it."""
         numbers, places = np.zeros(rows.stop - rows.start, np.int64), self.begins[rows].copy()
         for _ in range(MOST_DIGITS):
@@ -56,12 +56,12 @@ class Lines:
 
     def weights(self, rows: slice, texts: list[bytes]) -> Array:
         """A number from each line, in decimal or in C's hexadecimal."""
-        found: list[float] = []
+        numbers: list[float] = []
         try:
-            found.extend(float.fromhex(text.decode()) if b"x" in text else float(text) for text in texts)
+            numbers.extend(float.fromhex(text.decode()) if b"x" in text else float(text) for text in texts)
         except (ValueError, OverflowError):
-            require(False, f"line {rows.start + len(found) + 1} should hold a weight")
-        return np.array(found, np.float64)
+            require(False, f"line {rows.start + len(numbers) + 1} should hold a weight")
+        return np.array(numbers, np.float64)
 
     def finish(self) -> None:
         more = self.taken < len(self.ends) and self.text[self.begins[self.taken] :].strip()

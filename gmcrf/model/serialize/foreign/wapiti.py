@@ -38,8 +38,8 @@ def loads(data: bytes, encoding: str) -> ModelState:
     names = strings_at(lines.text, begins + bool(autouni), ends, "observations", encoding)
 
     rows = lines.take(active)
-    indices, _ = lines.numbered(rows, "=", "index=weight")
-    values = lines.weights(rows, [line.partition(b"=")[2] for line in lines.listed(rows)])
+    indices, _ = lines.leading_numbers(rows, "=", "index=weight")
+    values = lines.weights(rows, [line.partition(b"=")[2] for line in lines.texts(rows)])
     lines.finish()
 
     of_nodes = np.where(kinds != ord("b"), len(labels), 0)
@@ -57,17 +57,17 @@ def loads(data: bytes, encoding: str) -> ModelState:
 
 def _heading(lines: Lines, pattern: str, wanted: str, absent: int = 0) -> list[int]:
     """The numbers in the next line. In the pattern, N stands for one."""
-    [line] = lines.listed(lines.take(1))
-    found = re.fullmatch(pattern.replace("N", r"(\d{1,15})").encode(), line)
-    require(found, f"line {lines.taken} should be {wanted}")
-    assert found is not None
-    return [absent if number is None else int(number) for number in found.groups()]
+    [line] = lines.texts(lines.take(1))
+    match = re.fullmatch(pattern.replace("N", r"(\d{1,15})").encode(), line)
+    require(match, f"line {lines.taken} should be {wanted}")
+    assert match is not None
+    return [absent if number is None else int(number) for number in match.groups()]
 
 
 def _strings(lines: Lines, count: int | None = None) -> tuple[Array, Array]:
     """Where the text of each `length:text,` line lies. Unless their count is given, a heading has it."""
     rows = lines.take(_heading(lines, "#qrk#N", "#qrk#count")[0] if count is None else count)
-    lengths, begins = lines.numbered(rows, ":", "length:text,")
+    lengths, begins = lines.leading_numbers(rows, ":", "length:text,")
     ends = lines.ends[rows] - 1
     lines.check(rows, (begins + lengths == ends) & (lines.codes[ends] == ord(",")), "length:text,")
     return begins, ends
