@@ -80,12 +80,16 @@ nav:
       - roles.md
       - feeds.md
       - edits.md
+  - Extending: extending.md
+  - Your own file format: extending-formats.md
   - Reference:
       - reference/gmcrf.md
       - reference/templates.md
       - reference/results.md
       - reference/tasks.md
       - reference/nn.md
+      - reference/extend.md
+      - reference/testing.md
       - reference/plot.md
       - reference/compat.md
   - The project:

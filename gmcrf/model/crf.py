@@ -27,6 +27,7 @@ from gmcrf.threads import thread_count
 if TYPE_CHECKING:
     from gmcrf.io.columns.layout import Layout
     from gmcrf.model.fit.expectations import Expect
+    from gmcrf.model.task import Decoder
     from gmcrf.training.trainers import Trainer
 
 Callback = Callable[[dict[str, Any], Callable[..., "CRF"]], Any]
@@ -118,7 +119,7 @@ class CRF(Explainable, Estimator):
     report_: dict[str, Any]
     """How training went: objective, iterations, weights, active, engine, stop, kept, history, params."""
     tokenizer_: Tokenizer
-    task_: dict[str, Any] | None  # what a task on trees needs to tag files: its `name`, and its own settings
+    task_: "Decoder | None" = None  # set by a task other than tagging before it fits the model, and then kept
     layout_: "Layout | None"  # the columns of the training file, if there was one
 
     def fit(
@@ -237,12 +238,12 @@ class CRF(Explainable, Estimator):
             settings = settings.continuing(self.fitted_.structure)
         finished_run = vars(self).get("report_", {}).get("checkpoint")
         with read_arguments(settings, self.layout_ if continues else None, *arguments) as (data, tokenizer, layout):
-            inputs = {} if continues else {"tokenizer_": tokenizer, "layout_": layout, "task_": None}
+            inputs = {} if continues else {"tokenizer_": tokenizer, "layout_": layout}
 
             def watch(entry: dict[str, Any], now: Callable[[bool], tuple[FittedModel, dict[str, Any]]]) -> Any:
                 return callback and callback(entry, lambda pruned=True: copy.copy(self)._holding(*now(pruned), inputs))
 
-            data = replace(data, earlier=earlier, anchored=continues, finished_run=finished_run)
+            data = replace(data, earlier=earlier, anchored=continues, finished_run=finished_run, task=self.task_)
             fitted, report = method(settings, data, watch)
         self._holding(fitted, report, inputs)
         if "search" in report:
@@ -293,7 +294,7 @@ class CRF(Explainable, Estimator):
         return distribution if allowed is None else distribution.given(allowed)
 
     def predict(self, X: Inputs, *, allowed: Iterable[Answer] | None = None) -> list[list[Label]]:
-        """The most probable answer for each input.
+        """The most probable answer for each input; or for a model of `gmcrf.tasks`, the one that its command writes.
 
         Args:
             X: A list of sequences or trees; or of raw texts, for a model that was fitted on those.
@@ -303,13 +304,15 @@ class CRF(Explainable, Estimator):
             For each input its tokens' labels, a tree's (start, end, label) spans, or a text's `Span`s. With several
             layers, each is a dict of lists by layer.
         """
+        if self.task_ is not None:
+            return Answers(self.task_.predict(self, X, allowed))
         if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := listed(X)):
             return self.spans(X)
         return Answers(self._given(X, allowed).best())
 
     def predict_single(self, x: Any, *, allowed: Answer = None) -> list[Label]:
         """`predict` for one input."""
-        if allowed is not None or isinstance(x, str):
+        if allowed is not None or isinstance(x, str) or self.task_ is not None:
             return self.predict([x], allowed=None if allowed is None else [allowed])[0]
         block = self.fitted_.score(packed([x]), one_question=True)
         return decode(block, block.best())[0]
@@ -358,12 +361,12 @@ class CRF(Explainable, Estimator):
         """
         texts = [text] if isinstance(text, str) else list(listed(text))
         if tokens is not None:
-            own = [tokens] if isinstance(text, str) else list(tokens)
-            if len(own) != len(texts):
-                raise DataError(f"there are {len(texts)} texts but {len(own)} lists of tokens")
-            texts = list(map(Text, texts, own))
-        found = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
-        return found[0] if isinstance(text, str) else Answers(found)
+            token_lists = [tokens] if isinstance(text, str) else list(tokens)
+            if len(token_lists) != len(texts):
+                raise DataError(f"there are {len(texts)} texts but {len(token_lists)} lists of tokens")
+            texts = list(map(Text, texts, token_lists))
+        by_text = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
+        return by_text[0] if isinstance(text, str) else Answers(by_text)
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
@@ -433,19 +436,21 @@ class CRF(Explainable, Estimator):
     def state_features_(self) -> Any:
         """The weights of nodes, by (feature, label)."""
         fitted, layers = self.fitted_, self.fitted_.structure.layers
-        found = [{(w.feature, w.labels[0]): w.value for w in fitted.listed(t) if w.labels} for t in range(len(layers))]
-        return by_layer(layers, found)
+        weights = [
+            {(w.feature, w.labels[0]): w.value for w in fitted.listed(t) if w.labels} for t in range(len(layers))
+        ]
+        return by_layer(layers, weights)
 
     @property
     def transition_features_(self) -> Any:
         """The weights of a chain that do not depend on the input, by (previous label, label)."""
         structure = self.fitted_.structure
-        found: list[dict[Any, float]] = [{} for _ in structure.layers]
+        weights: list[dict[Any, float]] = [{} for _ in structure.layers]
         for number, (template, (layer, *others)) in enumerate(zip(structure.templates, structure.members)):
             if template.scopes == Runs(2) and others == [layer]:
                 for weight in self.fitted_.listed(number, shared_only=True):
-                    found[layer][weight.labels] = found[layer].get(weight.labels, 0.0) + weight.value
-        return by_layer(structure.layers, found)
+                    weights[layer][weight.labels] = weights[layer].get(weight.labels, 0.0) + weight.value
+        return by_layer(structure.layers, weights)
 
     def save(self, path: str | os.PathLike[str], format: str = "gmcrf") -> None:
         """Write the model to one file. If that fails, a file already there stays whole.

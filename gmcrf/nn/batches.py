@@ -1,6 +1,6 @@
 """Padded batches: what the layers check first, and what they say when a batch has no finite result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from gmcrf._kernels import padding
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
-from gmcrf.nn.engines import array_of
+from gmcrf.nn.tensors import first_true
 
 SKIP: int = padding.SKIP
 """As a label: there is no token here."""
@@ -39,7 +39,7 @@ class Chains(NamedTuple):
     labels: Tensor | None  # int64 (rows, length), or bool (rows, length, classes) for the allowed ones
 
 
-def checked(
+def check_batch(
     emissions: Tensor, classes: int, mask: Tensor | None, labels: Tensor | None, batch_first: bool = True
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """(emissions, mask, labels) in the layout and types of `Chains`."""
@@ -52,7 +52,7 @@ def checked(
     if mask is not None:
         mask = _as_mask(per_position("mask", mask, emissions))
     if labels is not None:
-        labels = _as_labels(labels, emissions)
+        labels = as_labels(labels, emissions)
     if batch_first:
         return emissions, mask, labels
     return (
@@ -81,7 +81,7 @@ def integers(name: str, values: Tensor) -> Tensor:
     return values if values.dtype is torch.int64 else values.long()
 
 
-def _as_labels(labels: Tensor, emissions: Tensor) -> Tensor:
+def as_labels(labels: Tensor, emissions: Tensor) -> Tensor:
     if isinstance(labels, Tensor) and labels.shape == emissions.shape:
         if labels.dtype is not torch.bool:
             raise DataError(f"labels in the shape of the emissions must be booleans, not {labels.dtype}")
@@ -98,7 +98,7 @@ def _as_mask(mask: Tensor) -> Tensor:
     if torch.compiler.is_compiling():
         torch._assert_async((mask == is_set).all(), "a mask holds only 0 and 1")
     elif not (mask.is_meta or mask.equal(is_set)):
-        row, position = (mask != is_set).nonzero()[0].tolist()
+        row, position = first_true(mask != is_set)
         raise DataError(f"mask[{row}, {position}] is {mask[row, position]:g}; a mask holds only 0 and 1")
     return is_set
 
@@ -120,7 +120,7 @@ def allowed(labels: Tensor, classes: int) -> Tensor:
     return (labels[..., None] == torch.arange(classes, device=labels.device)) | (labels[..., None] == UNKNOWN)
 
 
-def constrained(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
+def constrain(tables: Sequence[Tensor], forbidden: Tensor) -> list[Tensor]:
     """The transitions, start and end, with -inf where they are forbidden."""
     forbidden = forbidden.to(tables[0].device, non_blocking=True)
     parts = forbidden[:-1, :-1], forbidden[-1, :-1], forbidden[:-1, -1]
@@ -142,41 +142,47 @@ def tokens_of(shape: Sequence[int], mask: Array | None, labels: Array | None) ->
     return tokens, Evidence(states, open_ended)
 
 
-def optional_array(tensor: Tensor | None) -> Array | None:
-    return None if tensor is None else array_of(tensor, tensor.dtype)
-
-
 def token_fault(
     emissions: Tensor, mask: Tensor | None, labels: Tensor | None, names: Sequence[Any]
 ) -> DataError | None:
     """The first token whose own scores or label are at fault."""
     here, classes = kept(emissions, mask, labels), len(names)
-    for row, t, label in (here[..., None] & ~(emissions < torch.inf)).nonzero()[:1].tolist():
+    if place := first_true(here[..., None] & ~(emissions < torch.inf)):
+        row, t, label = place
         score = f"the emission of label {names[label]!r} is {emissions[row, t, label].item()}"
         return DataError(f"row {row}, position {t}: {score}; a score is a number or -inf")
-    for row, t in (here & emissions.isneginf().all(dim=2)).nonzero()[:1].tolist():
-        return DataError(f"row {row}, position {t}: every emission is -inf, so no label is possible")
+    if place := first_true(here & emissions.isneginf().all(dim=2)):
+        return DataError(f"row {place[0]}, position {place[1]}: every emission is -inf, so no label is possible")
     if labels is None:
         return None
     gold = allowed(labels, classes)
-    for row, t in (here & ~gold.any(dim=2)).nonzero()[:1].tolist():
+    if place := first_true(here & ~gold.any(dim=2)):
+        row, t = place
         if labels.dim() == 3:
             return DataError(f"row {row}, position {t}: no label is allowed")
         return LabelError(
             f"row {row}, position {t}: label {labels[row, t].item()} is out of range for {classes} labels, which run "
             f"from 0 to {classes - 1}; {SKIP} skips a position, and gmcrf.nn.UNKNOWN leaves its label open"
         )
-    for row, t in (here & ~(gold & ~emissions.isneginf()).any(dim=2)).nonzero()[:1].tolist():
-        label = _choice(gold[row, t].numpy(force=True), names)
-        return DataError(f"row {row}, position {t}: the gold is forbidden: the emission of {label} is -inf")
+    if place := first_true(here & ~(gold & ~emissions.isneginf()).any(dim=2)):
+        row, t = place
+        choice = _choice(gold[row, t].numpy(force=True), names)
+        return DataError(f"row {row}, position {t}: the gold is forbidden: the emission of {choice} is -inf")
     return None
 
 
 def table_fault(**tables: Tensor) -> DataError | None:
     for name, table in tables.items():
-        for place in (~(table < torch.inf)).nonzero()[:1].tolist():
+        if place := first_true(~(table < torch.inf)):
             return DataError(f"{name}{place} is {table[tuple(place)].item()}; a score is a number or -inf")
     return None
+
+
+def check_clique_scores(scores: Tensor, name_of: Callable[[int], str]) -> None:
+    """Refuse NaN and +inf in (cliques, *shape) scores."""
+    if place := first_true(~(scores < torch.inf)):
+        score = f"the score at {place[1:]} is {scores[*place].item()}"
+        raise DataError(f"{name_of(place[0])}: {score}; a score is a number or -inf")
 
 
 def fault(chains: Chains, names: Sequence[Any] | None = None) -> DataError:
@@ -187,11 +193,11 @@ def fault(chains: Chains, names: Sequence[Any] | None = None) -> DataError:
         table_fault(transitions=transitions, start_transitions=start, end_transitions=end)
         or token_fault(emissions, mask, labels, names)
         or path_fault(chains, names)
-        or overflow(emissions, mask, labels)
+        or _overflow(emissions, mask, labels)
     )
 
 
-def overflow(emissions: Tensor, mask: Tensor | None, labels: Tensor | None) -> DataError:
+def _overflow(emissions: Tensor, mask: Tensor | None, labels: Tensor | None) -> DataError:
     sizes = (emissions.detach().float().nan_to_num(0, neginf=0).abs().amax(dim=2)) * kept(emissions, mask, labels)
     row, t = divmod(int(sizes.argmax()), sizes.shape[1])
     return DataError(f"row {row}: the scores overflow; its largest emission is at position {t}")
@@ -206,14 +212,14 @@ def path_fault(chains: Chains, names: Sequence[Any]) -> DataError | None:
         part &= ~scores.isneginf().numpy(force=True)
     possible = ~emissions.isneginf() if labels is None else ~emissions.isneginf() & allowed(labels, classes)
     subject = "no labelling obeys the constraints" if labels is None else "the gold is forbidden"
-    for row, (own, here) in enumerate(zip(possible.numpy(force=True), kept(emissions, mask, labels).tolist())):
+    for row, (choices, here) in enumerate(zip(possible.numpy(force=True), kept(emissions, mask, labels).tolist())):
         reached, positions = np.array([classes]), np.flatnonzero(here)
         for t in positions:
-            before, reached = reached, np.flatnonzero(moves[reached, :-1].any(axis=0) & own[t])
+            before, reached = reached, np.flatnonzero(moves[reached, :-1].any(axis=0) & choices[t])
             if not len(reached):
                 earlier = np.isin(np.arange(classes), before)
                 move = "start a sequence" if t == positions[0] else f"follow {_choice(earlier, names)}"
-                return DataError(f"row {row}, position {t}: {subject}: {_choice(own[t], names)} cannot {move}")
+                return DataError(f"row {row}, position {t}: {subject}: {_choice(choices[t], names)} cannot {move}")
         if len(positions) and not moves[reached, -1].any():
             last = _choice(np.isin(np.arange(classes), reached), names)
             return DataError(f"row {row}, position {positions[-1]}: {subject}: {last} cannot end a sequence")

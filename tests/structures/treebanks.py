@@ -3,7 +3,7 @@
 import numpy as np
 
 from gmcrf.io.brackets.bracket_file import parse
-from gmcrf.io.brackets.constituents import parsed
+from gmcrf.io.brackets.constituents import to_treebank
 
 
 def treebank(seed, count):
@@ -30,4 +30,4 @@ def treebank(seed, count):
 
 
 def examples(seed, count):
-    return parsed(parse(treebank(seed, count)))
+    return to_treebank(parse(treebank(seed, count)))

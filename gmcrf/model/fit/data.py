@@ -18,6 +18,7 @@ from gmcrf.model.fit.coverage import check_coverage
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import CorpusStore
 from gmcrf.model.fitted import FittedModel
+from gmcrf.model.task import Decoder
 from gmcrf.structures.base import Options, Structure
 from gmcrf.structures.select import structure_class
 from gmcrf.training.trainers import Problem
@@ -35,6 +36,7 @@ class TrainingData:
     earlier: FittedModel | None = None  # whose weights to start from
     anchored: bool = False  # whether also to keep its labels and features, and to penalise only the change
     finished_run: str | None = None  # the saved run that the estimator has finished, and so may replace
+    task: Decoder | None = None  # whose measure the development data is scored by
 
     def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
         """Choose the templates, find the labels, and encode the gold."""

@@ -12,7 +12,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.inference import ENGINES
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.model.evaluator import Evaluator, mean_score
+from gmcrf.model.evaluator import Evaluator
 from gmcrf.model.fit import warm_start
 from gmcrf.model.fit.compiling import CorpusCounter, even_share
 from gmcrf.model.fit.data import TrainingData
@@ -20,6 +20,7 @@ from gmcrf.model.fit.memory import Budget
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import EngineUse, Packing, Shard
 from gmcrf.model.fitted import FittedModel
+from gmcrf.model.task import Decoder
 from gmcrf.threads import thread_count
 from gmcrf.training.loop import Monitor, Outcome, train
 from gmcrf.training.trainers import History, Problem
@@ -59,7 +60,7 @@ class Training:
         if data.earlier:
             problem = replace(problem, start=warm_start.weights_for(self.model, data.earlier), anchored=data.anchored)
         self.problem = data.complete(problem, structure)
-        self.dev_score = _dev_scorer(self.model, *data.dev, threads) if data.dev else None
+        self.dev_score = _dev_scorer(self.model, *data.dev, threads, data.task) if data.dev else None
 
     def _packing(self, most: int, seed: int, room: float) -> Packing:
         """How to cut the corpus: as the trainer wants it, or else into an even share for each thread."""
@@ -126,8 +127,10 @@ class Training:
         return fitted.without_zeros() if pruned else fitted, report
 
 
-def _dev_scorer(fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads: int) -> Callable[[Array], float]:
-    """A function from weights to what `CRF.score` would give on the development data."""
+def _dev_scorer(
+    fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads: int, task: Decoder | None
+) -> Callable[[Array], float]:
+    """A function from weights to the task's score, or else that of `CRF.score`, on the development data."""
     if not batch.size:
         raise DataError("the development data has no tokens")
     if all(labels is None or (isinstance(labels, list) and all(one is None for one in labels)) for labels in y):
@@ -136,4 +139,4 @@ def _dev_scorer(fitted: FittedModel, batch: Sequences, y: Iterable[Any], threads
     if evaluator.unseen:
         message = f"labels found only in the development data count as errors: {evaluator.unseen[:10]}"
         warnings.warn(message, DataWarning, stacklevel=6)
-    return lambda weights: mean_score(evaluator.scores(weights))
+    return lambda weights: evaluator.dev_score(weights, task)

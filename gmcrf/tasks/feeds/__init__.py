@@ -1,7 +1,7 @@
 """HTML to RSS: a tree CRF labels a page's nodes with edits, and running them gives the feed. See docs/feeds.md.
 
-page ─▶ outline ─▶ survey ─▶ records ─▶ features ─▶ model ─▶ making ─▶ feed
-                      feed ─▶ matching ─▶ aligning  ─▶ learning ─┘
+HTML ─▶ page/ ─▶ features/ ─▶ model ─▶ making ─▶ feed
+feed ─▶ supervision/ ─▶ learning ─┘
 """
 
 from typing import Any
@@ -9,14 +9,14 @@ from typing import Any
 from gmcrf.io.files import Source
 from gmcrf.io.markup.outline import Outline
 from gmcrf.io.rss import Feed, Item, read_feed
-from gmcrf.tasks.feeds.colouring import report
-from gmcrf.tasks.feeds.features import Features
+from gmcrf.tasks.feeds.features.items import Features
+from gmcrf.tasks.feeds.html_report import report
 from gmcrf.tasks.feeds.learning import alignment, learn, learn_general
 from gmcrf.tasks.feeds.making import THRESHOLD, Extraction
 from gmcrf.tasks.feeds.model import Model, opened
-from gmcrf.tasks.feeds.pairs import Examples, read_pairs
+from gmcrf.tasks.feeds.page.survey import Survey
 from gmcrf.tasks.feeds.scoring import compare
-from gmcrf.tasks.feeds.survey import Survey
+from gmcrf.tasks.feeds.supervision.pairs import Examples, read_pairs
 
 __all__ = [
     "Extraction",
@@ -36,8 +36,8 @@ __all__ = [
 
 def extract(page: bytes | str | Source, url: str, model: Model = None, *, encoding: str | None = None) -> Extraction:
     """The page with its labels. `page` is the HTML itself, a `pathlib.Path` or a binary file; `url` is its address."""
-    crf = opened(model)
-    return Extraction(Features(Survey(Outline(page, encoding=encoding), url)), crf)
+    feed_model = opened(model)
+    return Extraction(Features(Survey(Outline(page, encoding=encoding), url)), feed_model)
 
 
 def make(
@@ -59,6 +59,6 @@ def evaluate(
     examples: Examples, model: Model = None, *, threshold: float = THRESHOLD, encoding: str | None = None
 ) -> dict[str, Any]:
     """The scores of `compare`, for pages beside their right feeds."""
-    crf = opened(model)
+    feed_model = opened(model)
     pairs = read_pairs(examples, encoding)
-    return compare((pair.feed, Extraction(Features(pair.survey()), crf).feed(threshold)) for pair in pairs)
+    return compare((pair.feed, Extraction(Features(pair.survey()), feed_model).feed(threshold)) for pair in pairs)

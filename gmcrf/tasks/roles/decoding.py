@@ -7,21 +7,22 @@ branches of all the instances as one batch.
 
 import heapq
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.trees import Trees
+from gmcrf.model.fitted import FittedModel
 from gmcrf.tasks.roles.candidates import NO_ROLE
 
 CORE = re.compile(r"A(RG)?[0-9A]")
 
-# From instances, which may repeat, and a (tokens, labels) mask, to the best labels and each instance's score.
-Solve = Callable[[Array, Array], tuple[Array, Array]]
 
+class RoleRules:
+    """The two constraints on a predicate's arguments: none overlap, and no core role is repeated."""
 
-class Rules:
     def __init__(self, classes: Sequence[str]) -> None:
         self.is_role = np.array([label != NO_ROLE for label in classes])
         self.is_core = np.array([bool(CORE.fullmatch(label)) for label in classes])
@@ -33,9 +34,9 @@ class Rules:
             label, (start, end) = labels[token], spans[token]
             overlapping = (spans[:, 0] < end) & (start < spans[:, 1])
             if np.count_nonzero(overlapping[arguments]) > 1:
-                return _either(allowed, token, self.is_role, overlapping)
+                return _split_mask(allowed, token, self.is_role, overlapping)
             if self.is_core[label] and np.count_nonzero(labels == label) > 1:
-                return _either(allowed, token, np.arange(len(self.is_core)) == label, np.ones(len(labels), bool))
+                return _split_mask(allowed, token, np.arange(len(self.is_core)) == label, np.ones(len(labels), bool))
         return []
 
     def suspects(self, labels: Array, spans: Array, offsets: Offsets) -> list[int]:
@@ -51,8 +52,8 @@ class Rules:
         return np.union1d(overlaps, cores[counts > 1] // len(self.is_core)).tolist()
 
 
-def _either(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Array]:
-    """The token takes none of these labels; or it takes one, and its rivals take none."""
+def _split_mask(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Array]:
+    """Split a mask in two: the token takes none of these labels; or it takes one, and its rivals take none."""
     without, alone = allowed.copy(), allowed.copy()
     without[token] &= ~labels
     alone[rivals] &= ~labels
@@ -60,11 +61,14 @@ def _either(allowed: Array, token: int, labels: Array, rivals: Array) -> list[Ar
     return [without, alone]
 
 
-def constrained(solve: Solve, rules: Rules, labels: Array, spans: Array, offsets: Offsets, allowed: Array) -> Array:
-    """`labels` are the best under `allowed` alone."""
+def best_lawful(
+    fitted: FittedModel, trees: Trees, rules: RoleRules, labels: Array, spans: Array, allowed: Array
+) -> Array:
+    """Return the best labels that keep the rules. `labels` are the best under the mask `allowed` alone."""
+    offsets = trees.offsets
     labels, ties = labels.copy(), count()
     shares = {i: slice(offsets[i], offsets[i + 1]) for i in rules.suspects(labels, spans, offsets)}
-    queues = {i: [(0.0, next(ties), labels[own], allowed[own])] for i, own in shares.items()}
+    queues = {i: [(0.0, next(ties), labels[tokens], allowed[tokens])] for i, tokens in shares.items()}
     while queues:
         opened = []
         for i in list(queues):
@@ -75,8 +79,9 @@ def constrained(solve: Solve, rules: Rules, labels: Array, spans: Array, offsets
                 labels[shares[i]] = best
                 del queues[i]
         if opened:
-            found, scores = solve(np.array([i for i, _ in opened]), np.concatenate([mask for _, mask in opened]))
-            parts = np.split(found, np.cumsum([len(mask) for _, mask in opened]))
+            distribution = fitted.score(trees.take(np.array([i for i, _ in opened])), one_question=True)
+            [states], scores = distribution.given([np.concatenate([mask for _, mask in opened])]).try_best()
+            parts = np.split(states, np.cumsum([len(mask) for _, mask in opened]))
             for (i, mask), best, score in zip(opened, parts, scores.tolist()):
                 heapq.heappush(queues[i], (-score, next(ties), best, mask))
     return labels
