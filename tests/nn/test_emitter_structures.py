@@ -30,7 +30,7 @@ def embedding(ids):
 
 
 def crf(templates, **params):
-    return CRF(templates, **{"trainer": Adam(rate=0.02, bfloat16=False), "n_jobs": 1, "c2": 0.01} | params)
+    return CRF(templates, **{"trainer": Adam(rate=0.01, bfloat16=False), "n_jobs": 1, "c2": 0.01} | params)
 
 
 @pytest.fixture(autouse=True)
@@ -101,3 +101,13 @@ def test_errors_name_places_in_the_corpus_although_it_is_sorted():
         crf([Nodes(NETWORK), Chain(forbid=[("A", "B")])]).fit(X, y)
     with pytest.raises(DataError, match=r"sequence 7\b"):
         crf([Nodes(NETWORK), Cliques("far", lambda x: [(0, 9)] if "b" in x else [])]).fit(X, y)
+
+
+@pytest.mark.parametrize("place", ["segments", "rules", "parts", "pairs"])
+def test_inputs_without_cliques_add_nothing_to_the_loss(place, tmp_path):
+    name, templates = PLACES[place]
+    _, settings, X, y, partial = task_named(name, tmp_path)
+    model = crf(templates(Emitter(embedding)), max_iter=1, **settings)
+    loss = model.fit(X + X, partial + y).history_[0]["objective"]
+    model.fit([[], *X, [], X[0][:1], [], *X, []], [[], *partial, None, None, [], *y, None])
+    assert model.history_[0]["objective"] == pytest.approx(loss)

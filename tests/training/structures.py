@@ -31,10 +31,10 @@ class Pointers(ArrayStructure):
         return np.indices((length, length)).reshape(2, -1).T
 
     def encode(self, answer, length):
-        return np.concatenate([[-1] * length if t is None else np.arange(length) == t for t in answer]).astype(int)
+        return [-1 if target is None else int(target == t) for target in answer for t in range(length)]
 
     def decode(self, states, length):
-        return states.reshape(length, length).argmax(axis=1).tolist()
+        return np.nonzero(states.reshape(length, length))[1].tolist()
 
     def _choices(self, scores, length):
         absent, present = scores.reshape(length, length, 2).transpose(2, 0, 1)
@@ -54,7 +54,7 @@ class Task(NamedTuple):
     settings: dict[str, Any]
     X: Any
     y: list[Any]
-    partial: list[Any]  # answers to X that each say less than y's; every one is a truth
+    partial: list[Any]  # answers to X that say less than those of y
 
 
 def task_named(name, folder):
@@ -68,8 +68,9 @@ def task_named(name, folder):
         X, y = map(list, gmcrf.read_treebank(folder / "trees.mrg"))
         templates = [Brackets(word, word.of(0), word & word.of(0)), Rules(word, word[-1])]
         return Task(templates, {}, X, y, [set(tree[:2]) for tree in y])
-    X = [list(text) for text in ("aA", "Bb", "abBA", "AbaB", "cCaA", "CbBc")]
-    y = [[x.index(letter.swapcase()) for letter in x] for x in X]
+    X = [list(text) for text in ("()", "[]", "([])", "[()]", "()[]", "<>()", "<[]>")]
+    partner = dict(zip("([<)]>", ")]>([<"))
+    y = [[x.index(partner[bracket]) for bracket in x] for x in X]
     return Task([Parts(Pointers(), word & word.of(0))], {}, X, y, [[None, *targets[1:]] for targets in y])
 
 

@@ -9,7 +9,6 @@ import pytest
 import gmcrf
 from gmcrf import Edges, Inference, Nodes
 from gmcrf.data.sequences import TokenLists
-from gmcrf.model import fitted
 from gmcrf.structures.base import Options
 from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.templates import given
@@ -119,7 +118,7 @@ def test_bethes_gradient_is_its_slope_once_messages_converge(name, is_partial):
 def test_blocks_and_threads_do_not_matter(name, inference, monkeypatch):
     problem = problem_named(name)
     whole = Compiled(problem, inference=inference)
-    monkeypatch.setattr(fitted, "BLOCK_TOKENS", (4, 4))
+    monkeypatch.setattr("gmcrf.structures.graph.structure.BLOCK_TOKENS", (4, 4))
     divided = Compiled(problem, inference=inference, threads=3)
     assert len(divided.engines) > 2 > len(whole.engines)
     (loss, gradient), (other_loss, other_gradient) = (one(one.random_weights(0.3)) for one in (whole, divided))

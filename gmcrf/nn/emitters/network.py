@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array, Offsets
@@ -16,6 +17,7 @@ from gmcrf.errors import DataError
 from gmcrf.nn.emitters.inputs import Packed, buckets
 
 PROBE_TOKENS = 8
+LEAK = 0.1  # the hidden units' slope below 0; without one, a high rate can silence them all
 EXACT_INTEGERS = 1 << 24  # in float32
 
 
@@ -31,8 +33,8 @@ class Design(NamedTuple):
 class Scoring(torch.nn.Module):
     """An encoder, and a linear head over a token's encoding. Tensors are made on the head's device.
 
-    A clique of several tokens first has `hidden` units, relu(sum over k of W_k encoding[member k] + b). A linear
-    function alone would score each member apart from the others.
+    A clique of several tokens first has `hidden` units, leaky_relu(sum over k of W_k encoding[member k] + b). A
+    linear function alone would score each member apart from the others.
     """
 
     def __init__(self, encoder: torch.nn.Module, width: int, cells: int, arity: int, hidden: int) -> None:
@@ -119,7 +121,7 @@ class Scoring(torch.nn.Module):
             return self.head(encodings)
         terms = self.members(encodings).view(len(encodings) * arity, -1)  # of each token, as each member
         chosen = torch.as_tensor(design.scopes.astype(np.int64) * arity + np.arange(arity), device=device)
-        return self.head(torch.nn.functional.embedding_bag(chosen, terms, mode="sum").relu())
+        return self.head(functional.leaky_relu(functional.embedding_bag(chosen, terms, mode="sum"), LEAK))
 
 
 def add_to_table(scores: torch.Tensor, design: Design, table: Table) -> None:

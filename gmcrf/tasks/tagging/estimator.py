@@ -51,7 +51,7 @@ def tagger(
     if emitter is not None:
         if emitter != "bilstm":
             raise ValueError(f'emitter must be "bilstm", not {emitter!r}')
-        from gmcrf.nn.bilstm import BiLSTM
+        from gmcrf.nn.emitters.bilstm import BiLSTM
         from gmcrf.tasks.tagging.neural import OverAllColumns
 
         params = {"scheme": "auto"} | params
