@@ -81,7 +81,6 @@ nav:
       - feeds.md
       - edits.md
   - Extending: extending.md
-  - Your own file format: extending-formats.md
   - Reference:
       - reference/gmcrf.md
       - reference/templates.md

@@ -32,3 +32,10 @@ def best_pairs(first: Array, second: Array, n: int) -> tuple[Array, Array]:
     rows, columns = np.arange(len(first)).repeat(counts), ranges(np.zeros_like(counts), counts)
     best = np.argsort(-(first[rows] + second[columns]), kind="stable")[:n]
     return rows[best], columns[best]
+
+
+def first_true(mask: Array) -> int | None:
+    """The first row of a mask that has a true entry, if any has."""
+    if not mask.size or not mask.flat[place := int(mask.argmax())]:
+        return None
+    return place // (mask.size // len(mask))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gmcrf._kernels.scopes import boundaries, runs
-from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.arrays import Array, Offsets, first_true, offsets_from
 from gmcrf.data.functions import Function
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.trees import as_trees
@@ -71,7 +71,7 @@ class Adjacent:
 
     def of(self, batch: Sequences) -> tuple[Array, Offsets]:
         if self.width is not None:
-            for i in np.flatnonzero(np.diff(batch.offsets) % self.width):
+            if (i := first_true(np.diff(batch.offsets) % self.width)) is not None:
                 raise DataError(f"sequence {batch.first + i}: its tokens do not fill rows of {self.width}")
         elif batch.documents is None and batch.size:
             raise DataError("a grid needs a width, or inputs that are Documents of rows")
@@ -138,7 +138,7 @@ class Listed:
         scopes = np.concatenate([np.empty((0, self.arity), np.int64), *by_sequence], dtype=np.int64)
         owners = np.repeat(np.arange(len(batch)), np.diff(offsets))
         lengths = np.diff(batch.offsets)[owners]
-        for clique in np.flatnonzero(((scopes < 0) | (scopes >= lengths[:, None])).any(axis=1)):
+        if (clique := first_true((scopes < 0) | (scopes >= lengths[:, None]))) is not None:
             raise DataError(
                 f"sequence {batch.first + owners[clique]}: {self.function.name} gave the scope "
                 f"{scopes[clique].tolist()}, but positions run from 0 to {lengths[clique] - 1}"

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf._kernels import packing, tree_arrays
-from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.arrays import Array, Offsets, first_true, offsets_from
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
 
@@ -165,12 +165,12 @@ class WholeTrees:
 
     def checked(self) -> Self:
         """Refuses a tree with a cycle or with several roots. Links must already lie within their trees."""
-        for node in np.flatnonzero(self.depths < 0):
+        if (node := first_true(self.depths < 0)) is not None:
             tree = self.tree_of[node]
             raise DataError(f"{self.places(tree)}: node {node - self.offsets[tree]} is on or below a cycle of parents")
         roots = np.bincount(self.tree_of[self.parents < 0])
-        for tree in np.flatnonzero(roots > 1):
-            raise DataError(f"{self.places(int(tree))}: the tree has {roots[tree]} roots")
+        if (tree := first_true(roots > 1)) is not None:
+            raise DataError(f"{self.places(tree)}: the tree has {roots[tree]} roots")
         return self
 
     def take(self, trees: Array, focus: Array | None = None) -> tuple[Self, Array]:
@@ -221,7 +221,7 @@ class Trees(Sequences):
                 np.concatenate([[], *per_tree]).astype(np.int64),
                 np.repeat(np.arange(len(per_tree)), counts),
             )
-            for i in np.flatnonzero((local < -1) | (local >= np.diff(offsets)[owners])):
+            if (i := first_true((local < -1) | (local >= np.diff(offsets)[owners]))) is not None:
                 raise DataError(f"{places(owners[i])}: the {name} {local[i]} is not one of its nodes")
             return np.where(local < 0, -1, local + offsets[owners]).astype(np.int32)
 

@@ -264,7 +264,8 @@ def _stacked(name: str, rows: list[Any], size: int, cliques: list[int], place: A
                 matrix[i] = row
             except (TypeError, ValueError, OverflowError):
                 raise DataError(f"{place(cliques[i])}: {owner} must hold a vector of {size} numbers") from None
-    for i, j in np.argwhere(~(np.abs(matrix) <= feature_dicts.LARGEST_VALUE))[:1]:
+    if len(wrong := np.argwhere(~(np.abs(matrix) <= feature_dicts.LARGEST_VALUE))):
+        i, j = wrong[0]
         raise DataError(f"{place(cliques[i])}: {owner} holds {rows[i][j]}; values must be finite")
     return matrix
 

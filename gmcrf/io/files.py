@@ -88,8 +88,8 @@ def arrivals(source: Source) -> Iterator[bytes]:
         while piece := read(BLOCK_SIZE - len(data)):
             if isinstance(piece, str):
                 raise DataError(f"{name_of(source)}: give a path, or a file opened in binary mode")
-            for tool in (tool for mark, tool in _PACKED.items() if is_first and piece.startswith(mark)):
-                raise DataError(f"{name_of(source)}: the file is compressed with {tool}; unpack it first")
+            if is_first and (tools := [tool for mark, tool in _PACKED.items() if piece.startswith(mark)]):
+                raise DataError(f"{name_of(source)}: the file is compressed with {tools[0]}; unpack it first")
             data, is_first = data + piece, False
             # A pipe gives 64 KB at most, and fuller blocks are cheaper to tag.
             if len(data) >= BLOCK_SIZE or not _has_more(stream):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from gmcrf._kernels import packing
-from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.arrays import Array, Offsets, first_true
 from gmcrf.data.graph import Labelling
 from gmcrf.data.sequences import Extents
 from gmcrf.errors import DataError
@@ -140,7 +140,7 @@ def flat_labels(y: Iterable[Any], names: list[str], offsets: Offsets, first: int
     for name in names:
         lists = [_layer_of(labels, name, names, first + i, lengths[i]) for i, labels in enumerate(sequences)]
         labels, bounds = packing.flatten(lists, first)
-        for i in np.flatnonzero(np.diff(bounds) != lengths):
+        if (i := first_true(np.diff(bounds) != lengths)) is not None:
             raise DataError(f"sequence {first + i} has {lengths[i]} tokens but {bounds[i + 1] - bounds[i]} labels")
         layers.append(labels)
     return layers

@@ -250,7 +250,7 @@ class CRF(Explainable, Estimator):
         from gmcrf.model.text_distribution import TextDistribution
 
         batch = tokenised(self.tokenizer_, list(X)).cut(self.tokenizer_.for_corpus, fitted.structure.on_documents)
-        return TextDistribution(fitted.distribution(batch, threads, keep, inference), fitted, batch)
+        return TextDistribution(fitted, fitted.blocks(batch, keep, inference), batch, threads)
 
     def _given(self, X: Inputs, allowed: Iterable[Answer] | None) -> Distribution:
         """For a model of tokens, a list of strings is likelier to be one sequence by mistake than to be raw texts."""
@@ -338,7 +338,7 @@ class CRF(Explainable, Estimator):
         return scores[0] if len(scores) == 1 else by_layer(self.fitted_.structure.layers, scores)
 
     def score(self, X: Inputs, y: Iterable[Any], sample_weight: Iterable[float] | None = None) -> float:
-        """The task's own measure, averaged over layers.
+        """The measure that suits the labels, averaged over layers.
 
         That is F1 of spans or brackets, F1 without the background for plain tags that have one such as O, and
         otherwise accuracy. A sequence counts as often as its `sample_weight`.

@@ -1,4 +1,4 @@
-"""A network's predictions, marked against gold labels."""
+"""A model's predictions, scored against gold labels."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -22,7 +22,7 @@ from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import TiedWeights
 from gmcrf.structures.base import Structure
-from gmcrf.structures.distribution import Distribution
+from gmcrf.structures.distribution import Distribution, ScoreBlock
 from gmcrf.structures.packed import PackedDistribution
 
 KEPT_BLOCKS = 256  # of about half a megabyte each
@@ -112,17 +112,21 @@ class FittedModel(Cached):
         tables = self.scorer.tables(block, self._prepared)
         return PackedDistribution(block.plan, tables, self.structure.layers, batch, one_question)
 
-    def distribution(
-        self, batch: Sequences, threads: int = 1, keep: bool = False, inference: Inference | None = None
-    ) -> Distribution:
-        """The distribution of a batch, block by block.
+    def blocks(self, batch: Sequences, keep: bool = False, inference: Inference | None = None) -> list[ScoreBlock]:
+        """For each block of a batch, the function that scores it.
 
         Each question scores the blocks afresh, unless their scores are to be kept and are few enough.
         """
         parts = batch.blocks(self.structure.block_tokens)
         keep = keep and len(parts) <= KEPT_BLOCKS
-        blocks = [partial(self.score, part, not keep, inference) for part in parts]
-        return Distribution(self.structure.layers, list(map(cache, blocks)) if keep else blocks, batch, threads)
+        blocks: list[ScoreBlock] = [partial(self.score, part, not keep, inference) for part in parts]
+        return list(map(cache, blocks)) if keep else blocks
+
+    def distribution(
+        self, batch: Sequences, threads: int = 1, keep: bool = False, inference: Inference | None = None
+    ) -> Distribution:
+        """The distribution of a batch, block by block."""
+        return Distribution(self.structure.layers, self.blocks(batch, keep, inference), batch, threads)
 
     def without_zeros(self) -> Self:
         return self.kept(self.weights != 0)

@@ -1,6 +1,6 @@
 """The distribution over the spans of raw texts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from gmcrf.labels.layer import Loss, layer_number, number_labels
 from gmcrf.labels.marks import PartialSpans
 from gmcrf.model.entities import Span
 from gmcrf.model.fitted import FittedModel
-from gmcrf.structures.distribution import Distribution, Masks, Seed, one_each
+from gmcrf.structures.distribution import Distribution, Masks, ScoreBlock, Seed, one_each
 from gmcrf.structures.packed import PackedDistribution
 
 Ranked = list[tuple[list[Span], float]]
@@ -27,8 +27,8 @@ class TextDistribution(Distribution):
     A model of sentences divides a text into independent sequences, whose results are joined here.
     """
 
-    def __init__(self, sequences: Distribution, fitted: FittedModel, batch: Texts) -> None:
-        vars(self).update(vars(sequences))
+    def __init__(self, fitted: FittedModel, blocks: Sequence[ScoreBlock], batch: Texts, threads: int = 1) -> None:
+        super().__init__(fitted.structure.layers, blocks, batch, threads)
         self._reader, self._batch = fitted.span_readers[layer_number(self._layers, None)], batch
         bounds = batch.located.offsets
         is_divided = len(batch) != len(batch.texts) or (batch.offsets != bounds).any()

@@ -75,8 +75,8 @@ class Cliques:
             if getattr(feature, "of_edges", False) and scopes != GraphEdges():
                 raise ValueError(f"{name}: edge_attributes is a feature of Edges")
             fields = (feature.field,) if isinstance(feature, Numeric) else getattr(feature, "reads", ())
-            for member in (field.member for field in fields if not -scopes.arity <= field.member < scopes.arity):
-                raise ValueError(f"{name}: a feature reads member {member} of cliques of {scopes.arity}")
+            if beyond := [field.member for field in fields if not -scopes.arity <= field.member < scopes.arity]:
+                raise ValueError(f"{name}: a feature reads member {beyond[0]} of cliques of {scopes.arity}")
         self.forbid = (forbid,) if callable(forbid) else tuple(map(self._rule, _listed(forbid)))
 
     @property

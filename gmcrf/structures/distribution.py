@@ -173,9 +173,8 @@ class Distribution:
 
     def _with_blocks(self, blocks: Sequence[ScoreBlock]) -> Self:
         twin = copy.copy(self)
-        twin.__dict__ = {
-            name: value for name, value in vars(self).items() if not hasattr(type(self), name)
-        }  # no caches
+        for cached in filter(partial(hasattr, type(self)), vars(self)):
+            delattr(twin, cached)
         twin._blocks = blocks
         return twin
 

@@ -11,7 +11,7 @@ import gmcrf
 from gmcrf.extend import Chunk, Format, read_lines, register_format
 from gmcrf.io import files, formats
 
-PAGE = Path(__file__).parents[2] / "docs/extending-formats.md"
+PAGE = Path(__file__).parents[2] / "docs/extending.md"
 SLASHES = "--format slashes:Slashes"
 
 

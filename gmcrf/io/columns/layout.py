@@ -95,7 +95,8 @@ def choose_layout(format: str, width: int, inputs: Choice, label: Choice, source
                 "(columns are divided by spaces or tabs)"
             )
     read = _columns(inputs, ",", width, names, f"{source}: --inputs")
-    for column in set(read) & set(gold):
+    if shared := set(read) & set(gold):
+        column = min(shared)
         raise DataError(
             f"{source}: column {names[column] if names else column} is both an input and the label; "
             "change --inputs or --label"

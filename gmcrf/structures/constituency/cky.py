@@ -7,7 +7,7 @@ from gmcrf._kernels import log_charts
 from gmcrf._kernels.choices import Chooser
 from gmcrf._kernels.scopes import runs
 from gmcrf._kernels.tables import Table
-from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.arrays import Array, Offsets, first_true
 from gmcrf.data.graph import Graph, Group, Labelling, Shape
 from gmcrf.data.spans import all_ends, ends_of, rows_by_token
 from gmcrf.engines.charts import ChartPlan
@@ -27,9 +27,11 @@ def longest_sentence(states: int, grammar: Productions | None) -> int:
 
 
 def check_lengths(words: Offsets, states: int, grammar: Productions | None, first: int = 0) -> None:
-    if words[-1] > (limit := longest_sentence(states, grammar)):
-        for i in np.flatnonzero((lengths := words[1:] - words[:-1]) > limit):
-            raise DataError(f"sequence {first + i} has {lengths[i]:,} words, past the chart's limit of {limit:,}")
+    if words[-1] <= (limit := longest_sentence(states, grammar)):
+        return
+    lengths = words[1:] - words[:-1]
+    if (i := first_true(lengths > limit)) is not None:
+        raise DataError(f"sequence {first + i} has {lengths[i]:,} words, past the chart's limit of {limit:,}")
 
 
 class TreeChart(Graph):

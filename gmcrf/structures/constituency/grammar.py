@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.arrays import Array, first_true, offsets_from
 from gmcrf.errors import DataError
 
 MOST_CHAINS = 20_000
@@ -79,7 +79,7 @@ class Grammar:
         scored = dict(rules) if isinstance(rules, Mapping) else dict.fromkeys(map(_rule, rules), 0.0)
         self.rules = list(map(_rule, scored))
         self.scores = np.array(list(scored.values()), np.float64)
-        for number in np.flatnonzero(~(self.scores < np.inf)):
+        if (number := first_true(~(self.scores < np.inf))) is not None:
             raise DataError(f"the rule {self.rules[number]} scores {self.scores[number]}; a score is a number or -inf")
         if most_unary is not None and (not isinstance(most_unary, int) or most_unary < 0):
             raise ValueError(f"most_unary must be None or an integer of at least 0, not {most_unary!r}")
@@ -88,8 +88,8 @@ class Grammar:
         used = dict.fromkeys([*(symbol for rule in self.rules for symbol in rule), *lexical])
         self.symbols = list(used if symbols is None else dict.fromkeys(symbols))
         number_of = {symbol: number for number, symbol in enumerate(self.symbols)}
-        for symbol in (symbol for symbol in [*used, *roots] if symbol not in number_of):
-            raise DataError(f"{symbol!r} is not among the grammar's symbols")
+        if unknown := [symbol for symbol in [*used, *roots] if symbol not in number_of]:
+            raise DataError(f"{unknown[0]!r} is not among the grammar's symbols")
         if not roots or not lexical:
             raise DataError("a grammar needs a root and a preterminal")
         self._number_of = {tuple(map(number_of.__getitem__, rule)): n for n, rule in enumerate(self.rules)}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.data.arrays import Array
+from gmcrf.data.arrays import Array, first_true
 from gmcrf.errors import DataError
 from gmcrf.structures.factor_graph.variables import Variables
 
@@ -79,10 +79,10 @@ def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> 
         scope = [variables.name(member) for member in scopes[factor].tolist()]
         return DataError(f"factor {first + factor} over {scope!r:.80}: {cause}")
 
-    for factor in _first_row((scopes < 0) | (scopes >= variables.count)):
+    if (factor := first_true((scopes < 0) | (scopes >= variables.count))) is not None:
         raise refuse(factor, f"out of range in a graph of {variables.count} variables")
     for member in range(1, arity):
-        for factor in _first_row(scopes[:, :member] == scopes[:, member, None]):
+        if (factor := first_true(scopes[:, :member] == scopes[:, member, None])) is not None:
             raise refuse(factor, "a variable is repeated")
     try:
         scores = np.asarray(tables).astype(np.float64, order="C", casting="same_kind")
@@ -93,7 +93,7 @@ def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> 
     if scores.shape not in (shape, (len(scopes), *shape), (*ids.shape[:-1], *shape)):
         separate = f", or {(*ids.shape[:-1], *shape)} for one each" if len(scopes) > 1 else ""
         raise refuse(0, f"the table must have the shape {shape}{separate}, not {scores.shape}")
-    for factor in _first_row(shapes != shapes[0]):
+    if (factor := first_true(shapes != shapes[0])) is not None:
         raise refuse(factor, f"the table must have the shape {tuple(shapes[factor].tolist())}, not {shape}")
     scores = scores.reshape(-1, *shape)
     if not scores.max() < np.inf:
@@ -102,7 +102,3 @@ def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> 
     block = Block(first, scopes.astype(np.int32, order="C"), scores)
     block.scopes.flags.writeable = block.tables.flags.writeable = False
     return block
-
-
-def _first_row(wrong: Array) -> Iterable[int]:
-    return [int(wrong.argmax()) // wrong.shape[1]] if wrong.any() else []

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf.data.arrays import Array
+from gmcrf.data.arrays import Array, first_true
 from gmcrf.engines.inference import Inference
 from gmcrf.errors import DataError
 from gmcrf.io import uai
@@ -109,7 +109,7 @@ class FactorGraph:
         symbols = np.asarray(observations)
         if symbols.ndim != 1 or not symbols.size or symbols.dtype.kind not in "iu":
             raise DataError("observations must be a list of one or more integers")
-        for t in np.flatnonzero((symbols < 0) | (symbols >= emissions.shape[1])):
+        if (t := first_true((symbols < 0) | (symbols >= emissions.shape[1]))) is not None:
             raise DataError(f"observation {t} is {symbols[t]}, but symbols run from 0 to {emissions.shape[1] - 1}")
         graph = cls()
         hidden = graph.add_variables(len(symbols), len(start))

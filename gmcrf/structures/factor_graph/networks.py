@@ -52,8 +52,8 @@ def parts_of(network: Any, states: Any, table: Any) -> tuple[dict[Any, Any], Ite
     implied = {member: count for scope, scores in reversed(factors) for member, count in zip(scope, scores.shape)}
     fallback = {node: implied.get(node) if states is None else states for node in nodes}
     variables = {node: data.get("states", fallback[node]) for node, data in nodes.items()}
-    for node in (node for node, node_states in variables.items() if node_states is None):
-        raise DataError(f"node {node!r} has no states and no table")
+    if stateless := [node for node, node_states in variables.items() if node_states is None]:
+        raise DataError(f"node {stateless[0]!r} has no states and no table")
     return variables, _runs(factors)
 
 

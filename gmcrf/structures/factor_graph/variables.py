@@ -153,8 +153,8 @@ def _counts_and_names(states: Any, shape: tuple[int, ...]) -> tuple[Any, list[li
         counts = np.array([given if listed is None else len(listed) for given, listed in zip(states, names)])
     if counts.shape not in ((), shape, (count,)):
         raise DataError(f"there are {count} variables but {counts.size} state counts; an integer cannot name a state")
-    for wrong in counts[(counts < 1) | (counts > MOST) | (counts.dtype.kind not in "iu")][:1]:
-        raise DataError(f"a variable cannot have {wrong} states")
+    if len(wrong := counts[(counts < 1) | (counts > MOST) | (counts.dtype.kind not in "iu")]):
+        raise DataError(f"a variable cannot have {wrong[0]} states")
     return counts.ravel(), names
 
 

@@ -29,8 +29,8 @@ class SegmentLabels(SpanLabels):
 
     def segments(self, given: Any, length: int, sequence: int) -> list[Bracket]:
         spans = checked_spans(() if given is None else given, length, sequence)
-        for span in (span for span in spans if span[1] - span[0] > self.longest):
-            raise DataError(f"sequence {sequence}: the segment {span} is longer than the maximum of {self.longest}")
+        if long := [span for span in spans if span[1] - span[0] > self.longest]:
+            raise DataError(f"sequence {sequence}: the segment {long[0]} is longer than the maximum of {self.longest}")
         if not is_partial(given) and [0, *(span[1] for span in spans)] != [*(span[0] for span in spans), length]:
             raise DataError(
                 f"sequence {sequence}: the segments must cover each token once; give a set to name only some"

@@ -7,7 +7,7 @@ import numpy as np
 from gmcrf import _kernels
 from gmcrf._kernels.choices import Chooser
 from gmcrf._kernels.scopes import runs
-from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.arrays import Array, Offsets, first_true
 from gmcrf.data.graph import Graph, Group, Labelling, Shape
 from gmcrf.engines.charts import ChartPlan
 from gmcrf.engines.tables import Tables, blank_tables, cells, padded_table
@@ -17,10 +17,12 @@ MOST_CELLS = 1 << 28  # of one sequence's table of segments
 
 
 def check_lengths(offsets: Offsets, longest: int, labels: int, first: int = 0) -> None:
-    if offsets[-1] > (limit := MOST_CELLS // (longest * (labels + -labels % 16))):
-        for i in np.flatnonzero((lengths := np.diff(offsets)) > limit):
-            size = f"sequence {first + i} has {lengths[i]:,} tokens"
-            raise DataError(f"{size}, past the limit of {limit:,} for {labels} kinds of segment of up to {longest}")
+    if offsets[-1] <= (limit := MOST_CELLS // (longest * (labels + -labels % 16))):
+        return
+    lengths = np.diff(offsets)
+    if (i := first_true(lengths > limit)) is not None:
+        size = f"sequence {first + i} has {lengths[i]:,} tokens"
+        raise DataError(f"{size}, past the limit of {limit:,} for {labels} kinds of segment of up to {longest}")
 
 
 class SegmentChart(Graph):

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gmcrf.data.arrays import Array
+from gmcrf.data.arrays import Array, first_true
 from gmcrf.data.graph import Graph
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.plan import Plan
@@ -58,7 +58,7 @@ class Segmenter(Structure):
         limit = min(
             filter(None, (cast(ChartScopes, template.scopes).longest for template in of_segments)), default=None
         )
-        for span in np.flatnonzero(lengths > (limit or np.inf)):
+        if (span := first_true(lengths > (limit or np.inf))) is not None:
             kind = layer.recoding.kinds[layer.recoding.kind_of[known[0].values[first[span]]]]
             raise DataError(
                 f"{batch.place(int(first[span]))}: the {kind} segment {_quoted(batch, first[span], last[span])}has "

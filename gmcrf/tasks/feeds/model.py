@@ -34,6 +34,7 @@ from gmcrf.tasks.feeds.list_filter import strays
 
 GENERAL = Path(__file__).with_name("general.crf")
 SURE = 0.95
+DECISIVE = 100  # marginals times this outweigh the scores of edges, which then only break near ties
 
 Model: TypeAlias = CRF | str | os.PathLike[str] | None
 
@@ -147,7 +148,8 @@ def _inferred(fitted: FittedModel, batch: Trees, more: Array) -> Labelling:
     The most probable one would often drop a likely list whole, since there is only one way to drop it.
     """
     columns = _columns(fitted)
-    distribution = fitted.score(batch, one_question=True).plus(more[:, columns])
-    [states], marginals = distribution.least_loss("hamming"), np.zeros_like(more)
+    distribution = fitted.score(batch).plus(more[:, columns])
+    scores, marginals = distribution.node_scores(), np.zeros_like(more)
     marginals[:, columns] = distribution.marginals()
+    [states] = distribution.plus(np.where(np.isfinite(scores), DECISIVE * marginals[:, columns] - scores, 0)).best()
     return Labelling([RSS.labels[columns[state]] for state in states.tolist()], marginals)
