@@ -138,7 +138,7 @@ FOR_EVER = gmcrf.Inference("gibbs", max_iter=2**30)
 graph = grid(20)
 
 def endless(*_):
-    return graph.infer(**vars(FOR_EVER)).sample()
+    return graph.infer(engine="gibbs", max_iter=FOR_EVER.max_iter).sample()
 
 def ctrl_c():
     def press(due):

@@ -46,11 +46,15 @@ def test_a_skip_chain(run):
 
 
 @needs_torch
-def test_candidates_are_kept_to_and_segments_are_refused(run):
+def test_candidates_are_kept_to(run):
     run(f"{QUICK} --candidates 1")
     rows = [line.split() for line in run("tag net.crf few.txt").stdout.splitlines() if line]
     assert {(row[0], row[-1][2:]) for row in rows} <= {(row[0], row[-2][2:]) for row in rows}
-    assert "not on segments" in run.error(f"{QUICK} --structure segments")
+
+
+def test_it_goes_with_segments(run):
+    run(f"{QUICK} --structure segments")
+    assert run.json("eval net.crf few.txt")["f1"] > 0
 
 
 def test_without_torch_it_says_what_to_install(run):

@@ -195,8 +195,7 @@ def _check_labels(
         return
     labelling = [layer.values for layer in evidence]
     for template, group, cells in zip(structure.templates, graph.groups, forbidden):
-        refused = np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)]) if cells.any() else []
-        if len(refused):
+        if cells.any() and len(refused := np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)])):
             scope = group.scopes[refused[0]]
             labels = [structure.layers[k].by_state[labelling[k][v]] for k, v in zip(group.layers, scope)]
             raise DataError(f"{batch.place(scope[-1])}: {template.name} forbids the gold labels {labels}")
