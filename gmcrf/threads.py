@@ -109,9 +109,7 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], threads: int) ->
     return [results[i] for i, _ in numbered]
 
 
-def streamed(
-    work: Callable[[Item], Result], items: Iterable[Item], emit: Callable[[Result], None], threads: int
-) -> None:
+def stream(work: Callable[[Item], Result], items: Iterable[Item], emit: Callable[[Result], None], threads: int) -> None:
     """emit(work(item)) for each item, in order, while later items are being read and worked on.
 
     Workers do the emitting, so a result never waits for a slow source of items.

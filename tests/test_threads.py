@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from gmcrf.threads import MOST_THREADS, each, streamed, thread_count, together
+from gmcrf.threads import MOST_THREADS, each, stream, thread_count, together
 
 PATIENCE = 30  # seconds after which a test that would hang fails instead
 
@@ -102,5 +102,5 @@ def test_streamed_results_keep_their_order_up_to_an_error(threads):
 
     emitted = []
     with pytest.raises(KeyError, match="40"):
-        streamed(work, range(100), emitted.append, threads)
+        stream(work, range(100), emitted.append, threads)
     assert emitted == [-item for item in range(40)]

@@ -37,11 +37,11 @@ def _check_output(output: str | None, crf: "CRF", model: str, data: str, encodin
     if output is None:
         return options.standard_output()
     from gmcrf.cli import outputs
-    from gmcrf.io.overwriting import Kind
+    from gmcrf.io.overwriting import FileKind
     from gmcrf.tasks.commands import is_earlier_output
 
     recognises = partial(is_earlier_output, model=crf, source=options.source(data), encoding=encoding)
-    outputs.check(output, Kind("recognised as tagged output", recognises), model, data)
+    outputs.check(output, FileKind("recognised as tagged output", recognises), model, data)
     return options.standard_output() if outputs.is_standard(output) else output
 
 

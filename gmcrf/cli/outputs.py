@@ -9,7 +9,7 @@ import click
 from gmcrf.cli import options
 from gmcrf.display.console import is_terminal, log
 from gmcrf.errors import DataError
-from gmcrf.io.overwriting import MODEL, Kind, check_output, has_content
+from gmcrf.io.overwriting import MODEL, FileKind, check_output, has_content
 from gmcrf.io.writing import unused_name, write_atomically
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def is_standard(path: str) -> bool:
     return path in ("-", "/dev/stdout")
 
 
-def check(path: str, kind: Kind, *inputs: str | None) -> None:
+def check(path: str, kind: FileKind, *inputs: str | None) -> None:
     """Fail unless a file of this kind can be written here. An input `-` is standard input."""
     if not is_standard(path):
         check_output(path, kind, *map(options.source, filter(None, inputs)))

@@ -115,7 +115,7 @@ class Sequences(Sequence[Any]):
         """Scopes with each sentence's share of them, to the same with each sequence's."""
         return scopes, by_sentence if self.documents is None else by_sentence[self.documents]
 
-    def _narrowed(self, begin: int, end: int) -> tuple[Self, slice]:
+    def _narrow(self, begin: int, end: int) -> tuple[Self, slice]:
         """A copy with the offsets of these sequences alone, and where their tokens lie."""
         part, tokens = object.__new__(type(self)), slice(self.offsets[begin], self.offsets[end])
         vars(part).update(vars(self))
@@ -190,7 +190,7 @@ class TokenLists(Sequences):
         return Column(*packing.field(self.tokens, key, self.place))
 
     def part(self, begin: int, end: int) -> Self:
-        part, tokens = self._narrowed(begin, end)
+        part, tokens = self._narrow(begin, end)
         part.tokens, part._given = self.tokens[tokens], self._given[begin:end]
         return part
 
@@ -240,7 +240,7 @@ class Columns(Sequences):
         return self.columns[key]
 
     def part(self, begin: int, end: int) -> Self:
-        part, tokens = self._narrowed(begin, end)
+        part, tokens = self._narrow(begin, end)
         part.columns, part.lines = [Column(types, codes[tokens]) for types, codes in self.columns], self.lines[tokens]
         vars(part).pop("tokens", None)
         return part

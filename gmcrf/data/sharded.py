@@ -17,7 +17,7 @@ from gmcrf.errors import DataError
 Fetch = Callable[[], Sequences]
 
 
-class Outline(NamedTuple):
+class PieceSummary(NamedTuple):
     """What must be known of a piece before its tokens are read."""
 
     offsets: Offsets
@@ -38,13 +38,13 @@ class Outline(NamedTuple):
 class Pieces(Sequences):
     """Batches end to end."""
 
-    def __init__(self, pieces: Sequence[tuple[Outline, Fetch]]) -> None:
+    def __init__(self, pieces: Sequence[tuple[PieceSummary, Fetch]]) -> None:
         self._outlines, self._fetches = zip(*pieces)
-        self.offsets = self.sentences = _joined([outline.offsets for outline in self._outlines])
+        self.offsets = self.sentences = _join_offsets([outline.offsets for outline in self._outlines])
         if any(outline.documents is not None for outline in self._outlines):
-            self.sentences = _joined([outline.sentences for outline in self._outlines])
+            self.sentences = _join_offsets([outline.sentences for outline in self._outlines])
             documents = [np.arange(len(o.offsets)) if o.documents is None else o.documents for o in self._outlines]
-            self.documents = _joined(documents)
+            self.documents = _join_offsets(documents)
         self.size, self.first, self.layout = int(self.offsets[-1]), 0, _common_layout(self._outlines)
         self.firsts = offsets_from(len(outline.offsets) - 1 for outline in self._outlines)  # each piece's sequences
         self.sample_weight = [weight for outline in self._outlines for weight in outline.sample_weight]
@@ -103,9 +103,9 @@ def sample_weights(batch: Sequences) -> list[float]:
     return list(map(weight_of, batch)) if isinstance(batch, TokenLists) else [1.0] * len(batch)
 
 
-def shelved(batch: Sequences, store: Store) -> tuple[Outline, Fetch]:
+def shelve(batch: Sequences, store: Store) -> tuple[PieceSummary, Fetch]:
     """A piece that waits in the store as bytes. Tokens that cannot be turned into bytes stay as they are."""
-    outline = Outline.of(batch)
+    outline = PieceSummary.of(batch)
     try:
         pickled = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
     except (pickle.PicklingError, TypeError, AttributeError):
@@ -120,11 +120,11 @@ def shelved(batch: Sequences, store: Store) -> tuple[Outline, Fetch]:
     return outline, fetch
 
 
-def _joined(offsets: list[Offsets]) -> Offsets:
+def _join_offsets(offsets: list[Offsets]) -> Offsets:
     return offsets_from(np.concatenate(list(map(np.diff, offsets))))
 
 
-def _common_layout(outlines: Sequence[Outline]) -> Any:
+def _common_layout(outlines: Sequence[PieceSummary]) -> Any:
     if (first := outlines[0].layout) is None:
         return None
     largest = max(outlines, key=lambda outline: outline.offsets[-1]).layout

@@ -32,12 +32,12 @@ class Store:
             if self._room >= 0 or array.nbytes < SHORTEST:
                 return array
             try:
-                return self._written(np.ascontiguousarray(array))
+                return self._write(np.ascontiguousarray(array))
             except OSError as error:
                 cause = f"cannot hold the corpus in temporary files: {error.strerror}; set TMPDIR, or raise `memory`"
                 raise OSError(error.errno, cause, tempfile.gettempdir()) from None
 
-    def _written(self, array: Array) -> Array:
+    def _write(self, array: Array) -> Array:
         if self._map is None or self._used + array.nbytes > len(self._map):
             self._close_file()  # its map holds it open
             self._file, self._used = tempfile.TemporaryFile(prefix="gmcrf-"), 0  # noqa: SIM115

@@ -47,7 +47,7 @@ class Texts(Sequences):
         return self._words
 
     def part(self, begin: int, end: int) -> Self:
-        part, tokens = self._narrowed(begin, end)
+        part, tokens = self._narrow(begin, end)
         part._numbers = self._numbers[tokens]
         part._words, part.gaps = Column(self._words.types, self._words.codes[tokens]), self.gaps[tokens]
         part._objects = None if self._objects is None else self._objects[tokens]

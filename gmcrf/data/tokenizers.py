@@ -66,7 +66,7 @@ class Tokenizer:
     def split(self, texts: list[str], first: int = 0) -> Tokens:
         if self.function is None and all(getattr(text, "tokens", None) is None for text in texts):
             return Tokens(*tokenising.split(texts, self.for_corpus))
-        by_text = [_located(text, self._tokens(text), place_of(text, first + i)) for i, text in enumerate(texts)]
+        by_text = [_locate(text, self._tokens(text), place_of(text, first + i)) for i, text in enumerate(texts)]
         tokens = [token for of_text in by_text for token in of_text]
         starts, ends = (np.array([token[k] for token in tokens], np.int64) for k in (0, 1))
         return Tokens(starts, ends, offsets_from(map(len, by_text)), [token[2] for token in tokens])
@@ -80,7 +80,7 @@ class Tokenizer:
         return zip(starts.tolist(), ends.tolist())
 
 
-def _located(text: str, tokens: Iterable[Any], place: str) -> list[tuple[int, int, Any]]:
+def _locate(text: str, tokens: Iterable[Any], place: str) -> list[tuple[int, int, Any]]:
     located: list[tuple[int, int, Any]] = []
     for token in tokens:
         if isinstance(token, str):
@@ -126,4 +126,4 @@ def _are_offsets(token: Any, text: str) -> bool:
 
 def tokenize(text: str) -> list[Token]:
     """The built-in tokens of a text, as (start, end, word)."""
-    return list(map(Token._make, _located(text, Tokenizer()._tokens(text), "the text")))
+    return list(map(Token._make, _locate(text, Tokenizer()._tokens(text), "the text")))

@@ -109,7 +109,7 @@ class Tree(Sequence[dict[str, Any]]):
         return f"<Tree of {len(self.parents):,} nodes: {', '.join(self.columns)}>"
 
 
-class Listed(Column):
+class FeatureColumn(Column):
     """A column whose values are lists or dicts of features."""
 
 
@@ -159,11 +159,11 @@ class WholeTrees:
             raise DataError(
                 f"{self.places(0)}: a feature reads {name!r}, but the columns are {', '.join(self.columns)}"
             )
-        if isinstance(self.columns[name], Listed):
+        if isinstance(self.columns[name], FeatureColumn):
             raise DataError(f"{self.places(0)}: the column {name!r} holds lists or dicts, which only `given` reads")
         return self.columns[name]
 
-    def checked(self) -> Self:
+    def check(self) -> Self:
         """Refuses a tree with a cycle or with several roots. Links must already lie within their trees."""
         if (node := first_true(self.depths < 0)) is not None:
             tree = self.tree_of[node]
@@ -180,16 +180,16 @@ class WholeTrees:
         shifts = np.repeat(by_tree, np.diff(offsets))
         old = np.arange(offsets[-1]) + shifts
 
-        def moved(links: Array, by: Array) -> Array:
+        def shift(links: Array, by: Array) -> Array:
             return np.where(links < 0, -1, links - by).astype(np.int32)
 
         focus = self.focus[trees] if focus is None and self.focus is not None else focus
         return type(self)(
             offsets,
-            moved(self.parents[old], shifts),
+            shift(self.parents[old], shifts),
             {name: column._replace(codes=column.codes[old]) for name, column in self.columns.items()},
-            None if self.heads is None else moved(self.heads[old], shifts),
-            None if focus is None else moved(focus, by_tree),
+            None if self.heads is None else shift(self.heads[old], shifts),
+            None if focus is None else shift(focus, by_tree),
             None if self.objects is None else packing.take(self.objects, old.astype(np.int32)),
             lambda tree: self.places(trees[tree]),
         ), old
@@ -225,23 +225,23 @@ class Trees(Sequences):
                 raise DataError(f"{places(owners[i])}: the {name} {local[i]} is not one of its nodes")
             return np.where(local < 0, -1, local + offsets[owners]).astype(np.int32)
 
-        def joined(parts: Iterable[Sequence[Any] | None]) -> list[Any]:
+        def join(parts: Iterable[Sequence[Any] | None]) -> list[Any]:
             filled = ([None] * len(tree.parents) if part is None else part for tree, part in zip(trees, parts))
             return list(chain.from_iterable(filled))
 
         names = dict.fromkeys(name for tree in trees for name in tree.columns)
-        columns = {name: _packed(joined(tree.columns.get(name) for tree in trees), name) for name in names}
+        columns = {name: _pack_column(join(tree.columns.get(name) for tree in trees), name) for name in names}
         nodes = WholeTrees(
             offsets,
             links("parent", [tree.parents for tree in trees]),
             columns,
             links("head", [np.arange(len(tree.parents)) if tree.heads is None else tree.heads for tree in trees]),
             links("focus", [[-1 if tree.focus is None else tree.focus] for tree in trees]),
-            joined(tree.objects for tree in trees),
+            join(tree.objects for tree in trees),
             places,
         )
         masks = [np.ones(len(tree.parents), bool) if tree.kept is None else tree.kept for tree in trees]
-        return cls(nodes.checked(), np.concatenate([np.empty(0, bool), *masks]))
+        return cls(nodes.check(), np.concatenate([np.empty(0, bool), *masks]))
 
     @cached_property
     def parents(self) -> Array:
@@ -302,9 +302,9 @@ class Trees(Sequences):
         )
 
 
-def _packed(values: list[Any], name: str) -> Column:
+def _pack_column(values: list[Any], name: str) -> Column:
     if any(issubclass(kind, list | tuple | set | frozenset | dict) for kind in set(map(type, values))):
-        return Listed(values, np.arange(len(values), dtype=np.int32))
+        return FeatureColumn(values, np.arange(len(values), dtype=np.int32))
     return Column(*packing.field(values, 0, f"column {name}, node {{}}".format))
 
 

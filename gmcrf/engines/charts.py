@@ -26,7 +26,7 @@ class ChartPlan(Plan):
     def _walk(self, tables: Tables, chooser: Chooser) -> Array:
         """Returns each instance's best score, or its log Z when sampling."""
 
-    def _assigned(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:
+    def _assignments(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:
         """The parts that walks found, as (walk, variable, state)."""
         return walks, rows, states
 
@@ -40,7 +40,7 @@ class ChartPlan(Plan):
         """Row r has each instance's r-th labelling. Also the totals, each instance's walks, and their scores."""
         totals = self._walk(tables, chooser)
         counts, scores, walks, variables, states = chooser.found()
-        walks, variables, states = self._assigned(walks, variables, states)
+        walks, variables, states = self._assignments(walks, variables, states)
         bounds = offsets_from(counts)
         labellings = np.full((counts.max(initial=least), tables[0].count), -1, np.int32)
         labellings[walks - bounds[:-1].repeat(counts)[walks], variables] = states

@@ -126,7 +126,7 @@ def _families(graph: Graph, roles: Roles) -> Families | None:
     return Families(parents[children[firsts]], starts, children, cliques[children], roots, instances, count)
 
 
-def _listed(table: Table, for_marginals: bool) -> Array:
+def _list_cells(table: Table, for_marginals: bool) -> Array:
     """The cells of a shared table, without padding, that have a score or need a marginal."""
     if table.shared is None:
         return np.empty(0, np.int64)
@@ -154,7 +154,9 @@ class TriangleSolver(Solver):
         linking = [tables[number] for number in (self._roles.triples, self._roles.siblings) if number is not None]
         if any(table.dense is not None or table.values is not None for table in linking):
             return None
-        listed = [(_listed(table, for_marginals), np.arange(0, states**3, table.rows * states)) for table in linking]
+        listed = [
+            (_list_cells(table, for_marginals), np.arange(0, states**3, table.rows * states)) for table in linking
+        ]
         if sum(len(cells) * len(bases) for cells, bases in listed) > max(FEW_TRIPLES, states**3 // 4):
             return None
         each = [np.add.outer(bases, cells).ravel() for cells, bases in listed]

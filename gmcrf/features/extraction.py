@@ -109,11 +109,11 @@ class Extractor:
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
-            attributes = more if attributes is None else _joined(attributes, more)
+            attributes = more if attributes is None else _join(attributes, more)
         nested: dict[int, Any] = {n: EmitterInput(batch, group.scopes) for n in self._emitting}
         for number, each in self._each.items():
             more = self._read_each(number, each, batch, group)
-            attributes = more if attributes is None else _joined(attributes, more)
+            attributes = more if attributes is None else _join(attributes, more)
         if self._inner or self._computed or self._forbidden:
             nested |= {n: feature.cliques(batch, group) for n, feature in self._forbidden.items()}
             nested |= {n: inner._observe(batch, group, read) for n, inner in self._inner.items()}
@@ -145,7 +145,7 @@ class Extractor:
         parts = [(feature.text(number), feature.reads) for number, feature in self._categorical.items()]
         fields = list(dict.fromkeys(field for _, fields in parts for field in fields))
         views = [sorted(dict.fromkeys(f.transforms for f in fields if f.source == s), key=len) for s in self._readers]
-        order = [(source, transforms) for source, own in zip(self._readers, views) for transforms in own]
+        order = [(source, transforms) for source, of_source in zip(self._readers, views) for transforms in of_source]
         view_of = {key: number for number, key in enumerate(order)}
         atom_of = {field: number for number, field in enumerate(fields)}
         arity = len(self._layers)
@@ -165,7 +165,7 @@ class Extractor:
         )
 
     def _numeric_vectors(self, batch: Sequences, group: Group) -> dict[Name, Vectors]:
-        found: dict[Name, Vectors] = {}
+        by_name: dict[Name, Vectors] = {}
         looked_up = {}
         owners = np.repeat(np.arange(len(batch.sentences) - 1), np.diff(batch.sentences))
         for number, feature in self._numeric.items():
@@ -174,11 +174,11 @@ class Extractor:
                 looked_up[unmoved] = unmoved.rows(batch)
             rows, by_token = looked_up[unmoved]
             members = group.scopes[:, feature.field.member]
-            tokens, own = members + feature.field.offset, owners[members]
-            within = (batch.sentences[own] <= tokens) & (tokens < batch.sentences[own + 1])
+            tokens, sequences = members + feature.field.offset, owners[members]
+            within = (batch.sentences[sequences] <= tokens) & (tokens < batch.sentences[sequences + 1])
             index = np.where(within, by_token.take(tokens, mode="clip"), -1)
-            found[number] = Vectors(rows, index.astype(np.int32))
-        return found
+            by_name[number] = Vectors(rows, index.astype(np.int32))
+        return by_name
 
     def _read_each(self, number: int, feature: Each, batch: Sequences, group: Group) -> Attributes:
         starts, (types, codes) = feature.attributes(batch, group.scopes[:, feature.field.member])
@@ -208,7 +208,7 @@ class Extractor:
                 size = self._sizes.setdefault(name, len(rows[0]))
                 index = np.full(len(tokens), -1, np.int32)
                 index[cliques] = np.arange(len(cliques))
-                vectors[name] = Vectors(_stacked(name, rows, size, cliques, place), index)
+                vectors[name] = Vectors(_stack(name, rows, size, cliques, place), index)
         if listed or self._sizes:
             self._check_vector_keys(tokens, listed, place)
         return Attributes(starts, ids, values)
@@ -243,7 +243,10 @@ class Extractor:
 def _derivations(views: list[tuple[Transform, ...]]) -> list[tuple[int, Any]]:
     """Each view goes on from the one that lacks only its last transform, so that a word is lowered once."""
     numbers = {transforms: number for number, transforms in enumerate(views)}
-    return [(numbers[own[:-1]], view(own[-1:])) if own and own[:-1] in numbers else (-1, view(own)) for own in views]
+    return [
+        (numbers[steps[:-1]], view(steps[-1:])) if steps and steps[:-1] in numbers else (-1, view(steps))
+        for steps in views
+    ]
 
 
 def _read(field: Field, origin: str, batch: Sequences) -> Column:
@@ -253,7 +256,7 @@ def _read(field: Field, origin: str, batch: Sequences) -> Column:
         raise DataError(f"{origin}: {error}" if origin else str(error)) from None
 
 
-def _stacked(name: str, rows: list[Any], size: int, cliques: list[int], place: Any) -> Array:
+def _stack(name: str, rows: list[Any], size: int, cliques: list[int], place: Any) -> Array:
     matrix = np.empty((len(rows), size), np.float32)
     owner = f"key {name!r}" if name else "the token"
     with np.errstate(over="ignore"):
@@ -270,7 +273,7 @@ def _stacked(name: str, rows: list[Any], size: int, cliques: list[int], place: A
     return matrix
 
 
-def _joined(first: Attributes, second: Attributes) -> Attributes:
+def _join(first: Attributes, second: Attributes) -> Attributes:
     starts = first.starts + second.starts
     ids = np.empty(starts[-1], np.int32)
     values = None if first.values is None and second.values is None else np.ones(starts[-1], np.float32)

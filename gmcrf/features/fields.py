@@ -294,7 +294,7 @@ def constants(features: Sequence[Feature]) -> list[int]:
     return [n for n, p in patterns.items() if not p.fields and not re.fullmatch(others, p.literals[0])]
 
 
-def flattened(features: Any) -> Iterator[Feature]:
+def flatten_features(features: Any) -> Iterator[Feature]:
     """Yield the features in any nesting of lists. A plain function stands for its results."""
     if isinstance(features, Feature):
         yield features
@@ -302,7 +302,7 @@ def flattened(features: Any) -> Iterator[Feature]:
         yield Given(Function.of(features))
     elif isinstance(features, Iterable) and not isinstance(features, str | bytes):
         for feature in features:
-            yield from flattened(feature)
+            yield from flatten_features(feature)
     else:
         raise TypeError(f"{features!r} is not a feature; build one from gmcrf.templates.word or column")
 

@@ -12,7 +12,7 @@ from gmcrf.data.functions import Function
 from gmcrf.data.graph import Group
 from gmcrf.data.sequences import Sequences
 from gmcrf.errors import DataError
-from gmcrf.features.fields import Feature, Field, bias, flattened
+from gmcrf.features.fields import Feature, Field, bias, flatten_features
 from gmcrf.labels.layer import Labels
 from gmcrf.labels.spelling import span_types
 
@@ -48,7 +48,7 @@ def _all_equal(*labels: Any) -> bool:
 
 
 def _input_features(times: Any) -> tuple[Feature, ...]:
-    features = tuple(dict.fromkeys(flattened(times)))
+    features = tuple(dict.fromkeys(flatten_features(times)))
     for feature in features:
         if isinstance(feature, OfLabels | Computed):
             raise TypeError(f"times takes features of the input, but {feature!r} reads labels")

@@ -108,8 +108,10 @@ class Entry(OfSpan):
         return f"span_in({self.entries.name})"
 
     def values(self, batch: Sequences, first: Array, lengths: Array) -> Column:
-        found = np.array([start << 32 | end for start, end in self.entries.matches(batch)], np.int64)
-        return Column([None, "True"], np.isin(first.astype(np.int64) << 32 | (first + lengths), found).astype(np.int32))
+        entry_keys = np.array([start << 32 | end for start, end in self.entries.matches(batch)], np.int64)
+        return Column(
+            [None, "True"], np.isin(first.astype(np.int64) << 32 | (first + lengths), entry_keys).astype(np.int32)
+        )
 
 
 def span_length(*bounds: int) -> Field:
@@ -200,14 +202,14 @@ class _Source:
         return cast(_WithSpans, batch).read(self.source)
 
 
-def _rerouted(feature: Feature) -> Feature:
+def _reroute(feature: Feature) -> Feature:
     """The same feature, over cliques of (first token, span, last token)."""
     if isinstance(feature, Field):
         return replace(feature, source=_Source(feature.source), member=_part_read(feature))
     if isinstance(feature, Numeric):
-        return replace(feature, field=cast(Field, _rerouted(feature.field)))
+        return replace(feature, field=cast(Field, _reroute(feature.field)))
     if isinstance(feature, Conjunction | Pattern):
-        return replace(feature, fields=tuple(cast(Field, _rerouted(field)) for field in feature.fields))
+        return replace(feature, fields=tuple(cast(Field, _reroute(field)) for field in feature.fields))
     return feature
 
 
@@ -217,7 +219,7 @@ class SpanExtractor(Extractor):
     def __init__(
         self, features: Sequence[Feature], layer: Labels, on_nodes: bool, numbering: Numbering, grow: bool
     ) -> None:
-        super().__init__(list(map(_rerouted, features)), [layer] * 3, on_nodes, numbering, grow)
+        super().__init__(list(map(_reroute, features)), [layer] * 3, on_nodes, numbering, grow)
 
     def observe(self, batch: Sequences, group: Group, read: dict[Any, Column] | None = None) -> CliqueFeatures:
         whole = _WithSpans(batch, group.scopes)

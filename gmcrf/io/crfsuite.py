@@ -14,7 +14,7 @@ from gmcrf.data.sequences import TokenLists
 from gmcrf.data.weights import with_weight
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.io import files
-from gmcrf.io.files import Block, Source
+from gmcrf.io.files import Source, TextBlock
 
 _ATTRIBUTE = re.compile(r"[^=:]+[=:].")
 
@@ -68,7 +68,7 @@ def read_crfsuite(source: Source, encoding: str = "utf-8") -> tuple[Items, list[
         if "" in piece.rows.labels:
             raise DataError(f"{piece.inputs.place(piece.rows.labels.index(''))}: the line has no label before its tab")
         X += map(with_weight, piece.inputs, piece.rows.weights)
-        y += _nested(piece.rows.labels, piece.rows)
+        y += _nest(piece.rows.labels, piece.rows)
         lines.append(piece.rows.lines)
     if not X:
         raise DataError(f"{name}: the file has no tokens")
@@ -81,7 +81,7 @@ def pieces(source: Source, encoding: str) -> Iterator[Piece]:
     """Stream a file. It warns once of values that are not numbers."""
     name, first, warned = files.name_of(source), 0, False
     for block in files.blocks(source, encoding, token_lines.last_sequence_end):
-        piece = parsed(block, name, first, labelled=True)
+        piece = parse_block(block, name, first, labelled=True)
         if piece.rows.doubt and not warned:
             line, field = piece.rows.doubt
             message = f"{name}, line {line}: in {field!r:.60}, what follows the colon is no number, and so counts as 0"
@@ -91,7 +91,7 @@ def pieces(source: Source, encoding: str) -> Iterator[Piece]:
         yield piece
 
 
-def parsed(block: Block, source: str, first: int, labelled: bool) -> Piece:
+def parse_block(block: TextBlock, source: str, first: int, labelled: bool) -> Piece:
     text, newline = block.text, b"\n"
     if b"\r" in text:
         newline = b"\r\n" if b"\r\n" in text else b"\r"
@@ -100,20 +100,20 @@ def parsed(block: Block, source: str, first: int, labelled: bool) -> Piece:
         rows = attribute_lines.Rows(text + b"\n\n", block.line, labelled)
     except attribute_lines.Unusable as error:
         raise DataError("{}, line {}: {}".format(source, *error.args)) from None
-    return Piece(Items(_nested(rows.tokens, rows), source, rows.lines, first), rows, text, newline, block.line)
+    return Piece(Items(_nest(rows.tokens, rows), source, rows.lines, first), rows, text, newline, block.line)
 
 
-def _nested(flat: list[Any], rows: attribute_lines.Rows) -> list[list[Any]]:
+def _nest(flat: list[Any], rows: attribute_lines.Rows) -> list[list[Any]]:
     return [flat[begin:end] for begin, end in pairwise(rows.offsets.tolist())]
 
 
-def escaped(label: Any) -> bytes:
+def escape_label(label: Any) -> bytes:
     if re.search(r"[\t\r\n]|^$", text := str(label)):
         raise DataError(f"the label {text!r} cannot be written in a field")
     return text.replace("\\", "\\\\").replace(":", "\\:").encode()
 
 
-def relabelled(piece: Piece, labels: list[bytes], tokens: slice, begin: int, end: int) -> bytes:
+def relabel(piece: Piece, labels: list[bytes], tokens: slice, begin: int, end: int) -> bytes:
     """piece.text[begin:end], which holds these tokens, with new labels."""
     cuts = [begin, *piece.rows.spans[tokens].ravel().tolist(), end]
     parts = [b""] * (2 * len(labels) + 1)

@@ -23,7 +23,7 @@ _PACKED[b"BZh91AY&SY"] = "bzip2"
 codecs.register_error("gmcrf.mark", lambda error: ("\udcff", error.end))
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     text: bytes  # UTF-8, whatever the file's encoding
     line: int  # the number of its first line
 
@@ -41,7 +41,7 @@ def blocks(
     encoding: str,
     cut: Callable[[bytearray, int], int],
     advice: str = "name the file's encoding with --encoding",
-) -> Iterator[Block]:
+) -> Iterator[TextBlock]:
     """A file in blocks, without its byte-order mark.
 
     `cut(text, seen)` gives the last place in `text` where a block may end, or 0; it has already seen the
@@ -54,13 +54,13 @@ def blocks(
             if end := cut(pending, len(pending) - len(piece)):
                 text = bytes(memoryview(pending)[:end])
                 del pending[:end]
-                yield Block(text, line)
+                yield TextBlock(text, line)
                 line += token_lines.line_count(text)
     except UnicodeError:
         line += token_lines.line_count(bytes(pending))
         raise DataError(f"{name_of(source)}, line {line}: the text is not {encoding}; {advice}") from None
     if pending:
-        yield Block(bytes(pending), line)
+        yield TextBlock(bytes(pending), line)
 
 
 def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from gmcrf.io.writing import check_not_input, check_writable
 HEAD_SIZE = 1 << 13
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     """A kind of file that a command writes."""
 
     name: str  # as in "the file is not ..."
@@ -20,7 +20,7 @@ class Kind(NamedTuple):
     is_binary: bool = False
 
 
-def check_output(path: FilePath, kind: Kind, *inputs: Source | None) -> None:
+def check_output(path: FilePath, kind: FileKind, *inputs: Source | None) -> None:
     """Fail unless a file of this kind can be written here, and destroys nothing else."""
     if kind.is_binary:  # no reader takes it from a folder, so it may be kept beside the data
         inputs = tuple(source for source in inputs if not (isinstance(source, str) and os.path.isdir(source)))
@@ -56,7 +56,9 @@ def _starts_with(pattern: bytes) -> Callable[[FilePath], bool]:
 _ZIP_ENTRY = rb"PK\x03\x04.{26}"  # the first member's name follows
 _XML_PROLOG = rb"(?:\xef\xbb\xbf)?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>)*+"
 
-MODEL = Kind("a model", _starts_with(_ZIP_ENTRY + rb"model\.json|lCRF.{4}FOMC"), is_binary=True)  # ours or CRFsuite's
-CHECKPOINT = Kind("a checkpoint", _starts_with(_ZIP_ENTRY + rb"gmcrf_checkpoint"), is_binary=True)
-FEED = Kind("a feed", _starts_with(_XML_PROLOG + rb"<(?:rss|feed|rdf:RDF)[\s>]"))
-REPORT = Kind("a report of gmcrf's", _starts_with(rb"<!doctype html>.*Point at a node for its tag and label\."))
+MODEL = FileKind(
+    "a model", _starts_with(_ZIP_ENTRY + rb"model\.json|lCRF.{4}FOMC"), is_binary=True
+)  # ours or CRFsuite's
+CHECKPOINT = FileKind("a checkpoint", _starts_with(_ZIP_ENTRY + rb"gmcrf_checkpoint"), is_binary=True)
+FEED = FileKind("a feed", _starts_with(_XML_PROLOG + rb"<(?:rss|feed|rdf:RDF)[\s>]"))
+REPORT = FileKind("a report of gmcrf's", _starts_with(rb"<!doctype html>.*Point at a node for its tag and label\."))

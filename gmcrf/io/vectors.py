@@ -10,7 +10,7 @@ import numpy as np
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.io import files
-from gmcrf.io.columns.layout import counted
+from gmcrf.io.columns.layout import count_of
 from gmcrf.io.files import FilePath
 from gmcrf.io.npy import read_npy
 
@@ -51,7 +51,7 @@ def _read_folder(folder: str) -> tuple[list[str], Array]:
     while len(words) > len(vectors) and not words[-1]:
         words.pop()
     if len(words) != len(vectors):
-        raise DataError(f"{path}: {counted(len(vectors), 'row')}, but {listing} has {len(words)} lines")
+        raise DataError(f"{path}: {count_of(len(vectors), 'row')}, but {listing} has {len(words)} lines")
     with np.errstate(over="ignore"):
         vectors = np.ascontiguousarray(vectors, np.float16 if vectors.itemsize == 2 else np.float32)
     if len(bad := _bad_rows(vectors)):
@@ -103,7 +103,7 @@ def _parse_line(line: bytes, size: int, place: str) -> tuple[str, list[float]]:
     fields = line.split()
     # A number just before the vector is more likely one too many than the end of a word.
     if len(fields) <= size or (len(fields) > size + 1 and _is_number(fields[-size - 1])):
-        raise DataError(f"{place}: {counted(len(fields) - 1, 'value')}, but the vectors have {size}")
+        raise DataError(f"{place}: {count_of(len(fields) - 1, 'value')}, but the vectors have {size}")
     word, *numbers = line.strip().rsplit(None, size)
     try:
         return word.decode(), list(map(float, numbers))

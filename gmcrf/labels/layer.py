@@ -50,7 +50,7 @@ class Labels:
     def state_names(self) -> list[Any]:
         return list(self.recoding.names) if self.recoding else self.classes
 
-    def merged(self, marginals: Array, axis: int = -1) -> Array:
+    def class_marginals(self, marginals: Array, axis: int = -1) -> Array:
         """Float64 marginals of classes, from those of states."""
         states = np.moveaxis(marginals, axis, 0)
         if self.recoding is None:
@@ -66,12 +66,12 @@ class Labels:
 
     def probabilities(self, marginals: Array, offsets: Offsets, as_arrays: bool) -> list[Any]:
         """Each sequence's marginals of classes, from the rows of a node table."""
-        rows = self.merged(marginals)
+        rows = self.class_marginals(marginals)
         return np.split(rows, offsets[1:])[:-1] if as_arrays else packing.dicts_nested(self.classes, rows, offsets)
 
     def gains(self, marginals: Array, loss: Loss) -> Array:
         """(variables, states) scores whose sum over a labelling is a constant minus its expected loss."""
-        probabilities = self.merged(marginals)
+        probabilities = self.class_marginals(marginals)
         if callable(loss):
             costs = np.array([[loss(true, guess) for guess in self.classes] for true in self.classes], np.float64)
             if costs.ndim != 2 or not np.isfinite(costs).all():

@@ -82,18 +82,18 @@ class Recoding:
         reading = Reading(tags, codes, offsets)
         faults = reading.ill_formed(scheme)
         needs = sorted(set(zip(reading.kind[faults].tolist(), reading.roles(scheme)[faults].tolist())))
-        recoding = cls(_extended(classes, (tag_for(scheme, role, tags.kinds[k]) for k, role in needs)), scheme)
+        recoding = cls(_extend(classes, (tag_for(scheme, role, tags.kinds[k]) for k, role in needs)), scheme)
         if not (codes < 0).any():
             return recoding
 
         # Where no completion is well-formed, fillers let every token keep its type.
         _, given = recoding._given(reading, mask)
         kinds: set[int] = set()
-        for tokens in _stuck(recoding._narrowed(given, reading), offsets):
+        for tokens in _stuck(recoding._narrow(given, reading), offsets):
             rows = given[tokens]
             kinds.update(recoding.kind_of[rows[~rows.all(axis=1)].any(axis=0)].tolist())
         fillers = (recoding._filler(recoding.kinds[kind]) for kind in sorted(kinds - {OUTSIDE}))
-        return cls(_extended(recoding.classes, fillers), scheme)
+        return cls(_extend(recoding.classes, fillers), scheme)
 
     def encode(self, codes: Array, offsets: Offsets, mask: "Array | None" = None) -> "tuple[Array, Array | None]":
         """(states, state mask) for gold labels. Ill-formed spans are read as conlleval reads them.
@@ -106,9 +106,9 @@ class Recoding:
         """
         reading = Reading(self._tags, codes, offsets)
         if not (codes < 0).any():
-            return self._states(self._repaired(reading), reading), None
+            return self._states(self._repair(reading), reading), None
         states, given = self._given(reading, mask)
-        possible = self._narrowed(given, reading)
+        possible = self._narrow(given, reading)
         unsettled = states < 0
         for tokens in _stuck(possible, offsets):
             possible[tokens] = self._nearest(given[tokens])
@@ -157,7 +157,7 @@ class Recoding:
             start, end = start & ~marks_start, end & ~marks_end
         return start, end, goes_on | meet | np.outer(end, start) & ~alike
 
-    def _repaired(self, reading: Reading) -> Array:
+    def _repair(self, reading: Reading) -> Array:
         """The codes of the labels that the scheme would write, or -1 where unknown."""
         code_of = {tag: code for code, tag in enumerate(self._standard)}
         wanted = [[tag_for(self.scheme, role, kind) for role in range(4)] for kind in self.kinds]
@@ -180,7 +180,7 @@ class Recoding:
 
     def _given(self, reading: Reading, mask: "Array | None") -> tuple[Array, Array]:
         """The states that known labels settle (else -1), and the states that each token's labels allow."""
-        codes = self._repaired(reading)
+        codes = self._repair(reading)
         states = self._states(codes, reading)
         loose = reading.vague[:-1] | reading.vague[1:]
         states[loose] = -1
@@ -194,7 +194,7 @@ class Recoding:
             given[codes < 0] = rows[:, np.minimum(self.label_of, mask.shape[1])]
         return states, given
 
-    def _narrowed(self, given: Array, reading: Reading) -> Array:
+    def _narrow(self, given: Array, reading: Reading) -> Array:
         """The given states that lie on an allowed path. A sequence with no such path gets an empty row."""
         possible = given.copy()
         first, last = reading.edge[:-1], reading.edge[1:]
@@ -236,7 +236,7 @@ class Recoding:
         return total == total.min()
 
 
-def _extended(classes: Sequence[Any], tags: Iterable[str]) -> list[Any]:
+def _extend(classes: Sequence[Any], tags: Iterable[str]) -> list[Any]:
     """The classes, and then any of these standard tags that they lack, spelt as they are."""
     return list(dict.fromkeys([*classes, *map(spelling_of(classes).write, tags)]))
 

@@ -52,8 +52,8 @@ def evaluate(
             name: evaluate(*pair, scheme=scheme, strict=strict, background=background) for name, pair in layers.items()
         }
         return scores if len(scores) > 1 else scores.popitem()[1]
-    gold, offsets = packed(y_true, "y_true")
-    predicted, predicted_offsets = packed(y_pred, "y_pred")
+    gold, offsets = pack_labels(y_true, "y_true")
+    predicted, predicted_offsets = pack_labels(y_pred, "y_pred")
     if any(hasattr(label, "probability") for label in predicted.types[:1]):
         raise DataError(
             "these are spans of raw text, not labels of tokens; score them with model.evaluate(texts, spans)"
@@ -88,8 +88,8 @@ def _by_layer(y_true: Any, y_pred: Any) -> dict[str, tuple[list[Any], list[Any]]
         raise DataError(f"y_true has {len(gold)} sequences, but y_pred has {len(predicted)}")
     return {
         name: (
-            [own[name] if name in own else [None] * len(found[name]) for own, found in zip(gold, predicted)],
-            [found[name] for found in predicted],
+            [true[name] if name in true else [None] * len(guess[name]) for true, guess in zip(gold, predicted)],
+            [guess[name] for guess in predicted],
         )
         for name in first
     }
@@ -114,7 +114,7 @@ def score(
     if scheme == background == "auto" and (is_piece := word_pieces(gold, every_label)) is not None:
         gold, predicted = (Column(column.types, column.codes[~is_piece]) for column in (gold, predicted))
         offsets = offsets - np.concatenate([[0], np.cumsum(is_piece)])[offsets]
-    gold, predicted = _scored(gold, predicted)
+    gold, predicted = _drop_unscored(gold, predicted)
     token_weights = None if weights is None else np.repeat(weights, np.diff(offsets))
     if scheme != "plain" and (scheme != "auto" or background == "auto"):
         scheme, gold_tags, predicted_tags = as_span_tags(gold, predicted, offsets, every_label, scheme, model_scheme)
@@ -162,16 +162,16 @@ def score_offsets(
 
     The accuracies come from the IOB2 labels of all the tokens.
     """
-    true, found = (
-        {(i, *mark[:3]) for i, own in enumerate(spans) for mark in marks_of(own, f"text {i}")}
+    true, guessed = (
+        {(i, *mark[:3]) for i, of_text in enumerate(spans) for mark in marks_of(of_text, f"text {i}")}
         for spans in (gold, predicted)
     )
-    labels, guesses = _scored(packed([gold_labels], "the gold")[0], predicted_labels)
+    labels, guesses = _drop_unscored(pack_labels([gold_labels], "the gold")[0], predicted_labels)
     rows = list(map(_kind_name, labels.types))
-    return _table(labels, guesses, tokens.offsets, "IOB2", rows, Confusion.of_spans(true, found, weights))
+    return _table(labels, guesses, tokens.offsets, "IOB2", rows, Confusion.of_spans(true, guessed, weights))
 
 
-def _scored(gold: Column, predicted: Column) -> tuple[Column, Column]:
+def _drop_unscored(gold: Column, predicted: Column) -> tuple[Column, Column]:
     scored = np.array([*(label is not None for label in gold.types), False])[gold.codes]
     return _only(gold, scored), _only(predicted, scored)
 
@@ -255,7 +255,7 @@ def report(scores: Mapping[str, Any], confusion: bool = False) -> str:
     )
 
 
-def packed(sequences: Iterable[Iterable[Any]], name: str) -> tuple[Column, Offsets]:
+def pack_labels(sequences: Iterable[Iterable[Any]], name: str) -> tuple[Column, Offsets]:
     try:
         labels, offsets = packing.flatten(sequences, 0)
     except DataError:
@@ -298,19 +298,19 @@ def _span_confusion(
     gold: Column, predicted: Column, offsets: Offsets, written_in: tuple[str, str], strict: bool, weights: Array | None
 ) -> Confusion:
     true = schemes.spans(*gold, offsets, written_in[0], strict)
-    found = schemes.spans(*predicted, offsets, written_in[1], strict)
+    guessed = schemes.spans(*predicted, offsets, written_in[1], strict)
 
     # Spans do not overlap, so a gold span can be looked up by its first token.
     end_at, span_at = np.zeros((2, len(gold.codes)), np.int64)
     end_at[true.start], span_at[true.start] = true.end, np.arange(len(true.start))
-    matched = end_at[found.start] == found.end
-    taken_for = np.full(len(true.start), len(found.kinds))
-    taken_for[span_at[found.start[matched]]] = found.kind[matched]
-    spurious = found.kind[~matched]
-    rows, columns = ([*(kind or _UNTYPED for kind in own.kinds), NONE] for own in (true, found))
+    matched = end_at[guessed.start] == guessed.end
+    taken_for = np.full(len(true.start), len(guessed.kinds))
+    taken_for[span_at[guessed.start[matched]]] = guessed.kind[matched]
+    spurious = guessed.kind[~matched]
+    rows, columns = ([*(kind or _UNTYPED for kind in side.kinds), NONE] for side in (true, guessed))
     gold_kinds = np.concatenate([true.kind, np.full(len(spurious), len(true.kinds))])
     if weights is not None:
-        weights = weights[np.concatenate([true.start, found.start[~matched]])]
+        weights = weights[np.concatenate([true.start, guessed.start[~matched]])]
     return _confusion(rows, gold_kinds, columns, np.concatenate([taken_for, spurious]), weights)
 
 

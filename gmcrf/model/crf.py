@@ -15,10 +15,10 @@ from gmcrf.data.tokenizers import Text, Tokenizer
 from gmcrf.engines.inference import Choice, Inference
 from gmcrf.errors import ConvergenceWarning, DataError
 from gmcrf.labels.layer import Label, by_layer
-from gmcrf.model.entities import Span, are_texts, find_spans, score_texts, tokenised
+from gmcrf.model.entities import Span, are_texts, find_spans, score_texts, tokenise
 from gmcrf.model.explain.explainable import Explainable
 from gmcrf.model.fitted import FittedModel, Weight
-from gmcrf.model.inputs import Inputs, listed, packed
+from gmcrf.model.inputs import Inputs, as_sequence, pack_inputs
 from gmcrf.model.sklearn_base import Estimator
 from gmcrf.structures.distribution import Answer, Distribution, decode
 from gmcrf.structures.posterior import Posterior
@@ -275,17 +275,17 @@ class CRF(Explainable, Estimator):
             An object with `best`, `marginals`, `n_best`, `sample`, `entropy`, `log_probability` and `given`.
         """
         chosen = None if inference is None else Inference.of(inference)
-        return self._distribution(listed(X), may_be_texts=True, keep=True, inference=chosen)
+        return self._distribution(as_sequence(X), may_be_texts=True, keep=True, inference=chosen)
 
     def _distribution(
         self, X: Inputs, may_be_texts: bool, keep: bool = False, inference: Inference | None = None
     ) -> Distribution:
         fitted, threads = self.fitted_, thread_count(self.n_jobs)
-        if not (may_be_texts and are_texts(X := listed(X))):
-            return fitted.distribution(packed(X), threads, keep, inference)
+        if not (may_be_texts and are_texts(X := as_sequence(X))):
+            return fitted.distribution(pack_inputs(X), threads, keep, inference)
         from gmcrf.model.text_distribution import TextDistribution
 
-        batch = tokenised(self.tokenizer_, list(X)).cut(self.tokenizer_.for_corpus, fitted.structure.on_documents)
+        batch = tokenise(self.tokenizer_, list(X)).cut(self.tokenizer_.for_corpus, fitted.structure.on_documents)
         return TextDistribution(fitted, fitted.blocks(batch, keep, inference), batch, threads)
 
     def _given(self, X: Inputs, allowed: Iterable[Answer] | None) -> Distribution:
@@ -306,7 +306,7 @@ class CRF(Explainable, Estimator):
         """
         if self.task_ is not None:
             return Answers(self.task_.predict(self, X, allowed))
-        if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := listed(X)):
+        if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := as_sequence(X)):
             return self.spans(X)
         return Answers(self._given(X, allowed).best())
 
@@ -314,7 +314,7 @@ class CRF(Explainable, Estimator):
         """`predict` for one input."""
         if allowed is not None or isinstance(x, str) or self.task_ is not None:
             return self.predict([x], allowed=None if allowed is None else [allowed])[0]
-        block = self.fitted_.score(packed([x]), one_question=True)
+        block = self.fitted_.score(pack_inputs([x]), one_question=True)
         return decode(block, block.best())[0]
 
     def predict_marginals(
@@ -343,7 +343,7 @@ class CRF(Explainable, Estimator):
 
     def infer(self, x: Any, *, allowed: Answer = None) -> Posterior:
         """The `distribution` of one sequence, with the probabilities of neighbours and of spans too."""
-        block = self.fitted_.score(packed([x]))
+        block = self.fitted_.score(pack_inputs([x]))
         return Posterior(block if allowed is None else block.given(block.masks([allowed])))
 
     @overload
@@ -359,7 +359,7 @@ class CRF(Explainable, Estimator):
 
         `tokens` gives the text's own tokens, or each text's, in any form that `gmcrf.Text` takes.
         """
-        texts = [text] if isinstance(text, str) else list(listed(text))
+        texts = [text] if isinstance(text, str) else list(as_sequence(text))
         if tokens is not None:
             token_lists = [tokens] if isinstance(text, str) else list(tokens)
             if len(token_lists) != len(texts):
@@ -370,7 +370,7 @@ class CRF(Explainable, Estimator):
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
-        scores = self._scores(listed(X), y, strict, None)
+        scores = self._scores(as_sequence(X), y, strict, None)
         return scores[0] if len(scores) == 1 else by_layer(self.fitted_.structure.layers, scores)
 
     def score(self, X: Inputs, y: Iterable[Any], sample_weight: Iterable[float] | None = None) -> float:
@@ -381,7 +381,7 @@ class CRF(Explainable, Estimator):
         """
         from gmcrf.model.evaluator import checked_sample_weight, mean_score
 
-        X = listed(X)
+        X = as_sequence(X)
         weights = None if sample_weight is None else checked_sample_weight(sample_weight, len(X))
         return mean_score(self._scores(X, y, False, weights))
 
@@ -394,7 +394,7 @@ class CRF(Explainable, Estimator):
 
             gold = checked_spans(X, y)
             return [score_texts(self.tokenizer_, X, gold, answered_spans(gold, self.spans(X)), sample_weight)]
-        marker = Evaluator(self.fitted_, packed(X), y, thread_count(self.n_jobs))
+        marker = Evaluator(self.fitted_, pack_inputs(X), y, thread_count(self.n_jobs))
         return marker.scores(self.fitted_.weights, strict, sample_weight)
 
     @property
@@ -430,14 +430,14 @@ class CRF(Explainable, Estimator):
 
     def weights(self) -> list[Weight]:
         """Every non-zero weight, as (template, feature, labels, value, layers)."""
-        return [weight for t in range(len(self.fitted_.potentials)) for weight in self.fitted_.listed(t)]
+        return [weight for t in range(len(self.fitted_.potentials)) for weight in self.fitted_.list_weights(t)]
 
     @property
     def state_features_(self) -> Any:
         """The weights of nodes, by (feature, label)."""
         fitted, layers = self.fitted_, self.fitted_.structure.layers
         weights = [
-            {(w.feature, w.labels[0]): w.value for w in fitted.listed(t) if w.labels} for t in range(len(layers))
+            {(w.feature, w.labels[0]): w.value for w in fitted.list_weights(t) if w.labels} for t in range(len(layers))
         ]
         return by_layer(layers, weights)
 
@@ -448,7 +448,7 @@ class CRF(Explainable, Estimator):
         weights: list[dict[Any, float]] = [{} for _ in structure.layers]
         for number, (template, (layer, *others)) in enumerate(zip(structure.templates, structure.members)):
             if template.scopes == Runs(2) and others == [layer]:
-                for weight in self.fitted_.listed(number, shared_only=True):
+                for weight in self.fitted_.list_weights(number, shared_only=True):
                     weights[layer][weight.labels] = weights[layer].get(weight.labels, 0.0) + weight.value
         return by_layer(structure.layers, weights)
 

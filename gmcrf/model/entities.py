@@ -32,20 +32,20 @@ def are_texts(X: Any) -> bool:
     return isinstance(X, list) and bool(X) and isinstance(X[0], str)
 
 
-def tokenised(tokenizer: Tokenizer, texts: list[Any]) -> Texts:
+def tokenise(tokenizer: Tokenizer, texts: list[Any]) -> Texts:
     for number, text in enumerate(texts):
         if not isinstance(text, str):
             raise DataError(f"text {number} is {text!r:.40}, not a string")
     return Texts(texts, tokenizer.split(texts))
 
 
-def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tuple[Texts, list[Any]]:
+def label_tokens(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tuple[Texts, list[Any]]:
     """Texts and their spans as sequences and their IOB2 labels. None stands for a text's unknown spans."""
     from gmcrf.io.annotations.alignment import token_labels
     from gmcrf.io.annotations.repairs import checked_spans
 
     given = list(spans) if isinstance(spans, Iterable) else None
-    batch = tokenised(tokenizer, texts)
+    batch = tokenise(tokenizer, texts)
     checked = checked_spans(texts, spans if given is None else [[] if marks is None else marks for marks in given])
     labels = token_labels(texts, batch.located, checked)
     bounds = pairwise(batch.offsets.tolist())
@@ -62,11 +62,11 @@ def score_texts(
     """A span is right only if its offsets are exactly the gold's, even where those cut a token."""
     from gmcrf.io.annotations.alignment import token_labels
     from gmcrf.io.annotations.repairs import checked_spans
-    from gmcrf.metrics.tags import packed, score_offsets
+    from gmcrf.metrics.tags import pack_labels, score_offsets
 
     tokens, gold = tokenizer.split(texts), checked_spans(texts, spans)
     predicted = [[(span.start, span.end, str(span.label)) for span in of_text] for of_text in guesses]
-    labels = packed([token_labels(texts, tokens, predicted, for_training=False)], "the predictions")[0]
+    labels = pack_labels([token_labels(texts, tokens, predicted, for_training=False)], "the predictions")[0]
     gold_labels = token_labels(texts, tokens, gold, for_training=False)
     return score_offsets(gold, predicted, tokens, gold_labels, labels, weights)
 
@@ -76,7 +76,7 @@ def find_spans(
 ) -> list[list[Span]]:
     """The spans of each text, in the layer of this name."""
     layer = layer_number(fitted.structure.layers, name)
-    batch = tokenised(tokenizer, texts)
+    batch = tokenise(tokenizer, texts)
     reader = fitted.span_readers[layer]
     batch.cut(tokenizer.for_corpus, fitted.structure.on_documents)
 

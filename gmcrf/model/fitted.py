@@ -92,7 +92,7 @@ class FittedModel(Cached):
     def span_readers(self) -> list[SpanReader]:
         return [SpanReader(layer) for layer in self.structure.layers]
 
-    def observed(self, batch: Sequences) -> tuple[Graph, list[CliqueFeatures]]:
+    def observe(self, batch: Sequences) -> tuple[Graph, list[CliqueFeatures]]:
         if self.structure.on_words and type(batch) is TokenLists and batch.size and type(batch.tokens[0]) is not str:
             _check_word(batch.tokens[0], batch.place(0))
         graph = self.structure.graph(batch)
@@ -100,7 +100,7 @@ class FittedModel(Cached):
 
     def compile(self, batch: Sequences, inference: Inference | None = None) -> Block:
         """Extract a batch's features, and plan its inference."""
-        graph, observed = self.observed(batch)
+        graph, observed = self.observe(batch)
         structure = self.structure if inference is None else replace(self.structure, inference=inference)
         return Block(structure.plan(graph), self.scorer.compile(observed))
 
@@ -146,14 +146,14 @@ class FittedModel(Cached):
         slices = self.scorer.slices[sum(map(len, self.potentials[:template])) :]
         return [(potential, weights[share]) for potential, share in zip(self.potentials[template], slices)]
 
-    def listed(self, template: int, strongest: int | None = None, shared_only: bool = False) -> Iterator[Weight]:
+    def list_weights(self, template: int, strongest: int | None = None, shared_only: bool = False) -> Iterator[Weight]:
         """One template's weights; or, of each of its potentials, the `strongest` of largest size."""
         structure = self.structure
         cliques, shape = structure.templates[template], structure.shapes[template]
         for potential, values in self.shares(template, self.weights):
             if shared_only and not isinstance(potential, SharedWeights):
                 continue
-            names, owners, cells = potential.described(cliques.features)
+            names, owners, cells = potential.describe(cliques.features)
             values = values[: len(owners)]  # an emitter describes none
             chosen = slice(None) if strongest is None else np.argsort(-np.abs(values))[:strongest]
             by_member = () if cells is None else np.unravel_index(cells[chosen], shape)

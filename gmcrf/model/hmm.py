@@ -47,7 +47,7 @@ def from_hmm(
     counter = CorpusCounter(structure)
     list(counter.count(batch, Gold(gold, np.ones(1)), length, np.asarray))
     fitted, _ = counter.model(batch, "all", min_count=1)
-    names, owners, cells = fitted.potentials[0][0].described(())
+    names, owners, cells = fitted.potentials[0][0].describe(())
     number = {text: i for i, text in enumerate(words)}
     emitted = emissions[cells, np.array([number[name] for name in names])[owners]]
     weights = np.concatenate([emitted, transitions.ravel(), start]).astype(np.float32)

@@ -7,12 +7,12 @@ from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.data.trees import Tree, Trees
 from gmcrf.errors import DataError
-from gmcrf.model.entities import are_texts, labelled
+from gmcrf.model.entities import are_texts, label_tokens
 
 Inputs = Iterable[Any]
 
 
-def listed(X: Inputs) -> Any:
+def as_sequence(X: Inputs) -> Any:
     """X in a form that can be looked into without using it up."""
     if isinstance(X, str):
         raise DataError("X is one string, not a list of texts or of sequences")
@@ -43,14 +43,14 @@ def _is_page(value: Any) -> bool:
 
 
 def examples(tokenizer: Tokenizer, X: Any, y: Iterable[Any]) -> tuple[Sequences, Iterable[Any]]:
-    X = listed(X)
-    return labelled(tokenizer, X, y) if are_texts(X) else (packed(X), y)
+    X = as_sequence(X)
+    return label_tokens(tokenizer, X, y) if are_texts(X) else (pack_inputs(X), y)
 
 
-def packed(X: Inputs) -> Sequences:
+def pack_inputs(X: Inputs) -> Sequences:
     if type(X) is list and X and type(X[0]) is list:  # the usual case, first for the sake of one-sentence calls
         return TokenLists(X)
-    items = listed(X)
+    items = as_sequence(X)
     if isinstance(items, Sequences):
         return items
     return Trees.of(items) if items and isinstance(items[0], Tree) else TokenLists(items)

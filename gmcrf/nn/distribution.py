@@ -105,7 +105,7 @@ class Distribution(ABC):
         """
         shape = self._tensors[0].shape
         marginals = np.zeros(shape)
-        marginals.reshape(-1, shape[-1])[self._places()] = self._layers[0].merged(self._block().marginals())
+        marginals.reshape(-1, shape[-1])[self._places()] = self._layers[0].class_marginals(self._block().marginals())
         return attach(tensor_like(marginals, self._tensors), self._tensors)
 
     @uncompiled

@@ -126,7 +126,7 @@ def _predicted_tree(model: CRF, x: Any) -> tuple[Tree, list[Any]]:
 
     parsed = marked_tree(model.fitted_, one_input(model, x))
     window_of(0, 1, len(parsed.tokens))
-    parsed.folded(lambda word: add(word, None, []), lambda bracket, children: add(None, bracket[2], children))
+    parsed.fold(lambda word: add(word, None, []), lambda bracket, children: add(None, bracket[2], children))
     parents, words, labels = zip(*nodes)
     return Tree(parents, {"word": words}), list(labels)
 

@@ -67,7 +67,7 @@ class Potential(Cached):
         """The same potential with only the weights that the mask chooses."""
         return self
 
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array | None]:
+    def describe(self, features: Sequence[Any]) -> tuple[list[str], Array, Array | None]:
         """(feature names, each weight's feature, each weight's cell in a row-major table).
 
         `features` are those of its template. Weights that serve all the cells have None for those.

@@ -37,7 +37,7 @@ GoldCells = tuple[Array, Array, Array]
 Check = Callable[[int], None]  # is told a potential's number of weights before they are allocated, and may refuse
 
 
-def renumbered(
+def renumber(
     numbers: Array | None, inner: dict[int, Callable[[CliqueFeatures], CliqueFeatures]], observed: CliqueFeatures
 ) -> CliqueFeatures:
     """Replace attribute a by numbers[a], whose last entry serves -1. `inner` renumbers what each feature nests."""
@@ -187,9 +187,9 @@ class FeatureCounter:
             warnings.warn(f"{feature!r}: {fault}", DataWarning, stacklevel=2)
         return Constraint(number, table)
 
-    def renumbered(self, observed: CliqueFeatures) -> CliqueFeatures:
+    def renumber(self, observed: CliqueFeatures) -> CliqueFeatures:
         """Give attributes their numbers in the potentials' vocabulary."""
-        return renumbered(self._renumbered, {n: inner.renumbered for n, inner in self._inner.items()}, observed)
+        return renumber(self._renumbered, {n: inner.renumber for n, inner in self._inner.items()}, observed)
 
     def _compact(self, cells: Array) -> Array:
         return cells.astype(np.min_scalar_type(self._cells))

@@ -65,7 +65,7 @@ class DenseWeights(Potential):
     def kept(self, chosen: Array) -> Self:
         return replace(self, owners=self.owners[chosen], cells=self.cells[chosen])
 
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
+    def describe(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
         name = self.name if isinstance(self.name, str) else repr(features[self.name])
         names = [f"{name}:{d}" for d in range(self.dimensions)] if self.dimensions > 1 else [name]
         return names, self.owners, self.cells

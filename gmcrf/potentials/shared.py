@@ -93,7 +93,7 @@ class SharedWeights(Potential):
     def kept(self, chosen: Array) -> Self:
         return replace(self, owners=self.owners[chosen], cells=self.cells[chosen])
 
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
+    def describe(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
         return self.names, self.owners, self.cells
 
     def recount(self, counts: Counts, match: Match, least: int) -> Counts:

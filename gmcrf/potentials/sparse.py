@@ -79,7 +79,7 @@ class SparseWeights(Potential):
             hot=int(np.count_nonzero(lengths[: self.hot])),
         )
 
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
+    def describe(self, features: Sequence[Any]) -> tuple[list[str], Array, Array]:
         return [readable(attribute, features) for attribute in self.vocabulary], self._owners(), self.cells
 
     def recount(self, counts: Counts, match: Match, least: int) -> Counts:

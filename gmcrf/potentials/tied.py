@@ -76,9 +76,9 @@ class TiedWeights(Potential):
     def kept(self, chosen: Array) -> Self:
         return replace(self, inner=self.inner.kept(chosen))
 
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
+    def describe(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
         feature = features[self.number]
-        names, owners, _ = self.inner.described(feature.times)
+        names, owners, _ = self.inner.describe(feature.times)
         return [repr(feature) if name == "bias" else f"{feature!r} * {name}" for name in names], owners, None
 
     def recount(self, counts: Counts, match: Match, least: int) -> Counts:
@@ -129,7 +129,7 @@ class ComputedWeight(Potential):
     def kept(self, chosen: Array) -> Self:
         return replace(self, size=int(chosen.sum()))
 
-    def described(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
+    def describe(self, features: Sequence[Any]) -> tuple[list[str], Array, None]:
         return [repr(features[self.number])], np.zeros(self.size, int), None
 
     def carry(self, weights: Array, later: Potential, out: Array, match: Match) -> None:

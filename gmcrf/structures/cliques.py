@@ -11,7 +11,7 @@ from gmcrf.data.sequences import Sequences
 from gmcrf.engines.limits import check_arity
 from gmcrf.errors import DataError
 from gmcrf.features import fields as spelling
-from gmcrf.features.fields import Feature, Numeric, Pattern, flattened
+from gmcrf.features.fields import Feature, Numeric, Pattern, flatten_features
 from gmcrf.labels.layer import DEFAULT_LAYER
 
 Forbid = Iterable[Any] | Callable[..., bool]
@@ -70,14 +70,14 @@ class Cliques:
         if symmetric and self.layers != self.layers[:1] * 2:
             raise ValueError(f"{name}: only pairs within one layer can be symmetric")
         self.symmetric = symmetric
-        self.features = distinct([*flattened(features), *[spelling.bias] * bias])
+        self.features = distinct([*flatten_features(features), *[spelling.bias] * bias])
         for feature in (inner for outer in self.features for inner in getattr(outer, "times", [outer])):
             if getattr(feature, "of_edges", False) and scopes != GraphEdges():
                 raise ValueError(f"{name}: edge_attributes is a feature of Edges")
             fields = (feature.field,) if isinstance(feature, Numeric) else getattr(feature, "reads", ())
             if beyond := [field.member for field in fields if not -scopes.arity <= field.member < scopes.arity]:
                 raise ValueError(f"{name}: a feature reads member {beyond[0]} of cliques of {scopes.arity}")
-        self.forbid = (forbid,) if callable(forbid) else tuple(map(self._rule, _listed(forbid)))
+        self.forbid = (forbid,) if callable(forbid) else tuple(map(self._rule, _as_list(forbid)))
 
     @property
     def structure(self) -> str:
@@ -95,7 +95,7 @@ class Cliques:
         return f"{type(self).__name__}({self.name}: {shown})"
 
 
-def _listed(forbid: Iterable[Any]) -> list[Any]:
+def _as_list(forbid: Iterable[Any]) -> list[Any]:
     return [forbid] if isinstance(forbid, str) else sorted(forbid, key=repr)
 
 

@@ -23,14 +23,14 @@ def from_state(kind: type[Part], settings: dict[str, Any]) -> Part:
     return part
 
 
-def rewritten(value: Any, rewrite: Callable[[Any], Any], done: dict[int, Any]) -> Any:
+def rewrite_parts(value: Any, rewrite: Callable[[Any], Any], done: dict[int, Any]) -> Any:
     """`value` with each part inside it passed through `rewrite`, innermost first. Shared parts stay shared."""
     if isinstance(value, tuple):
-        items = [rewritten(item, rewrite, done) for item in value]
+        items = [rewrite_parts(item, rewrite, done) for item in value]
         return value if all(new is old for new, old in zip(items, value)) else tuple(items)
     if is_dataclass(value) and id(value) not in done:
         old = {field.name: getattr(value, field.name) for field in fields(value)}
-        new = {name: rewritten(item, rewrite, done) for name, item in old.items()}
+        new = {name: rewrite_parts(item, rewrite, done) for name, item in old.items()}
         same = all(new[name] is old[name] for name in old)
         done[id(value)] = rewrite(value if same else from_state(type(value), new))
     return done[id(value)] if is_dataclass(value) else value
@@ -39,7 +39,7 @@ def rewritten(value: Any, rewrite: Callable[[Any], Any], done: dict[int, Any]) -
 def components_of(value: Any) -> list[Any]:
     """The parts inside `value`."""
     done: dict[int, Any] = {}
-    rewritten(value, lambda part: part, done)
+    rewrite_parts(value, lambda part: part, done)
     return list(done.values())
 
 
@@ -56,4 +56,4 @@ def with_distinct_names(templates: tuple[Part, ...]) -> tuple[Part, ...]:
             name = f"{part.name}_{number}"
         return part if name == part.name else replace(part, name=name)
 
-    return rewritten(templates, rename, {})
+    return rewrite_parts(templates, rename, {})

@@ -113,7 +113,7 @@ class PackedDistribution:
     def best(self, is_last: bool = True) -> Labelling:
         return self.best_and_score(is_last)[0]
 
-    def _summed(self, is_last: bool = True) -> tuple[Array, Tables]:
+    def _sum(self, is_last: bool = True) -> tuple[Array, Tables]:
         if self._sums is None:
             plan, tables = self._plan.fresh(), self._scores(is_last)
             log_z = plan.marginals(tables)
@@ -124,18 +124,18 @@ class PackedDistribution:
     def log_partition(self, is_last: bool = True) -> Array:
         if self._log_z is None:
             if self._sums is not None or not self.exact:  # an approximate sum is too dear to make twice
-                self._log_z = self._summed(is_last)[0]
+                self._log_z = self._sum(is_last)[0]
             else:
                 self._log_z = self._check(self._plan.log_partition(self._scores(is_last)))
         return self._log_z
 
     def marginals(self, layer: int = 0, is_last: bool = True) -> Array:
         """The (variables, states) probabilities of a layer. They are kept, so they must not be changed."""
-        return cells(self._summed(is_last)[1][layer])
+        return cells(self._sum(is_last)[1][layer])
 
     def clique_marginals(self) -> list[Array]:
         """Each group's (cliques, *shape) probabilities."""
-        tables = self._summed(is_last=False)[1]
+        tables = self._sum(is_last=False)[1]
         if any(table.dense is None for table in tables):  # a shared table collects only the sum over its cliques
             tables = self._scores()
             for table in tables:
@@ -162,7 +162,7 @@ class PackedDistribution:
     def confidence(self, labelling: Labelling, layer: int = 0, is_last: bool = True) -> Array:
         """The marginal probability of the label that each variable of a layer has in this labelling."""
         labels = self.layers[layer].label_of[labelling[layer]]
-        return self.layers[layer].merged(self.marginals(layer, is_last))[np.arange(len(labels)), labels]
+        return self.layers[layer].class_marginals(self.marginals(layer, is_last))[np.arange(len(labels)), labels]
 
     def entropy(self) -> Array:
         entropy = self._plan.fresh().entropy(self._scores(is_last=False))

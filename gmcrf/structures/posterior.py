@@ -50,7 +50,9 @@ class Posterior:
         if not layers[0].on_tokens:
             raise DataError("the labels of this model are on spans, which have no pair marginals")
         pairs = zip(layers, self._block.pair_marginals())
-        return by_layer(layers, [layer.merged(layer.merged(states), axis=1) for layer, states in pairs])
+        return by_layer(
+            layers, [layer.class_marginals(layer.class_marginals(states), axis=1) for layer, states in pairs]
+        )
 
     @property
     def entropy(self) -> float:

@@ -85,7 +85,7 @@ class SpanLabels(Labels, ABC):
         """A span that is predicted is spurious with 1 - p, and one that is not is missed with p."""
         if callable(loss):
             raise ValueError('the labels of this model are on spans, whose only loss is "hamming"')
-        return 2 * self.merged(marginals) - 1
+        return 2 * self.class_marginals(marginals) - 1
 
     def allowed(self, labels: list[Any], place: Place) -> Array:
         raise DataError("the labels of this model are on spans, not tokens; use probability({(start, end, label)})")

@@ -17,7 +17,7 @@ from gmcrf.io.writing import writer
 from gmcrf.metrics.brackets import bracket_scores
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import FittedModel
-from gmcrf.model.inputs import listed
+from gmcrf.model.inputs import as_sequence
 from gmcrf.structures.cliques import Cliques
 from gmcrf.structures.constituency.cky import LONGEST_PARSED
 from gmcrf.structures.constituency.structure import Parser
@@ -180,7 +180,7 @@ class Parsing(Task):
     def predict(self, model: CRF, X: Iterable[Any], allowed: Iterable[Any] | None) -> list[list[Bracket]]:
         if allowed is not None:
             return distribution_of(model, X, allowed).best()
-        sentences = listed(X)
+        sentences = as_sequence(X)
         parsable = _without_long(model, sentences, "sequence {}".format, _UNDER_X)
         return _with_flat_trees(sentences, parsable, distribution_of(model, parsable).best())
 

@@ -26,7 +26,7 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
                 "active": sum(potential.size for potential in potentials),
                 "strongest": [
                     {"feature": weight.feature, "labels": weight.labels, "weight": weight.value}
-                    for weight in nlargest(top, fitted.listed(number, top), key=lambda weight: abs(weight.value))
+                    for weight in nlargest(top, fitted.list_weights(number, top), key=lambda weight: abs(weight.value))
                 ],
             }
             for number, (template, potentials) in enumerate(zip(structure.templates, fitted.potentials))

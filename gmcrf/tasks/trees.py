@@ -6,7 +6,7 @@ from gmcrf.errors import DataError
 from gmcrf.io.files import Source, Write, name_of
 from gmcrf.io.streams import BLANK, is_folder, peek
 from gmcrf.model.crf import CRF
-from gmcrf.model.inputs import Inputs, packed
+from gmcrf.model.inputs import Inputs, pack_inputs
 from gmcrf.structures.cliques import Cliques
 from gmcrf.structures.distribution import Answer, Distribution
 from gmcrf.structures.graph.templates import ParentChild, Siblings, Triangles
@@ -28,7 +28,7 @@ def edges(structure: str) -> list[Cliques]:
 
 def distribution_of(model: CRF, X: Inputs, allowed: Iterable[Answer] | None = None) -> Distribution:
     """Return a distribution for one question. Unlike `model.distribution`, it holds no block's scores for the next."""
-    distribution = model.fitted_.distribution(packed(X), thread_count(model.n_jobs))
+    distribution = model.fitted_.distribution(pack_inputs(X), thread_count(model.n_jobs))
     return distribution if allowed is None else distribution.given(allowed)
 
 

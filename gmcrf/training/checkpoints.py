@@ -15,7 +15,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.io.files import BLOCK_SIZE, FilePath
 from gmcrf.io.writing import check_writable, replacing
-from gmcrf.training.loop import Journal, Progress
+from gmcrf.training.loop import Journal, RunState
 from gmcrf.training.trainers import History, Optimiser
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Checkpoint(Journal):
             digest.update(item.encode(errors="surrogatepass") if isinstance(item, str) else item.tobytes())
         self.run = digest.hexdigest()
 
-    def record(self, optimiser: Optimiser, progress: Progress, is_last: bool) -> None:
+    def record(self, optimiser: Optimiser, progress: RunState, is_last: bool) -> None:
         """Save the last iterate, and any other if enough work has been done since the save before."""
         if not is_last and time.perf_counter() < self._due:
             return
@@ -82,15 +82,15 @@ class Checkpoint(Journal):
     def _unreadable(self) -> DataError:
         return DataError(f"{os.fspath(self._path)}: this is not a checkpoint, or it is damaged; name another file")
 
-    def resume(self, optimiser: Optimiser) -> Progress:
+    def resume(self, optimiser: Optimiser) -> RunState:
         """Restore the optimiser, if the file is there. A file that may not be replaced is a DataError."""
         if not os.path.exists(self._path) or not os.path.getsize(self._path):
-            return Progress([], None)
+            return RunState([], None)
         with open(self._path, "rb") as file:
             notes = self._read_notes(file)
             if notes.run != self.run:
                 if notes.run == self._finished:
-                    return Progress([], None)
+                    return RunState([], None)
                 if notes.version != VERSION:
                     raise self._refusal(f"is from {'a newer' if notes.version > VERSION else 'an older'} gmcrf")
                 raise self._refusal("is from other data or settings")
@@ -104,7 +104,7 @@ class Checkpoint(Journal):
         except DataError as error:
             raise DataError(f"{os.fspath(self._path)}: {error}") from None
         *history, self._saved = notes.history
-        return Progress(history, None if notes.kept is None else (notes.kept, saved["best"]))
+        return RunState(history, None if notes.kept is None else (notes.kept, saved["best"]))
 
     def _read_notes(self, file: IO[bytes]) -> _Notes:
         """Read the member that every version has. Version 1 has no checksum, so this relies on the zip's own."""

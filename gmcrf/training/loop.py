@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
     weights: Array
 
 
-class Progress(NamedTuple):
+class RunState(NamedTuple):
     history: History
     best: tuple[int, Array] | None  # the iteration with the best dev score, and its weights
 
@@ -36,11 +36,11 @@ class Progress(NamedTuple):
 class Journal:
     """Where a run keeps its progress. This one keeps nothing; see `Checkpoint`."""
 
-    def resume(self, optimiser: Optimiser) -> Progress:
+    def resume(self, optimiser: Optimiser) -> RunState:
         """Restore the optimiser, and return the progress before the iterate that it will give first."""
-        return Progress([], None)
+        return RunState([], None)
 
-    def record(self, optimiser: Optimiser, progress: Progress, is_last: bool) -> None:
+    def record(self, optimiser: Optimiser, progress: RunState, is_last: bool) -> None:
         """Take note of the latest iterate."""
 
     def check_dev(self, score: float) -> None:
@@ -79,7 +79,7 @@ def train(optimiser: Optimiser, limits: Limits, monitor: Monitor) -> Outcome:
                 show(entry)
                 stop = "finished" if ends(history) else optimiser.verdict(history, limits.tol, ended=False)
                 stop = stop or _limit_reached(history, limits)
-                journal.record(optimiser, Progress(history, best), is_last=bool(stop))
+                journal.record(optimiser, RunState(history, best), is_last=bool(stop))
                 if stop:
                     break
             else:

@@ -290,7 +290,7 @@ def test_gradients(mix, is_partial, level):
     corpus = compile_corpus(structure, batch, gold, amounts, False, 1, 2)
     objective = Likelihood(corpus.network.scorer, corpus.examples, 2)
     ones = replace(corpus.network, weights=np.ones(objective.size, np.float32))
-    keys = [problem.key_of(weight) for number in range(len(ones.potentials)) for weight in ones.listed(number)]
+    keys = [problem.key_of(weight) for number in range(len(ones.potentials)) for weight in ones.list_weights(number)]
     weights, direction = random_scores(np.random.default_rng(6), (2, len(keys)), 1.0)
     weights[::2] = 0
     loss, parts = objective.evaluate(weights.astype(np.float32))

@@ -132,7 +132,7 @@ def test_categories():
 )
 def test_a_wrapper_can_be_dropped(text, tags):
     syntax, _ = parse(text).syntax(unwrap=True)
-    assert syntax.checked().columns["tag"].values() == tags
+    assert syntax.check().columns["tag"].values() == tags
     assert np.flatnonzero(syntax.parents < 0).tolist() == syntax.offsets[:-1].tolist()
 
 

@@ -42,7 +42,7 @@ def constant(chunk, label="P"):
 
 
 def tagged(text, layout, label="P", encoding="utf-8"):
-    return b"".join(c.annotated(constant(c, label)) for c in chunks(stream(text), layout, encoding))
+    return b"".join(c.write_labels(constant(c, label)) for c in chunks(stream(text), layout, encoding))
 
 
 @pytest.mark.parametrize(
@@ -206,19 +206,19 @@ def test_tagging_keeps_the_text(text, expected):
 def test_confidences_and_joined_labels():
     (chunk,) = chunks(stream("-DOCSTART-\na\nb\nc\n"), Layout("columns", 3, (0,), (1, 2)))
     labels = constant(chunk, join_label(["x+y", "z"]))
-    assert chunk.annotated(labels, np.array([0.12345678, 1 + 1e-7, 0])).decode().splitlines() == [
+    assert chunk.write_labels(labels, np.array([0.12345678, 1 + 1e-7, 0])).decode().splitlines() == [
         "-DOCSTART-\tO\tO\t1.000000",
         "a\tx+y\tz\t0.123457",
         "b\tx+y\tz\t1.000000",
         "c\tx+y\tz\t0.000000",
     ]
     with pytest.raises(ValueError, match="between 0 and 1"):
-        chunk.annotated(labels, np.full(3, np.nan))
+        chunk.write_labels(labels, np.full(3, np.nan))
 
 
 def test_ranked():
     (chunk,) = chunks(stream("-DOCSTART- O\na X\nb X\n\nc X\n\n"), TWO)
-    assert chunk.ranked([[(["P", 1], 0.75), (["Q", "P"], 0.25)], [(["Q"], 1.0)]]).decode() == (
+    assert chunk.write_ranked([[(["P", 1], 0.75), (["Q", "P"], 0.25)], [(["Q"], 1.0)]]).decode() == (
         "-DOCSTART- O O\n"
         "# rank = 1 probability = 0.750000\na X P\nb X 1\n\n"
         "# rank = 2 probability = 0.250000\na X Q\nb X P\n\n"
@@ -246,7 +246,7 @@ def test_large_files_come_in_bounded_chunks_that_threads_may_write():
     parts = list(chunks(stream((CLEAN + "\n") * 40_000), THREE))
     assert len(parts) > 3
     with ThreadPoolExecutor(3) as pool:
-        texts = list(pool.map(lambda chunk: chunk.annotated(constant(chunk)), parts))
+        texts = list(pool.map(lambda chunk: chunk.write_labels(constant(chunk)), parts))
     assert max(map(len, texts)) < 2 * files.BLOCK_SIZE
     assert b"".join(texts) == re.sub(r"(.)\n", r"\1 P\n", CLEAN + "\n").encode() * 40_000
     assert parts[1].inputs.first == len(parts[0].inputs)

@@ -43,7 +43,7 @@ def words(text):
 def retagged(text, corpus):
     output, done = b"", 0
     for chunk in chunks(stream(text), corpus.layout):
-        output += chunk.annotated(Column(corpus.labels.types, corpus.labels.codes[done:][: chunk.inputs.size]))
+        output += chunk.write_labels(Column(corpus.labels.types, corpus.labels.codes[done:][: chunk.inputs.size]))
         done += chunk.inputs.size
     return output.decode()
 
@@ -82,7 +82,7 @@ def test_labels_go_back_to_their_columns(label):
 
 def test_confidence_goes_to_misc():
     (chunk,) = chunks(stream(TEXT), UPOS)
-    output = chunk.annotated(Column(["X"], np.zeros(4, np.int32)), np.full(4, 0.98)).decode()
+    output = chunk.write_labels(Column(["X"], np.zeros(4, np.int32)), np.full(4, 0.98)).decode()
     assert [(row[3], row[9]) for row in words(output)[0][:2]] == [
         ("X", "Confidence=0.980000"),
         ("X", "SpaceAfter=No|Confidence=0.980000"),
@@ -93,7 +93,7 @@ def test_confidence_goes_to_misc():
 def test_ranked_repeats_whole_sentences():
     (chunk,) = chunks(stream(TEXT), UPOS)
     first, second, _ = blanked(TEXT, [3]).split("\n\n")
-    assert chunk.ranked([[("___", 0.5), ("___", 0.25)], [("_", 1)]]).decode() == (
+    assert chunk.write_ranked([[("___", 0.5), ("___", 0.25)], [("_", 1)]]).decode() == (
         f"# rank = 1 probability = 0.500000\n{first}\n\n"
         f"# rank = 2 probability = 0.250000\n{first}\n\n"
         f"# rank = 1 probability = 1.000000\n{second}\n\n"
@@ -134,7 +134,7 @@ def test_models_that_read_only_the_word_serve_both_formats():
         assert (list(corpus.inputs), corpus.labels.values()[0]) == (FORMS, "ADP")
     assert read_corpus(stream("a b X\n"), UPOS).labels.types == ["X"]
     (chunk,) = chunks(stream("a\n"), UPOS)
-    assert chunk.annotated(Column(["X"], np.zeros(1, np.int32))) == b"a\tX\n"
+    assert chunk.write_labels(Column(["X"], np.zeros(1, np.int32))) == b"a\tX\n"
 
 
 def test_damaged_files_give_an_answer_or_a_data_error():
@@ -146,8 +146,8 @@ def test_damaged_files_give_an_answer_or_a_data_error():
         with suppress(DataError):
             for chunk in chunks(stream("".join(text)), UPOS):
                 size = chunk.inputs.size
-                chunk.annotated(Column(["X"], np.zeros(size, np.int32)), np.ones(size))
-                chunk.ranked([[("X" * len(sequence), 0.5)] * 2 for sequence in chunk.inputs])
+                chunk.write_labels(Column(["X"], np.zeros(size, np.int32)), np.ones(size))
+                chunk.write_ranked([[("X" * len(sequence), 0.5)] * 2 for sequence in chunk.inputs])
 
 
 @pytest.mark.skipif("GMCRF_DATA" not in os.environ, reason="GMCRF_DATA is not set")

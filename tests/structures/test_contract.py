@@ -11,7 +11,7 @@ import gmcrf
 from gmcrf import CRF, Between, Chain, Nodes, ParentChild, Siblings, Skip, Tree, nn
 from gmcrf.engines.tables import cells, in_dense_form
 from gmcrf.extend import Parts
-from gmcrf.model.inputs import packed
+from gmcrf.model.inputs import pack_inputs
 from gmcrf.templates import given, word
 from gmcrf.testing import check_distribution, check_structure
 from tests.engines.charts import derivations, free_trees, segmentations
@@ -67,7 +67,7 @@ def distribution_of(request, monkeypatch):
 
 def model_answers(model, x):
     """Every (labels, score) of a graph, read from its tables cell by cell."""
-    layers, block = model.fitted_.structure.layers, model.fitted_.score(packed([x]))
+    layers, block = model.fitted_.structure.layers, model.fitted_.score(pack_inputs([x]))
     factors = [
         (scope + len(x) * np.array(group.layers), scores)
         for group, table in zip(block.graph.groups, block._tables)
@@ -166,7 +166,7 @@ def test_a_model_of_a_custom_structure(distribution_of):
     model = CRF([Parts(structure, word.of(0) & word)]).fit(X, [np.argsort(x).tolist() for x in X])
     answers = []
     for x in X:
-        scores, orders = model.fitted_.score(packed([x])).node_scores(), map(list, permutations(range(len(x))))
+        scores, orders = model.fitted_.score(pack_inputs([x])).node_scores(), map(list, permutations(range(len(x))))
         answers.append(
             [(y, scores[np.arange(len(scores)), structure.encode(y, len(x))].sum() if x else 0) for y in orders]
         )

@@ -9,7 +9,7 @@ import pytest
 import gmcrf
 from gmcrf import CRF, Brackets, Chain, DataError, Rules
 from gmcrf.features.spans import span_count, span_in, span_length, span_text
-from gmcrf.model.inputs import packed
+from gmcrf.model.inputs import pack_inputs
 from gmcrf.templates import column, given, word
 from tests.engines.charts import Enumerated
 from tests.structures.treebanks import examples
@@ -34,7 +34,7 @@ def model():
 def derivations(model, sentence):
     """Every (tree, score), read from the four tables cell by cell."""
     layer, n = model.fitted_.structure.layers[0], len(sentence)
-    spans, rules, opens, closes = model.fitted_.score(packed([sentence]))._tables
+    spans, rules, opens, closes = model.fitted_.score(pack_inputs([sentence]))._tables
     row = {span: number for number, span in enumerate(zip(*np.triu_indices(n)))}
 
     def under(symbol, i, j):

@@ -10,7 +10,7 @@ import gmcrf
 from gmcrf import CRF, Chain, DataError, Nodes, Segments, Skip
 from gmcrf.features.spans import span_count, span_in, span_length, span_text
 from gmcrf.labels.schemes import tag_for
-from gmcrf.model.inputs import packed
+from gmcrf.model.inputs import pack_inputs
 from gmcrf.templates import bias, word
 from tests.structures.test_parsing import slope_at_optimum
 
@@ -48,7 +48,7 @@ def test_it_learns_lengths_better_than_a_chain():
 
 def labellings(model, words):
     """The score of each labelling, from the tables cell by cell."""
-    structure, block = model.fitted_.structure, model.fitted_.score(packed([words]))
+    structure, block = model.fitted_.structure, model.fitted_.score(pack_inputs([words]))
     engine, tables = block._plan, block._tables
     [layer], found = structure.layers, {}
     recoding, whole = layer.recoding, tables[-1].dense

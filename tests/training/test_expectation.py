@@ -54,7 +54,7 @@ def test_loss_and_gradient_match_enumeration(level, labelled, threads):
     y[labelled:] = [None] * (12 - labelled)
     objective, network = compiled(gmcrf.CRF(n_jobs=threads), X, y, Expect(given, TARGETS, confidence=0.9, strength=3))
     ones = replace(network, weights=np.ones(objective.size, np.float32))
-    keys = [(w.feature, w.labels) for template in range(2) for w in ones.listed(template)]
+    keys = [(w.feature, w.labels) for template in range(2) for w in ones.list_weights(template)]
     weights, direction = np.random.default_rng(0).normal(size=(2, objective.size)).astype(np.float32).astype(float)
     loss, parts = objective.evaluate(weights.astype(np.float32))
     behind, here, ahead = (twin(dict(zip(keys, weights + h * direction)), X, y, 3) for h in (-1e-5, 0, 1e-5))

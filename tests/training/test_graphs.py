@@ -30,7 +30,9 @@ class Compiled:
         corpus = compile_corpus(structure, batch, gold, self.amounts, True, 1, threads, objective)
         self._objective = Likelihood(corpus.network.scorer, corpus.examples, threads)
         ones = replace(corpus.network, weights=np.ones(self._objective.size, np.float32))
-        self.keys = [problem.key_of(weight) for number in range(len(ones.potentials)) for weight in ones.listed(number)]
+        self.keys = [
+            problem.key_of(weight) for number in range(len(ones.potentials)) for weight in ones.list_weights(number)
+        ]
         self.engines = [example.block.plan for example in corpus.examples]
 
     def __call__(self, weights):

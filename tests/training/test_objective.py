@@ -49,7 +49,7 @@ def compiled(problem, keys, threads=1):
     corpus = compile_corpus(structure, batch, gold, problem.amounts(), problem.pairs == "all", 1, threads)
     objective = Likelihood(corpus.network.scorer, corpus.examples, threads)
     ones = replace(corpus.network, weights=np.ones(objective.size, np.float32))
-    own = [weight[:3] for template in range(len(ones.potentials)) for weight in ones.listed(template)]
+    own = [weight[:3] for template in range(len(ones.potentials)) for weight in ones.list_weights(template)]
     assert sorted(own) == keys
     order = np.array(sorted(range(len(own)), key=own.__getitem__))
 

@@ -40,7 +40,7 @@ def compiled(templates, X, y, amounts, block_tokens, objective="likelihood", all
     scorer = corpus.network.scorer
     start = np.random.default_rng(4).normal(0, 0.5, scorer.size).astype(np.float32)
     network = replace(corpus.network, weights=start)
-    listed = [weight for number in range(len(network.potentials)) for weight in network.listed(number)]
+    listed = [weight for number in range(len(network.potentials)) for weight in network.list_weights(number)]
     likelihood = Likelihood(scorer, corpus.examples, 1)
     return Problem(likelihood, corpus.step_sizes, 0, 0, 1, 1, 7, start), listed
 

@@ -96,7 +96,7 @@ class SequenceScores:
     def marginals(self) -> list[list[float]]:
         if self._rows is None:
             states = self._distribution.marginals()
-            self._rows = (self._layer.merged(states) if self._layer.scheme else states).tolist()
+            self._rows = (self._layer.class_marginals(states) if self._layer.scheme else states).tolist()
         return self._rows
 
     def log_probability(self, labels: list[Any]) -> float:

@@ -30,7 +30,7 @@ def token_labels(
     # With the texts laid end to end, span s covers the tokens from first[s] up to after[s].
     bases = offsets_from(map(len, texts))[:-1]
     token_starts, token_ends = np.repeat(bases, np.diff(tokens.offsets)) + np.array([tokens.starts, tokens.ends])
-    flat = [span for own in spans for span in sorted(own)]
+    flat = [span for of_text in spans for span in sorted(of_text)]
     owner = np.repeat(np.arange(len(texts)), np.diff(offsets_from(map(len, spans))))
     start, end = (bases[owner] + np.array([span[k] for span in flat], np.int64) for k in (0, 1))
     first, after = np.searchsorted(token_ends, start, side="right"), np.searchsorted(token_starts, end)
@@ -59,9 +59,9 @@ def token_labels(
                 allowed[t].add("O")
             elif not overlaps[s] and t > first[s] and contested[t - 1]:  # the shared token may be the other's
                 allowed[t].add(f"B-{flat[s][2]}")
-    for t, own in allowed.items():
-        labels[t] = own if len(own) > 1 else own.pop()
-    if any(isinstance(own, PartialSpans) for own in spans):
+    for t, choices in allowed.items():
+        labels[t] = choices if len(choices) > 1 else choices.pop()
+    if any(isinstance(of_text, PartialSpans) for of_text in spans):
         mark_unknown(labels, texts, tokens, spans, for_training)
     if not for_training:
         return labels
@@ -93,10 +93,10 @@ def _sums(first: Array, after: Array, values: Array, size: int) -> Array:
 
 def _overlapping(start: Array, end: Array) -> Array:
     """Which spans share a character with another. Starts rise."""
-    found = np.zeros(len(start), bool)
-    found[1:] = start[1:] < np.maximum.accumulate(end)[:-1]
-    found[:-1] |= start[1:] < end[:-1]
-    return found
+    overlaps = np.zeros(len(start), bool)
+    overlaps[1:] = start[1:] < np.maximum.accumulate(end)[:-1]
+    overlaps[:-1] |= start[1:] < end[:-1]
+    return overlaps
 
 
 def _check_one_layer(overlapping: list[str], total: int) -> None:

@@ -9,21 +9,21 @@ from typing import Any, TypeVar
 
 from gmcrf._kernels import word_forms
 from gmcrf.data.tokenizers import Text, Tokens
-from gmcrf.io.annotations.record import Prediction
-from gmcrf.io.annotations.repairs import Gold
+from gmcrf.io.annotations.record import PredictedSpan
+from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.labels.marks import Mark, PartialSpans, Triple
 
-Predicted = TypeVar("Predicted", bound=Prediction)
+Predicted = TypeVar("Predicted", bound=PredictedSpan)
 
 SELDOM = 0.25  # spans seldom have a shape if its tokens are in one at less than this share of the mean rate
 SAMPLED = 0.15  # the share of other unanswered words that is learnt as O
 
 
-def merge_answers(examples: Iterable[tuple[Text, Gold]]) -> tuple[list[Text], list[Gold]]:
+def merge_answers(examples: Iterable[tuple[Text, GoldSpans]]) -> tuple[list[Text], list[GoldSpans]]:
     """The texts and their gold, with all the answers about one text as one example. The last about a span counts."""
     texts: list[Text] = []
-    golds: list[Gold] = []
-    answers: dict[str, tuple[int, list[Gold]]] = {}  # by text: its number, and its answers
+    golds: list[GoldSpans] = []
+    answers: dict[str, tuple[int, list[GoldSpans]]] = {}  # by text: its number, and its answers
     for text, gold in examples:
         if gold.rejected is not None:
             number, earlier = answers.setdefault(text, (len(texts), []))
@@ -37,7 +37,7 @@ def merge_answers(examples: Iterable[tuple[Text, Gold]]) -> tuple[list[Text], li
     return texts, golds
 
 
-def _merge(answers: list[Gold]) -> Gold:
+def _merge(answers: list[GoldSpans]) -> GoldSpans:
     verdicts: dict[tuple[Any, ...], tuple[Mark, bool]] = {}
     for gold in answers:
         verdicts |= {mark[:3]: (mark, True) for mark in gold.marks}
@@ -104,11 +104,12 @@ def _presumed_outside(labels: list[Any], texts: Sequence[str], tokens: Tokens, u
 def answered_spans(gold: Sequence[Sequence[Triple]], predicted: list[list[Predicted]]) -> list[list[Predicted]]:
     """The predicted spans that can be scored: in a partly annotated text, those that an answer shows right or wrong."""
     return [
-        _answered(given, spans) if isinstance(given, PartialSpans) else spans for given, spans in zip(gold, predicted)
+        _select_answered(given, spans) if isinstance(given, PartialSpans) else spans
+        for given, spans in zip(gold, predicted)
     ]
 
 
-def _answered(given: PartialSpans, predicted: list[Predicted]) -> list[Predicted]:
+def _select_answered(given: PartialSpans, predicted: list[Predicted]) -> list[Predicted]:
     accepted, rejected = sorted(given), set(given.rejected)
     reach = [0, *accumulate((end for _, end, _ in accepted), max)]  # the furthest end among the first so many
     return [

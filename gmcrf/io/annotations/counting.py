@@ -33,8 +33,8 @@ class Counting(NamedTuple):
         """Where the marks lie in Python's offsets. -1 is outside the text or within a character."""
         positions = self.positions(text)
         given = np.array([min(max(offset, -1), 2 * len(text) + 1) for mark in marks for offset in mark[:2]])
-        found = np.searchsorted(positions, given, side="right") - 1
-        offsets = np.where(positions[found] == given, found, -1).tolist()
+        characters = np.searchsorted(positions, given, side="right") - 1
+        offsets = np.where(positions[characters] == given, characters, -1).tolist()
         return list(zip(offsets[::2], offsets[1::2]))
 
 
@@ -73,8 +73,8 @@ def plausible(text: str, marks: Sequence[Mark], witnesses: Sequence[Mark] = ()) 
         readings[counting] = ranges[: len(marks)]
         inside = [(start, end) for start, end in readings[counting] if 0 <= start < end]
         fits[counting] = Fit(
-            sum(quotes(mark, text, *own) for mark, own in zip(evidence, ranges)),
-            sum((start in starts) + (end in ends) for start, end in (trimmed(text, *own) for own in inside)),
+            sum(quotes(mark, text, *bounds) for mark, bounds in zip(evidence, ranges)),
+            sum((start in starts) + (end in ends) for start, end in (trim(text, *bounds) for bounds in inside)),
             len(inside),
             sum((start in starts) + (end in ends) for start, end in inside),
         )
@@ -91,7 +91,7 @@ def quotes(mark: Mark, text: str, start: int, end: int) -> bool:
     return mark.quote == text[start:end] or _SPACES.sub("", mark.quote) == _SPACES.sub("", text[start:end])
 
 
-def trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+def trim(text: str, start: int, end: int) -> tuple[int, int]:
     """Without what the tokeniser takes for space at either end."""
     starts, ends, _ = tokenising.split([text[start:end]], False)
     return (start + int(starts[0]), start + int(ends[-1])) if len(starts) else (end, end)

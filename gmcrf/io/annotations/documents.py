@@ -10,7 +10,7 @@ from gmcrf.io.annotations.answers import merge_answers
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.recognition import is_json
 from gmcrf.io.annotations.record import Record
-from gmcrf.io.annotations.repairs import Gold, repaired
+from gmcrf.io.annotations.repairs import GoldSpans, repair_spans
 from gmcrf.io.annotations.unopened import find_unopened
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.streams import peek_text
@@ -41,7 +41,7 @@ def read_spans(
     if format is None:
         head, source = peek_text(source, encoding)
         format = "json" if is_json(head, name) else "inline"
-    texts, golds = _annotated(records(source, format, encoding), name, notices)
+    texts, golds = _read_annotations(records(source, format, encoding), name, notices)
     present = {mark.label for gold in golds for mark in gold.all_marks}
     if format != "json" and not present:
         raise DataError(f"{name}: found neither JSON records nor tags such as <name>Ann</name>")
@@ -53,7 +53,7 @@ def read_spans(
         for tag in sorted(present - wanted):
             notices.add("tags that mark layout are not spans unless --labels names them", name, f"<{tag}>")
     golds = [_with_labels(gold, wanted) for gold in golds]
-    spans = repaired(texts, golds, notices)
+    spans = repair_spans(texts, golds, notices)
     notices.warn()
     return texts, spans
 
@@ -67,10 +67,10 @@ def records(source: Source, format: str, encoding: str = "utf-8", tag_names: Ite
     raise ValueError(f"unknown format {format!r}: choose from json, inline")
 
 
-def _annotated(found: Iterable[Record], name: str, notices: Notices) -> tuple[list[Text], list[Gold]]:
+def _read_annotations(records: Iterable[Record], name: str, notices: Notices) -> tuple[list[Text], list[GoldSpans]]:
     texts, golds, skipped, may_be_unopened = [], [], [], []
-    for record in found:
-        if isinstance(gold := record.gold(notices), Gold):
+    for record in records:
+        if isinstance(gold := record.gold(notices), GoldSpans):
             texts.append(record.text)
             golds.append(gold)
             may_be_unopened.append(record.may_be_unopened)
@@ -87,7 +87,7 @@ def _annotated(found: Iterable[Record], name: str, notices: Notices) -> tuple[li
     return merge_answers(pair for i, pair in enumerate(zip(texts, golds)) if i not in unopened)
 
 
-def _with_labels(gold: Gold, labels: set[str]) -> Gold:
+def _with_labels(gold: GoldSpans, labels: set[str]) -> GoldSpans:
     rejected = gold.rejected and [mark for mark in gold.rejected if mark.label in labels]
     return gold._replace(marks=[mark for mark in gold.marks if mark.label in labels], rejected=rejected)
 

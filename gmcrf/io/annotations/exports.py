@@ -14,8 +14,8 @@ from gmcrf.io.annotations import label_studio
 from gmcrf.io.annotations.counting import CHARACTERS, UTF16
 from gmcrf.io.annotations.label_studio import Fields, Project
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.record import Prediction, Record
-from gmcrf.io.annotations.repairs import Gold
+from gmcrf.io.annotations.record import PredictedSpan, Record
+from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.io.files import Source
 from gmcrf.labels.marks import Mark, marks_of
 
@@ -31,7 +31,7 @@ class Prodigy(Record):
     def __init__(self, fields: Fields, text: Text) -> None:
         self._fields, self.text = fields, text
 
-    def gold(self, notices: Notices) -> Gold | str:
+    def gold(self, notices: Notices) -> GoldSpans | str:
         place, spans = self.text.place, self._fields.get("spans")
         refusal, is_question = _refusal(self._fields), self._fields.get("_view_id") in _YES_OR_NO_VIEWS
         # A "no" to several spans at once does not say which is wrong.
@@ -51,19 +51,19 @@ class Prodigy(Record):
         edges = {offset for mark in accepted + rejected for offset in mark[:2]}
         witnesses = [token for token in self._tokens() if token.start in edges or token.end in edges]
         # A "yes" to a text shown without spans says that it has none.
-        return Gold(accepted, CHARACTERS, witnesses, rejected if is_question and spans else None)
+        return GoldSpans(accepted, CHARACTERS, witnesses, rejected if is_question and spans else None)
 
-    def with_spans(self, spans: Sequence[Prediction]) -> str:
+    def with_spans(self, spans: Sequence[PredictedSpan]) -> str:
         tokens = self._tokens()
         starting = {token.start: i for i, token in enumerate(tokens)}
         ending = {token.end: i for i, token in enumerate(tokens)}
-        found = [
+        written = [
             {key: getattr(span, key) for key in ("start", "end", "label", "text", "probability")} for span in spans
         ]
-        for span in found:
+        for span in written:
             if span["start"] in starting and span["end"] in ending:
                 span.update(token_start=starting[span["start"]], token_end=ending[span["end"]])
-        return json.dumps({**self._fields, "spans": found}, ensure_ascii=False)
+        return json.dumps({**self._fields, "spans": written}, ensure_ascii=False)
 
     def _tokens(self) -> list[Mark]:
         tokens = self._fields.get("tokens")
@@ -85,22 +85,22 @@ class Doccano(Record):
         elif isinstance(first, dict) or (first is None and (key == "annotations" or "relations" in fields)):
             self._names = ("start_offset", "end_offset")
         # Other programs write `entities` too: with `start` and `end`, or as triples without doccano's `cats`.
-        own = "start_offset" in self._names if self._names else key != "entities" or "cats" in fields
-        self._counting = UTF16 if own else CHARACTERS
+        is_doccano = "start_offset" in self._names if self._names else key != "entities" or "cats" in fields
+        self._counting = UTF16 if is_doccano else CHARACTERS
         self._verdict = {} if _prodigy_keys(fields) else fields  # an answer imported from Prodigy is out of date
         is_accepted = self._verdict.get("answer") == "accept"
-        self.may_be_unopened = own and _is_doccano_export(fields) and not fields[key] and not is_accepted
+        self.may_be_unopened = is_doccano and _is_doccano_export(fields) and not fields[key] and not is_accepted
 
-    def gold(self, notices: Notices) -> Gold | str:
-        return _refusal(self._verdict) or Gold(marks_of(self._fields[self._key], self.text.place), self._counting)
+    def gold(self, notices: Notices) -> GoldSpans | str:
+        return _refusal(self._verdict) or GoldSpans(marks_of(self._fields[self._key], self.text.place), self._counting)
 
-    def with_spans(self, spans: Sequence[Prediction]) -> str:
+    def with_spans(self, spans: Sequence[PredictedSpan]) -> str:
         at = self._counting.positions(self.text)
-        found: list[Any] = [[int(at[span.start]), int(at[span.end]), span.label] for span in spans]
+        rows: list[Any] = [[int(at[span.start]), int(at[span.end]), span.label] for span in spans]
         if self._names:
-            found = [dict(zip(("id", *self._names, "label"), (i, *span))) for i, span in enumerate(found)]
+            rows = [dict(zip(("id", *self._names, "label"), (i, *span))) for i, span in enumerate(rows)]
         relations: Fields = {"relations": []} if "relations" in self._fields else {}  # they joined the gold spans
-        return json.dumps({**self._fields, self._key: found, **relations}, ensure_ascii=False)
+        return json.dumps({**self._fields, self._key: rows, **relations}, ensure_ascii=False)
 
 
 def records(source: Source, encoding: str) -> Iterator[Record]:
@@ -113,7 +113,7 @@ def records(source: Source, encoding: str) -> Iterator[Record]:
                 place = f"{name}, record {number}" if in_array else f"{name}, line {line}"
                 raise DataError(f'{place}: expected an object such as {{"text": ...}}, not {row!r:.40}')
         if any(map(_is_json_min, rows)):
-            rows = label_studio.expanded(rows)
+            rows = label_studio.expand(rows)
         if tasks := [row for row in rows if label_studio.is_task(row)]:
             project = Project() if in_array else project
             project.learn(tasks, name)
@@ -196,10 +196,10 @@ def _values(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
     for number, text in lines:
         if text.lstrip().startswith("[") or text.strip() == "{":  # a value that may go on for many lines
             text = "\n".join(chain([text], (line for _, line in lines)))
-        yield from _parsed(text, number, files.name_of(source))
+        yield from _parse_records(text, number, files.name_of(source))
 
 
-def _parsed(text: str, first_line: int, name: str) -> Iterator[tuple[int, Any]]:
+def _parse_records(text: str, first_line: int, name: str) -> Iterator[tuple[int, Any]]:
     decoder, line, start, end = json.JSONDecoder(), first_line, 0, 0
     while (blank := _BLANK.match(text, end)) and blank.end() < len(text):
         line, start = line + text.count("\n", start, blank.end()), blank.end()

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from gmcrf.data.tokenizers import Text
 from gmcrf.io.annotations import plain
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.record import Prediction, Record
-from gmcrf.io.annotations.repairs import Gold
+from gmcrf.io.annotations.record import PredictedSpan, Record
+from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.io.files import Source
 from gmcrf.labels.marks import Mark
 
@@ -37,12 +37,12 @@ class TaggedText(Record):
         self._unpaired += [(start, f"<{name}>") for name in opened.keys() - LAYOUT for start in opened[name]]
         self.text = Text("".join([*pieces, tagged[taken:]]), place=place)
 
-    def gold(self, notices: Notices) -> Gold:
+    def gold(self, notices: Notices) -> GoldSpans:
         for offset, tag in sorted(self._unpaired):
             notices.add("tags without a partner were removed", self.text.place, f"{tag} at {offset}")
-        return Gold(self._marks)
+        return GoldSpans(self._marks)
 
-    def with_spans(self, spans: Sequence[Prediction]) -> str:
+    def with_spans(self, spans: Sequence[PredictedSpan]) -> str:
         tags = [(span.end, 0, f"</{span.label}>") for span in spans]
         tags += [(span.start, 1, f"<{span.label}>") for span in spans]
         pieces: list[str] = []

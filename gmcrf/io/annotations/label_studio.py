@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.record import Prediction, Record
-from gmcrf.io.annotations.repairs import Gold
+from gmcrf.io.annotations.record import PredictedSpan, Record
+from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.labels.marks import Mark, marks_of
 
 Fields: TypeAlias = dict[str, Any]
@@ -19,7 +19,7 @@ _ABOUT_ANNOTATION = ("annotation_id", "annotator", "created_at", "updated_at", "
 _QUOTES_TRIED = 20  # of each task, to tell which text they come from
 
 
-class Tags(NamedTuple):
+class TagNames(NamedTuple):
     """The names of a `<Labels>` tag and of the `<Text>` tag that it labels."""
 
     from_name: str
@@ -31,7 +31,7 @@ class Project:
 
     def __init__(self) -> None:
         self.key_of: dict[str, str] = {}  # by a result's target
-        self.tags: dict[str, Tags] = {}  # by key
+        self.tags: dict[str, TagNames] = {}  # by key
         self._guess: str | None = None  # the key to read until a span shows one
 
     def learn(self, tasks: Sequence[Fields], place: str) -> None:
@@ -48,7 +48,7 @@ class Project:
             first = examples[0][1][0]
             key = self.key_of[target] = self._text_key(examples, target, place)
             to_name = first.get("to_name", key if len(spans) > 1 else "text")
-            self.tags.setdefault(key, Tags(first.get("from_name", "label"), to_name))
+            self.tags.setdefault(key, TagNames(first.get("from_name", "label"), to_name))
         for target, examples in spans.items():
             self._check_has_text(examples, target, place)
         if not self.tags and self._guess is None:
@@ -87,41 +87,43 @@ class Project:
 
     def records(self, task: Fields, place: str) -> list["TaskText"]:
         """A record for each of the task's texts that the project labels."""
-        tags = self.tags or {str(self._guess): Tags("label", "text")}
+        tags = self.tags or {str(self._guess): TagNames("label", "text")}
         keys = [key for key, text in task["data"].items() if key in tags and isinstance(text, str)]
         if not keys:
             raise DataError(
                 f"{place}: the task's data has no text under {next(iter(tags))!r}, where other tasks have it"
             )
-        shared = Task(task, {key: tags[key] for key in keys}, self.key_of, {})
+        shared = TaskContext(task, {key: tags[key] for key in keys}, self.key_of, {})
         return [TaskText(shared, key, f"{place}, {key}" if len(keys) > 1 else place) for key in keys]
 
 
-class Task(NamedTuple):
+class TaskContext(NamedTuple):
     """What the texts of one task share."""
 
     fields: Fields
-    tags: dict[str, Tags]  # by the key of each text
+    tags: dict[str, TagNames]  # by the key of each text
     key_of: dict[str, str]  # by a result's target
-    predicted: dict[str, Sequence[Prediction]]  # by key, as the texts are tagged
+    predicted: dict[str, Sequence[PredictedSpan]]  # by key, as the texts are tagged
 
 
 class TaskText(Record):
-    def __init__(self, task: Task, key: str, place: str) -> None:
+    def __init__(self, task: TaskContext, key: str, place: str) -> None:
         self._task, self._key = task, key
         self.text = Text(task.fields["data"][key], place=place)
 
-    def gold(self, notices: Notices) -> Gold | str:
+    def gold(self, notices: Notices) -> GoldSpans | str:
         annotations = _objects(self._task.fields, *_GOLD)
-        usable = [own for own in annotations if not (own.get("was_cancelled") or own.get("skipped"))]
+        usable = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
         if not usable:
             return "cancelled" if annotations else "not annotated"
-        usable.sort(key=lambda own: (bool(own.get("ground_truth")), str(own.get("updated_at") or "")))
+        usable.sort(
+            key=lambda annotation: (bool(annotation.get("ground_truth")), str(annotation.get("updated_at") or ""))
+        )
         marks = self._marks(usable[-1], notices)
-        versions = [marks, *(self._marks(own, Notices()) for own in usable[:-1])]
+        versions = [marks, *(self._marks(one, Notices()) for one in usable[:-1])]
         if len({frozenset(mark[:3] for mark in version) for version in versions}) > 1:
             notices.add("annotations of one task differ, so the ground truth or the latest was used", self.text.place)
-        return Gold(marks)
+        return GoldSpans(marks)
 
     def _marks(self, annotation: Fields, notices: Notices) -> list[Mark]:
         spans = []
@@ -135,7 +137,7 @@ class TaskText(Record):
                 notices.add("regions that are not labelled spans of plain text were ignored", self.text.place, detail)
         return marks_of(spans, self.text.place)
 
-    def with_spans(self, spans: Sequence[Prediction]) -> str | None:
+    def with_spans(self, spans: Sequence[PredictedSpan]) -> str | None:
         fields, tags, _, predicted = self._task
         predicted[self._key] = spans
         if len(predicted) < len(tags):
@@ -166,7 +168,7 @@ def minimal_keys(row: Fields) -> list[str]:
     return _controls(row) + (["annotation_id"] if "annotation_id" in row and "annotator" in row else [])
 
 
-def expanded(rows: Sequence[Fields]) -> list[Fields]:
+def expand(rows: Sequence[Fields]) -> list[Fields]:
     """The tasks of a JSON-MIN export, which has a row for each annotation."""
     tasks: dict[tuple[str, str], Fields] = {}
     for number, row in enumerate(rows):

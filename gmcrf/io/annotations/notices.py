@@ -24,11 +24,11 @@ class Notices:
 
     def warn(self) -> None:
         for kind, cases in self._cases.items():
-            warning = SpanWarning(listed(kind, cases))
+            warning = SpanWarning(describe_cases(kind, cases))
             warning.cases = cases
             warnings.warn(warning, stacklevel=3)
 
 
-def listed(kind: str, cases: Sequence[str]) -> str:
+def describe_cases(kind: str, cases: Sequence[str]) -> str:
     rest = f"; and {len(cases) - SHOWN:,} more" if len(cases) > SHOWN else ""
     return f"{kind} ({len(cases):,}): {'; '.join(cases[:SHOWN])}{rest}"

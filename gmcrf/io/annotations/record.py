@@ -6,10 +6,10 @@ from typing import Protocol
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.repairs import Gold
+from gmcrf.io.annotations.repairs import GoldSpans
 
 
-class Prediction(Protocol):
+class PredictedSpan(Protocol):
     @property
     def start(self) -> int: ...
     @property
@@ -28,11 +28,11 @@ class Record(ABC):
     may_be_unopened: bool = False  # whether it has no spans, and its tool writes that for a text that nobody opened
 
     @abstractmethod
-    def gold(self, notices: Notices) -> Gold | str:
+    def gold(self, notices: Notices) -> GoldSpans | str:
         """Its spans, or in a word or two why it is no example to learn from."""
 
     @abstractmethod
-    def with_spans(self, spans: Sequence[Prediction]) -> str | None:
+    def with_spans(self, spans: Sequence[PredictedSpan]) -> str | None:
         """The record as its file would have it, with these spans in place of the gold.
 
         Of several texts that the file holds in one object, the last gives that object and the others give None.

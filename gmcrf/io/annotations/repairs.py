@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from gmcrf.data.tokenizers import Tokenizer, place_of
 from gmcrf.errors import DataError
-from gmcrf.io.annotations.counting import CHARACTERS, COUNTINGS, Counting, Ranges, plausible, quotes, trimmed
-from gmcrf.io.annotations.notices import Notices, listed
-from gmcrf.io.columns.layout import counted
+from gmcrf.io.annotations.counting import CHARACTERS, COUNTINGS, Counting, Ranges, plausible, quotes, trim
+from gmcrf.io.annotations.notices import Notices, describe_cases
+from gmcrf.io.columns.layout import count_of
 from gmcrf.labels.marks import Exact, Mark, PartialSpans, Triple, marks_of
 
 CONVINCING = 3  # a counting that this many records rule out is no longer a rival in the others
 
 
-class Gold(NamedTuple):
+class GoldSpans(NamedTuple):
     """One text's spans, with what is known of how they were counted."""
 
     marks: list[Mark]
@@ -37,33 +37,35 @@ def checked_spans(texts: Sequence[str], spans: Iterable[Any]) -> list[list[Tripl
         raise DataError(f"expected a list of spans for each text, not {spans!r:.60}")
     spans = list(spans)
     if len(texts) != len(spans):
-        raise DataError(f"there are {counted(len(texts), 'text')}, but spans for {len(spans)}")
-    golds = [_gold(own, place_of(text, i)) for i, (text, own) in enumerate(zip(texts, spans))]
+        raise DataError(f"there are {count_of(len(texts), 'text')}, but spans for {len(spans)}")
+    golds = [_gold(marks, place_of(text, i)) for i, (text, marks) in enumerate(zip(texts, spans))]
     notices = Notices()
-    checked = repaired(texts, golds, notices)
+    checked = repair_spans(texts, golds, notices)
     notices.warn()
     return checked
 
 
-def _gold(spans: Any, place: str) -> Gold:
+def _gold(spans: Any, place: str) -> GoldSpans:
     rejected = marks_of(spans.rejected, place) if isinstance(spans, PartialSpans) else None
-    return Gold(marks_of(spans, place), rejected=rejected)
+    return GoldSpans(marks_of(spans, place), rejected=rejected)
 
 
-def repaired(texts: Sequence[str], golds: Sequence[Gold], notices: Notices) -> list[list[Triple]]:
+def repair_spans(texts: Sequence[str], golds: Sequence[GoldSpans], notices: Notices) -> list[list[Triple]]:
     readings = [plausible(text, gold.all_marks, gold.witnesses) for text, gold in zip(texts, golds)]
-    ruled_out = Counter(counting for own in readings if own for counting in COUNTINGS if counting not in own)
+    ruled_out = Counter(
+        counting for reading in readings if reading for counting in COUNTINGS if counting not in reading
+    )
     faults: list[str] = []
     checked = []
-    for i, (text, gold, own) in enumerate(zip(texts, golds, readings)):
+    for i, (text, gold, reading) in enumerate(zip(texts, golds, readings)):
         repair = _Repair(text, place_of(text, i), notices, faults)
-        ranges = repair.recounted(gold, own, ruled_out) if own else [mark[:2] for mark in gold.all_marks]
+        ranges = repair.recount(gold, reading, ruled_out) if reading else [mark[:2] for mark in gold.all_marks]
         spans = repair.spans(gold.marks, ranges[: len(gold.marks)])
         if gold.rejected is not None:
             spans = PartialSpans(spans, repair.spans(gold.rejected, ranges[len(gold.marks) :]))
         checked.append(spans)
     if faults:
-        raise DataError(listed("spans do not fit their text", faults))
+        raise DataError(describe_cases("spans do not fit their text", faults))
     return checked
 
 
@@ -75,43 +77,43 @@ class _Repair(NamedTuple):
     notices: Notices
     faults: list[str]
 
-    def recounted(self, gold: Gold, readings: dict[Counting, Ranges], ruled_out: Counter[Counting]) -> Ranges:
+    def recount(self, gold: GoldSpans, readings: dict[Counting, Ranges], ruled_out: Counter[Counting]) -> Ranges:
         """A tie goes to the counting that suits the other records best, and then to the tool's own."""
         chosen = min(readings, key=lambda other: (ruled_out[other], other.astral != gold.usual.astral))
         ranges = readings[chosen]
         name = next(counting.name for counting in readings if readings[counting] == ranges)
         rivals = [other for other in readings if ruled_out[chosen] or ruled_out[other] < CONVINCING]
-        for k, (mark, own) in enumerate(zip(gold.all_marks, ranges)):
-            if min(own) < 0:
+        for k, (mark, bounds) in enumerate(zip(gold.all_marks, ranges)):
+            if min(bounds) < 0:
                 continue
-            if own != mark[:2] and ranges != readings.get(gold.usual):  # the tool's own way needs no repair
-                self._note(f"offsets that counted {name} were converted", mark, f"to {own}")
-            differing = [other for other in rivals if self._words(readings[other][k]) not in ("", self._words(own))]
-            if differing and not quotes(mark, self.text, *own):
+            if bounds != mark[:2] and ranges != readings.get(gold.usual):  # the tool's own way needs no repair
+                self._note(f"offsets that counted {name} were converted", mark, f"to {bounds}")
+            differing = [other for other in rivals if self._words(readings[other][k]) not in ("", self._words(bounds))]
+            if differing and not quotes(mark, self.text, *bounds):
                 self._note(
                     "offsets fit two ways of counting; record each span's text to settle it",
                     mark,
-                    f"was read in {name} as {self._words(own)!r:.40}, "
+                    f"was read in {name} as {self._words(bounds)!r:.40}, "
                     f"but is {self._words(readings[differing[0]][k])!r:.40} in {differing[0].name}",
                 )
         return ranges
 
     def spans(self, marks: list[Mark], ranges: Ranges) -> list[Triple]:
-        found: set[Triple] = set()
+        triples: set[Triple] = set()
         for mark, (start, end) in zip(marks, self._moved_to_quotes(marks, ranges)):
             if not 0 <= start < end <= len(self.text):
                 self.faults.append(f"{self.place}: {mark[:3]} {self._fault(mark)}")
                 continue
-            span = Exact((*trimmed(self.text, start, end), mark.label))
+            span = Exact((*trim(self.text, start, end), mark.label))
             if span[0] == span[1]:
                 self._note("spans of nothing but spaces were dropped", mark)
                 continue
             if span[:2] != (start, end):
                 self._note("spans with outer spaces were trimmed", mark, f"to {span[:2]}")
-            if span in found:
+            if span in triples:
                 self._note("repeated spans were dropped", mark)
-            found.add(span)
-        return sorted(found)
+            triples.add(span)
+        return sorted(triples)
 
     def _moved_to_quotes(self, marks: list[Mark], ranges: Ranges) -> Ranges:
         """The ranges, where each that misses its recorded text is moved to it, if the text has it just once."""
@@ -137,11 +139,11 @@ class _Repair(NamedTuple):
         if mark.start >= mark.end:
             return "is empty" if mark.start == mark.end else "ends before it starts"
         if mark.start < 0 or mark.end > len(self.text):
-            return f"runs past the text, which has {counted(len(self.text), 'character')}"
+            return f"runs past the text, which has {count_of(len(self.text), 'character')}"
         return "is not counted as the text's other spans are"
 
-    def _words(self, own: tuple[int, int]) -> str:
-        return self.text[own[0] : own[1]].strip() if min(own) >= 0 else ""
+    def _words(self, bounds: tuple[int, int]) -> str:
+        return self.text[bounds[0] : bounds[1]].strip() if min(bounds) >= 0 else ""
 
     def _note(self, kind: str, mark: Mark, detail: str = "") -> None:
         self.notices.add(kind, self.place, f"{mark[:3]} {detail}".rstrip())

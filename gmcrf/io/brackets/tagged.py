@@ -15,7 +15,7 @@ from gmcrf.io.brackets.bracket_file import BracketFile
 from gmcrf.io.brackets.constituents import escape_token, to_treebank
 from gmcrf.io.columns import conllu
 from gmcrf.io.columns.token_file import TokenFile, cells
-from gmcrf.io.files import Block, Source, blocks, name_of
+from gmcrf.io.files import Source, TextBlock, blocks, name_of
 from gmcrf.io.streams import stream_of
 
 JOINERS = "/_|"
@@ -35,7 +35,7 @@ class TaggedSentences(NamedTuple):
 def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") -> Iterator[TaggedSentences]:
     """Read a file in pieces. Its opening settles the format, and these `tags` show which text is a tag."""
     name, unread = name_of(source), blocks(source, encoding, _last_line_end)
-    opening: list[Block] = []
+    opening: list[TextBlock] = []
     text = b""
     for block in unread:
         opening.append(block)
@@ -96,7 +96,7 @@ def _require_known_tags(
         )
 
 
-def _from_brackets(pieces: Iterable[Block], name: str) -> Iterator[TaggedSentences]:
+def _from_brackets(pieces: Iterable[TextBlock], name: str) -> Iterator[TaggedSentences]:
     wrappers: list[str | bool | None] = []  # the first counts
     for text, line in _cut_between_trees(pieces):
         brackets = BracketFile(text, name, line)
@@ -115,7 +115,7 @@ def _join_pairs(
     return [[row for s in run for row in sentences[s]] for run in runs], lambda s: places(runs[s][0])
 
 
-def _cut_between_trees(pieces: Iterable[Block]) -> Iterator[Block]:
+def _cut_between_trees(pieces: Iterable[TextBlock]) -> Iterator[TextBlock]:
     """Yield the same lines, cut only where no bracket is open."""
     pending, line, depth = bytearray(), 1, 0
     for text, _ in pieces:
@@ -126,12 +126,12 @@ def _cut_between_trees(pieces: Iterable[Block]) -> Iterator[Block]:
         if len(ends):
             whole = bytes(pending[: len(pending) - len(text) + ends[-1] + 1])
             del pending[: len(whole)]
-            yield Block(whole, line)
+            yield TextBlock(whole, line)
             line += token_lines.line_count(whole)
-    yield Block(bytes(pending), line)
+    yield TextBlock(bytes(pending), line)
 
 
-def _from_lines(block: Block, name: str, joiner: str) -> TaggedSentences:
+def _from_lines(block: TextBlock, name: str, joiner: str) -> TaggedSentences:
     sentences, numbers = [], []
     for number, (line, _) in enumerate(token_lines.each_line(block.text), block.line):
         pairs = [token.decode().rpartition(joiner) for token in line.split()]

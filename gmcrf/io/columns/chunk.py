@@ -14,7 +14,7 @@ from gmcrf.errors import DataError
 from gmcrf.io.columns import conllu
 from gmcrf.io.columns.layout import split_label
 from gmcrf.io.columns.token_file import TokenFile, cells
-from gmcrf.io.files import Block
+from gmcrf.io.files import TextBlock
 
 Candidate = tuple[Sequence[Any], float]  # a labelling and its probability
 
@@ -29,21 +29,21 @@ class Edit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chunk:
+class ColumnChunk:
     """Whole sequences with the text around them. It never changes, so any thread may write it out."""
 
     inputs: Columns
     _file: TokenFile
-    _block: Block
+    _block: TextBlock
     _label: tuple[int, ...]
     _spans: dict[int, Array]  # by column, where predictions go
     _markers: Array  # the -DOCSTART- lines: the span of their trailing blanks, and their width
 
-    def annotated(self, labels: Column, confidence: "Array | None" = None) -> bytes:
+    def write_labels(self, labels: Column, confidence: "Array | None" = None) -> bytes:
         """The text in its own format and encoding, with a label and perhaps a confidence for each token."""
         return self._encoded(self._with(labels, confidence))
 
-    def ranked(self, candidates: Sequence[Sequence[Candidate]]) -> bytes:
+    def write_ranked(self, candidates: Sequence[Sequence[Candidate]]) -> bytes:
         """The text with each sequence once for each of its candidates, under a comment line."""
         if len(candidates) != len(self.inputs):
             raise ValueError(f"candidates for {len(candidates)} sequences, not {len(self.inputs)}")

@@ -12,8 +12,8 @@ from gmcrf.data.arrays import Offsets, offsets_from
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.io.columns import conllu
-from gmcrf.io.columns.chunk import Chunk
-from gmcrf.io.columns.layout import Choice, Layout, choose_layout, counted, join_label
+from gmcrf.io.columns.chunk import ColumnChunk
+from gmcrf.io.columns.layout import Choice, Layout, choose_layout, count_of, join_label
 from gmcrf.io.columns.misfits import check_columns, common_values
 from gmcrf.io.columns.partial import with_partial_labels
 from gmcrf.io.columns.token_file import TokenFile, cells, divide_documents, documents_of
@@ -78,9 +78,9 @@ def read_corpus(
     if trained is None:
         layout = choose_layout(file.format, file.width, inputs, label, file.place())
     elif is_chosen:
-        layout = _rearranged(trained, file, inputs, label)
+        layout = _rearrange(trained, file, inputs, label)
     else:
-        layout = _fitted(trained, file, needs_gold=True)
+        layout = _fit_layout(trained, file, needs_gold=True)
     layout = replace(layout, documents=layout.documents or documents)
 
     wanted = layout.inputs + layout.label
@@ -103,7 +103,7 @@ def read_corpus(
         raise DataError(f"{file.name}: the file has no gold labels: {names} is {conllu.BLANK!r} throughout")
     if file.format == "conllu" and layout.label == (conllu.UPOS,):
         unknown = unknown or conllu.BLANK  # every word has a part of speech
-    labels = _joined(gold)
+    labels = _join_labels(gold)
     if trained is None:
         layout = replace(layout, common_values=tuple(map(common_values, [*columns, labels])))
     else:
@@ -119,13 +119,13 @@ def read_corpus(
     return Corpus(batch, with_partial_labels(labels, unknown, either, file.name), layout, bounds)
 
 
-def chunks(source: Source, layout: Layout, encoding: str = "utf-8") -> Iterator[Chunk]:
+def chunks(source: Source, layout: Layout, encoding: str = "utf-8") -> Iterator[ColumnChunk]:
     """Stream a file to tag, with or without its gold. A chunk may hold text but no sequence."""
     file = TokenFile(source, encoding, layout, eager=True)
     count, label = len(layout.inputs), layout.label
     inputs = (0,) * count  # a file without tokens suits every model
     if file.first_line:
-        inputs = _fitted(layout, file, needs_gold=False).inputs
+        inputs = _fit_layout(layout, file, needs_gold=False).inputs
         label = layout.in_format(file.format, file.name).label
     written = (*label, conllu.MISC) if file.format == "conllu" else (file.width,)
     first = 0
@@ -137,11 +137,11 @@ def chunks(source: Source, layout: Layout, encoding: str = "utf-8") -> Iterator[
             check_columns(layout, columns, file.name)
         if layout.documents:
             sequences.in_documents(documents_of(rows))
-        yield Chunk(sequences, file, block, label, dict(zip(written, rows.spans[count:])), rows.markers)
+        yield ColumnChunk(sequences, file, block, label, dict(zip(written, rows.spans[count:])), rows.markers)
         first += len(sequences)
 
 
-def _rearranged(trained: Layout, file: TokenFile, inputs: Choice, label: Choice) -> Layout:
+def _rearrange(trained: Layout, file: TokenFile, inputs: Choice, label: Choice) -> Layout:
     """The layout of a file in which the user says where the model's inputs or its label are."""
     if (file.format, file.width) == (trained.format, trained.width):
         label = trained.label if label is None else label
@@ -150,24 +150,24 @@ def _rearranged(trained: Layout, file: TokenFile, inputs: Choice, label: Choice)
     chosen = choose_layout(file.format, file.width, inputs, label, file.place())
     if (len(chosen.inputs), len(chosen.label)) != (len(trained.inputs), len(trained.label)):
         raise DataError(
-            f"{file.name}: --inputs and --label must choose {counted(len(trained.inputs), 'input')} and "
-            f"{counted(len(trained.label), 'label')}, as the model has"
+            f"{file.name}: --inputs and --label must choose {count_of(len(trained.inputs), 'input')} and "
+            f"{count_of(len(trained.label), 'label')}, as the model has"
         )
     return replace(trained, format=chosen.format, width=chosen.width, inputs=chosen.inputs, label=chosen.label)
 
 
-def _fitted(layout: Layout, file: TokenFile, needs_gold: bool) -> Layout:
+def _fit_layout(layout: Layout, file: TokenFile, needs_gold: bool) -> Layout:
     layout = layout.in_format(file.format, file.name)
     fitted = layout.at_width(file.width)
-    found = f"{file.place()}: {counted(file.width, 'column')}, but {layout.expectation()}"
+    mismatch = f"{file.place()}: {count_of(file.width, 'column')}, but {layout.expectation()}"
     if fitted is None:
-        raise DataError(found)
+        raise DataError(mismatch)
     if needs_gold and not fitted.label:
-        raise DataError(f"{found}; the gold column is missing")
+        raise DataError(f"{mismatch}; the gold column is missing")
     return fitted
 
 
-def _joined(parts: Sequence[Column]) -> Column:
+def _join_labels(parts: Sequence[Column]) -> Column:
     """One label for each combination of these columns that occurs."""
     if len(parts) == 1:
         return parts[0]

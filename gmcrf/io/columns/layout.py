@@ -50,7 +50,7 @@ class Layout:
         if len(self.inputs) > 1 or len(self.label) > 1:
             raise DataError(
                 f"{source}: this is CoNLL-U, but the model is for column files "
-                f"with {counted(len(self.inputs), 'input')} and {counted(len(self.label), 'label')}"
+                f"with {count_of(len(self.inputs), 'input')} and {count_of(len(self.label), 'label')}"
             )
         return replace(self, format=format, width=conllu.WIDTH, inputs=(conllu.FORM,), label=(conllu.UPOS,))
 
@@ -73,7 +73,7 @@ class Layout:
         """The width of a labelled file, in words for an error message."""
         if self.width:
             return f"the training file had {self.width}, the label included"
-        return f"the model reads {counted(len(self.inputs), 'input')}, and the label comes last"
+        return f"the model reads {count_of(len(self.inputs), 'input')}, and the label comes last"
 
 
 def layout_for_inputs(count: int) -> Layout:
@@ -91,7 +91,7 @@ def choose_layout(format: str, width: int, inputs: Choice, label: Choice, source
         inputs = conllu.FORM if names else [column for column in range(width) if column not in gold]
         if not inputs:
             raise DataError(
-                f"{source}: with {counted(width, 'column')}, no input is left beside the label "
+                f"{source}: with {count_of(width, 'column')}, no input is left beside the label "
                 "(columns are divided by spaces or tabs)"
             )
     read = _columns(inputs, ",", width, names, f"{source}: --inputs")
@@ -137,5 +137,5 @@ def split_label(label: str, count: int) -> list[str]:
     return parts
 
 
-def counted(count: int, noun: str) -> str:
+def count_of(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"

@@ -13,8 +13,8 @@ from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
 from gmcrf.io import files
 from gmcrf.io.columns import conllu
-from gmcrf.io.columns.layout import Layout, counted
-from gmcrf.io.files import Block, Source
+from gmcrf.io.columns.layout import Layout, count_of
+from gmcrf.io.files import Source, TextBlock
 
 SAMPLE_LINES = 1000
 LONGEST_DOCUMENT = 20_000  # lines; a file without markers would otherwise take memory as one graph
@@ -34,7 +34,7 @@ class TokenFile:
         self.encoding = encoding
         self.newline = b""
         self._unread = files.blocks(source, encoding, token_lines.last_sequence_end)
-        self._opening: list[Block] = []
+        self._opening: list[TextBlock] = []
         sample = self._sample(eager)
         lines = list(sample.values())
         self.newline = self.newline or b"\n"
@@ -70,30 +70,30 @@ class TokenFile:
         """The first row, in words for an error message."""
         return f"{self.name}, line {self.first_line}"
 
-    def scan(self, columns: Sequence[int]) -> Iterator[tuple[Block, Any]]:
+    def scan(self, columns: Sequence[int]) -> Iterator[tuple[TextBlock, Any]]:
         """Each block with its `token_lines.Rows`, which hold the spans of these columns."""
         for block in self._blocks():
             yield block, self._rows(block, columns)
 
-    def scan_documents(self, columns: Sequence[int]) -> Iterator[tuple[Block, Any]]:
+    def scan_documents(self, columns: Sequence[int]) -> Iterator[tuple[TextBlock, Any]]:
         """`scan` in blocks of whole documents. A block's last document waits, since more of it may follow."""
-        waiting = Block(b"", 1)
+        waiting = TextBlock(b"", 1)
         for more in self._blocks():
-            text, line = block = Block(waiting.text + more.text, waiting.line)
+            text, line = block = TextBlock(waiting.text + more.text, waiting.line)
             end = _last_document_start(text, self._rows(block, columns))
-            waiting = Block(text[end:], line + token_lines.line_count(text[:end]))
+            waiting = TextBlock(text[end:], line + token_lines.line_count(text[:end]))
             if end:
-                whole = Block(text[:end], line)
+                whole = TextBlock(text[:end], line)
                 yield whole, self._rows(whole, columns)
         if waiting.text:
             yield waiting, self._rows(waiting, columns)
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[TextBlock]:
         opening, self._opening = self._opening, []
         for text, line in chain(opening, self._unread):
-            yield Block(text if text.endswith((b"\n", b"\r")) else text + self.newline, line)
+            yield TextBlock(text if text.endswith((b"\n", b"\r")) else text + self.newline, line)
 
-    def _rows(self, block: Block, columns: Sequence[int]) -> Any:
+    def _rows(self, block: TextBlock, columns: Sequence[int]) -> Any:
         wanted = np.array(columns, np.int32)
         rows = token_lines.Rows(*block, self.width, self.tabs, self.format == "conllu", wanted)
         if rows.fault:
@@ -108,8 +108,8 @@ class TokenFile:
             return "word 1 is in the middle of a sentence; an empty line must come before it"
         if self.format == "conllu":
             hint = "; columns of semantic roles need --task roles" * (cells > self.width)
-            return f"{counted(cells, 'column')}, but CoNLL-U has {self.width}{hint}"
-        return f"{counted(cells, 'column')}, but line {self.first_line} has {self.width}"
+            return f"{count_of(cells, 'column')}, but CoNLL-U has {self.width}{hint}"
+        return f"{count_of(cells, 'column')}, but line {self.first_line} has {self.width}"
 
 
 def divide_documents(lines: Array, documents: Offsets) -> Offsets:

@@ -10,7 +10,7 @@ from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
 from gmcrf.io.formats.plain import in_batches
 
 if TYPE_CHECKING:
-    from gmcrf.io.annotations.record import Prediction, Record
+    from gmcrf.io.annotations.record import Record
 
 
 class AnnotatedText(Format):
@@ -59,7 +59,7 @@ class _Writer:
         self._is_inline, self._before = format == InlineTags.name, ""
         self.closing = b""  # what must follow the records so far
 
-    def write(self, records: list["Record"], spans: Sequence[Sequence["Prediction"]]) -> bytes:
+    def write(self, records: list["Record"], spans: Sequence[Sequence["PredictedSpan"]]) -> bytes:
         parts = []
         for record, predicted in zip(records, spans):
             if (text := record.with_spans(predicted)) is None:

@@ -17,7 +17,7 @@ class ColumnFiles(Format):
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         assert options.layout is not None
         for text in corpus.chunks(source, options.layout, options.encoding):
-            yield Chunk(text.inputs, partial(_write, text), write_n_best=text.ranked)
+            yield Chunk(text.inputs, partial(_write, text), write_n_best=text.write_ranked)
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
         chosen = {name: getattr(options, name) for name in self.options}
@@ -26,5 +26,5 @@ class ColumnFiles(Format):
         )
 
 
-def _write(text: chunk.Chunk, prediction: Prediction) -> bytes:
-    return text.annotated(prediction.packed_labels, prediction.packed_confidence)
+def _write(text: chunk.ColumnChunk, prediction: Prediction) -> bytes:
+    return text.write_labels(prediction.packed_labels, prediction.packed_confidence)

@@ -8,7 +8,7 @@ from typing import Any
 from gmcrf.errors import DataError
 from gmcrf.io import crfsuite
 from gmcrf.io.crfsuite import Piece
-from gmcrf.io.files import Block, Source
+from gmcrf.io.files import Source, TextBlock
 from gmcrf.io.formats.base import Chunk, Examples, Format, Prediction, Ranking, ReadOptions
 
 
@@ -30,7 +30,7 @@ class AttributeLines(Format):
                 if has_labels:
                     _check_guess(tokens, name, options)
             if has_labels is False:
-                bare = crfsuite.parsed(Block(piece.text, piece.line), name, piece.inputs.first, labelled=False)
+                bare = crfsuite.parse_block(TextBlock(piece.text, piece.line), name, piece.inputs.first, labelled=False)
                 piece = bare._replace(newline=piece.newline)
             writer = writer or _Writer(options.encoding)  # by now the reader has checked the encoding
             yield Chunk(piece.inputs, partial(writer.best, piece), write_n_best=partial(writer.n_best, piece))
@@ -65,13 +65,13 @@ class _Writer:
 
     def __init__(self, encoding: str) -> None:
         self._encoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementalencoder(encoding)()
-        self._field = cache(crfsuite.escaped)
+        self._field = cache(crfsuite.escape_label)
 
     def best(self, piece: Piece, prediction: Prediction) -> bytes:
         labels = list(map(self._field, prediction.packed_labels.values()))
         if prediction.packed_confidence is not None:
             labels = [b"%b:%.6f" % pair for pair in zip(labels, prediction.packed_confidence.tolist())]
-        return self._encode(piece, crfsuite.relabelled(piece, labels, slice(None), 0, len(piece.text)))
+        return self._encode(piece, crfsuite.relabel(piece, labels, slice(None), 0, len(piece.text)))
 
     def n_best(self, piece: Piece, rankings: Sequence[Ranking]) -> bytes:
         """Write each sequence once for each labelling, under its probability."""
@@ -80,7 +80,7 @@ class _Writer:
             begin, end = spans[first, 0], piece.text.find(b"\n", spans[last - 1, 1])
             end = len(piece.text) if end < 0 else end
             for labels, probability in ranking:
-                lines = crfsuite.relabelled(piece, list(map(self._field, labels)), slice(first, last), begin, end)
+                lines = crfsuite.relabel(piece, list(map(self._field, labels)), slice(first, last), begin, end)
                 parts.append(b"@probability:%.6f\n%b\n\n" % (probability, lines))
         return self._encode(piece, b"".join(parts))
 

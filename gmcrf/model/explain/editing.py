@@ -62,7 +62,7 @@ def weight_of(fitted: FittedModel, feature: str, labels: tuple[Any, ...], templa
     return values[slot.cells[0]]
 
 
-def edited(
+def edit_weights(
     fitted: FittedModel, changes: Mapping[Any, float] | Iterable[Weight], template: str | None, layer: Layer
 ) -> FittedModel:
     """A new network, so that an error changes nothing, and threads that are predicting see old or new."""
@@ -161,7 +161,7 @@ def _owners(potential: Any, features: Sequence[Any], on_nodes: bool, name: str) 
         readings = {one for n, feature in enumerate(features) if n not in shared for one in _readings(feature, n, name)}
         return [(attribute, _numbers(potential.vocabulary, [attribute])[0] >= 0) for attribute in sorted(readings)]
     if isinstance(potential, DenseWeights | SharedWeights | ComputedWeight):
-        return [(owner, True) for owner, known in enumerate(potential.described(features)[0]) if known == name]
+        return [(owner, True) for owner, known in enumerate(potential.describe(features)[0]) if known == name]
     return []
 
 
@@ -169,7 +169,7 @@ def _readings(feature: Any, number: int, name: str) -> Iterator[bytes]:
     """The attributes of this feature that `features.readable` spells so."""
     if isinstance(feature, Pattern | Given):
         if isinstance(feature, Given) or re.fullmatch(".*".join(map(re.escape, feature.literals)), name, re.DOTALL):
-            yield _encoded(name)
+            yield _encode(name)
     elif isinstance(feature, Categorical | Each) and name.startswith(f"{feature!r}="):
         fields = (feature.field,) if isinstance(feature, Each) else feature.reads
         pieces = name.removeprefix(f"{feature!r}=").split("|")
@@ -184,10 +184,10 @@ def _values(field: Field, text: str) -> list[bytes]:
     if text in ("<start>", "<end>") and (field.offset or field.absolute or field.mention):
         return [PADDING + text.encode()]
     is_checked = text != NOWHERE and all(isinstance(transform, Lower | Affix) for transform in field.transforms)
-    return [] if is_checked and view(field.transforms)([text]) != [text] else [_encoded(text)]
+    return [] if is_checked and view(field.transforms)([text]) != [text] else [_encode(text)]
 
 
-def _encoded(text: str) -> bytes:
+def _encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.tokenizers import Tokenizer
-from gmcrf.model.entities import tokenised
+from gmcrf.model.entities import tokenise
 from gmcrf.model.fitted import FittedModel, Weight
-from gmcrf.model.inputs import packed
+from gmcrf.model.inputs import pack_inputs
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -59,9 +59,9 @@ class Explainable:
 
         An error leaves the model as it was.
         """
-        from gmcrf.model.explain.editing import edited
+        from gmcrf.model.explain.editing import edit_weights
 
-        self.fitted_ = edited(self.fitted_, changes, template, layer)
+        self.fitted_ = edit_weights(self.fitted_, changes, template, layer)
         active = len(self.fitted_.weights)
         self.report_ = self.report_ | {"active": active, "weights": max(active, self.report_["weights"])}
         return self
@@ -85,5 +85,5 @@ def one_input(model: Explainable, x: Any) -> Sequences:
     if x is None:
         raise TypeError("give one input x: a sequence, a tree, a graph or a raw text")
     if not isinstance(x, str):
-        return packed([x])
-    return tokenised(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.fitted_.structure.on_documents)
+        return pack_inputs([x])
+    return tokenise(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.fitted_.structure.on_documents)

@@ -249,6 +249,6 @@ def _shares(
         # One dimension of a word's vector means nothing.
         return {repr(features[potential.name]): math.fsum(terms)}
     values: dict[str, float] = defaultdict(float)
-    for name, term in zip(weight_group.described(structure, places)[0], terms):
+    for name, term in zip(weight_group.describe(structure, places)[0], terms):
         values[name] += term
     return values

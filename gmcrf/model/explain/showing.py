@@ -39,7 +39,7 @@ def _name(token: Any) -> str | None:
     return next((one for one in choices if isinstance(one, str) and one.strip()), None)
 
 
-class Prediction(NamedTuple):
+class BestLabels(NamedTuple):
     """Per layer: each token's label in the best labelling, its probability, and the (tokens, classes) marginals."""
 
     labels: list[list[Any]]
@@ -48,15 +48,15 @@ class Prediction(NamedTuple):
     distribution: PackedDistribution
 
 
-def prediction(fitted: FittedModel, batch: Sequences) -> Prediction:
+def prediction(fitted: FittedModel, batch: Sequences) -> BestLabels:
     if fitted.structure.shown_as is None:
         raise DataError("there is no picture of a structure of your own; use model.distribution")
     block = fitted.score(batch)
     layers, labelling = list(enumerate(block.layers)), block.best()
-    return Prediction(
+    return BestLabels(
         [[layer.by_state[state] for state in labelling[n].tolist()] for n, layer in layers],
         [block.confidence(labelling, n) for n, _ in layers],
-        [layer.merged(block.marginals(n)) for n, layer in layers],
+        [layer.class_marginals(block.marginals(n)) for n, layer in layers],
         block,
     )
 
@@ -152,7 +152,7 @@ class MarkedTree:
     probabilities: dict[tuple[int, int, Any], float]  # of every likely bracket
     colours: dict[Any, int]
 
-    def folded(self, word: Callable[[str], Any], phrase: Callable[[Any, list[Any]], Any]) -> list[Any]:
+    def fold(self, word: Callable[[str], Any], phrase: Callable[[Any, list[Any]], Any]) -> list[Any]:
         """What `phrase(bracket, children)` makes of the whole, from the words up."""
         pending, open_now = self.brackets[::-1], [((0, -1, None), list[Any]())]
         for position, token in enumerate(self.tokens):
@@ -165,7 +165,7 @@ class MarkedTree:
         return open_now[0][1]
 
     def __repr__(self) -> str:
-        return " ".join(self.folded(printable, lambda bracket, inside: f"({printable(bracket[2])} {' '.join(inside)})"))
+        return " ".join(self.fold(printable, lambda bracket, inside: f"({printable(bracket[2])} {' '.join(inside)})"))
 
     def _repr_html_(self) -> str:
         def phrase(bracket: tuple[int, int, Any], inside: list[Html]) -> Html:
@@ -173,7 +173,7 @@ class MarkedTree:
             frame = f"display:inline-block;margin:2px;padding:1px 3px;{_mark(self.colours.get(bracket[2]), p / 3)}"
             return element("div", _tag(bracket[2], p, "font-weight:bold"), *inside, style=frame)
 
-        words = self.folded(lambda word: element("span", printable(word, 40), style="margin:0 3px"), phrase)
+        words = self.fold(lambda word: element("span", printable(word, 40), style="margin:0 3px"), phrase)
         return notebook_html(element("div", *words))
 
 

@@ -25,9 +25,9 @@ class Strongest(dict[Any, list[Weight]]):
         for key, weights in shown:
             labels = key if len(weights[0].labels) != 1 else (key,)
             rows = [
-                [signed(w.value, largest), w.feature, "" if w.labels == labels else _joined(w.labels)] for w in weights
+                [signed(w.value, largest), w.feature, "" if w.labels == labels else _join(w.labels)] for w in weights
             ]
-            tables.append((_joined(labels) or "all labels", rows))
+            tables.append((_join(labels) or "all labels", rows))
         return tables
 
     def _note(self) -> str:
@@ -46,7 +46,7 @@ class Strongest(dict[Any, list[Weight]]):
         return notebook_html(grid, element("p", self._note()))
 
 
-def _joined(labels: tuple[Any, ...]) -> str:
+def _join(labels: tuple[Any, ...]) -> str:
     return " → ".join(map(str, labels))
 
 
@@ -70,7 +70,7 @@ def strongest(fitted: FittedModel, n: int, label: Any, against: bool, name: str 
                 strengths = np.where(cells is not None and np.isin(cells, wanted), strengths, 0)
             groups = np.full(len(strengths), -1) if cells is None else _class_cells(structure, template, cells)
             places = _top_of_each(groups, strengths, n)
-            for group, weight in zip(groups[places].tolist(), weight_group.listed(structure, places)):
+            for group, weight in zip(groups[places].tolist(), weight_group.list_weights(structure, places)):
                 by_labels[group].append(weight)
 
     def key(group: int) -> Any:

@@ -27,15 +27,15 @@ class WeightGroup(NamedTuple):
     potential: Any
     weights: Array
 
-    def described(self, structure: Structure, places: Array) -> tuple[list[str], Array | None]:
+    def describe(self, structure: Structure, places: Array) -> tuple[list[str], Array | None]:
         """The feature and the cell of the weights at these rising places. No other name is spelt out."""
         chosen = np.zeros(len(self.weights), bool)
         chosen[places] = True
-        names, owners, cells = self.potential.kept(chosen).described(structure.templates[self.template].features)
+        names, owners, cells = self.potential.kept(chosen).describe(structure.templates[self.template].features)
         return [names[owner] for owner in owners.tolist()], cells
 
-    def listed(self, structure: Structure, places: Array) -> Iterator[Weight]:
-        cliques, (names, cells) = structure.templates[self.template], self.described(structure, places)
+    def list_weights(self, structure: Structure, places: Array) -> Iterator[Weight]:
+        cliques, (names, cells) = structure.templates[self.template], self.describe(structure, places)
         labels = repeat(()) if cells is None else (state_names(structure, self.template, cell) for cell in cells)
         for name, members, value in zip(names, labels, self.weights[places].tolist()):
             yield Weight(cliques.name, name, members, value, cliques.layers)

@@ -16,7 +16,7 @@ from gmcrf.model.fit.data import TrainingData
 from gmcrf.model.fit.expectations import DataWithExpectations, Expect, check_expectations
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.streams import Files, gather, is_pair
-from gmcrf.model.inputs import examples, listed, packed
+from gmcrf.model.inputs import as_sequence, examples, pack_inputs
 
 if TYPE_CHECKING:
     from gmcrf.model.fit.cluster import Cluster
@@ -44,10 +44,10 @@ def read_arguments(
         files = X.with_layout(layout) if isinstance(X, Files) else None
         if files is not None:
             X, y = files.read() if cluster is None else cluster.read(files)
-        X = listed(X)
+        X = as_sequence(X)
         tokenizer = Tokenizer(None if settings.tokenizer is None else Function.of(settings.tokenizer), not are_texts(X))
         if y is None:
-            X = X if are_texts(X) else packed(X)
+            X = X if are_texts(X) else pack_inputs(X)
             y = [None] * len(X)
         batch, y = examples(tokenizer, X, y)
         dev = _read_dev(X_dev, y_dev, tokenizer, batch, files)

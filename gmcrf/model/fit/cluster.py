@@ -17,7 +17,7 @@ import numpy as np
 
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.sequences import Sequences
-from gmcrf.data.sharded import Outline, Pieces, shelved
+from gmcrf.data.sharded import Pieces, PieceSummary, shelve
 from gmcrf.data.store import Store
 from gmcrf.errors import DataError
 from gmcrf.features.extraction import CliqueFeatures, Numbering
@@ -60,7 +60,7 @@ def _translation(local: Numbering, final: Numbering) -> Callable[[CliqueFeatures
     has_attributes = local.vocabulary is not None and final.vocabulary is not None
     numbers = np.append(final.vocabulary.numbers(local.vocabulary, False), np.int32(-1)) if has_attributes else None
     inner = {number: _translation(nested, final.nested[number]) for number, nested in local.nested.items()}
-    return partial(counting.renumbered, numbers, inner)
+    return partial(counting.renumber, numbers, inner)
 
 
 def _keep_freed_memory() -> None:
@@ -91,7 +91,7 @@ class Worker:
 
     def read(
         self, stretches: list[Stretch], options: dict[str, Any], digests: dict[FilePath, str]
-    ) -> tuple[list[Outline], list[Any], dict[FilePath, str]]:
+    ) -> tuple[list[PieceSummary], list[Any], dict[FilePath, str]]:
         """Read its share of the files. `digests` has those of any that were read before, and gains the others'."""
         store, self._pieces, y = Store(0), [], list[Any]()
         for path, *fractions in stretches:
@@ -101,7 +101,7 @@ class Worker:
                 raise DataError(f"{path}: the file has changed during training, so its shard cannot be built again")
             batch, labels = read(path, **options)
             begin, end = batch.offsets.searchsorted(np.multiply(fractions, batch.size)).tolist()
-            self._pieces.append(shelved(batch.part(begin, end), store))
+            self._pieces.append(shelve(batch.part(begin, end), store))
             y += labels[begin:end]
         return [outline for outline, _ in self._pieces], y, digests
 

@@ -109,7 +109,7 @@ class CorpusCounter:
 
     def renumber(self, block: FeaturizedBlock) -> FeaturizedBlock:
         """Give a block's attributes the numbers that they have in the model."""
-        return block._replace(observed=[c.renumbered(features) for c, features in zip(self._counters, block.observed)])
+        return block._replace(observed=[c.renumber(features) for c, features in zip(self._counters, block.observed)])
 
 
 Cut = Iterator[tuple[Sequences, Array, Graph, list[Evidence]]]  # each block, its sequences' numbers, graph and gold

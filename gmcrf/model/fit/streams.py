@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.data.sequences import Sequences, TokenLists
-from gmcrf.data.sharded import Pieces, shelved
+from gmcrf.data.sharded import Pieces, shelve
 from gmcrf.data.store import Store
 from gmcrf.errors import DataError
 from gmcrf.io.columns.layout import Layout
@@ -58,7 +58,7 @@ class Files:
         store, pieces, y = Store(0), [], []
         for path in self.paths:
             batch, labels = read(path, **self.options)
-            pieces.append(shelved(batch, store))
+            pieces.append(shelve(batch, store))
             y += labels
         return Pieces(pieces), y
 
@@ -78,7 +78,7 @@ def gather(X: Any, y: Iterable[Any] | None) -> tuple[Any, Any]:
         return inputs + more, labels + their_labels
     store, pieces, y, interned = Store(0), [], list[Any](), dict[str, str]()
     while inputs:
-        pieces.append(shelved(TokenLists(inputs, len(y)), store))
+        pieces.append(shelve(TokenLists(inputs, len(y)), store))
         y += labels
         inputs, labels = _next_piece(pairs, PIECE_TOKENS, interned)
     return Pieces(pieces), y

@@ -57,4 +57,4 @@ def check_description(fitted: FittedModel, report: dict[str, Any]) -> None:
     repr([template.features for template in structure.templates])
     for weight_group in weight_groups(fitted):
         if isinstance(weight_group.potential, LINEAR):
-            weight_group.described(structure, np.arange(min(len(weight_group.weights), 1)))
+            weight_group.describe(structure, np.arange(min(len(weight_group.weights), 1)))

@@ -33,7 +33,7 @@ WORK_PER_THREAD = 10_000_000  # in cells of a transition table; with less, wakin
 TOKEN_CELLS = 256  # what a token costs beside its transitions
 
 
-class Packed(NamedTuple):
+class PackedRows(NamedTuple):
     """Some rows of a batch, ready for the engine."""
 
     rows: slice
@@ -52,7 +52,7 @@ class Arrays:
         self._tables = transitions, start, end
         self._forbidden, self._mask, self._labels = map(optional_array, chains[4:])
 
-    def pack(self, rows: slice = slice(None)) -> Packed:
+    def pack(self, rows: slice = slice(None)) -> PackedRows:
         emissions, mask, labels = self.emissions[rows], self._mask, self._labels
         classes = emissions.shape[2]
         tokens, gold = tokens_of(
@@ -62,9 +62,9 @@ class Arrays:
         if tables is None:
             raise NotFinite
         groups = [Group((0,), *runs(tokens.offsets, 1)), Group((0, 0), *runs(tokens.offsets, 2))]
-        return Packed(rows, tokens, gold, plan_for(Graph((classes,), groups)), tables)
+        return PackedRows(rows, tokens, gold, plan_for(Graph((classes,), groups)), tables)
 
-    def map(self, work: Callable[[Packed], Result]) -> list[Result]:
+    def map(self, work: Callable[[PackedRows], Result]) -> list[Result]:
         """Its results on each thread's share of the rows."""
         rows, length, classes = self.emissions.shape
         threads = min(rows, rows * length * (classes * classes + TOKEN_CELLS) // WORK_PER_THREAD)
@@ -80,7 +80,7 @@ def _finite(values: Array) -> Array:
     return values
 
 
-def _full_residuals(packed: Packed, weights: Array | None) -> Array:
+def _full_residuals(packed: PackedRows, weights: Array | None) -> Array:
     """As `losses`, whose way to the cells of any graph would take a tenth of a small batch's time."""
     _, tokens, _, plan, tables = packed
     picks = list(zip(tables, (tokens.states, tokens.link_cells(tables[0].width)), plan.graph.groups))
@@ -101,7 +101,7 @@ def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]
     amounts, values = row_weights(weights, len(emissions)), np.empty(len(emissions), emissions.dtype)
     marginals = None if amounts is None else np.empty(emissions.shape, emissions.dtype)
 
-    def work(packed: Packed) -> Any:
+    def work(packed: PackedRows) -> Any:
         rows, tokens, gold, plan, tables = packed
         row_amounts = None if amounts is None else amounts[rows]
         if gold is not None and gold.mask is None:
@@ -118,7 +118,7 @@ def solve(chains: Inputs, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]
 
 
 def best(chains: Chains) -> Tensor:
-    def work(packed: Packed) -> Array:
+    def work(packed: PackedRows) -> Array:
         labelling, scores = packed.plan.best(packed.tables)
         _finite(scores)
         return packed.tokens.paths(labelling[0])

@@ -8,7 +8,7 @@ from torch import nn
 
 from gmcrf.checks import COUNT, check_fields, integer, number
 from gmcrf.features import fields as features
-from gmcrf.features.fields import Conjunction, Field, flattened
+from gmcrf.features.fields import Conjunction, Field, flatten_features
 from gmcrf.features.vectors import WordVectors
 from gmcrf.nn.emitters.encoder import Encoder
 from gmcrf.nn.emitters.inputs import Input, Letters, Spelling, Zeroed, check_input
@@ -53,7 +53,7 @@ class BiLSTM(Encoder):
         check_fields(self, embedding=integer(0), column_embedding=COUNT, characters=integer(0), hidden=COUNT)
         check_fields(self, layers=COUNT, dropout=number(0, below=1), input_dropout=number(0, below=1))
         check_input(self.word)
-        vars(self)["columns"] = tuple(map(check_input, flattened(self.columns)))
+        vars(self)["columns"] = tuple(map(check_input, flatten_features(self.columns)))
         if not isinstance(self.vectors, WordVectors | None):
             vars(self)["vectors"] = WordVectors.read(self.vectors)
         if not self.sources():

@@ -12,7 +12,7 @@ import torch
 from gmcrf.data.functions import Function
 from gmcrf.data.sequences import Sequences
 from gmcrf.features.emitters import Emitting
-from gmcrf.features.fields import flattened, positive, word
+from gmcrf.features.fields import flatten_features, positive, word
 from gmcrf.nn.emitters.inputs import RESERVED, Input, check_input, vocabulary_of
 from gmcrf.nn.emitters.network import Scoring, seeded, torch_threads
 from gmcrf.nn.emitters.potential import EmitterWeights
@@ -74,7 +74,7 @@ class Emitter(Encoder):
     ) -> None:
         if most_ids is not None and positive(most_ids, "most_ids") <= RESERVED:
             raise ValueError(f"most_ids must be above {RESERVED}, since 0 is padding and 1 is unknown")
-        sources = (None,) if inputs is None else tuple(map(check_input, flattened(inputs)))
+        sources = (None,) if inputs is None else tuple(map(check_input, flatten_features(inputs)))
         if not sources:
             raise ValueError("an emitter needs an input")
         vars(self).update(module=Function.of(module, name), inputs=sources, most_ids=most_ids)

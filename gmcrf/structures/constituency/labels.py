@@ -55,7 +55,7 @@ class Constituents(SpanLabels):
         order = order.repeat([len(chain) for chain in chains])
         return spans_by_sequence(first[order], last[order], [label for chain in chains for label in chain], offsets)
 
-    def merged(self, marginals: Array, axis: int = -1) -> Array:
+    def class_marginals(self, marginals: Array, axis: int = -1) -> Array:
         return (marginals[:, : len(self.label_of)] @ self.has_class.astype(marginals.dtype)).astype(np.float64)
 
     def gains(self, marginals: Array, loss: Loss) -> Array:
@@ -63,7 +63,7 @@ class Constituents(SpanLabels):
 
     def probabilities(self, marginals: Array, offsets: Offsets, as_arrays: bool) -> list[Any]:
         """(first word, last word, classes), or {(start, end, label): probability}."""
-        merged, by_token = self.merged(marginals), rows_by_token(offsets)
+        merged, by_token = self.class_marginals(marginals), rows_by_token(offsets)
         if not as_arrays:
             rows, labels = np.nonzero(merged >= LEAST_LISTED)
             spans = spans_by_sequence(*ends_of(rows, by_token), [self.classes[n] for n in labels.tolist()], offsets)

@@ -63,9 +63,9 @@ class CustomPlan(Plan):
         return [states], np.array([score for _, score in maxima], np.float64)
 
     def n_best(self, tables: Tables, n: int) -> list[tuple[Labelling, Array]]:
-        return [self._ranked(*instance, n) for instance in self._instances(tables)]
+        return [self._rank(*instance, n) for instance in self._instances(tables)]
 
-    def _ranked(self, scores: Array, length: int, n: int) -> tuple[Labelling, Array]:
+    def _rank(self, scores: Array, length: int, n: int) -> tuple[Labelling, Array]:
         """Lawler's method: the answers that are left are divided by the first part at which they differ."""
         waiting: list[tuple[float, int, Array, Array]] = []
         order, answers, totals = count(), list[Array](), list[float]()

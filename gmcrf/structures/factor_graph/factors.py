@@ -11,7 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.structures.factor_graph.variables import Variables
 
 
-class Block(NamedTuple):
+class FactorBlock(NamedTuple):
     """Factors of one shape, with ids from `first` on. The arrays are read-only."""
 
     first: int
@@ -36,7 +36,7 @@ class Block(NamedTuple):
     def score(self, labelling: Array) -> float:
         return float(self._spread()[np.arange(len(self.scopes)), *labelling[self.scopes].T].sum())
 
-    def blocked(self, allowed: dict[int, set[int]]) -> Array:
+    def blocking_factors(self, allowed: dict[int, set[int]]) -> Array:
         """The ids of the factors that forbid every cell which the evidence leaves them."""
         possible = self._spread() > -np.inf
         for factor, member in np.argwhere(np.isin(self.scopes, list(allowed))).tolist():
@@ -70,7 +70,7 @@ def scope_ids(variables: Variables, first: int, scopes: Any) -> Array:
     return np.array(id_rows, np.int64).reshape(len(id_rows), len(id_rows[0]) if id_rows else 0)
 
 
-def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> Block:
+def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> FactorBlock:
     """Copies of a user's arrays. There is at least one scope."""
     arity = ids.shape[-1]
     scopes = ids.reshape(ids.size // arity if arity else len(ids), arity)
@@ -99,6 +99,6 @@ def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> 
     if not scores.max() < np.inf:
         factor, *cell = np.argwhere(~(scores < np.inf))[0].tolist()
         raise refuse(factor, f"the score at {cell} is {scores[factor, *cell]}; a score is a number or -inf")
-    block = Block(first, scopes.astype(np.int32, order="C"), scores)
+    block = FactorBlock(first, scopes.astype(np.int32, order="C"), scores)
     block.scopes.flags.writeable = block.tables.flags.writeable = False
     return block

@@ -13,7 +13,7 @@ from gmcrf.errors import DataError
 from gmcrf.io import uai
 from gmcrf.io.files import FilePath, Source
 from gmcrf.structures.factor_graph import networks
-from gmcrf.structures.factor_graph.factors import Block, checked_block, scope_ids
+from gmcrf.structures.factor_graph.factors import FactorBlock, checked_block, scope_ids
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
 from gmcrf.structures.factor_graph.posterior import GraphPosterior
 from gmcrf.structures.factor_graph.variables import Variables
@@ -29,7 +29,7 @@ class FactorGraph:
 
     def __init__(self) -> None:
         self._variables = Variables()
-        self._blocks: list[Block] = []
+        self._blocks: list[FactorBlock] = []
         self._packed: PackedFactors | None = None
 
     def add_variables(self, n: Any, states: Any = 2) -> Array:
@@ -95,7 +95,7 @@ class FactorGraph:
             packed = self._packed = PackedFactors(self._variables, self._blocks)
         return GraphPosterior(packed, packed.plan(inference), allowed)
 
-    def snapshot(self) -> tuple[Variables, list[Block]]:
+    def snapshot(self) -> tuple[Variables, list[FactorBlock]]:
         """The variables and factors, which later additions do not change."""
         return self._variables.copy(), list(self._blocks)
 

@@ -14,7 +14,7 @@ from gmcrf.engines.inference import Inference, plan_for
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.tables import Tables, blank_tables, cells, padded_table
 from gmcrf.errors import DataError
-from gmcrf.structures.factor_graph.factors import Block
+from gmcrf.structures.factor_graph.factors import FactorBlock
 from gmcrf.structures.factor_graph.variables import Variables
 
 LARGEST_FLOAT32_SCORE = 1e30  # which leaves room for sums of scores
@@ -28,7 +28,7 @@ class PackedFactors:
     tables keep a group each, so that each can be given scores of its own.
     """
 
-    def __init__(self, variables: Variables, blocks: list[Block], apart: bool = False) -> None:
+    def __init__(self, variables: Variables, blocks: list[FactorBlock], apart: bool = False) -> None:
         if not variables.count:
             raise DataError("the graph has no variables")
         self.variables, self.blocks, self.level = variables.copy(), list(blocks), _kernels.level
@@ -39,8 +39,8 @@ class PackedFactors:
         for members in self.members:
             self.row_of[members] = np.arange(len(members))
         self.constant = sum(block.score(self.row_of) for block in blocks if not block.shape)
-        self._unary: dict[int, list[Block]] = defaultdict(list)
-        alike: dict[Any, list[Block]] = defaultdict(list)
+        self._unary: dict[int, list[FactorBlock]] = defaultdict(list)
+        alike: dict[Any, list[FactorBlock]] = defaultdict(list)
         for block in blocks:
             if len(block.shape) == 1:
                 self._unary[block.shape[0]].append(block)
@@ -112,14 +112,14 @@ class PackedFactors:
         return states
 
 
-def _fill(table: Table, blocks: list[Block]) -> None:
+def _fill(table: Table, blocks: list[FactorBlock]) -> None:
     if blocks[0].is_shared:
         table.set_shared(padded_table(table, _in_range(blocks[0], table.is_double)))
     else:
         np.concatenate([_in_range(block, table.is_double) for block in blocks], out=cells(table))
 
 
-def _in_range(block: Block, is_double: bool) -> Array:
+def _in_range(block: FactorBlock, is_double: bool) -> Array:
     """In float32, a huge penalty is made smaller, so that it stays finite, and a huge reward is refused."""
     scores = block.tables
     if is_double:

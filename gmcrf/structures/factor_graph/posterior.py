@@ -91,7 +91,7 @@ class GraphPosterior:
     def _why_impossible(self) -> str:
         subject = "the evidence is impossible" if self._evidence else "no labelling is possible"
         for block in self._packed.blocks:
-            for factor in block.blocked(self._evidence):
+            for factor in block.blocking_factors(self._evidence):
                 scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
                 return f"{subject}: factor {factor} over {scope!r:.80} forbids every choice that is left"
         if self.exact:

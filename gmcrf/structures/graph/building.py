@@ -39,7 +39,7 @@ def complete_templates(templates: Sequence[Cliques], layers: list[Labels], bound
             needed.append(Chain(layer=layer.name, bias=False))
         if layer.scheme or boundaries:
             needed += [Start(layer=layer.name, bias=boundaries), End(layer=layer.name, bias=boundaries)]
-    return _merged(needed, {layer.name: layer for layer in layers})
+    return _merge(needed, {layer.name: layer for layer in layers})
 
 
 def _layer(
@@ -92,7 +92,7 @@ def _recognise_scheme(classes: list[Any], known: Evidence, batch: Sequences, ear
     return scheme
 
 
-def _merged(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques]:
+def _merge(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques]:
     """One template for each set of cliques, with what it forbids spelt out."""
     alike: dict[Any, list[Cliques]] = {}
     for template in templates:

@@ -11,7 +11,7 @@ from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.functions import Function
 from gmcrf.data.scopes import Adjacent, Family, GraphEdges, Same, packed_pairs
 from gmcrf.data.sequences import Sequences
-from gmcrf.features.fields import Field, flattened, positive, word
+from gmcrf.features.fields import Field, flatten_features, positive, word
 from gmcrf.features.transforms import Capitalised
 from gmcrf.labels.layer import DEFAULT_LAYER
 from gmcrf.structures.cliques import Chain, Cliques, Forbid, Nodes
@@ -87,7 +87,7 @@ class Between(Cliques):
 def factorial(layers: Sequence[str], *features: Any) -> list[Cliques]:
     """A chain for each layer, all with these node features, and each two layers joined at every token."""
     _check_layers("factorial", layers)
-    features = tuple(flattened(features))  # a generator must serve every layer
+    features = tuple(flatten_features(features))  # a generator must serve every layer
     chains = [template for name in layers for template in (Nodes(features, layer=name), Chain(layer=name))]
     return [*chains, *map(Between, combinations(layers, 2))]
 

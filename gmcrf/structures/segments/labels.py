@@ -25,7 +25,7 @@ class SegmentLabels(SpanLabels):
 
     def probabilities(self, marginals: Array, offsets: Offsets, as_arrays: bool) -> list[Any]:
         """(first token, length - 1, classes)."""
-        return np.split(self.merged(marginals).reshape(-1, self.longest, len(self.classes)), offsets[1:])[:-1]
+        return np.split(self.class_marginals(marginals).reshape(-1, self.longest, len(self.classes)), offsets[1:])[:-1]
 
     def segments(self, given: Any, length: int, sequence: int) -> list[Bracket]:
         spans = checked_spans(() if given is None else given, length, sequence)

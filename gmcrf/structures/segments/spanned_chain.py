@@ -75,7 +75,7 @@ class SegmentedChain(ChartPlan):
             raise DataError("Segments go only with Nodes, Start, End and a Chain of the first order, over sentences")
         self._links = pairs[0]
 
-    def _folded(self, tables: Tables) -> tuple[Folding, tuple[Table, Table, Offsets, int]]:
+    def _fold(self, tables: Tables) -> tuple[Folding, tuple[Table, Table, Offsets, int]]:
         chart, nodes, links = self._chart, tables[0], tables[self._links]
         types = chart.types.shape[1]
         segments = Table(nodes.count * chart.longest, (types,), _kernels.padded(types), nodes.is_double)
@@ -86,7 +86,7 @@ class SegmentedChain(ChartPlan):
         return folding, (segments, joins, chart.offsets, chart.longest)
 
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array:
-        folding, arguments = self._folded(tables)
+        folding, arguments = self._fold(tables)
         log_z = _kernels.semi_markov.marginals(*arguments, weights, overwrite)
         if overwrite:
             folding.unfold()
@@ -94,9 +94,9 @@ class SegmentedChain(ChartPlan):
         return log_z
 
     def _walk(self, tables: Tables, chooser: Chooser) -> Array:
-        return _kernels.semi_markov.walk(*self._folded(tables)[1], chooser)
+        return _kernels.semi_markov.walk(*self._fold(tables)[1], chooser)
 
-    def _assigned(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:
+    def _assignments(self, walks: Array, rows: Array, states: Array) -> tuple[Array, Array, Array]:
         starts, extra = np.divmod(rows, self._chart.longest)
         bounds = offsets_from(extra + 1)
         first, inner, last, _ = self._chart.types[:, states]
@@ -108,7 +108,7 @@ class SegmentedChain(ChartPlan):
     def windows(self, tables: Tables, layer: int, starts: Array, bounds: Offsets, allowed: Array) -> Array:
         """A window that spells one whole segment has that segment's marginal. Any other takes a masked sum."""
         chart, lengths = self._chart, np.diff(bounds)
-        _, arguments = self._folded(copies(tables))
+        _, arguments = self._fold(copies(tables))
         log_z = _kernels.semi_markov.marginals(*arguments, None, True)
         is_whole = ~(allowed[bounds[:-1]] & ~chart.recoding.opens).any(axis=1) & (lengths <= chart.longest)
         is_whole &= ~(allowed[bounds[1:] - 1] & ~chart.recoding.closes).any(axis=1)

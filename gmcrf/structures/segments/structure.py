@@ -61,7 +61,7 @@ class Segmenter(Structure):
         if (span := first_true(lengths > (limit or np.inf))) is not None:
             kind = layer.recoding.kinds[layer.recoding.kind_of[known[0].values[first[span]]]]
             raise DataError(
-                f"{batch.place(int(first[span]))}: the {kind} segment {_quoted(batch, first[span], last[span])}has "
+                f"{batch.place(int(first[span]))}: the {kind} segment {_quote(batch, first[span], last[span])}has "
                 f"{lengths[span]} tokens, more than the maximum length of {limit}; the longest has {lengths.max()}"
             )
         if limit is None and not len(lengths) and not options.earlier:
@@ -130,7 +130,7 @@ class Segmenter(Structure):
         list(map(parts_read, self.templates[-1].features))  # refuses any that cannot read a span
 
 
-def _quoted(batch: Sequences, first: int, last: int) -> str:
+def _quote(batch: Sequences, first: int, last: int) -> str:
     """The span's words, if its tokens have any."""
     sequence = int(batch.offsets.searchsorted(first, side="right")) - 1
     tokens = batch.part(sequence, sequence + 1).tokens[

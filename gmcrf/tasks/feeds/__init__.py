@@ -13,7 +13,7 @@ from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.html_report import report
 from gmcrf.tasks.feeds.learning import alignment, learn, learn_general
 from gmcrf.tasks.feeds.making import THRESHOLD, Extraction
-from gmcrf.tasks.feeds.model import Model, opened
+from gmcrf.tasks.feeds.model import Model, open_model
 from gmcrf.tasks.feeds.page.survey import Survey
 from gmcrf.tasks.feeds.scoring import compare
 from gmcrf.tasks.feeds.supervision.pairs import Examples, read_pairs
@@ -36,7 +36,7 @@ __all__ = [
 
 def extract(page: bytes | str | Source, url: str, model: Model = None, *, encoding: str | None = None) -> Extraction:
     """The page with its labels. `page` is the HTML itself, a `pathlib.Path` or a binary file; `url` is its address."""
-    feed_model = opened(model)
+    feed_model = open_model(model)
     return Extraction(Features(Survey(Outline(page, encoding=encoding), url)), feed_model)
 
 
@@ -59,6 +59,6 @@ def evaluate(
     examples: Examples, model: Model = None, *, threshold: float = THRESHOLD, encoding: str | None = None
 ) -> dict[str, Any]:
     """The scores of `compare`, for pages beside their right feeds."""
-    feed_model = opened(model)
+    feed_model = open_model(model)
     pairs = read_pairs(examples, encoding)
     return compare((pair.feed, Extraction(Features(pair.survey()), feed_model).feed(threshold)) for pair in pairs)

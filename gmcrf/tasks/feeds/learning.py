@@ -19,7 +19,7 @@ from gmcrf.tasks.feeds.features.fields import Remainder
 from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.features.site import place_rows
 from gmcrf.tasks.feeds.labels import FIRST_PASS, POSSIBLE, REMAINING, RSS, SECOND_PASS
-from gmcrf.tasks.feeds.model import FeedModel, Model, batch_of, labelled, opened
+from gmcrf.tasks.feeds.model import FeedModel, Model, batch_of, label_page, open_model
 from gmcrf.tasks.feeds.supervision.alignment import Alignment
 from gmcrf.tasks.feeds.supervision.pairs import Examples, Pair, read_pairs
 from gmcrf.tasks.feeds.task import FeedMaking
@@ -44,7 +44,7 @@ class TrainingPage(NamedTuple):
 
 def learn(examples: Examples, *, complete: bool = False, base: Model = None, encoding: str | None = None) -> CRF:
     """A site's model, which builds on the general model `base`."""
-    general = opened(base)
+    general = open_model(base)
     pairs = list(read_pairs(examples, encoding))
     training = [TrainingPage.of(pair, complete) for pair in pairs]
     report = _report(pairs, training)
@@ -67,11 +67,11 @@ def learn(examples: Examples, *, complete: bool = False, base: Model = None, enc
 
 def alignment(model: CRF) -> dict[str, Any]:
     """How many `pages` and `items` it learnt from, how many were `aligned`, and the `problems` with the rest."""
-    return opened(model).alignment
+    return open_model(model).alignment
 
 
 def _errors(model: FeedModel, example: TrainingPage) -> int:
-    labels = labelled(model, example.page).labels
+    labels = label_page(model, example.page).labels
     nodes = zip(example.page.nodes, labels, example.alignment.labels)
     return sum(label not in allowed for node, label, allowed in nodes if not node.children)
 
@@ -95,7 +95,7 @@ def learn_general(
     training = [TrainingPage.of(pair, False) for pair in pairs]
     report = _report(pairs, training)
     model = fit_general([*training, *extra], **params)
-    opened(model).alignment.update(report, problems=[])  # they would quote the pages
+    open_model(model).alignment.update(report, problems=[])  # they would quote the pages
     return model
 
 

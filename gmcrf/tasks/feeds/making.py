@@ -15,7 +15,7 @@ from gmcrf.io.rss import Feed, Item
 from gmcrf.tasks.edits import Part
 from gmcrf.tasks.feeds.features.items import Features
 from gmcrf.tasks.feeds.labels import DATE, DESCRIPTION, ITEM, LINK, RSS, TITLE
-from gmcrf.tasks.feeds.model import SURE, FeedModel, labelled
+from gmcrf.tasks.feeds.model import SURE, FeedModel, label_page
 from gmcrf.tasks.feeds.page.class_words import MARGINS
 from gmcrf.tasks.feeds.page.survey import Link
 
@@ -30,7 +30,7 @@ class Extraction:
 
     def __init__(self, page: Features, model: FeedModel) -> None:
         self.page, self.survey, self._model = page, page.survey, model
-        self.labelling = labelled(model, page)
+        self.labelling = label_page(model, page)
         self.guessed_order = False  # of day and month
         channel = RSS.run(self.survey.outline.tree, self.labelling.labels)
         self.items = [item for part in channel.all(ITEM) if (item := self._item(part))]
@@ -112,7 +112,7 @@ class Extraction:
         between = self.page.nodes[leaves[0].number : leaves[-1].end] if leaves else []
         labels = self.labelling.labels
         stretches = groupby((n for n in between if not n.children), lambda n: (labels[n.number], n.name == CAPTION))
-        return [list(own) for (label, _), own in stretches if label == TITLE]
+        return [list(stretch) for (label, _), stretch in stretches if label == TITLE]
 
     def _date(self, part: Part, link: Link | None) -> datetime | None:
         survey = self.survey

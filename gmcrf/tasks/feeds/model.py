@@ -44,7 +44,7 @@ def _shipped() -> CRF:
     return load(GENERAL)
 
 
-def opened(model: Model) -> "FeedModel":
+def open_model(model: Model) -> "FeedModel":
     """None is the general model of the package."""
     crf = _shipped() if model is None else model if isinstance(model, CRF) else load(model)
     place = f"{os.fspath(model)}: " if isinstance(model, str | os.PathLike) else ""
@@ -93,7 +93,7 @@ class Labelling(NamedTuple):
         return float(self.marginals[node, RSS.labels.index(label)])
 
 
-def labelled(model: FeedModel, page: Features) -> Labelling:
+def label_page(model: FeedModel, page: Features) -> Labelling:
     batch = batch_of([page], page.kinds, page.rows())
     scores = np.zeros((len(page.nodes), len(RSS.labels)), np.float32)
     if model.site is not None:
@@ -105,18 +105,18 @@ def labelled(model: FeedModel, page: Features) -> Labelling:
             scores *= model.trust
     folded = scores.copy()
     folded[:, RSS.labels.index(DROP)] = scores[:, [*map(RSS.labels.index, (DROP, DESCRIPTION, DATE))]].max(axis=1)
-    labels, marginals = _inferred(model.items, batch, folded)
+    labels, marginals = _infer(model.items, batch, folded)
     _prune(page, labels, marginals, scores)
 
     rest = Remainder(page, labels)
     batch = batch_of([page], rest.kinds, rest.rows(), rest.kept)
-    later, chances = _inferred(model.fields, batch, scores[batch.kept])
-    for node, label, own in zip(batch.kept.tolist(), later, chances):
+    later, chances = _infer(model.fields, batch, scores[batch.kept])
+    for node, label, probabilities in zip(batch.kept.tolist(), later, chances):
         if rest.kinds[node] not in (DROP, TITLE):
-            labels[node], marginals[node] = label, own
+            labels[node], marginals[node] = label, probabilities
             while label != DROP and labels[node := page.nodes[node].parent] == DROP:
                 labels[node] = WITHIN
-                marginals[node, RSS.labels.index(WITHIN)] = own.max()
+                marginals[node, RSS.labels.index(WITHIN)] = probabilities.max()
     return Labelling(labels, marginals)
 
 
@@ -142,7 +142,7 @@ def _columns(fitted: FittedModel) -> list[int]:
     return [RSS.labels.index(label) for label in fitted.structure.layers[0].classes]
 
 
-def _inferred(fitted: FittedModel, batch: Trees, more: Array) -> Labelling:
+def _infer(fitted: FittedModel, batch: Trees, more: Array) -> Labelling:
     """The well-formed labelling with the most right labels to expect, once `more` is added to the nodes' scores.
 
     The most probable one would often drop a likely list whole, since there is only one way to drop it.

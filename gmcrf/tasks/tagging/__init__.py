@@ -14,10 +14,10 @@ from gmcrf.io.writing import writer
 from gmcrf.labels.layer import flat_labels, number_labels
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import find_spans, score_texts
-from gmcrf.model.inputs import packed
+from gmcrf.model.inputs import pack_inputs
 from gmcrf.tasks.base import FIT, Fit, Fitter, Task
 from gmcrf.tasks.tagging.reading import check_options, choose_format_for, choose_text_format, options_for
-from gmcrf.threads import streamed, thread_count
+from gmcrf.threads import stream, thread_count
 
 __all__ = ["evaluate", "tag", "train"]
 
@@ -100,7 +100,7 @@ def tag(
         if text:
             chunks = (json_lines_chunk(chunk.inputs) for chunk in chunks)
         predict = partial(_predict, model, chosen, confidence, n_best)
-        streamed(predict, chunks, lambda render: write(render()), thread_count(model.n_jobs))
+        stream(predict, chunks, lambda render: write(render()), thread_count(model.n_jobs))
 
 
 def _predict(model: CRF, format: Format, confidence: bool, n_best: int | None, chunk: Chunk) -> Callable[[], bytes]:
@@ -112,7 +112,7 @@ def _predict(model: CRF, format: Format, confidence: bool, n_best: int | None, c
     if format.holds == "texts":
         threads = thread_count(model.n_jobs) if len(chunk.inputs) == 1 else 1
         return partial(chunk.write, find_spans(model.fitted_, model.tokenizer_, list(chunk.inputs), None, threads))
-    batch = packed(chunk.inputs)
+    batch = pack_inputs(chunk.inputs)
     return partial(chunk.write, Prediction(*model.fitted_.distribution(batch).packed_best(confidence), batch.offsets))
 
 
@@ -152,7 +152,7 @@ def _score_tokens(model: CRF, X: Any, y: Any, strict: bool, background: Any) -> 
     """Labels are compared as text, since a file's are that. Those in doubt are not scored."""
     from gmcrf.metrics.tags import score
 
-    batch, [layer], numbers = packed(X), model.fitted_.structure.layers, dict[Any, int]()
+    batch, [layer], numbers = pack_inputs(X), model.fitted_.structure.layers, dict[Any, int]()
     [labels] = flat_labels(y, [layer.name], batch.offsets)
     codes = number_labels(labels, numbers, batch.place, grow=True).values
     best, _ = model.fitted_.distribution(batch, thread_count(model.n_jobs)).packed_best()

@@ -62,7 +62,7 @@ class PartialGold:
         return losses
 
 
-class Gold(Protocol):
+class Loss(Protocol):
     def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array: ...
 
 
@@ -70,7 +70,7 @@ class TrainingBlock(NamedTuple):
     """A few instances, compiled, with their gold."""
 
     block: Block
-    gold: Gold
+    gold: Loss
     weights: Array  # float64, per instance
     evidence: list[Evidence]  # the gold, per layer
     tokens: int
@@ -92,7 +92,7 @@ class TrainingBlock(NamedTuple):
             return np.flatnonzero(~np.isfinite(plan.best(restrict(tables, self.allowed()))[1]))
 
 
-def gold_for(plan: Plan, evidence: list[Evidence], objective: str) -> Gold:
+def gold_for(plan: Plan, evidence: list[Evidence], objective: str) -> Loss:
     """What gives a block's loss under one of the `OBJECTIVES`."""
     is_full, graph = all(layer.mask is None for layer in evidence), plan.graph
     if objective == "likelihood":

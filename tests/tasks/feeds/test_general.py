@@ -79,7 +79,7 @@ def test_a_page_without_a_list_gives_an_empty_feed_and_says_so(page):
 
 def names_in(model):
     fields = model.task_.fields
-    second = [weight for template in range(len(fields.potentials)) for weight in fields.listed(template)]
+    second = [weight for template in range(len(fields.potentials)) for weight in fields.list_weights(template)]
     return {weight.feature for weight in [*model.weights(), *second]}
 
 
