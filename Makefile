@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
-KERNELS = $(wildcard cython_ext/*) setup.py
+KERNELS = $(wildcard cython_ext/*/*) setup.py
 PACKAGE = $(shell find gmcrf -name '*.py' -o -name '*.pyi' -o -name '*.crf')
 SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 BENCHMARKS = sweep.py chains.py stand_ins.py "trainers.py speed" many_labels.py entities.py structures.py pages.py roles.py \
@@ -32,7 +32,7 @@ test-least: build/least/installed .venv/installed
 lint: .venv/tools .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint cython_ext/*.pyx cython_ext/*.pxd
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint cython_ext/*/*.pyx cython_ext/*/*.pxd
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

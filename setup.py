@@ -34,7 +34,7 @@ if GNU and platform.machine() == "x86_64":
 
 def builds() -> Iterator[tuple[str, str, list[str]]]:
     """Each kernel, the name of a module that is built from it, and that module's flags."""
-    for path in sorted(SOURCES.glob("*.pyx")):
+    for path in sorted(SOURCES.glob("*/*.pyx")):
         if "_kernels.simd cimport" in path.read_text(encoding="utf-8"):
             yield from ((path.stem, f"{path.stem}_{level}", flags) for level, flags in LEVELS.items())
         else:
@@ -47,7 +47,7 @@ class Build(build_ext):
     def run(self) -> None:
         # Cython finds a .pxd by its package path, so the sources are translated from a copy at that path.
         PACKAGE.mkdir(parents=True, exist_ok=True)
-        copies = [Path(shutil.copy2(path, PACKAGE)) for path in sorted(SOURCES.glob("*.p[xy][dx]"))]
+        copies = [Path(shutil.copy2(path, PACKAGE)) for path in sorted(SOURCES.glob("*/*.p[xy][dx]"))]
         cythonize(
             [Extension(f"gmcrf._kernels.{p.stem}", [str(p)], language="c++") for p in copies if p.suffix == ".pyx"],
             include_path=[str(STAGE)],
@@ -70,8 +70,8 @@ def extension(kernel: str, name: str, flags: list[str]) -> Extension:
     return Extension(
         f"gmcrf._kernels.{name}",
         [str(PACKAGE / f"{name}.cpp")],
-        include_dirs=[str(SOURCES), numpy.get_include()],
-        depends=[str(SOURCES / "simd.h"), str(PACKAGE / f"{kernel}.cpp")],
+        include_dirs=[str(SOURCES / "core"), numpy.get_include()],
+        depends=[str(SOURCES / "core" / "simd.h"), str(PACKAGE / f"{kernel}.cpp")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), *INLINE],
         extra_compile_args=FLAGS + flags,
         extra_link_args=SANITIZERS,

@@ -1,4 +1,4 @@
-"""Each gmcrf/_kernels/NAME.pyi describes the kernel that cython_ext/NAME.pyx builds."""
+"""Each gmcrf/_kernels/NAME.pyi describes the kernel that cython_ext/*/NAME.pyx builds."""
 
 import ast
 import inspect
@@ -12,7 +12,7 @@ from gmcrf import _kernels
 
 SOURCES = Path(__file__).parents[2] / "cython_ext"
 STUBS = Path(_kernels.__file__).parent
-KERNELS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(SOURCES.glob("*.pyx"))}
+KERNELS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(SOURCES.glob("*/*.pyx"))}
 VECTORISED = {name for name, source in KERNELS.items() if "_kernels.simd cimport" in source}
 
 
@@ -53,6 +53,11 @@ def assert_same_members(stub, compiled):
 
 def test_there_is_one_stub_for_each_kernel():
     assert {path.stem for path in STUBS.glob("*.pyi")} == {*KERNELS, "arrays"}
+
+
+def test_no_two_folders_have_a_source_of_the_same_name():
+    names = [path.name for path in SOURCES.glob("*/*")]
+    assert len(names) == len(set(names))
 
 
 def test_type_checkers_see_the_vectorised_kernels_as_attributes():
