@@ -4,7 +4,7 @@
 #   links    a Table with one (previous, current) clique per pair of neighbours, in order
 #   offsets  the sequences' boundaries
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uintptr_t
@@ -89,6 +89,7 @@ cdef inline void line_from(
         out[i] = -INFINITY
 
 
+# noinline
 cdef inline void gather_line(Table links, Py_ssize_t link, bint is_row, Py_ssize_t j, floating* out) noexcept nogil:
     """The scores of one link out of state j (a row) or into it, all forms summed, with -inf in the padding."""
     if links.is_double:

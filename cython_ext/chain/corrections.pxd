@@ -20,6 +20,7 @@ cdef cppclass Corrections:
     vector[double] lows, highs  # per link: the extremes of its own scores and 0
 
 
+# noinline
 cdef inline int merge_entries(Corrections* found, Table links, floating* shared, floating* whole) except -1 nogil:
     """The two buffers have room for every entry."""
     cdef const floating* values = <const floating*>links.values_data

@@ -19,7 +19,7 @@ A link with a few scores of its own copies the shared E, and exponentiates only 
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport NAN, exp, log
 from libc.stdint cimport int32_t
@@ -30,7 +30,7 @@ from libcpp.vector cimport vector
 from gmcrf._kernels.arrays cimport doubles
 from gmcrf._kernels.chains cimport Chain, fill_padding, is_longer, list_chains
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.products cimport SUM, multiply
+from gmcrf._kernels.products cimport SUM, multiply, step_rows
 from gmcrf._kernels.scaled_rows cimport emission, floor_of, is_negligible, product, scale
 from gmcrf._kernels.simd cimport (
     Vec, exponential, exponentiate, flush_denormals, if_less, lanes_of, load, restore_mode, scratch, splat, store,
@@ -151,12 +151,12 @@ cdef inline int forward(
             active -= 1
         at = t * count * width
         if t and shared:
-            multiply(SUM, alpha + at, active, alpha + at - count * width, width, 1, table, states, width)
+            step_rows(SUM, alpha + at, active, alpha + at - count * width, width, table, states, width)
         for n in range(active):
             if t and not shared:
                 table = table_of(bundle, n, t - 1, <floating*>bundle.cache)
                 bundle.log_z[n] += bundle.cached_top[slot_of(bundle, n, t - 1)]
-                multiply(SUM, alpha + at, 1, alpha + at - count * width, width, 1, table, states, width)
+                step_rows(SUM, alpha + at, 1, alpha + at - count * width, width, table, states, width)
             sums[t * count + n] = product(alpha + at, alpha + at, emit + at, floor_of(alpha), width)
             at += width
     for n in range(count):
@@ -184,7 +184,7 @@ cdef inline int backward(
         poll(count * states * width)
         at = t * count * width
         if is_shared(bundle.links):
-            multiply(SUM, beta + at, active, emit + at + later, width, 1, tables + states * width, states, width)
+            step_rows(SUM, beta + at, active, emit + at + later, width, tables + states * width, states, width)
         else:
             for n in range(active):
                 table = table_of(bundle, n, t, <floating*>bundle.cache)
@@ -225,7 +225,7 @@ cdef inline void write_nodes(
                 store(out + t * width + v * lanes, if_less(marginal, noise, zero, marginal * weight))
 
 
-cdef inline int write_shared_links(
+cdef int write_shared_links(
     Bundle bundle, floating* alpha, floating* ahead, const floating* overlaps, const double* weights,
     Py_ssize_t width,
 ) except -1 nogil:
@@ -248,7 +248,7 @@ cdef inline int write_shared_links(
     while first < pairs:
         poll(PAIRS_AT_ONCE * size)
         multiply(
-            SUM, outer, bundle.nodes.states, alpha + first * width, 1, width,
+            outer, bundle.nodes.states, alpha + first * width, 1, width,
             ahead + (first + count) * width, min(<Py_ssize_t>PAIRS_AT_ONCE, pairs - first), width,
         )
         for j in range(size):
@@ -324,7 +324,7 @@ cdef inline int run_bundle(
     return 0
 
 
-cdef inline int set_up(Bundle bundle, vector[floating]& memory, Py_ssize_t longest) except -1 nogil:
+cdef int set_up(Bundle bundle, vector[floating]& memory, Py_ssize_t longest) except -1 nogil:
     cdef Py_ssize_t i, j, states = bundle.nodes.states, width = bundle.nodes.width, size = bundle.links.size
     cdef Py_ssize_t entries = 0
     cdef bint shared = is_shared(bundle.links)

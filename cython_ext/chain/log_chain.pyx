@@ -15,7 +15,7 @@ behind that their terms would all round to 0, and those rows of the table are pa
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t, int64_t, uint8_t

@@ -1,7 +1,7 @@
 """Between a network's padded batch, (rows, length, labels), and the packed tables of its chains."""
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t

@@ -8,7 +8,7 @@ state beyond it. Each of the four combinations is a window of masks. Kind k has 
     4, 5  cannot run on into a span of kind k, from before it and from after it
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 

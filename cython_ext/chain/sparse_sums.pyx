@@ -5,7 +5,7 @@ cells, as E[i, j] times the sum over t of alpha[t, i] ahead[t+1, j] / o[t], plus
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY, NAN, exp, log
 from libc.stdint cimport int32_t, int64_t

@@ -4,7 +4,7 @@ If i* leads at a token, a state i with best[i] + max_j link[i, j] < best[i*] + m
 the next token. In a trained model that leaves few live states, and most steps need only their rows of the table.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t

@@ -69,6 +69,7 @@ cdef inline Py_ssize_t room_for_sweep(Py_ssize_t width) noexcept nogil:
     return width * (1 + 2 * 16)
 
 
+# noinline
 cdef inline int set_up(
     Sweep* sweep, Transitions transitions, Table nodes, floating* room, Py_ssize_t line_cost
 ) except -1 nogil:
@@ -147,6 +148,7 @@ cdef inline const floating* line_of(
     return line
 
 
+# noinline
 cdef inline const floating* link_line(
     Product product, const Sweep* sweep, Py_ssize_t link, bint is_row, Py_ssize_t j, floating* line
 ) noexcept nogil:

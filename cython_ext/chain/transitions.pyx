@@ -15,7 +15,7 @@ exactly 0. Rows have lists of their own, for E x.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, exp
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort

@@ -10,7 +10,7 @@ If i* leads at a token, a state i with best[i] + max_j link[i, j] < min_j link[i
 next. With a large shared table, a step reads only the rows of the others.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from cython.operator cimport dereference, predecrement
 from libc.math cimport INFINITY
@@ -22,7 +22,7 @@ from libcpp.vector cimport vector
 from gmcrf._kernels.arrays cimport copied, doubles, int32s, new_array
 from gmcrf._kernels.chains cimport Chain, fill_padding, first_of, gather_line, list_chains
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.products cimport MAX, multiply
+from gmcrf._kernels.products cimport MAX, strips
 from gmcrf._kernels.simd cimport lanes_of, largest, load, maximum, scratch, splat, store
 from gmcrf._kernels.tables cimport Table, gather, is_shared
 
@@ -35,7 +35,7 @@ cdef enum:
 ctypedef pair[double, int64_t] Branch
 
 
-cdef inline floating* load_links(vector[floating]& memory, Table nodes, Table links) except NULL nogil:
+cdef floating* load_links(vector[floating]& memory, Table nodes, Table links) except NULL nogil:
     """The shared table, if any; then a row of padding, and each row's highest and lowest score."""
     cdef Py_ssize_t i, j, width = nodes.width
     cdef floating* link = scratch(memory, links.size + 3 * width)
@@ -73,7 +73,7 @@ cdef inline bint step_from_leaders(Table links, const floating* link, floating* 
     return True
 
 
-cdef inline double forward(Table nodes, Table links, Chain chain, floating* best, floating* link) except? -1 nogil:
+cdef double forward(Table nodes, Table links, Chain chain, floating* best, floating* link) except? -1 nogil:
     """Fills `best` (length, width) and returns the best score. `link` is from `load_links`."""
     cdef Py_ssize_t t, v, j, width = nodes.width, lanes = lanes_of(best)
     cdef const floating* scores = <const floating*>nodes.dense_data + chain.node * width
@@ -86,7 +86,7 @@ cdef inline double forward(Table nodes, Table links, Chain chain, floating* best
             if not is_shared(links):
                 gather(links, chain.link + t - 1, link)
             if not (nodes.states >= MANY_STATES and is_shared(links) and step_from_leaders(links, link, best)):
-                multiply(MAX, best, 1, best - width, 0, 1, link, nodes.states, width)
+                strips(MAX, best, 1, best - width, 0, 1, link, nodes.states, width)
             incoming = best
         for v in range(width // lanes):
             j = v * lanes

@@ -7,7 +7,7 @@ best walk takes the next option at an earlier walk's last detour, or adds a deto
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, exp
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport partial_sort

@@ -16,7 +16,7 @@ left untouched and gets NaN for log Z, to be redone in log space.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY, NAN, log
 from libc.string cimport memset

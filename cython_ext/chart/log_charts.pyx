@@ -10,7 +10,7 @@ Marginals flow back down the same sums: each term takes its share of its total's
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, exp, isnan, log
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector

@@ -12,7 +12,7 @@ between them, and of the whole span. Links between segments join one type's last
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport fill

@@ -14,7 +14,7 @@ Marginals flow back through the same sums: each term takes its share of its tota
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int64_t

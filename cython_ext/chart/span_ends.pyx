@@ -1,6 +1,6 @@
 """Scores of the first and last words of spans, which are summed once per word and then shared out (see charts.pxd)."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.charts cimport Sentence, list_sentences

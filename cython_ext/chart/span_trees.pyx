@@ -15,7 +15,7 @@ which has a score that is NaN or +inf, gets NaN for log Z, to be redone in log s
 Scores are either a table of spans, as in charts.pxd, or an array of (sentences, first word, last word, labels).
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, ceil, log
 from libc.stdint cimport int64_t

@@ -2,9 +2,13 @@
 # sentence takes a dozen; these cost a few nanoseconds and check the size as well.
 # A module that uses them calls numpy's import_array().
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
+
+cdef extern from "Python.h":
+    # Raises. An f-string would add its formatting code to every kernel.
+    void* PyErr_Format(object exception, const char* format, ...) except NULL
 
 
 cdef inline void* data_of(object array, int kind, Py_ssize_t size) except NULL:
@@ -14,7 +18,8 @@ cdef inline void* data_of(object array, int kind, Py_ssize_t size) except NULL:
         and cnp.PyArray_ISCARRAY_RO(array)
         and cnp.PyArray_SIZE(array) >= size
     ):
-        raise ValueError(f"a kernel needs a contiguous {cnp.PyArray_DescrFromType(kind)} array of {size}")
+        dtype = cnp.PyArray_DescrFromType(kind)
+        PyErr_Format(ValueError, "a kernel needs a contiguous %S array of %zd", <void*>dtype, size)
     return cnp.PyArray_DATA(array)
 
 
@@ -46,7 +51,7 @@ cdef inline int64_t* offsets_of(object array, Py_ssize_t limit) except NULL:
     for i in range(last):
         wrong |= offsets[i] > offsets[i + 1]
     if wrong:
-        raise ValueError(f"offsets must rise from 0 to at most {limit}")
+        PyErr_Format(ValueError, "offsets must rise from 0 to at most %zd", limit)
     return offsets
 
 
@@ -59,7 +64,7 @@ cdef inline int32_t* indices_of(object array, Py_ssize_t size, int32_t low, Py_s
     for i in range(size):
         wrong |= (indices[i] < low) | (indices[i] >= high)
     if wrong:
-        raise ValueError(f"indices must lie between {low} and {limit - 1}")
+        PyErr_Format(ValueError, "indices must lie between %d and %zd", <int>low, limit - 1)
     return indices
 
 

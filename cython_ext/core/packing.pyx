@@ -1,6 +1,6 @@
 """Between nested Python lists and packed arrays."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.dict cimport PyDict_Copy
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF

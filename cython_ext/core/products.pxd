@@ -1,4 +1,5 @@
 # Small matrix products, held in registers. They are too small for BLAS, whose threads would also fight ours.
+# Each product has nine unrolled tiles, so most callers share one copy: setup.py explains `noinline`.
 
 from cython cimport floating
 from libc.math cimport INFINITY
@@ -58,7 +59,7 @@ cdef inline void strip(
         tile(product, 1, vectors, out + r * width, a + r * a_row, a_row, a_step, b, depth, width)
 
 
-cdef inline void multiply(
+cdef inline void strips(
     Product product, floating* out, Py_ssize_t rows,
     const floating* a, Py_ssize_t a_row, Py_ssize_t a_step,
     const floating* b, Py_ssize_t depth, Py_ssize_t width,
@@ -72,3 +73,43 @@ cdef inline void multiply(
         strip(product, 2, out + j, rows, a, a_row, a_step, b + j, depth, width)
     elif j < width:
         strip(product, 1, out + j, rows, a, a_row, a_step, b + j, depth, width)
+
+
+# noinline
+cdef inline void multiply(
+    floating* out, Py_ssize_t rows, const floating* a, Py_ssize_t a_row, Py_ssize_t a_step,
+    const floating* b, Py_ssize_t depth, Py_ssize_t width,
+) noexcept nogil:
+    """out = a b, with the shapes of `strips`."""
+    strips(SUM, out, rows, a, a_row, a_step, b, depth, width)
+
+
+# noinline
+cdef inline void multiply_add(
+    floating* out, Py_ssize_t rows, const floating* a, Py_ssize_t a_row, Py_ssize_t a_step,
+    const floating* b, Py_ssize_t depth, Py_ssize_t width,
+) noexcept nogil:
+    """out += a b."""
+    strips(ADD, out, rows, a, a_row, a_step, b, depth, width)
+
+
+# noinline
+cdef inline void max_plus(
+    floating* out, Py_ssize_t rows, const floating* a, Py_ssize_t a_row, Py_ssize_t a_step,
+    const floating* b, Py_ssize_t depth, Py_ssize_t width,
+) noexcept nogil:
+    """out[r, j] = max over k of a[r, k] + b[k, j]."""
+    strips(MAX, out, rows, a, a_row, a_step, b, depth, width)
+
+
+cdef inline void step_rows(
+    Product product, floating* out, Py_ssize_t rows, const floating* a, Py_ssize_t a_row,
+    const floating* b, Py_ssize_t depth, Py_ssize_t width,
+) noexcept nogil:
+    """`multiply` or `max_plus` in an inner loop. Rows of one vector are done in place, where a call would show."""
+    if width == lanes_of(out):
+        strip(product, 1, out, rows, a, a_row, 1, b, depth, width)
+    elif product == MAX:
+        max_plus(out, rows, a, a_row, 1, b, depth, width)
+    else:
+        multiply(out, rows, a, a_row, 1, b, depth, width)

@@ -5,6 +5,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
 from libcpp.vector cimport vector
 
+cdef extern from "Python.h":
+    void* PyErr_Format(object exception, const char* format, ...) except NULL
+
 cdef extern from "simd.h" nogil:
     enum:
         VECTOR_BYTES
@@ -40,10 +43,11 @@ cdef extern from "simd.h" nogil:
 
 cdef inline int check_width(Py_ssize_t width) except -1:
     if width * sizeof(float) % VECTOR_BYTES:
-        raise ValueError(f"rows of {width} are not padded to whole vectors")
+        PyErr_Format(ValueError, "rows of %zd are not padded to whole vectors", width)
     return 0
 
 
+# noinline
 cdef inline floating* scratch(vector[floating]& buffer, Py_ssize_t size) except NULL nogil:
     """Room for `size` numbers, starting on a cache line. The buffer only grows."""
     if <Py_ssize_t>buffer.size() < size + 16:

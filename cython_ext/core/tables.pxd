@@ -49,6 +49,7 @@ cdef inline void gather_from(Table table, const stored* dense, Py_ssize_t c, flo
             out[j] = -INFINITY
 
 
+# noinline
 cdef inline void gather(Table table, Py_ssize_t c, floating* out) noexcept nogil:
     """The scores of clique c, all forms summed, as (rows, width) with -inf in the padding."""
     if table.is_double:
@@ -73,6 +74,7 @@ cdef inline void scatter_to(
             (<stored*>table.values_data)[j] = weight * marginal[table.cells_data[j]]
 
 
+# noinline
 cdef inline void scatter(Table table, Py_ssize_t c, const floating* marginal, double weight) noexcept nogil:
     """Give weight * marginal back to clique c in each of the table's forms. Its padding holds zeros."""
     if table.is_double:

@@ -1,7 +1,8 @@
 """Score tables: what potentials hand to engines, and where engines leave the marginals."""
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
+from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
@@ -30,7 +31,7 @@ cpdef aligned_zeros(cnp.npy_intp rows, cnp.npy_intp columns, bint is_double=Fals
         with nogil:
             memset(start, 0, size)
     matrix = cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_FLOAT64 if is_double else cnp.NPY_FLOAT32, start)
-    cnp.set_array_base(matrix, memory)
+    set_base(matrix, memory)
     return matrix
 
 
@@ -46,6 +47,12 @@ cdef class Loan:
             self.spares.append(self.memory)
 
 
+cdef int set_base(cnp.ndarray view, object owner) except -1:
+    """Keep `owner` alive for as long as `view` is."""
+    Py_INCREF(owner)
+    return cnp.PyArray_SetBaseObject(view, owner)
+
+
 cdef borrowed_totals(scores, cnp.npy_intp size):
     """Totals for a table with `places`, cleared only there, so that a block costs no more than those cells."""
     cdef Py_ssize_t k, count = len(scores.places)
@@ -57,7 +64,7 @@ cdef borrowed_totals(scores, cnp.npy_intp size):
     for k in range(count):
         cells[places[k]] = 0
     totals = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_FLOAT64, cells)
-    cnp.set_array_base(totals, loan)
+    set_base(totals, loan)
     return totals
 
 

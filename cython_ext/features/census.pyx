@@ -1,7 +1,7 @@
 """Counts of attributes, and of the (attribute, cell) pairs that gold labels bring about."""
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libcpp.vector cimport vector
 

@@ -4,13 +4,13 @@ Clique c has the vector vectors[index[c]], or none if that is -1. Weights are (d
 distinct vector is multiplied once, however many cliques have it.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport floats, indices_of
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.products cimport ADD, SUM, multiply
+from gmcrf._kernels.products cimport multiply, multiply_add
 from gmcrf._kernels.simd cimport check_width, flush_denormals, restore_mode, scratch
 from gmcrf._kernels.tables cimport Table
 
@@ -35,7 +35,7 @@ def add_scores(vectors, index, weights, Table table not None):
         while first < count:
             poll(VECTORS_PER_POLL * depth * size)
             multiply(
-                SUM, projected + first * size, min(<Py_ssize_t>VECTORS_PER_POLL, count - first), matrix + first * depth,
+                projected + first * size, min(<Py_ssize_t>VECTORS_PER_POLL, count - first), matrix + first * depth,
                 depth, 1, weight, depth, size,
             )
             first += VECTORS_PER_POLL
@@ -64,8 +64,8 @@ def add_gradient(vectors, index, gradient, Table table not None):
                         summed[row[c] * size + j] += residuals[c * size + j]
             while first < count:
                 poll(VECTORS_AT_ONCE * depth * size)
-                multiply(
-                    ADD, out, depth, matrix + first * depth, 1, depth, summed + first * size,
+                multiply_add(
+                    out, depth, matrix + first * depth, 1, depth, summed + first * size,
                     min(<Py_ssize_t>VECTORS_AT_ONCE, count - first), size,
                 )
                 first += VECTORS_AT_ONCE

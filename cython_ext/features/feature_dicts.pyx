@@ -1,7 +1,7 @@
 """Feature dicts and lists, as CRFsuite reads them, to attribute numbers and values."""
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.dict cimport PyDict_Next
 from cpython.ref cimport PyObject
 from libc.math cimport fabs

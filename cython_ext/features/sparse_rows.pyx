@@ -13,7 +13,7 @@ expanded rows, which are then the only copy of the hot weights.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 from libcpp.vector cimport vector
 

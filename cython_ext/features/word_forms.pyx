@@ -1,6 +1,6 @@
 """Functions of word types, which a model meets by the ten thousand in its first second."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector

@@ -7,7 +7,7 @@ A message is then one number, the log odds of state 1, so vectors run across fac
 It only finds the messages; propagation.pyx makes the answers from them.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy

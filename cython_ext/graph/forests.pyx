@@ -9,7 +9,7 @@ matrix product on probabilities; where one of its entries is small enough to hav
 factor, it is done in log space. Nothing recurses, so depth is free.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
@@ -21,7 +21,7 @@ from gmcrf._kernels.messages cimport (
     BATCH, Work, add_pair, add_row, batch_rows, copy_row, finish_pairs, joint, lower_to_zero, lowest, marginalise,
     member, node_scores, normalise, reduce, run_length, scale_row, start_work, stride_of, tiny,
 )
-from gmcrf._kernels.products cimport SUM, multiply
+from gmcrf._kernels.products cimport multiply
 from gmcrf._kernels.schedules cimport Factor, Node, Schedule
 from gmcrf._kernels.simd cimport (
     Vec, exponential, exponentiate, flush_denormals, if_less, lanes_of, load, logarithm, max_of, maximum,
@@ -108,7 +108,7 @@ cdef inline void up_pairs(
         copy_row(children + n * below, inside + member(plan, factors + n, 1 - up).at, below)
         tops[n] = exponentiate(children + n * below, below)
     multiply(
-        SUM, sums, count, children, below, 1, <const floating*>work.pairs[factors.group].facing[up],
+        sums, count, children, below, 1, <const floating*>work.pairs[factors.group].facing[up],
         member(plan, factors, 1 - up).states, above,
     )
     for n in range(count):
@@ -146,7 +146,7 @@ cdef inline void down_pairs(
                 load(child + v * lanes) / load(kept + plan.messages[factors[n].first + up].at + v * lanes),
             )
     multiply(
-        SUM, outside, count, ratios, above, 1, <const floating*>work.pairs[factors.group].facing[1 - up],
+        outside, count, ratios, above, 1, <const floating*>work.pairs[factors.group].facing[1 - up],
         member(plan, factors, up).states, below,
     )
     for n in range(count):

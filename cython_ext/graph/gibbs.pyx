@@ -18,7 +18,7 @@ from, which vary less than the states (Rao-Blackwellisation).
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, exp, expm1, log, log1p, pow, sqrt
 from libc.stdint cimport int32_t, uint64_t
 from libcpp.vector cimport vector

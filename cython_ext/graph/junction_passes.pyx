@@ -10,7 +10,7 @@ is redone with logarithms.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, NAN, fabs, isfinite, log
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset

@@ -14,7 +14,7 @@ Steps of one shape share a Pattern, and factors whose axes are reordered alike s
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset

@@ -9,7 +9,7 @@ choice that is not the greedy one, and so is a detour from just one labelling th
 from a queue of the detours from those found so far.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython.operator cimport dereference, predecrement
 from libc.math cimport INFINITY, exp, isfinite
 from libc.stdint cimport int32_t, int64_t

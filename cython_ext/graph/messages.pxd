@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.products cimport SUM, multiply
+from gmcrf._kernels.products cimport multiply
 from gmcrf._kernels.schedules cimport Factor, Node, Schedule
 from gmcrf._kernels.simd cimport (
     Vec, check_width, exponential, exponentiate, lanes_of, largest, load, maximum, scratch, splat, store, sum_of,
@@ -51,6 +51,7 @@ cdef inline floating tiny(const floating* _row) noexcept nogil:
     return 1e-25 if sizeof(floating) == 4 else 1e-280
 
 
+# noinline
 cdef inline void* allocate(Work* work, int64_t size, const floating* _precision) except NULL nogil:
     work.memory.resize(work.memory.size() + 1)
     return scratch(work.memory.back(), (size * sizeof(floating) + 7) // 8)
@@ -60,6 +61,7 @@ cdef inline Node* member(Schedule plan, const Factor* factor, Py_ssize_t k) noex
     return &plan.nodes[plan.messages[factor.first + k].node]
 
 
+# noinline
 cdef inline void face(
     Work* work, Table table, Py_ssize_t clique, Py_ssize_t first_width, bint is_max, floating* room, Pair* pair
 ) noexcept nogil:
@@ -170,6 +172,7 @@ cdef inline double normalise(floating* scores, Py_ssize_t size) noexcept nogil:
     return top + log(total)
 
 
+# noinline
 cdef inline void joint(Work* work, Schedule plan, const Factor* factor, floating* out) noexcept nogil:
     """The factor's scores, plus work.cavities[k] along axis k."""
     cdef Py_ssize_t k, r, s, v, i, last = factor.arity - 1, lanes = lanes_of(out)
@@ -204,6 +207,7 @@ cdef inline Py_ssize_t stride_of(Schedule plan, const Factor* factor, Py_ssize_t
     return stride
 
 
+# noinline
 cdef inline void reduce(
     Work* work, Schedule plan, const Factor* factor, Py_ssize_t k, bint is_max, const floating* table,
     floating* peak, floating* rest,
@@ -240,6 +244,7 @@ cdef inline void reduce(
         rest[s] = log(rest[s]) if rest[s] > 1 else 0
 
 
+# noinline
 cdef inline void marginalise(
     Work* work, Schedule plan, const Factor* factor, Py_ssize_t k, const floating* table, floating* out
 ) noexcept nogil:
@@ -255,6 +260,7 @@ cdef inline void marginalise(
             out[r % target.states] += row_sum(table + r * run, run)
 
 
+# noinline
 cdef inline void flush_pairs(Work* work, Py_ssize_t g, floating* outer) noexcept nogil:
     cdef Queue* queue = &work.queues[g]
     cdef const floating* table = <const floating*>work.pairs[g].facing[1]
@@ -262,7 +268,7 @@ cdef inline void flush_pairs(Work* work, Py_ssize_t g, floating* outer) noexcept
     cdef Py_ssize_t j
     if queue.count and totals:
         multiply(
-            SUM, outer, (<Table>work.tables[g]).rows, <const floating*>queue.rows[0], 1, queue.first_width,
+            outer, (<Table>work.tables[g]).rows, <const floating*>queue.rows[0], 1, queue.first_width,
             <const floating*>queue.rows[1], queue.count, (<Table>work.tables[g]).width,
         )
         for j in range((<Table>work.tables[g]).size):

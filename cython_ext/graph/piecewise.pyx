@@ -20,7 +20,7 @@ If Z[c] is so small that underflow could matter, that piece is done in log space
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t
 from libc.string cimport memset
@@ -29,7 +29,7 @@ from libcpp.vector cimport vector
 from gmcrf._kernels.arrays cimport doubles, floats
 from gmcrf._kernels.conditionals cimport check_gold, float_row, slice_of
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.products cimport SUM, multiply
+from gmcrf._kernels.products cimport multiply
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, flush_denormals, largest, load, restore_mode, scratch, splat,
     store, sum_of,
@@ -238,8 +238,8 @@ cdef class Pieces:
             for c in range(count):
                 self.odds_of(pair[2 * c], a + c * height)
                 self.odds_of(pair[2 * c + 1], b + c * width)
-            multiply(SUM, to_b, count, a, height, 1, table_odds, rows, width)
-            multiply(SUM, to_a, count, b, width, 1, turned, columns, height)
+            multiply(to_b, count, a, height, 1, table_odds, rows, width)
+            multiply(to_a, count, b, width, 1, turned, columns, height)
             for c in range(count):
                 u, v, total = pair[2 * c], pair[2 * c + 1], dot(to_b + c * width, b + c * width, width)
                 if not total > SMALLEST_SUM:
@@ -256,7 +256,7 @@ cdef class Pieces:
                 add_product(self.residual_of(u), a + c * height, to_a + c * height, scale / self.degree_of(u), height)
                 add_product(self.residual_of(v), b + c * width, to_b + c * width, scale / self.degree_of(v), width)
                 rescale(a + c * height, scale, height)
-            multiply(SUM, joint, rows, a, 1, height, b, count, width)
+            multiply(joint, rows, a, 1, height, b, count, width)
             for j in range(table.size):
                 table.totals_data[j] += joint[j] * table_odds[j]
             done, pair = done + count, pair + 2 * count

@@ -13,7 +13,7 @@ result does not depend on what it is batched with.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -28,7 +28,7 @@ from gmcrf._kernels.messages cimport (
     BATCH, Pair, Work, add_pair, add_row, allocate, batch_rows, copy_row, face, finish_pairs, joint, lower_to_zero,
     lowest, member, node_scores, normalise, reduce, run_length, start_work, tiny,
 )
-from gmcrf._kernels.products cimport MAX, SUM, multiply
+from gmcrf._kernels.products cimport MAX, SUM, multiply, step_rows
 from gmcrf._kernels.schedules cimport Factor, Message, Node, Schedule
 from gmcrf._kernels.simd cimport (
     Vec, exponentiate, flush_denormals, if_less, lanes_of, largest, load, logarithm, max_of, maximum, restore_mode,
@@ -209,9 +209,9 @@ cdef inline void compute_pairs(
     for n in range(count // together):
         row = <const floating*>(shared if shared.facing[0] else &run.own_pairs[own_number(run, factors + n)]).facing[k]
         if run.is_max:
-            multiply(MAX, out + n * width, together, cavities + n * source, source, 1, row, depth, width)
+            step_rows(MAX, out + n * width, together, cavities + n * source, source, row, depth, width)
         else:
-            multiply(SUM, out + n * width, together, cavities + n * source, source, 1, row, depth, width)
+            step_rows(SUM, out + n * width, together, cavities + n * source, source, row, depth, width)
     for n in range(count):
         if run.is_max:
             lower_to_zero(out + n * width, width)
@@ -456,7 +456,7 @@ cdef int factor_beliefs(
             cavity(run, factors + n, 0, firsts + n * above, above)
             shifts[n] = exponentiate(firsts + n * above, above) + shared.top
         multiply(
-            SUM, sums, count, firsts, above, 1, <const floating*>shared.facing[1], member(run.plan, factors, 0).states,
+            sums, count, firsts, above, 1, <const floating*>shared.facing[1], member(run.plan, factors, 0).states,
             below,
         )
     for n in range(count):

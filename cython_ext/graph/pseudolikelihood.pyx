@@ -8,7 +8,7 @@ takes it. The first pass turns each node row into its derivative. The factors' s
 second pass can overwrite them.
 """
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t
 from libc.string cimport memset

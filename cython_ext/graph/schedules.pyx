@@ -9,7 +9,7 @@ one by group, so that a run of them can be sent at once as a matrix product.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector

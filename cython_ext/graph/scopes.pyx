@@ -1,6 +1,6 @@
 """Scopes that run along sequences."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t
 
 from gmcrf._kernels.arrays cimport int32s, int64s, new_array, new_matrix, offsets_of

@@ -1,6 +1,6 @@
 """What follows from an array of parents, -1 at a root, in linear time and without recursion."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, uint8_t
 from libcpp.vector cimport vector
 

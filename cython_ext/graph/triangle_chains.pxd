@@ -216,6 +216,11 @@ cdef inline double sweep(Chain* chain, Algebra algebra, int way) noexcept nogil:
     return score + log(scale) if algebra == PROBABILITIES else score
 
 
+# noinline
+cdef inline double sweep_in_logs(Chain* chain, int way) noexcept nogil:
+    return sweep(chain, LOGS, way)
+
+
 cdef inline void posterior(Chain* chain, Algebra algebra, Py_ssize_t k, double share, double* by_link) noexcept nogil:
     """After both sweeps: share * p(child k), in the scratch row. Adds share * p(link to the next child)."""
     cdef Py_ssize_t width = chain.width

@@ -12,7 +12,7 @@ sweeps each chain again, so only a row per node is kept, and a chain's rows stay
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
@@ -25,7 +25,7 @@ from gmcrf._kernels.simd cimport check_width, exponentiate, flush_denormals, lan
 from gmcrf._kernels.tables cimport Table, is_shared
 from gmcrf._kernels.triangle_chains cimport (
     BACKWARD, FORWARD, LOGS, MAXIMA, OWN_LIMIT, PROBABILITIES, Algebra, Chain, add_rows, best_state, fill_row,
-    has_between, multiply_rows, posterior, set_links, sweep, terms_of,
+    has_between, multiply_rows, posterior, set_links, sweep, sweep_in_logs, terms_of,
 )
 
 cnp.import_array()
@@ -200,7 +200,7 @@ cdef class Passes:
             score += sweep(&self.chain, PROBABILITIES, FORWARD)
         if isnan(score):
             self.own_scores()
-            return sweep(&self.chain, LOGS, FORWARD)
+            return sweep_in_logs(&self.chain, FORWARD)
         return score
 
     cdef double chain_best(self) noexcept nogil:
@@ -215,8 +215,8 @@ cdef class Passes:
         ):
             return PROBABILITIES
         self.own_scores()
-        sweep(&self.chain, LOGS, FORWARD)
-        sweep(&self.chain, LOGS, BACKWARD)
+        sweep_in_logs(&self.chain, FORWARD)
+        sweep_in_logs(&self.chain, BACKWARD)
         return LOGS
 
     cdef int up(self, double* log_z) except -1 nogil:

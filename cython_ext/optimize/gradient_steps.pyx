@@ -12,7 +12,7 @@ has moved the weight by, and the weight goes towards zero, but not past it, by w
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, uint8_t
 from libcpp.vector cimport vector

@@ -14,7 +14,7 @@ The mean of the weights over time is w - sums / clock, where `sums` adds each ch
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector

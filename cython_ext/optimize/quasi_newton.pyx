@@ -8,7 +8,7 @@ waits in the row that its step will take. Threads work on separate ranges, given
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, floats

@@ -1,6 +1,6 @@
 """The lines of CRFsuite's data files: a label, then attributes, divided by tabs."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport fabs
 from libc.stdint cimport int64_t

@@ -4,7 +4,7 @@ Only ASCII white space parts tokens, so a no-break space stays inside its word.
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport strncmp

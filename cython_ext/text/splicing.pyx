@@ -1,6 +1,6 @@
 """Writes a text again with some of its spans replaced."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy

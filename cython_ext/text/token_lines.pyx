@@ -4,7 +4,7 @@ A span is a pair (begin, end) of byte positions. A blank is a space or a tab, an
 """
 
 cimport cython
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memchr, memcmp

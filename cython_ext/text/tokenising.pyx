@@ -1,6 +1,6 @@
 """Text to the offsets of its tokens, in one pass. gmcrf/data/tokenizers.py states the rules."""
 
-cimport numpy as cnp
+cimport gmcrf._kernels.numpy_api as cnp
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ, PyUnicode_Substring
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector

@@ -48,7 +48,7 @@ def assert_same_members(stub, compiled):
         member = getattr(compiled, name)
         assert callable(member) != isinstance(node, ast.AnnAssign), name
         if isinstance(node, ast.FunctionDef):
-            assert signature(node) == str(inspect.signature(member)), name
+            assert signature(node) == str(inspect.signature(member)).replace("(self, /", "(self"), name
 
 
 def test_there_is_one_stub_for_each_kernel():
