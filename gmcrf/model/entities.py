@@ -46,14 +46,18 @@ def labelled(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -> tu
 
     given = list(spans) if isinstance(spans, Iterable) else None
     batch = tokenised(tokenizer, texts)
-    checked = checked_spans(texts, spans if given is None else [[] if own is None else own for own in given])
+    checked = checked_spans(texts, spans if given is None else [[] if marks is None else marks for marks in given])
     labels = token_labels(texts, batch.located, checked)
     bounds = pairwise(batch.offsets.tolist())
-    return batch, [None if own is None else labels[begin:end] for own, (begin, end) in zip(given or (), bounds)]
+    return batch, [None if marks is None else labels[begin:end] for marks, (begin, end) in zip(given or (), bounds)]
 
 
 def score_texts(
-    tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any], found: list[list[Span]], weights: Array | None = None
+    tokenizer: Tokenizer,
+    texts: list[Any],
+    spans: Iterable[Any],
+    guesses: list[list[Span]],
+    weights: Array | None = None,
 ) -> dict[str, Any]:
     """A span is right only if its offsets are exactly the gold's, even where those cut a token."""
     from gmcrf.io.annotations.alignment import token_labels
@@ -61,7 +65,7 @@ def score_texts(
     from gmcrf.metrics.tags import packed, score_offsets
 
     tokens, gold = tokenizer.split(texts), checked_spans(texts, spans)
-    predicted = [[(span.start, span.end, str(span.label)) for span in own] for own in found]
+    predicted = [[(span.start, span.end, str(span.label)) for span in of_text] for of_text in guesses]
     labels = packed([token_labels(texts, tokens, predicted, for_training=False)], "the predictions")[0]
     gold_labels = token_labels(texts, tokens, gold, for_training=False)
     return score_offsets(gold, predicted, tokens, gold_labels, labels, weights)
@@ -73,15 +77,16 @@ def find_spans(
     """The spans of each text, in the layer of this name."""
     layer = layer_number(fitted.structure.layers, name)
     batch = tokenised(tokenizer, texts)
-    located, reader = batch.located, fitted.span_readers[layer]
+    reader = fitted.span_readers[layer]
     batch.cut(tokenizer.for_corpus, fitted.structure.on_documents)
 
     def find(part: Sequences) -> Found:
-        return reader.find(*fitted.scored(part), layer, part)
+        block = fitted.score(part, one_question=True)
+        return block.spans(reader, block.best(is_last=False)[layer], layer)
 
     def work(part: Sequences) -> Found:
-        found, shift = find(part), batch.tokens_of(part).start
-        return found._replace(start=found.start + shift, end=found.end + shift) if shift else found
+        spans, shift = find(part), batch.tokens_of(part).start
+        return spans._replace(start=spans.start + shift, end=spans.end + shift) if shift else spans
 
     if seams := batch.seams():
         from gmcrf.model.long_texts import find_in_windows
@@ -89,8 +94,14 @@ def find_spans(
         blocks = find_in_windows(find, batch, seams, fitted.structure, threads)
     else:
         blocks = each(work, batch.blocks(fitted.structure.block_tokens), threads)
+    return spans_by_text(batch, blocks, reader.kinds)
+
+
+def spans_by_text(batch: Texts, blocks: list[Found], kinds: list[Any]) -> list[list[Span]]:
+    """Each text's spans, from spans of the batch's tokens in order."""
+    texts, located = batch.texts, batch.located
     start, end, kind, probability = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
-    labels = packing.take(reader.kinds, kind.astype(np.int32))
+    labels = packing.take(kinds, kind.astype(np.int32))
     rows = list(zip(located.starts[start].tolist(), located.ends[end - 1].tolist(), labels, probability.tolist()))
     return [
         [Span(begin, stop, label, text[begin:stop], p) for begin, stop, label, p in rows[first:last]]

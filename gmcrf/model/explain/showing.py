@@ -6,19 +6,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.display.tables import Cell, Html, element, html_table, notebook_html, printable, text_table
-from gmcrf.engines.plan import Plan
-from gmcrf.labels.evidence import copies
+from gmcrf.errors import DataError
 from gmcrf.labels.layer import layer_number
 from gmcrf.labels.spelling import span_types
 from gmcrf.model.entities import Span
 from gmcrf.model.fitted import FittedModel
-from gmcrf.structures.posterior import check_possible
-from gmcrf.structures.span_labels import Constituents
+from gmcrf.structures.distribution import Distribution
+from gmcrf.structures.packed import PackedDistribution
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -48,20 +45,20 @@ class Prediction(NamedTuple):
     labels: list[list[Any]]
     confidence: list[Array]
     marginals: list[Array]
-    engine: Plan
+    distribution: PackedDistribution
 
 
 def prediction(fitted: FittedModel, batch: Sequences) -> Prediction:
-    engine, tables = fitted.scored(batch)
-    labelling, scores = engine.best(copies(tables))
-    check_possible(scores)
-    engine.marginals(tables)
-    found = Prediction([], [], [], engine)
-    for layer, states, nodes in zip(fitted.structure.layers, labelling, tables):
-        found.labels.append([layer.by_state[state] for state in states.tolist()])
-        found.marginals.append(layer.merged(nodes.own()))
-        found.confidence.append(found.marginals[-1][np.arange(len(states)), layer.label_of[states]])
-    return found
+    if fitted.structure.shown_as is None:
+        raise DataError("there is no picture of a structure of your own; use model.distribution")
+    block = fitted.score(batch)
+    layers, labelling = list(enumerate(block.layers)), block.best()
+    return Prediction(
+        [[layer.by_state[state] for state in labelling[n].tolist()] for n, layer in layers],
+        [block.confidence(labelling, n) for n, _ in layers],
+        [layer.merged(block.marginals(n)) for n, layer in layers],
+        block,
+    )
 
 
 def colour_numbers(labels: Iterable[Any]) -> dict[Any, int]:
@@ -123,12 +120,12 @@ class MarkedTokens:
 
     def _each(self) -> list[tuple[str, list[tuple[Any, float]]]]:
         by_layer = (zip(labels, confidence.tolist()) for labels, confidence in zip(self.labels, self.confidence))
-        return [(token, own) for token, *own in zip(self.tokens, *by_layer)]
+        return [(token, tags) for token, *tags in zip(self.tokens, *by_layer)]
 
     def __repr__(self) -> str:
         rows = [
-            [Cell(str(position)), token, *(cell for label, p in own for cell in (label, Cell(f"{p:.1%}")))]
-            for position, (token, own) in enumerate(self._each())
+            [Cell(str(position)), token, *(cell for label, p in tags for cell in (label, Cell(f"{p:.1%}")))]
+            for position, (token, tags) in enumerate(self._each())
         ]
         return "\n".join(text_table([["", "token", *(cell for name in self.layers for cell in (name, ""))], *rows]))
 
@@ -137,11 +134,11 @@ class MarkedTokens:
             element(
                 "div",
                 printable(token, 40),
-                *(_tag(label, p, "display:block") for label, p in own),
-                style=_mark(self.colours.get(own[-1][0]), own[-1][1]) + "padding:2px 5px;text-align:center",
+                *(_tag(label, p, "display:block") for label, p in tags),
+                style=_mark(self.colours.get(tags[-1][0]), tags[-1][1]) + "padding:2px 5px;text-align:center",
                 title=f"position {position}",
             )
-            for position, (token, own) in enumerate(self._each())
+            for position, (token, tags) in enumerate(self._each())
         ]
         return notebook_html(element("div", *boxes, style="display:flex;flex-wrap:wrap;gap:6px 3px"))
 
@@ -168,32 +165,25 @@ class MarkedTree:
         return open_now[0][1]
 
     def __repr__(self) -> str:
-        return " ".join(self.folded(printable, lambda own, inside: f"({printable(own[2])} {' '.join(inside)})"))
+        return " ".join(self.folded(printable, lambda bracket, inside: f"({printable(bracket[2])} {' '.join(inside)})"))
 
     def _repr_html_(self) -> str:
-        def phrase(own: tuple[int, int, Any], inside: list[Html]) -> Html:
-            p = self.probabilities.get(own, 0)
-            frame = f"display:inline-block;margin:2px;padding:1px 3px;{_mark(self.colours.get(own[2]), p / 3)}"
-            return element("div", _tag(own[2], p, "font-weight:bold"), *inside, style=frame)
+        def phrase(bracket: tuple[int, int, Any], inside: list[Html]) -> Html:
+            p = self.probabilities.get(bracket, 0)
+            frame = f"display:inline-block;margin:2px;padding:1px 3px;{_mark(self.colours.get(bracket[2]), p / 3)}"
+            return element("div", _tag(bracket[2], p, "font-weight:bold"), *inside, style=frame)
 
         words = self.folded(lambda word: element("span", printable(word, 40), style="margin:0 3px"), phrase)
         return notebook_html(element("div", *words))
 
 
 def is_parser(fitted: FittedModel) -> bool:
-    return isinstance(fitted.structure.layers[0], Constituents)
+    return fitted.structure.shown_as == "brackets"
 
 
 def marked_tree(fitted: FittedModel, batch: Sequences) -> MarkedTree:
-    [layer], (engine, tables) = fitted.structure.layers, fitted.scored(batch)
-    [states], scores = engine.best(copies(tables))
-    check_possible(scores)
-    engine.marginals(tables)
-    [brackets], [likely] = (
-        layer.spelt(states, batch.offsets),
-        layer.probabilities(tables[0].own(), batch.offsets, False),
-    )
-    return MarkedTree(token_names(batch), brackets, likely, colour_numbers(layer.classes))
+    trees = Distribution.of(fitted.score(batch))
+    return MarkedTree(token_names(batch), trees.best()[0], trees.probabilities()[0], colour_numbers(trees.classes))
 
 
 def marked_text(model: "CRF", text: str, layer: str | None) -> MarkedText:
@@ -232,11 +222,11 @@ def model_html(model: "CRF") -> str:
         [
             template.name,
             ", ".join(template.layers),
-            Cell(f"{sum(potential.size for potential in own):,}"),
+            Cell(f"{sum(potential.size for potential in potentials):,}"),
             Cell(str(len(template.features))),
             ", ".join(map(repr, template.features[:3])) + ", …" * (len(template.features) > 3),
         ]
-        for template, own in zip(fitted.structure.templates, fitted.potentials)
+        for template, potentials in zip(fitted.structure.templates, fitted.potentials)
     ]
     table = html_table([["template", "layers", "weights", "features", ""], *rows])
     return notebook_html(element("p", element("b", type(model).__name__), heading), *layers, table)
