@@ -1,4 +1,4 @@
-"""The arrays that cython_ext/arrays.pxd accepts. Only stubs can import these names."""
+"""The arrays that cython_ext/core/arrays.pxd accepts. Only stubs can import these names."""
 
 from typing import Any, TypeAlias
 

@@ -14,7 +14,7 @@ Chain = tuple[int, ...]  # the symbols over one span, from the top down; unary r
 
 
 class Productions:
-    """A grammar as cython_ext/charts.pxd reads it.
+    """A grammar as cython_ext/chart/charts.pxd reads it.
 
     `rules` has rows of (parent, left, right), distinct and ordered as `in_order` leaves them.
     """

@@ -134,7 +134,7 @@ class MistakeDriven(Online):
         self._check("epsilon", isinstance(self.epsilon, Real) and self.epsilon >= 0, "a number of at least 0")
 
     def terms(self) -> tuple[str, float, float]:
-        """(the update, its c, the starting scale), as cython_ext/margin_steps.pyx has them."""
+        """(the update, its c, the starting scale), as cython_ext/optimize/margin_steps.pyx has them."""
         raise NotImplementedError
 
     def costs(self, wrong: Array, variables: Array) -> Array:
