@@ -10,7 +10,7 @@ from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
 from gmcrf.io.formats.plain import in_batches
 
 if TYPE_CHECKING:
-    from gmcrf.io.annotations.record import Record
+    from gmcrf.io.annotations.record import PredictedSpan, Record
 
 
 class AnnotatedText(Format):

@@ -103,7 +103,7 @@ class MistakeDriven(Online):
         check_fields(self, averaging=FLAG, calibrate=FLAG, epsilon=number(0))
 
     def terms(self) -> tuple[str, float, float]:
-        """(the update, its c, the starting scale), as cython_ext/margin_steps.pyx has them."""
+        """(the update, its c, the starting scale), as cython_ext/optimize/margin_steps.pyx has them."""
         raise NotImplementedError
 
     def costs(self, wrong: Array, variables: Array) -> Array:
