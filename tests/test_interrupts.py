@@ -160,8 +160,8 @@ CASES = {
     "a caller that only waits": "interrupt(threads.together, lambda i: i and endless(), 3)",
     "each": "interrupt(threads.each, endless, range(100), 3)",
     "nested calls": "interrupt(threads.together, lambda _: threads.together(lambda i: i and endless(), 2), 2)",
-    "a stream that is being read": "interrupt(threads.streamed, endless, range(100), print, 3)",
-    "a stream that has been read": "interrupt(threads.streamed, endless, range(2), print, 3)",
+    "a stream that is being read": "interrupt(threads.stream, endless, range(100), print, 3)",
+    "a stream that has been read": "interrupt(threads.stream, endless, range(2), print, 3)",
     "a command": """
 from gmcrf.cli import commands
 graph.write_uai(sys.argv[1])

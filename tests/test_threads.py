@@ -77,7 +77,7 @@ def test_calls_may_nest():
 
 FORK = f"""
 import os, signal
-from gmcrf.threads import streamed, together
+from gmcrf.threads import stream, together
 
 together(str, 3)
 if not os.fork():

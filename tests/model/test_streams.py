@@ -126,11 +126,11 @@ def test_a_mapped_corpus_gives_the_same_weights(monkeypatch):
     X, y = dicts(0, 300)
     wanted = gmcrf.CRF().fit(X, y)
     written = []
-    original = store.Store._written
+    original = store.Store._write
     monkeypatch.setattr(memory, "CORPUS_MOST", 100)
     monkeypatch.setattr(store, "SHORTEST", 1)
     monkeypatch.setattr(store, "SEGMENT", 1 << 12)
-    monkeypatch.setattr(store.Store, "_written", lambda self, array: written.append(1) or original(self, array))
+    monkeypatch.setattr(store.Store, "_write", lambda self, array: written.append(1) or original(self, array))
     assert gmcrf.CRF().fit(X, y).weights() == wanted.weights()
     assert len(written) > 4
 

@@ -104,7 +104,7 @@ class Recorder:
 def test_every_truncation_flipped_byte_and_addition_is_refused(tmp_path):
     path, optimiser = tmp_path / "run", Recorder()
     checkpoint = checkpoints.Checkpoint(path, ["data"], None)
-    checkpoint.record(optimiser, checkpoints.Progress([{"iteration": 0}, {"iteration": 1}], None), is_last=True)
+    checkpoint.record(optimiser, checkpoints.RunState([{"iteration": 0}, {"iteration": 1}], None), is_last=True)
     whole, bits = path.read_bytes(), random.Random(0)
     cut = [whole[:size] for size in range(1, len(whole))]
     flipped = [whole[:i] + bytes([byte ^ 1 << bits.randrange(8)]) + whole[i + 1 :] for i, byte in enumerate(whole)]
