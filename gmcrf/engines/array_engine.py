@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
@@ -110,13 +111,22 @@ class _ArraySolver(Solver):
                 )
             states[layout.variables] = chosen
 
+    def _marginals(self, component: Component) -> tuple[float, Array, Sequence[Array]]:
+        """Ask the user's engine, and check its answer."""
+        name, result = self._engine.name, self._engine.marginals(component)
+        scores = [component.nodes, *(scores for _, scores in component.factors)]
+        wanted = [array.shape for array in scores]
+        if not is_tuple(result, 3) or list(map(np.shape, [result[1], *result[2]])) != wanted:
+            raise DataError(f"{name}.marginals must give log Z and marginals of the shapes {wanted}")
+        check_marginals(name, result[0], result[1], scores)
+        return result
+
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
+        for table in tables[self._layers :] if overwrite else ():  # a group without cliques has totals too
+            write_marginals(table, np.empty(0, np.intp), np.empty((0, *table.shape)))
         for layout, component in self._components(tables):
-            total, nodes, factors = self._engine.marginals(component)
+            total, nodes, factors = self._marginals(component)
             log_z[layout.instance] += total
-            wanted = [component.nodes.shape, *(scores.shape for _, scores in component.factors)]
-            if list(map(np.shape, [nodes, *factors])) != wanted:
-                raise DataError(f"{self._engine.name}.marginals must give marginals of the shapes {wanted}")
             if not overwrite:
                 continue
             weight = 1.0 if weights is None else weights[layout.instance]
@@ -127,6 +137,18 @@ class _ArraySolver(Solver):
                     write_marginals(table, layout.variables[inside] - base, nodes[inside, : table.states])
             for number, cliques, marginals in zip(layout.groups, layout.cliques, factors):
                 write_marginals(tables[number], cliques, marginals)
+
+
+def is_tuple(result: object, length: int) -> bool:
+    return isinstance(result, tuple | list) and len(result) == length
+
+
+def check_marginals(name: str, log_z: float, marginals: ArrayLike, scores: Sequence[Array]) -> None:
+    """Refuse what a user's method gave for these scores, unless it is a number and a distribution in each row."""
+    if np.isnan(log_z) and all(np.isfinite(array).all() for array in scores):
+        raise DataError(f"{name}.marginals gave NaN for log Z")
+    if np.isfinite(log_z) and not (np.abs(np.sum(marginals, axis=1) - 1) < 1e-2).all():
+        raise DataError(f"{name}.marginals must give probabilities, which sum to 1 in each row")
 
 
 def _scores(table: Table) -> Array:

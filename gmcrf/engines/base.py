@@ -35,7 +35,7 @@ class Engine(Extension):
 
     def refusal(self, graph: Graph, parts: Array) -> str:
         """Why it does not accept these parts."""
-        return f"the {self.name} engine refuses a part of {graph.topology.parts()[1][parts[0]]:,} variables"
+        return f"the {self.name} engine refuses a component of {graph.topology.parts()[1][parts[0]]:,} variables"
 
     def for_training(self) -> Self:
         """The engine as a model runs it. Inference is repeated at every step there, so its defaults may be looser."""

@@ -36,7 +36,7 @@ class Forest(Engine):
 
     def refusal(self, graph: Graph, parts: Array) -> str:
         variables = graph.topology.parts()[1][parts[0]]
-        return f"the forest engine cannot solve a part of {variables:,} variables that has a cycle"
+        return f"the forest engine cannot solve a component of {variables:,} variables that has a cycle"
 
 
 @dataclass(frozen=True)

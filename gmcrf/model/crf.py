@@ -26,6 +26,7 @@ from gmcrf.threads import thread_count
 
 if TYPE_CHECKING:
     from gmcrf.io.columns.layout import Layout
+    from gmcrf.model.fit.arguments import Arguments
     from gmcrf.model.fit.expectations import Expect
     from gmcrf.model.task import Decoder
     from gmcrf.training.trainers import Trainer
@@ -157,9 +158,10 @@ class CRF(Explainable, Estimator):
         Example:
             `CRF().fit([["Ann", "left"]], [["NAME", "VERB"]]).predict([["Ann"]])`
         """
+        from gmcrf.model.fit.arguments import Arguments
         from gmcrf.model.fit.run import fit
 
-        return self._learn(fit, False, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
+        return self._learn(fit, Arguments(X, y, X_dev, y_dev, sample_weight, expectations, client), callback)
 
     def partial_fit(
         self,
@@ -191,9 +193,11 @@ class CRF(Explainable, Estimator):
         Returns:
             The model itself.
         """
+        from gmcrf.model.fit.arguments import Arguments
         from gmcrf.model.fit.run import fit
 
-        return self._learn(fit, True, callback, X, y, X_dev, y_dev, sample_weight, expectations, client)
+        arguments = Arguments(X, y, X_dev, y_dev, sample_weight, expectations, client)
+        return self._learn(fit, arguments, callback, continues=True)
 
     def tune(
         self,
@@ -222,11 +226,18 @@ class CRF(Explainable, Estimator):
         Returns:
             The model itself, with the chosen `c1` and `c2`. `search_` lists each pair's score.
         """
+        from gmcrf.model.fit.arguments import Arguments
         from gmcrf.model.fit.tuning import Search
 
-        return self._learn(Search(c1, c2), False, None, X, y, X_dev, y_dev, sample_weight, None, client)
+        return self._learn(Search(c1, c2), Arguments(X, y, X_dev, y_dev, sample_weight, client=client))
 
-    def _learn(self, method: Callable[..., Any], continues: bool, callback: Callback | None, *arguments: Any) -> Self:
+    def _learn(
+        self,
+        method: Callable[..., Any],
+        arguments: "Arguments",
+        callback: Callback | None = None,
+        continues: bool = False,
+    ) -> Self:
         """Check the settings, read the arguments, call `fit` or a search, and keep what it returns."""
         from gmcrf.model.fit.arguments import read_arguments
         from gmcrf.model.fit.settings import Settings
@@ -237,7 +248,7 @@ class CRF(Explainable, Estimator):
         if continues:
             settings = settings.continuing(self.fitted_.structure)
         finished_run = vars(self).get("report_", {}).get("checkpoint")
-        with read_arguments(settings, self.layout_ if continues else None, *arguments) as (data, tokenizer, layout):
+        with read_arguments(settings, self.layout_ if continues else None, arguments) as (data, tokenizer, layout):
             inputs = {} if continues else {"tokenizer_": tokenizer, "layout_": layout}
 
             def watch(entry: dict[str, Any], now: Callable[[bool], tuple[FittedModel, dict[str, Any]]]) -> Any:

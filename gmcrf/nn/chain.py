@@ -21,7 +21,7 @@ from gmcrf.nn.bridge import chains as kernels
 from gmcrf.nn.device_chain import backend as device
 from gmcrf.nn.distribution import Answers, scale_of
 from gmcrf.nn.tensors import Seed, numpy_generator, precision_of
-from gmcrf.nn.tokens import TokenDistribution
+from gmcrf.nn.tokens import TokenDistribution, ranks_in_use
 from gmcrf.structures.packed import PackedDistribution
 
 Result = TypeVar("Result")
@@ -110,21 +110,22 @@ class ChainDistribution(TokenDistribution):
     def best(self, loss: Loss | None = None) -> Tensor:
         return chain_best(self._chains, self._names, self._backend) if loss is None else super().best(loss)
 
-    def _rank(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
-        if self._in_torch:
-            check_count(n, 1)
-            check_n_best_size(n, self._tensors[0].shape[:2].numel())
-            paths, log_p = self._ask(device.n_best, n)
-            probabilities, counts = log_p.exp(), log_p.isfinite().sum(dim=0)
-        else:
-            paths, probabilities, counts = super()._rank(n)
+    def _rank(self, n: int) -> tuple[Tensor, Tensor, list[int]]:
+        if not self._in_torch:
+            return super()._rank(n)
+        check_count(n, 1)
+        check_n_best_size(n, self._tensors[0].shape[:2].numel())
+        paths, log_p = self._ask(device.n_best, n)
+        counts = log_p.isfinite().sum(dim=0).tolist()
+        return paths, self._attach_ranks(paths, log_p.exp().detach(), counts), counts
 
+    def _attach_ranks(self, answers: Tensor, probabilities: Tensor, counts: list[int]) -> Tensor:
         def twin(inputs: Inputs) -> Tensor:
-            labelled = (Chains(*inputs)._replace(labels=path) for path in paths)
+            labelled = (Chains(*inputs)._replace(labels=path) for path in answers)
             losses = torch.stack([chain_loss(chains, self._names, self._backend, "none") for chains in labelled])
-            return (-losses).exp() * (torch.arange(len(paths), device=paths.device)[:, None] < counts)
+            return (-losses).exp() * ranks_in_use(answers, counts)
 
-        return paths, attach(probabilities.detach(), self._chains, twin), counts
+        return attach(probabilities, self._chains, twin)
 
     def _draw(self, n: int, seed: Seed) -> Tensor:
         if not self._in_torch:

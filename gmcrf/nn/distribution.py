@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gmcrf.checks import check_value, one_of
@@ -123,12 +122,9 @@ class Distribution(ABC):
     def n_best(self, n: int) -> list[list[tuple[Answer, Tensor]]]:
         """For each row its n most probable (answer, probability), or all that are possible if those are fewer."""
         answers, probabilities, counts = self._rank(n)
-        return [
-            [(answers[k][row], probabilities[k, row]) for k in range(count)]
-            for row, count in enumerate(counts.tolist())
-        ]
+        return [[(answers[k][row], probabilities[k, row]) for k in range(count)] for row, count in enumerate(counts)]
 
-    def _rank(self, n: int) -> tuple[Any, Tensor, Tensor]:
+    def _rank(self, n: int) -> tuple[Any, Tensor, list[int]]:
         """[k][row] answers and probabilities, and how many of them each row has."""
         ranked = self._block().n_best(n)
         counts = [len(chances) for _, chances in ranked]
@@ -139,8 +135,12 @@ class Distribution(ABC):
             probabilities[: len(chances), row] = chances
             for column, states in zip(columns, labellings):
                 column.append(states if len(states) == len(ranks) else states.take(ranks, axis=0, mode="clip"))
-        result = attach(tensor_like(probabilities, self._tensors), self._tensors)
-        return self._decode(list(map(np.hstack, columns))), result, torch.tensor(counts, device=result.device)
+        answers = self._decode([np.concatenate(column, axis=1) for column in columns])
+        return answers, self._attach_ranks(answers, tensor_like(probabilities, self._tensors), counts), counts
+
+    def _attach_ranks(self, answers: Any, probabilities: Tensor, counts: list[int]) -> Tensor:
+        """The probabilities of ranked answers, with their gradient if the structure has one."""
+        return attach(probabilities, self._tensors)
 
     @uncompiled
     def sample(self, n: int = 1, seed: Seed = None) -> Answers:

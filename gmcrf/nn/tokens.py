@@ -85,6 +85,12 @@ class TokenDistribution(Distribution):
         check_count(n, 1)
         check_n_best_size(n, self._tensors[0].shape[:2].numel())
         paths, probabilities, counts = self._rank(n)
-        is_spare, missing = torch.arange(len(paths), device=paths.device)[:, None] >= counts, n - len(paths)
-        paths = paths.masked_fill(is_spare[..., None], SKIP)
+        if min(counts, default=0) == n:
+            return paths, probabilities
+        paths, missing = paths.masked_fill(~ranks_in_use(paths, counts)[..., None], SKIP), n - len(paths)
         return pad(paths, (0, 0, 0, 0, 0, missing), value=SKIP), pad(probabilities, (0, 0, 0, missing))
+
+
+def ranks_in_use(paths: Tensor, counts: list[int]) -> Tensor:
+    """A (ranks, batch) mask of the ranked paths that exist, given how many each row has."""
+    return torch.arange(len(paths), device=paths.device)[:, None] < torch.tensor(counts, device=paths.device)

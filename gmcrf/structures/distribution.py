@@ -163,7 +163,7 @@ class Distribution:
 
     def given(self, allowed: Iterable[Answer]) -> Self:
         """The distribution over the answers that agree with the evidence, which has an item for each input."""
-        masks = self._masks(allowed)
+        masks = self._masks(list(map(_snapshot, allowed)))
 
         def restricted(score: ScoreBlock) -> PackedDistribution:
             block = score()
@@ -187,6 +187,15 @@ class Distribution:
             return block.masks(answers[first : first + block.graph.instances()])
 
         return masks
+
+
+def _snapshot(evidence: Answer) -> Answer:
+    """A copy that later changes to the user's containers do not reach. The labels themselves are shared."""
+    if isinstance(evidence, dict):
+        return {key: _snapshot(value) for key, value in evidence.items()}
+    if type(evidence) is list:
+        return [_snapshot(item) if isinstance(item, list | set) else item for item in evidence]
+    return copy.copy(evidence) if isinstance(evidence, list | set | np.ndarray) else evidence
 
 
 def one_each(y: Iterable[Answer], count: int) -> list[Answer]:

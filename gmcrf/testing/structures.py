@@ -13,7 +13,7 @@ from gmcrf.data.sequences import Lengths
 from gmcrf.engines import tables
 from gmcrf.errors import DataError
 from gmcrf.model.crf import CRF
-from gmcrf.structures.custom.definition import ArrayStructure, Parts
+from gmcrf.structures.custom.definition import ArrayStructure, Parts, best_states
 from gmcrf.structures.custom.labels import CustomLabels
 from gmcrf.structures.custom.plan import CustomPlan
 from gmcrf.structures.distribution import Answer, Distribution
@@ -84,7 +84,7 @@ class Input:
         """If only these states score, the best answer has them all whenever any answer does."""
         scores = np.zeros(self.shape)
         scores[np.arange(len(prefix)), prefix] = 1
-        return bool(np.asarray(self.structure.best(scores, self.length))[: len(prefix)].tolist() == prefix)
+        return bool(best_states(self.structure, scores, self.length)[: len(prefix)].tolist() == prefix)
 
     def check_encoding(self) -> None:
         for answer, states in zip(self.answers, self.states if len(self.parts) else ()):

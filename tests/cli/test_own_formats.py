@@ -103,3 +103,12 @@ def test_a_registered_format_of_attributes_or_texts_is_recognised(run, format, x
         assert json.loads(run("tag m.crf data --n-best 2").stdout)[0][0][0] == y
     else:
         assert json.loads(run("tag m.crf data --text").stdout.splitlines()[0])["spans"][0]["text"] == "Ann"
+
+
+def test_a_faulty_format_is_named():
+    with pytest.raises(ValueError, match=r"Typo\.holds must be"):
+        type("Typo", (Dicts,), {"holds": "text"})
+    with pytest.raises(ValueError, match="register_format"):
+        formats.format_named(Dicts())
+    with pytest.raises(ValueError, match="needs a `name` and a method `chunks`"):
+        formats.format_named("gmcrf.extend:Format")

@@ -83,7 +83,7 @@ def test_a_users_engine_gives_every_answer(graph, engine, name):
 def test_what_no_engine_answers_is_an_error(graph):
     with pytest.raises(gmcrf.DataError, match="need an engine that sums, not OnlyMax"):
         _ = graph.infer(engine=OnlyMax()).marginals
-    with pytest.raises(gmcrf.DataError, match="the OnlySmall engine refuses a part of 4 variables"):
+    with pytest.raises(gmcrf.DataError, match="the OnlySmall engine refuses a component of 4 variables"):
         graph.infer(engine=OnlySmall())
     with pytest.raises(ValueError, match="engine must be one of"):
         graph.infer(engine=Enumerate)
@@ -118,3 +118,30 @@ def test_built_in_values_are_saved_whole():
     loaded = gmcrf.loads(model.fit(X, y).to_bytes())
     assert loaded.inference.engine == (engines.Forest(), engines.Loopy(max_iter=30, tol=3e-3, damping=0.1))
     assert loaded.predict_marginals(X) == model.predict_marginals(X)
+
+
+@pytest.mark.parametrize("trainer", ["sgd", "adagrad", "perceptron"])
+def test_a_users_engine_trains_on_blocks_that_lack_a_group(trainer):
+    def weights(**params):
+        model = gmcrf.CRF([Nodes(word), Chain(), Skip(word)], trainer=trainer, max_iter=3, **params)
+        return model.fit([*X, ["Bo"]], [*y, ["N"]]).fitted_.weights
+
+    ours = weights(inference=Enumerate())
+    assert ours.any() and (trainer == "perceptron" or ours == pytest.approx(weights(), abs=1e-4))  # ties differ
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda log_z, nodes, factors: (log_z, nodes), "must give log Z and marginals of the shapes"),
+        (lambda log_z, nodes, factors: (np.nan, nodes, factors), "gave NaN"),
+        (lambda log_z, nodes, factors: (log_z, np.log(nodes), factors), "must give probabilities"),
+    ],
+)
+def test_faulty_marginals_are_named(change, cause):
+    class Faulty(Enumerate):
+        def marginals(self, component):
+            return change(*super().marginals(component))
+
+    with pytest.raises(gmcrf.DataError, match=f"Faulty.marginals {cause}"):
+        gmcrf.CRF([Nodes(word), Chain()], inference=Faulty()).fit(X, y)

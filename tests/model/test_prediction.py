@@ -97,3 +97,12 @@ def test_score_is_token_accuracy():
     model, (inputs, gold) = CRF().fit(*dicts(0)), dicts(1)
     right = [a == b for found, tags in zip(model.predict(inputs), gold) for a, b in zip(found, tags)]
     assert model.score(inputs, gold) == model.evaluate(inputs, gold)["accuracy"] == sum(right) / len(right)
+
+
+def test_evidence_is_read_when_it_is_given():
+    model = CRF().fit([["a", "b"], ["b", "a"]], [["A", "B"], ["B", "A"]])
+    evidence = [["B", {"A"}]]
+    given = model.distribution([["a", "b"]]).given(evidence)
+    evidence[0][0] = "A"
+    evidence[0][1].add("B")
+    assert given.best() == [["B", "A"]]

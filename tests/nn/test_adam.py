@@ -195,6 +195,8 @@ def test_parameter_groups_have_their_own_options():
     assert [not torch.allclose(moved[name], start[name]) for name in start] == ["forwards" in name for name in start]
     with pytest.raises(ValueError, match=r"'lstm\.\*' matches no parameter; .*'templates', 'encoder\."):
         parts({"lstm.*": {"lr": 0}})
+    with pytest.raises(ValueError, match="no option 'rate'; it has lr, "):
+        parts({"encoder.*": {"rate": 1}})
 
 
 def test_a_run_with_the_users_optimiser_and_scheduler_resumes(tmp_path):

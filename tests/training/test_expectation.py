@@ -9,7 +9,7 @@ import pytest
 
 import gmcrf
 from gmcrf import Chain, DataError, Expect, Nodes, Skip
-from gmcrf.model.fit.arguments import read_arguments
+from gmcrf.model.fit.arguments import Arguments, read_arguments
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.training import Training
 from gmcrf.templates import given, word
@@ -42,7 +42,7 @@ def twin(weights, X, y, strength):
 
 def compiled(model, X, y, expectations):
     settings = Settings(**model.get_params())
-    with read_arguments(settings, None, X, y, expectations=expectations) as (training_data, _, _):
+    with read_arguments(settings, None, Arguments(X, y, expectations=expectations)) as (training_data, _, _):
         training = Training(settings, training_data)
     return training.problem.objective, training.model
 

@@ -40,6 +40,8 @@ def register_format(format: "Format") -> None:
 
 def format_named(name: str) -> "Format":
     """Return the format of this name, or the one that is defined at `module:Class`."""
+    if not isinstance(name, str):
+        raise OptionError(f"format must be a name, not {name!r:.60}; give your format to register_format first")
     if name in _registered:
         return _registered[name]
     if name not in FORMATS and ":" not in name:
@@ -58,6 +60,8 @@ def _import_format(path: str) -> "Format":
         raise OptionError(f"the format {path} cannot be imported: {error}") from error
     if not (isinstance(cls, type) and issubclass(cls, Format)):
         raise OptionError(f"{path} is not a subclass of gmcrf.extend.Format")
+    if cls.__abstractmethods__ or not hasattr(cls, "name"):
+        raise OptionError(f"the format {path} needs a `name` and a method `chunks`")
     return cls()
 
 

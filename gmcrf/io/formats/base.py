@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from gmcrf._kernels import packing
+from gmcrf.checks import check_value, one_of
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
@@ -77,6 +78,9 @@ class Format(ABC):
     """Its inputs: sequences of words or of rows of columns; sequences of feature dicts; or raw texts."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of `inputs`, `label`, `labels`, `unknown` and `either` it reads. The others are refused."""
+
+    def __init_subclass__(cls) -> None:
+        check_value(f"{cls.__name__}.holds", cls.holds, one_of(("tokens", "attributes", "texts")))
 
     def recognises(self, head: str, filename: str) -> bool:
         """Tell whether a file is of this format. By default none is, and the format must be named.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gmcrf.data.functions import Function
 from gmcrf.data.sequences import Sequences
@@ -22,22 +22,27 @@ if TYPE_CHECKING:
     from gmcrf.model.fit.cluster import Cluster
 
 
+class Arguments(NamedTuple):
+    """The data that `CRF.fit` is given, as the user gave it."""
+
+    X: Any
+    y: Iterable[Any] | None
+    X_dev: Any = None
+    y_dev: Iterable[Any] | None = None
+    sample_weight: Iterable[float] | None = None
+    expectations: Expect | Iterable[Expect] | None = None
+    client: Any = None
+
+
 @contextmanager
 def read_arguments(
-    settings: Settings,
-    layout: Layout | None,
-    X: Any,
-    y: Iterable[Any] | None,
-    X_dev: Any = None,
-    y_dev: Iterable[Any] | None = None,
-    sample_weight: Iterable[float] | None = None,
-    expectations: Expect | Iterable[Expect] | None = None,
-    client: Any = None,
+    settings: Settings, layout: Layout | None, arguments: Arguments
 ) -> Iterator[tuple[TrainingData, Tokenizer, Layout | None]]:
     """Read the arguments of `fit`, and give the training data, the tokenizer, and the layout of any files.
 
     `layout` is that of the model that training goes on from. A cluster holds its shards until this context ends.
     """
+    X, y, X_dev, y_dev, sample_weight, expectations, client = arguments
     expected = check_expectations(expectations)
     with _connect(client, settings.n_jobs) as cluster:
         X, y = _sources(X, y, may_be_unlabelled=bool(expected))

@@ -49,8 +49,3 @@ class ResumableTraining(Training):
         if self._run and outcome.stop != "interrupted":
             report["checkpoint"] = self._run
         return fitted, report
-
-
-def training_class(settings: Settings) -> type[Training]:
-    """The kind of training that these settings ask for."""
-    return Training if settings.checkpoint is None else ResumableTraining

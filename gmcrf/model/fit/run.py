@@ -4,9 +4,14 @@ import warnings
 
 from gmcrf.errors import ConvergenceWarning
 from gmcrf.model.fit.data import TrainingData
-from gmcrf.model.fit.resumable import training_class
+from gmcrf.model.fit.resumable import ResumableTraining
 from gmcrf.model.fit.settings import Settings
-from gmcrf.model.fit.training import Fitted, Watch
+from gmcrf.model.fit.training import Fitted, Training, Watch
+
+
+def training_class(settings: Settings) -> type[Training]:
+    """The kind of training that these settings ask for."""
+    return Training if settings.checkpoint is None else ResumableTraining
 
 
 def fit(settings: Settings, data: TrainingData, watch: Watch | None = None) -> Fitted:

@@ -9,8 +9,7 @@ import numpy as np
 from gmcrf.display.console import log
 from gmcrf.errors import DataError
 from gmcrf.model.fit.data import TrainingData
-from gmcrf.model.fit.resumable import training_class
-from gmcrf.model.fit.run import fit
+from gmcrf.model.fit.run import fit, training_class
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.training import Fitted, Watch
 from gmcrf.training.loop import Outcome

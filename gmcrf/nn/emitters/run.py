@@ -123,6 +123,10 @@ class TorchRun(Optimiser):
         self._gradient = torch.zeros_like(self._templates)
 
         self._optimizer = (settings.optimizer or LazyAdamW)(self._parameter_groups())
+        options = {name for group in (settings.parameter_groups or {}).values() for name in group}
+        if unknown := sorted(options - set(self._optimizer.defaults)):
+            known = ", ".join(self._optimizer.defaults)
+            raise ValueError(f"parameter_groups: the optimiser has no option {unknown[0]!r}; it has {known}")
         self._scheduler = settings.scheduler and settings.scheduler(self._optimizer, max(len(self._batches), 1))
         described = type(self._optimizer), self._optimizer.defaults, type(self._scheduler)
         self._fingerprint = zlib.crc32(ascii(described).encode(), self._fingerprint)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.functions import Extension
+from gmcrf.errors import DataError
 from gmcrf.labels.layer import Label
 from gmcrf.structures.cliques import Cliques, PartScopes
 
@@ -49,16 +50,38 @@ class ArrayStructure(Extension, ABC):
     def best(self, scores: Array, length: int) -> ArrayLike:
         """The number of each part's class in the best answer; any answer, if none is possible."""
 
-    def score(self, gold: Any, predicted: Any) -> float:
-        """The merit of one prediction, from 0 to 1. `CRF.score` is its mean."""
-        return float(np.array_equal(np.asarray(gold, object), np.asarray(predicted, object)))
+    def score(self, gold: Any, predicted: Any, length: int) -> float:
+        """The merit of one prediction, from 0 to 1. `CRF.score` is its mean.
+
+        By default it is 1 if every part has the class that the gold gives it, and otherwise 0.
+        """
+        right, states = (np.asarray(self.encode(answer, length)) for answer in (gold, predicted))
+        return float(((right == states) | (right < 0)).all())
 
     def __eq__(self, other: object) -> bool:
         """Copies are equal, so that a clone of a model has the same structure."""
-        return type(self) is type(other) and vars(self) == vars(other)
+        if type(self) is not type(other) or vars(self).keys() != vars(other).keys():
+            return False
+        pairs = ((value, vars(other)[name]) for name, value in vars(self).items())
+        return all(np.array_equal(a, b) if isinstance(a, np.ndarray) else a is b or a == b for a, b in pairs)
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+
+def best_states(structure: ArrayStructure, scores: Array, length: int) -> Array:
+    """Call a structure's `best`, and check its answer."""
+    with np.errstate(invalid="ignore"):  # -inf is an ordinary score
+        states = np.asarray(structure.best(scores.copy(), length) if len(scores) else [])
+    if not are_states(states, len(scores), 0, scores.shape[1]):
+        raise DataError(f"{structure.name}.best must give a class number for each of {len(scores)} parts")
+    return states.astype(np.int32)
+
+
+def are_states(states: Array, count: int, least: int, classes: int) -> bool:
+    """Whether an array holds so many class numbers."""
+    is_row = states.shape == (count,) and states.dtype.kind in "iubf"
+    return is_row and bool(((least <= states) & (states < classes)).all())
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gmcrf.data.sequences import Extents
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels
-from gmcrf.structures.custom.definition import ArrayStructure
+from gmcrf.structures.custom.definition import ArrayStructure, are_states, best_states
 
 
 @dataclass(eq=False)
@@ -59,8 +59,12 @@ class CustomLabels(Labels):
         for number, (answer, length) in enumerate(zip(y, np.diff(inputs.offsets).tolist()), inputs.first):
             count = len(self.parts(length))
             is_open = answer is None or not count
-            states = np.full(count, -1) if is_open else np.asarray(self.definition.encode(answer, length))
-            if states.shape != (count,) or ((states < -1) | (states >= len(self.classes))).any():
+            try:
+                states = np.full(count, -1) if is_open else np.asarray(self.definition.encode(answer, length))
+            except Exception as error:
+                error.add_note(f"This is the answer for sequence {number}: {answer!r:.80}")
+                raise
+            if not are_states(states, count, -1, len(self.classes)):
                 wanted = f"a class number, or -1, for each of {count} parts"
                 raise DataError(f"sequence {number}: {self.definition.name}.encode must give {wanted}")
             encoded.append(states.astype(np.int32))
@@ -73,7 +77,7 @@ class CustomLabels(Labels):
         by_input = np.split(gold.values, self.rows(offsets)[1:])
         for number, (states, length) in enumerate(zip(by_input, np.diff(offsets).tolist())):
             scores, is_given = (states[:, None] == self.label_of).astype(np.float64), states >= 0
-            if is_given.any() and (np.asarray(self.definition.best(scores, length)) != states)[is_given].any():
+            if is_given.any() and (best_states(self.definition, scores, length) != states)[is_given].any():
                 raise DataError(f"sequence {number}: the gold is not a possible answer of {self.definition.name}")
 
     def decode(self, states: Array, offsets: Offsets) -> list[Any]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Labelling
+from gmcrf.engines.array_engine import check_marginals, is_tuple
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.tables import Tables, cells, in_dense_form, write_marginals
 from gmcrf.errors import DataError
-from gmcrf.structures.custom.definition import ArrayStructure
+from gmcrf.structures.custom.definition import ArrayStructure, best_states
 from gmcrf.structures.custom.labels import CustomGraph
 
 if TYPE_CHECKING:
@@ -32,18 +33,17 @@ class CustomPlan(Plan):
         if not len(scores):
             return 0.0, scores
         with np.errstate(invalid="ignore", divide="ignore"):  # -inf is an ordinary score
-            log_z, marginals = self._definition.marginals(scores.copy(), length)
+            result = self._definition.marginals(scores.copy(), length)
+        if not is_tuple(result, 2) or (np.isfinite(result[0]) and np.shape(result[1]) != scores.shape):
+            raise DataError(f"{self.name}.marginals must give log Z and an array of the shape {scores.shape}")
+        log_z, marginals = result
+        check_marginals(self.name, log_z, marginals, [scores])
         if not np.isfinite(log_z):
             return log_z if log_z > 0 or not (scores == -np.inf).any() else -np.inf, np.zeros(scores.shape)
-        if np.shape(marginals) != scores.shape:
-            raise DataError(f"{self.name}.marginals must give log Z and an array of the shape {scores.shape}")
         return log_z, np.asarray(marginals, np.float64)
 
     def _max(self, scores: Array, length: int) -> tuple[Array, float]:
-        with np.errstate(invalid="ignore"):
-            states = np.asarray(self._definition.best(scores.copy(), length) if len(scores) else [], np.int32)
-        if states.shape != scores.shape[:1] or ((states < 0) | (states >= scores.shape[1])).any():
-            raise DataError(f"{self.name}.best must give a class number for each of {len(scores)} parts")
+        states = best_states(self._definition, scores, length)
         return states, float(scores[np.arange(len(states)), states].sum())
 
     def log_partition(self, tables: Tables) -> Array:

@@ -106,8 +106,10 @@ class CustomMetric:
 
     def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
         predicted = self._layer.decode(labelling[0], self._offsets)
-        scored = [i for i, answer in enumerate(self._gold) if answer is not None]
-        merits = np.array([self._layer.definition.score(self._gold[i], predicted[i]) for i in scored], np.float64)
+        has_parts = np.diff(self._layer.rows(self._offsets)) > 0
+        scored = [i for i, answer in enumerate(self._gold) if answer is not None and has_parts[i]]
+        score, lengths = self._layer.definition.score, np.diff(self._offsets).tolist()
+        merits = np.array([score(self._gold[i], predicted[i], lengths[i]) for i in scored], np.float64)
         weights = np.ones(len(scored)) if sample_weight is None else sample_weight[scored]
         table = {"accuracy": float(merits @ weights / weights.sum()) if weights.any() else 0.0}
         return [table | {"sequences": len(scored), "scheme": "plain", "average": "micro", "background": []}]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf.data.arrays import Array, first_true
-from gmcrf.engines.inference import Inference
+from gmcrf.engines.inference import DEFAULT, Inference
 from gmcrf.errors import DataError
 from gmcrf.io import uai
 from gmcrf.io.files import FilePath, Source
@@ -88,7 +88,7 @@ class FactorGraph:
 
         The options are the fields of `Inference`. Plans are kept until the graph changes.
         """
-        inference = Inference(**options)
+        inference = Inference(**options) if options else DEFAULT
         allowed = {} if evidence is None else self._variables.allowed(evidence)
         packed = self._packed
         if packed is None or packed.level != _kernels.level:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Lengths
 from gmcrf.engines.plan import Plan, Progress
 from gmcrf.errors import DataError
@@ -53,8 +53,8 @@ class Marginals:
     def _ids(self, keys: Any) -> Array:
         if not isinstance(keys, np.ndarray) or keys.dtype.kind not in "iu":
             return np.array([self._id_of(key) for key in keys], np.int64)
-        for wrong in keys[(keys < 0) | (keys >= len(self))][:1]:
-            self._id_of(wrong)
+        if len(wrong := keys[(keys < 0) | (keys >= len(self))]):
+            self._id_of(wrong[0])  # raises
         return keys
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -76,7 +76,7 @@ class GraphPosterior:
         self._packed, self._plan, self._evidence = packed, plan, evidence
         self.engine, self.exact = plan.name, plan.exact
         layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in packed.graph.states]
-        inputs = Lengths(offsets_from([packed.variables.count]))
+        inputs = Lengths(np.array([0, packed.variables.count], np.int64))
         block = PackedDistribution(plan, packed.tables(is_double=plan.exact), layers, inputs, fault=self._fault)
         self._block = block.given(packed.masks(evidence)) if evidence else block
 
