@@ -7,6 +7,7 @@ B-PER. A spelling depends only on the set of labels, so a model need not save it
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 SPAN_LETTERS = "BIMELSU"
@@ -95,6 +96,11 @@ def spelling_of(labels: Sequence[Any]) -> Spelling:
     """The spelling that reads the most of these distinct labels. The standard one wins a tie."""
     if all(map(is_tag, labels)):
         return STANDARD
+    return _search_spellings(*labels)
+
+
+@lru_cache(maxsize=16, typed=True)  # a score asks several times, and at each iteration
+def _search_spellings(*labels: Any) -> Spelling:
     spellings = sorted({STANDARD, *(spelling for label in labels for spelling in _spellings_for(label))}, key=_rank)
     candidates = [_with_outside(spelling, labels) for spelling in spellings]
     candidates = [spelling for spelling in candidates if _is_credible(spelling, labels)]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
+from functools import lru_cache
+from operator import is_
 from typing import Any, TypeVar
 
 from gmcrf.data.functions import Function
@@ -27,13 +29,21 @@ def rewrite_parts(value: Any, rewrite: Callable[[Any], Any], done: dict[int, Any
     """`value` with each part inside it passed through `rewrite`, innermost first. Shared parts stay shared."""
     if isinstance(value, tuple):
         items = [rewrite_parts(item, rewrite, done) for item in value]
-        return value if all(new is old for new, old in zip(items, value)) else tuple(items)
-    if is_dataclass(value) and id(value) not in done:
-        old = {field.name: getattr(value, field.name) for field in fields(value)}
-        new = {name: rewrite_parts(item, rewrite, done) for name, item in old.items()}
-        same = all(new[name] is old[name] for name in old)
-        done[id(value)] = rewrite(value if same else from_state(type(value), new))
-    return done[id(value)] if is_dataclass(value) else value
+        return value if all(map(is_, items, value)) else tuple(items)
+    if (names := _field_names(value.__class__)) is None:
+        return value
+    if id(value) not in done:
+        old = [getattr(value, name) for name in names]
+        new = [rewrite_parts(item, rewrite, done) for item in old]
+        is_same = all(map(is_, new, old))
+        done[id(value)] = rewrite(value if is_same else from_state(type(value), dict(zip(names, new))))
+    return done[id(value)]
+
+
+@lru_cache
+def _field_names(kind: type) -> list[str] | None:
+    """The fields of a dataclass; None for any other class."""
+    return [field.name for field in fields(kind)] if is_dataclass(kind) else None
 
 
 def components_of(value: Any) -> list[Any]:
