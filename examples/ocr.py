@@ -20,7 +20,7 @@ def main(path):
     train, test = np.flatnonzero(folds == 1), np.flatnonzero(folds != 1)
     model = gmcrf.CRF([Nodes(given, bias), Chain(), Start(), End()], c2=1, pairs="all")
     model.fit([X[i] for i in train], [y[i] for i in train])
-    accuracy = model.score([X[i] for i in test], [y[i] for i in test])
+    accuracy = model.evaluate([X[i] for i in test], [y[i] for i in test])["accuracy"]
     print(f"letter accuracy {accuracy:.4f}")
     return accuracy
 

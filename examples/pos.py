@@ -6,7 +6,7 @@ import gmcrf
 
 train, test = sys.argv[1:]
 model = gmcrf.tagger().fit(*gmcrf.read(train))  # reads FORM, and predicts UPOS
-print(f"accuracy {model.score(*gmcrf.read(test)):.4f}")
+print(f"accuracy {model.evaluate(*gmcrf.read(test))['accuracy']:.4f}")
 
 words = ["Time", "flies", "like", "an", "arrow", "."]
 for tags, probability in model.infer(words).n_best(3):

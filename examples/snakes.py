@@ -29,7 +29,7 @@ def main(path, objective="likelihood"):
     began = time.perf_counter()
     model.fit(*read(path, "train"))
     seconds = time.perf_counter() - began
-    accuracy = model.score(*read(path, "test"))
+    accuracy = model.evaluate(*read(path, "test"))["accuracy"]
     print(f"cell accuracy {accuracy:.4f}, after {model.n_iter_} iterations in {seconds:.1f} s")
     return accuracy
 

@@ -19,7 +19,7 @@ from gmcrf.nn.autograd import Inputs, Solve, attach, differentiable, uncompiled,
 from gmcrf.nn.batches import Chains, NotFinite, fault, kept
 from gmcrf.nn.bridge import chains as kernels
 from gmcrf.nn.device_chain import backend as device
-from gmcrf.nn.distribution import Answers, scale_of
+from gmcrf.nn.distribution import Answers, Counts, scale_of
 from gmcrf.nn.tensors import Seed, numpy_generator, precision_of
 from gmcrf.nn.tokens import TokenDistribution, ranks_in_use
 from gmcrf.structures.packed import PackedDistribution
@@ -110,16 +110,16 @@ class ChainDistribution(TokenDistribution):
     def best(self, loss: Loss | None = None) -> Tensor:
         return chain_best(self._chains, self._names, self._backend) if loss is None else super().best(loss)
 
-    def _rank(self, n: int) -> tuple[Tensor, Tensor, list[int]]:
+    def _rank(self, n: int) -> tuple[Tensor, Tensor, Counts]:
         if not self._in_torch:
             return super()._rank(n)
         check_count(n, 1)
         check_n_best_size(n, self._tensors[0].shape[:2].numel())
         paths, log_p = self._ask(device.n_best, n)
-        counts = log_p.isfinite().sum(dim=0).tolist()
+        counts = log_p.isfinite().sum(dim=0)
         return paths, self._attach_ranks(paths, log_p.exp().detach(), counts), counts
 
-    def _attach_ranks(self, answers: Tensor, probabilities: Tensor, counts: list[int]) -> Tensor:
+    def _attach_ranks(self, answers: Tensor, probabilities: Tensor, counts: Counts) -> Tensor:
         def twin(inputs: Inputs) -> Tensor:
             labelled = (Chains(*inputs)._replace(labels=path) for path in answers)
             losses = torch.stack([chain_loss(chains, self._names, self._backend, "none") for chains in labelled])

@@ -20,6 +20,7 @@ from gmcrf.structures.distribution import Answer
 from gmcrf.structures.packed import PackedDistribution
 
 Answers: TypeAlias = Any  # an answer for each row: a tensor of labels, or a list of trees or segmentations
+Counts: TypeAlias = list[int] | Tensor  # of each row's ranked answers; a device keeps its own
 
 REDUCTIONS = ("none", "sum", "mean", "token_mean")
 
@@ -122,9 +123,12 @@ class Distribution(ABC):
     def n_best(self, n: int) -> list[list[tuple[Answer, Tensor]]]:
         """For each row its n most probable (answer, probability), or all that are possible if those are fewer."""
         answers, probabilities, counts = self._rank(n)
-        return [[(answers[k][row], probabilities[k, row]) for k in range(count)] for row, count in enumerate(counts)]
+        return [
+            [(answers[k][row], probabilities[k, row]) for k in range(count)]
+            for row, count in enumerate(map(int, counts))
+        ]
 
-    def _rank(self, n: int) -> tuple[Any, Tensor, list[int]]:
+    def _rank(self, n: int) -> tuple[Any, Tensor, Counts]:
         """[k][row] answers and probabilities, and how many of them each row has."""
         ranked = self._block().n_best(n)
         counts = [len(chances) for _, chances in ranked]
@@ -138,7 +142,7 @@ class Distribution(ABC):
         answers = self._decode([np.concatenate(column, axis=1) for column in columns])
         return answers, self._attach_ranks(answers, tensor_like(probabilities, self._tensors), counts), counts
 
-    def _attach_ranks(self, answers: Any, probabilities: Tensor, counts: list[int]) -> Tensor:
+    def _attach_ranks(self, answers: Any, probabilities: Tensor, counts: Counts) -> Tensor:
         """The probabilities of ranked answers, with their gradient if the structure has one."""
         return attach(probabilities, self._tensors)
 

@@ -18,7 +18,7 @@ from gmcrf.labels.layer import DEFAULT_LAYER, Label, Labels
 from gmcrf.nn import batches
 from gmcrf.nn.autograd import Inputs, uncompiled
 from gmcrf.nn.batches import SKIP, UNKNOWN
-from gmcrf.nn.distribution import Answers, Distribution
+from gmcrf.nn.distribution import Answers, Counts, Distribution
 from gmcrf.nn.tensors import Seed, first_true, optional_array
 
 
@@ -85,12 +85,12 @@ class TokenDistribution(Distribution):
         check_count(n, 1)
         check_n_best_size(n, self._tensors[0].shape[:2].numel())
         paths, probabilities, counts = self._rank(n)
-        if min(counts, default=0) == n:
+        if isinstance(counts, list) and min(counts, default=0) == n:
             return paths, probabilities
         paths, missing = paths.masked_fill(~ranks_in_use(paths, counts)[..., None], SKIP), n - len(paths)
         return pad(paths, (0, 0, 0, 0, 0, missing), value=SKIP), pad(probabilities, (0, 0, 0, missing))
 
 
-def ranks_in_use(paths: Tensor, counts: list[int]) -> Tensor:
+def ranks_in_use(paths: Tensor, counts: Counts) -> Tensor:
     """A (ranks, batch) mask of the ranked paths that exist, given how many each row has."""
-    return torch.arange(len(paths), device=paths.device)[:, None] < torch.tensor(counts, device=paths.device)
+    return torch.arange(len(paths), device=paths.device)[:, None] < torch.as_tensor(counts, device=paths.device)
