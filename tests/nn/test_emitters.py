@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import threading
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ torch = pytest.importorskip("torch")
 import gmcrf  # noqa: E402
 from gmcrf import CRF, Chain, DataError, Document, Nodes, ParentChild, Skip, Tree, Triangles  # noqa: E402
 from gmcrf.nn import Adam, BiLSTM, Emitter, trained_modules  # noqa: E402
+from gmcrf.nn.emitters.network import torch_threads  # noqa: E402
 from gmcrf.templates import WordVectors, column, equal, given, parent, word  # noqa: E402
 from tests.model.corpora import marginals, words  # noqa: E402
 from tests.model.fixtures.make_format_1_emitters import SENTENCES, embedding  # noqa: E402
@@ -95,6 +97,26 @@ def test_threads_change_neither_predictions_nor_torchs_settings(model):
     fitted([Nodes(small())], X[:2], Y[:2], max_iter=1)
     assert torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_thread_with_another_count_does_not_pass_it_to_the_caller():
+    entered, done = threading.Event(), threading.Event()
+
+    def work():
+        torch.get_num_threads()  # a thread takes the process's count at its first call
+        torch.set_num_threads(2)
+        with torch_threads(1):
+            entered.set()
+            done.wait(10)
+
+    threads, other = torch.get_num_threads(), threading.Thread(target=work)
+    other.start()
+    assert entered.wait(10)
+    with torch_threads(1):
+        pass
+    done.set()
+    other.join()
+    assert torch.get_num_threads() == threads == 1
 
 
 def test_the_model_file_holds_plain_arrays_and_gives_the_same_answers(model, tmp_path):

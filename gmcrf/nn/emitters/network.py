@@ -147,7 +147,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 
 class _Threads:
-    """Sets torch's thread count for a while. New threads inherit it, so only the first to enter reads the old one."""
+    """Sets torch's thread count for a while. Each thread has its own count, but a new one inherits the last one set."""
 
     def __init__(self) -> None:
         self._lock, self._inside, self._before = threading.Lock(), 0, 1
@@ -157,6 +157,8 @@ class _Threads:
         with self._lock:
             now = torch.get_num_threads()
             self._before = self._before if self._inside else now
+            may_be_inherited = now == count and threading.current_thread() is not threading.main_thread()
+            before = self._before if may_be_inherited else now
             self._inside += 1
             if count != now:
                 torch.set_num_threads(count)
@@ -165,8 +167,8 @@ class _Threads:
         finally:
             with self._lock:
                 self._inside -= 1
-                if count != self._before:
-                    torch.set_num_threads(self._before)
+                if count != before:
+                    torch.set_num_threads(before)
 
 
 torch_threads = _Threads()
