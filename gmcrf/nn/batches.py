@@ -11,7 +11,7 @@ from gmcrf._kernels import padding
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
-from gmcrf.nn.tensors import first_true
+from gmcrf.nn.tensors import index_of_first
 
 SKIP: int = padding.SKIP
 """As a label: there is no token here."""
@@ -98,7 +98,7 @@ def _as_mask(mask: Tensor) -> Tensor:
     if torch.compiler.is_compiling():
         torch._assert_async((mask == is_set).all(), "a mask holds only 0 and 1")
     elif not (mask.is_meta or mask.equal(is_set)):
-        row, position = first_true(mask != is_set)
+        row, position = index_of_first(mask != is_set)
         raise DataError(f"mask[{row}, {position}] is {mask[row, position]:g}; a mask holds only 0 and 1")
     return is_set
 
@@ -147,16 +147,16 @@ def token_fault(
 ) -> DataError | None:
     """The first token whose own scores or label are at fault."""
     here, classes = kept(emissions, mask, labels), len(names)
-    if place := first_true(here[..., None] & ~(emissions < torch.inf)):
+    if place := index_of_first(here[..., None] & ~(emissions < torch.inf)):
         row, t, label = place
         score = f"the emission of label {names[label]!r} is {emissions[row, t, label].item()}"
         return DataError(f"row {row}, position {t}: {score}; a score is a number or -inf")
-    if place := first_true(here & emissions.isneginf().all(dim=2)):
+    if place := index_of_first(here & emissions.isneginf().all(dim=2)):
         return DataError(f"row {place[0]}, position {place[1]}: every emission is -inf, so no label is possible")
     if labels is None:
         return None
     gold = allowed(labels, classes)
-    if place := first_true(here & ~gold.any(dim=2)):
+    if place := index_of_first(here & ~gold.any(dim=2)):
         row, t = place
         if labels.dim() == 3:
             return DataError(f"row {row}, position {t}: no label is allowed")
@@ -164,7 +164,7 @@ def token_fault(
             f"row {row}, position {t}: label {labels[row, t].item()} is out of range for {classes} labels, which run "
             f"from 0 to {classes - 1}; {SKIP} skips a position, and gmcrf.nn.UNKNOWN leaves its label open"
         )
-    if place := first_true(here & ~(gold & ~emissions.isneginf()).any(dim=2)):
+    if place := index_of_first(here & ~(gold & ~emissions.isneginf()).any(dim=2)):
         row, t = place
         choice = _choice(gold[row, t].numpy(force=True), names)
         return DataError(f"row {row}, position {t}: the gold is forbidden: the emission of {choice} is -inf")
@@ -173,14 +173,14 @@ def token_fault(
 
 def table_fault(**tables: Tensor) -> DataError | None:
     for name, table in tables.items():
-        if place := first_true(~(table < torch.inf)):
+        if place := index_of_first(~(table < torch.inf)):
             return DataError(f"{name}{place} is {table[tuple(place)].item()}; a score is a number or -inf")
     return None
 
 
 def check_clique_scores(scores: Tensor, name_of: Callable[[int], str]) -> None:
     """Refuse NaN and +inf in (cliques, *shape) scores."""
-    if place := first_true(~(scores < torch.inf)):
+    if place := index_of_first(~(scores < torch.inf)):
         score = f"the score at {place[1:]} is {scores[*place].item()}"
         raise DataError(f"{name_of(place[0])}: {score}; a score is a number or -inf")
 

@@ -42,7 +42,7 @@ def tensor_like(array: Array, scores: Inputs, beside: int = 0) -> Tensor:
     return tensor if not scores or scores[beside].is_cpu else tensor.to(scores[beside].device)
 
 
-def first_true(flags: Tensor | Array) -> list[int]:
+def index_of_first(flags: Tensor | Array) -> list[int]:
     """The index of the first true flag, or an empty list."""
     places = flags.nonzero() if isinstance(flags, Tensor) else np.argwhere(flags)
     return places[0].tolist() if len(places) else []

@@ -19,7 +19,7 @@ from gmcrf.nn import batches
 from gmcrf.nn.autograd import Inputs, uncompiled
 from gmcrf.nn.batches import SKIP, UNKNOWN
 from gmcrf.nn.distribution import Answers, Counts, Distribution
-from gmcrf.nn.tensors import Seed, first_true, optional_array
+from gmcrf.nn.tensors import Seed, index_of_first, optional_array
 
 
 class TokenDistribution(Distribution):
@@ -54,7 +54,7 @@ class TokenDistribution(Distribution):
                 has_none = ~labels.any(dim=2)
             else:
                 has_none = (labels != labels.clamp(0, len(self._names) - 1)) & (labels != UNKNOWN)
-            if place := first_true(has_none if self._mask is None else has_none & self._mask):
+            if place := index_of_first(has_none if self._mask is None else has_none & self._mask):
                 raise batches.token_fault(emissions, self._mask, labels, self._names) or DataError(
                     f"row {place[0]}, position {place[1]}: the label is {SKIP}, but the distribution has a token here; "
                     "mask the position, or leave its label open with gmcrf.nn.UNKNOWN"

@@ -22,7 +22,7 @@ from gmcrf.nn.bridge.plans import Bridge
 from gmcrf.nn.distribution import Answers
 from gmcrf.nn.layers.base import Classes, LabelledLayer
 from gmcrf.nn.layers.chain import ChainCRF
-from gmcrf.nn.tensors import first_true, optional_array
+from gmcrf.nn.tensors import index_of_first, optional_array
 from gmcrf.nn.tokens import TokenDistribution
 
 # A few documents' crossing skips can fill all of a junction tree's memory, which takes seconds at every step.
@@ -185,11 +185,11 @@ def _listed_cliques(name: str, table: Tensor, given: Any, numbers: Array) -> Cli
         return f"{name}: row {lines[line, 0]}, positions {lines[line, 1:].tolist()}"
 
     outside = (lines < 0) | (lines >= [len(numbers), *[numbers.shape[1]] * arity])
-    if wrong := first_true(outside):
+    if wrong := index_of_first(outside):
         raise DataError(f"{place(wrong[0])} are not in a batch of the shape {numbers.shape}")
     scopes = numbers[lines[:, :1], lines[:, 1:]]
     chosen = np.flatnonzero((scopes >= 0).all(axis=1))
-    if wrong := first_true(np.diff(np.sort(scopes[chosen])) == 0):
+    if wrong := index_of_first(np.diff(np.sort(scopes[chosen])) == 0):
         raise DataError(f"{place(chosen[wrong[0]])}: a position is repeated")
     chosen = chosen[np.argsort(scopes[chosen, -1], kind="stable")]
     if scores is None:
@@ -265,12 +265,12 @@ class TreeCRF(_CliqueLayer):
 
     def _cliques(self, batch: Batch, structure: Any) -> list[Cliques]:
         given, length = batch.values("parents", structure), batch.tokens.length
-        if wrong := first_true((given < -1) | (given >= length)):
+        if wrong := index_of_first((given < -1) | (given >= length)):
             raise DataError(f"{batch.place(wrong[0])}: the parent {given[wrong[0]]} is neither -1 nor a position")
         parents = np.where(given < 0, -1, batch.numbers()[batch.tokens.places // max(length, 1), given]).astype(
             np.int32
         )
-        if wrong := first_true(tree_arrays.above(parents, np.ones(len(parents), bool))[0] < 0):
+        if wrong := index_of_first(tree_arrays.above(parents, np.ones(len(parents), bool))[0] < 0):
             raise DataError(f"{batch.place(wrong[0])}: its ancestors form a cycle; a root has the parent -1")
         left = tree_arrays.relatives(parents)[0]
         cliques: list[Cliques] = []
