@@ -13,7 +13,7 @@ cdef class Table:
     cdef readonly tuple shape
     cdef readonly Py_ssize_t count, rows, states, width, size
     cdef readonly bint is_double
-    cdef readonly object shared, totals, dense, starts, cells, values
+    cdef readonly object shared, totals, dense, starts, cells, values, pattern, scales
     # The same arrays as pointers, NULL where a form is absent.
     cdef void* shared_data
     cdef double* totals_data
@@ -21,6 +21,8 @@ cdef class Table:
     cdef int64_t* starts_data
     cdef int32_t* cells_data
     cdef void* values_data
+    cdef void* pattern_data
+    cdef void* scales_data
 
     cdef void* numbers(self, object array, Py_ssize_t size) except NULL
     cpdef object own(self)
@@ -30,7 +32,32 @@ cdef class Table:
 
 cdef inline bint is_shared(Table table) noexcept nogil:
     """Whether all cliques have the same scores."""
-    return table.dense_data == NULL and table.values_data == NULL
+    return table.dense_data == NULL and table.values_data == NULL and table.scales_data == NULL
+
+
+cdef inline bint is_scaled(Table table) noexcept nogil:
+    """Whether the scaled form is the only one."""
+    return table.scales_data and not (table.shared_data or table.dense_data or table.values_data)
+
+
+cdef inline double number_at(Table table, const void* form, Py_ssize_t i) noexcept nogil:
+    """Entry i of one of the table's arrays, in either precision."""
+    return (<const double*>form)[i] if table.is_double else (<const float*>form)[i]
+
+
+cdef inline double score_at(Table table, Py_ssize_t c, Py_ssize_t cell) noexcept nogil:
+    """One score of clique c, all forms summed."""
+    cdef double score = number_at(table, table.shared_data, cell) if table.shared_data else 0
+    cdef Py_ssize_t j
+    if table.scales_data:
+        score += number_at(table, table.scales_data, c) * number_at(table, table.pattern_data, cell)
+    if table.dense_data:
+        score += number_at(table, table.dense_data, c * table.size + cell)
+    if table.values_data:
+        for j in range(table.starts_data[c], table.starts_data[c + 1]):
+            if table.cells_data[j] == cell:
+                score += number_at(table, table.values_data, j)
+    return score
 
 
 cdef inline void gather_from(Table table, const stored* dense, Py_ssize_t c, floating* out) noexcept nogil:
@@ -38,6 +65,9 @@ cdef inline void gather_from(Table table, const stored* dense, Py_ssize_t c, flo
     cdef Py_ssize_t i, j, size = table.size
     for j in range(size):
         out[j] = shared[j] if shared else 0
+    if table.scales_data:
+        for j in range(size):
+            out[j] += (<const stored*>table.scales_data)[c] * (<const stored*>table.pattern_data)[j]
     if dense:
         for j in range(size):
             out[j] += dense[c * size + j]

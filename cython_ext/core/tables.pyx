@@ -78,16 +78,17 @@ cdef listed_cells(Table table):
 cdef class Table:
     """The log potentials of `count` cliques whose variables have `shape` states.
 
-    A clique's scores are the sum of three forms, any of which may be absent:
+    A clique's scores are the sum of four forms, any of which may be absent:
 
         shared  (size,)        the same for every clique
+        scaled  scales[c] * pattern, with one finite pattern (size,) and a finite number per clique
         dense   (count, size)  one table per clique
         sparse  values[j] at cells[j], for j from starts[c] up to starts[c + 1]
 
     One table is row-major, with its last axis padded from `states` to `width`: size = rows * width.
     An engine overwrites `dense` and `values` with the marginals of their cells. It leaves `shared` alone,
     and adds that form's marginals, summed over cliques, to the float64 `totals`. If `shared` has `places`,
-    the totals mean something only there.
+    the totals mean something only there. The scaled form gets no marginals.
     """
 
     def __cinit__(self, Py_ssize_t count, tuple shape not None, Py_ssize_t width, bint is_double=False):
@@ -113,6 +114,11 @@ cdef class Table:
 
     def add_shared(self, scores):
         self.set_shared(scores if self.shared is None else self.shared + scores)
+
+    def set_scaled(self, pattern, scales):
+        cdef void* numbers = self.numbers(pattern, self.size)
+        self.scales_data = self.numbers(scales, self.count)
+        self.pattern_data, self.pattern, self.scales = numbers, pattern, scales
 
     def set_totals(self, totals):
         self.totals_data = doubles(totals, self.size)
@@ -162,6 +168,8 @@ cdef class Table:
         cdef Table twin = Table(self.count, self.shape, self.width, self.is_double)
         if self.shared is not None:
             twin.set_shared(self.shared)
+        if self.scales is not None:
+            twin.set_scaled(self.pattern, self.scales)
         if self.dense is not None:
             twin.own()[:] = self.dense
         if self.values is not None:
@@ -217,6 +225,8 @@ cdef void pick_from(
         for c in range(offsets[i], offsets[i + 1]):
             if table.shared_data:
                 score += (<const stored*>table.shared_data)[cells[c]]
+            if table.scales_data:
+                score += (<const stored*>table.scales_data)[c] * (<const stored*>table.pattern_data)[cells[c]]
             if dense:
                 score += dense[c * table.size + cells[c]]
             if table.values_data:

@@ -61,6 +61,11 @@ cdef inline void read_from(
     cdef Py_ssize_t i, j
     if table.shared_data:
         read_form(<const stored*>table.shared_data, cells, scale, row)
+    if table.scales_data:
+        read_form(
+            <const stored*>table.pattern_data, cells,
+            <floating>(scale * (<const stored*>table.scales_data)[cells.clique]), row,
+        )
     if dense:
         read_form(dense + cells.clique * table.size, cells, scale, row)
     if table.values_data:

@@ -129,7 +129,7 @@ cdef class Topology:
         for number, table in enumerate(tables):
             if table is None or (table.shape, table.count) != (self.shapes[number], self.counts[number]) or (
                 table.is_double != (<Table?>tables[0]).is_double
-                or number < self.layer_count and (table.shared is not None or table.values is not None)
+                or number < self.layer_count and (table.shared_data or table.values_data or table.scales_data)
             ):
                 raise ValueError(f"table {number} does not fit its group")
             if number < self.layer_count:

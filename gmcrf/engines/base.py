@@ -1,6 +1,6 @@
 """What an engine is: a value that says what it answers, and that plans for the parts of a graph which it accepts."""
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.functions import Extension
@@ -13,6 +13,15 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 
+class Objection(NamedTuple):
+    """The parts whose scores an engine cannot take, and why, by one of their cliques."""
+
+    parts: Array
+    group: int
+    clique: int
+    reason: str  # ends the sentence "the engine cannot take this factor: ..."
+
+
 class Engine(Extension):
     """An inference algorithm with its settings. To write one in numpy, subclass `ArrayEngine`.
 
@@ -20,13 +29,23 @@ class Engine(Extension):
         name: What results call it.
         exact: Whether its answers are exact.
         queries: What it answers, such as `Query.SUM | Query.MAX`.
+        accepts_all: Whether it takes any graph. A list with such an engine is planned only when it is needed.
+        reads_scores: Whether it may have an `objection`.
+        reads_evidence: Whether its `plan` depends on `graph.allowed`, and so is made again for other evidence.
     """
 
     exact: ClassVar[bool] = False
     queries: ClassVar[Query] = Query.SUM | Query.MAX
+    accepts_all: ClassVar[bool] = False
+    reads_scores: ClassVar[bool] = False
+    reads_evidence: ClassVar[bool] = False
 
     def plan_whole(self, graph: Graph) -> Plan | None:
         """A plan for the whole graph, if the engine can tell that it suits without finding the connected parts."""
+        return None
+
+    def objection(self, graph: Graph, parts: Array, tables: Tables) -> Objection | None:
+        """Those of these parts that it refuses under these scores, if any. It is asked before `plan`, at each call."""
         return None
 
     def plan(self, graph: Graph, parts: Array) -> "tuple[Solver | None, Array]":

@@ -30,11 +30,15 @@ class Query(Flag):
 
 
 class Progress(NamedTuple):
-    """How an approximate algorithm ended, in its worst part."""
+    """How an approximate algorithm ended, in its worst part.
+
+    `gaps` has, per instance, how far the best score or log Z can at most lie above the answer. None is no bound.
+    """
 
     iterations: int
     residual: float
     converged: bool
+    gaps: Array | None = None
 
 
 class Plan(ABC):

@@ -1,4 +1,4 @@
-"""Score tables, which go into a plan and come out as marginals. The kernel `tables` describes their three forms."""
+"""Score tables, which go into a plan and come out as marginals. The kernel `tables` describes their four forms."""
 
 from typing import Any, TypeAlias
 

@@ -31,7 +31,7 @@ class Posterior:
         self.classes, self.engine, self.exact = self._batch.classes, block.engine, block.exact
         if block.can_sum:
             block.marginals()
-        self.iterations, self.residual, self.converged = block.progress or Progress(0, 0.0, True)
+        self.iterations, self.residual, self.converged, _ = block.progress or Progress(0, 0.0, True)
 
     @property
     def log_partition(self) -> float:
