@@ -1,6 +1,8 @@
 """The exceptions and warnings that gmcrf raises on purpose."""
 
 import re
+import sys
+import warnings
 
 # What a terminal acts on, and the marks that reorder the text after them.
 CONTROLS = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
@@ -35,8 +37,16 @@ class NotFittedError(ValueError, AttributeError):
 
 
 class ConvergenceWarning(UserWarning):
-    """Training stopped before it reached the optimum."""
+    """Training stopped before it reached the optimum, or inference neither converged nor came close to its bound."""
 
 
 class DataWarning(_QuotesInput, UserWarning):
     """Input that was usable, but probably not as its author meant."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into gmcrf, however deep this call is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("gmcrf", "functools"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -4,6 +4,7 @@ from libcpp.queue cimport priority_queue
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
+from gmcrf._kernels.domains cimport Domains
 from gmcrf._kernels.int_maps cimport PairMap
 from gmcrf._kernels.topology cimport Topology
 
@@ -11,6 +12,12 @@ from gmcrf._kernels.topology cimport Topology
 cdef struct Cost:
     double cells  # of all cliques
     double memory  # in bytes
+
+
+cdef struct Neighbourhood:  # which variables of a part to leave free
+    double cells  # of the largest message
+    double region  # the variables for each centre
+    int64_t seed
 
 
 cdef struct Vertex:
@@ -51,11 +58,14 @@ cdef class Greedy:
     cdef int touch(self, int32_t v) except -1 nogil
     cdef int eliminate(self, int32_t v) except -1 nogil
     cdef bint run(self, Py_ssize_t attempt, Cost limit) except -1 nogil
+    cdef int hold(self, int32_t v) except -1 nogil
+    cdef int run_holding(self, const vector[int32_t]& dispensable, double most_cells, Py_ssize_t attempt) except -1 nogil
 
 
 @cython.final
 cdef class Search:
     cdef Topology graph
+    cdef Domains domains
     cdef Greedy greedy
     cdef vector[int32_t] vertex_of  # per variable, or -1 if it is left out
     cdef vector[int32_t] states
@@ -68,3 +78,5 @@ cdef class Search:
     cdef int list_pairs(self, Py_ssize_t part) except -1 nogil
     cdef bint improve(self, Py_ssize_t part, Cost limit, bint is_trial) except -1 nogil
     cdef bint find(self, Py_ssize_t part, Cost limit) except -1 nogil
+    cdef int list_by_distance(self, Py_ssize_t part, Neighbourhood shape, vector[int32_t]& out) except -1 nogil
+    cdef int make_fit(self, Py_ssize_t part, Neighbourhood shape) except -1 nogil

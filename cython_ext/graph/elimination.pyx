@@ -9,18 +9,21 @@ with the least
 A vertex is first scored when its clique is small enough to be taken, and its fill is kept up to date from then
 on, so a hub costs nothing while it is one. Vertices without fill bypass the queue, which makes forests and
 other chordal graphs linear. A variable with one state has no neighbours, since it couples nothing.
+
+Local search wants an order of a given width, and gets it by holding variables at one state. Whenever every clique is
+too large, it holds the variable that is farthest from some random centres, so the free ones form compact regions.
 """
 
 cimport cython
 from libc.math cimport INFINITY, exp2, log2
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libcpp.queue cimport priority_queue
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
+from gmcrf._kernels.domains cimport Domains
 from gmcrf._kernels.int_maps cimport entry_of, number_of, reserve_pairs
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.topology cimport Topology
 
 cdef enum:
     BIT = 1 << 20  # the unit of Vertex.bits
@@ -224,14 +227,48 @@ cdef class Greedy:
             self.eliminate(v)
         return is_within(self.cost, limit)
 
+    cdef int hold(self, int32_t v) except -1 nogil:
+        """Leave a vertex one state. It then couples nothing, so it goes without joining its neighbours."""
+        cdef Vertex* vertex = &self.vertices[v]
+        cdef Vertex* other
+        cdef int32_t u
+        self.list_neighbours(v, self.clique)
+        vertex.is_gone = True
+        for u in self.clique:
+            other = &self.vertices[u]
+            other.degree -= 1
+            other.bits -= vertex.own_bits
+            other.around -= vertex.states
+            other.is_scored = False
+            self.offer(u)
+        vertex.states = 1
+        self.order.push_back(v)
+        return 0
+
+    cdef int run_holding(self, const vector[int32_t]& dispensable, double most_cells, Py_ssize_t attempt) except -1 nogil:
+        """Eliminate all, with no message larger than `most_cells`. When stuck, hold the last dispensable vertex."""
+        cdef Py_ssize_t v, count = self.vertices.size(), left = count
+        self.most_bits, self.attempt, self.cost = bits_of(most_cells), attempt, Cost(0, 0)
+        for v in range(count - 1, -1, -1):
+            self.offer(v)
+        while <Py_ssize_t>self.order.size() < count:
+            v = self.take()
+            if v >= 0:
+                self.eliminate(v)
+                continue
+            while self.vertices[dispensable[left - 1]].is_gone:
+                left -= 1
+            self.hold(dispensable[left - 1])
+        return 0
+
 
 @cython.final
 cdef class Search:
     """The best of several greedy orders, for one part after another."""
 
-    def __cinit__(self, Topology graph not None):
-        self.graph, self.greedy = graph, Greedy()
-        self.vertex_of.resize(graph.variable_count)
+    def __cinit__(self, Domains domains not None):
+        self.graph, self.domains, self.greedy = domains.graph, domains, Greedy()
+        self.vertex_of.resize(self.graph.variable_count)
 
     cdef int select(self, Py_ssize_t part, Py_ssize_t count) except -1 nogil:
         """Make vertices of the part's first `count` variables."""
@@ -239,9 +276,9 @@ cdef class Search:
         self.states.clear()
         for i in range(self.graph.first_variable[part + 1] - first):
             v = self.graph.variables[first + i]
-            self.vertex_of[v] = i if i < count and self.graph.states[v] > 1 else -1
+            self.vertex_of[v] = i if i < count and self.domains.sizes[v] > 1 else -1
             if i < count:
-                self.states.push_back(self.graph.states[v])
+                self.states.push_back(self.domains.sizes[v])
         return 0
 
     cdef int contract(self, Py_ssize_t part) except -1 nogil:
@@ -253,9 +290,9 @@ cdef class Search:
         self.select(part, 0)
         for i in range(SMALL):
             v = self.graph.variables[first + mixed(i) % count]
-            if self.vertex_of[v] < 0 and self.graph.states[v] > 1:
+            if self.vertex_of[v] < 0 and self.domains.sizes[v] > 1:
                 self.vertex_of[v] = self.states.size()
-                self.states.push_back(self.graph.states[v])
+                self.states.push_back(self.domains.sizes[v])
                 reached.push_back(v)
         while done < reached.size():
             v = reached[done]
@@ -265,9 +302,9 @@ cdef class Search:
                 f = self.graph.factor[self.graph.incident[i]]
                 for e in range(self.graph.first_edge[f], self.graph.first_edge[f + 1]):
                     u = self.graph.variable[e]
-                    if self.vertex_of[u] < 0 and self.graph.states[u] > 1:
+                    if self.vertex_of[u] < 0 and self.domains.sizes[u] > 1:
                         self.vertex_of[u] = region
-                        self.states[region] = min(self.states[region], self.graph.states[u])
+                        self.states[region] = min(self.states[region], self.domains.sizes[u])
                         reached.push_back(u)
         return 0
 
@@ -329,3 +366,45 @@ cdef class Search:
         for i in range(count):
             self.order[i] = self.graph.variables[first + self.order[i]]
         return True
+
+    cdef int list_by_distance(self, Py_ssize_t part, Neighbourhood shape, vector[int32_t]& out) except -1 nogil:
+        """The part's vertices, as regions that grow from random centres reach them, with some jitter."""
+        cdef Py_ssize_t i, e, f, u, v, first = self.graph.first_variable[part], count = self.states.size()
+        cdef vector[uint8_t] is_reached = vector[uint8_t](count)
+        cdef size_t done = 0, other
+        for i in range(count):
+            self.vertex_of[self.graph.variables[first + i]] = i
+        for i in range(1 + <Py_ssize_t>(count / shape.region)):
+            u = mixed(mixed(shape.seed) + i) % count
+            if not is_reached[u]:
+                is_reached[u] = True
+                out.push_back(u)
+        while done < out.size():
+            other = done + mixed(shape.seed << 32 | done) % (out.size() - done) // 2
+            out[done], out[other] = out[other], out[done]
+            v = self.graph.variables[first + out[done]]
+            done += 1
+            for i in range(self.graph.first_incident[v], self.graph.first_incident[v + 1]):
+                f = self.graph.factor[self.graph.incident[i]]
+                for e in range(self.graph.first_edge[f], self.graph.first_edge[f + 1]):
+                    u = self.vertex_of[self.graph.variable[e]]
+                    if not is_reached[u]:
+                        is_reached[u] = True
+                        out.push_back(u)
+        return 0
+
+    cdef int make_fit(self, Py_ssize_t part, Neighbourhood shape) except -1 nogil:
+        """Find an order of this shape, by cutting the domains of some variables down to their first state."""
+        cdef Py_ssize_t i, first = self.graph.first_variable[part], count = self.graph.first_variable[part + 1] - first
+        cdef vector[int32_t] by_distance
+        self.select(part, count)
+        self.list_pairs(part)
+        self.list_by_distance(part, shape, by_distance)
+        self.greedy.reset(self.states, self.pairs)
+        self.greedy.run_holding(by_distance, shape.cells, SWEEP + 1 + shape.seed % (1 << 20))
+        self.order.swap(self.greedy.order)
+        self.cost = self.greedy.cost
+        for i in range(count):
+            self.domains.sizes[self.graph.variables[first + i]] = self.greedy.vertices[i].states
+            self.order[i] = self.graph.variables[first + self.order[i]]
+        return 0

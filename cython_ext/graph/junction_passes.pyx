@@ -17,6 +17,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, new_array
+from gmcrf._kernels.domains cimport state_of
 from gmcrf._kernels.junction_plan cimport (
     LINE, MOST_AXES, ONE, RESULT, Axis, Layout, Operand, Part, Pattern, Plan, Step, advance, in_lines, room_for,
 )
@@ -25,7 +26,7 @@ from gmcrf._kernels.junction_walks cimport LOGARITHMS, MAXIMA, PROBABILITIES, Ar
 from gmcrf._kernels.simd cimport (
     Vec, exponential, flush_denormals, if_less, load, max_of, maximum, restore_mode, scratch, splat, store, sum_of,
 )
-from gmcrf._kernels.tables cimport Table, gather, is_shared, scatter
+from gmcrf._kernels.tables cimport Table, gather, is_shared, scatter, score_at
 
 import numpy as np
 
@@ -92,6 +93,7 @@ cdef class Passes(Walks):
     cdef vector[Shared] shared  # per layout, with NULL pointers unless its table is shared
     cdef vector[double] fixed
     cdef double* padded  # one clique's table, as `gather` and `scatter` have it
+    cdef vector[int64_t] cut_cells  # where in that table the cells of a cut layout lie
     cdef double* room
     cdef double one[LINE]
     # The part at hand, within `room`.
@@ -102,9 +104,8 @@ cdef class Passes(Walks):
     cdef Window windows[2]
 
     def __cinit__(self, Plan plan not None, list tables not None, bint for_marginals=False):
-        cdef Py_ssize_t i, room = 0, padded = 0, fixed = 0
+        cdef Py_ssize_t i, room = 0, padded = 0, fixed = 0, most_cut = 0
         cdef Layout layout
-        cdef Table table
         plan.graph.check(tables, self.tables, for_marginals)
         for i in range(<Py_ssize_t>plan.parts.size()):
             room = max(room, room_for(&plan.parts[i]))
@@ -112,17 +113,39 @@ cdef class Passes(Walks):
         self.room = <double*>((<uintptr_t>doubles(memory, 0) + 63) & ~<uintptr_t>63)
         self.plan, self.owners = plan, [memory, *tables]
         for layout in plan.layouts:
-            table = tables[layout.group]
-            padded = max(padded, in_lines(table.size))
-            fixed += 2 * (in_lines(layout.size) + LINE) * is_shared(table)
+            padded = max(padded, in_lines((<Table>self.tables[layout.group]).size))
+            fixed += 2 * (in_lines(layout.size) + LINE) * self.is_common(&layout)
+            most_cut = max(most_cut, layout.size if layout.first_member >= 0 else 0)
+        self.cut_cells.resize(most_cut)
         self.padded = scratch(self.fixed, padded + fixed)
         cdef double* free = self.padded + padded
         for layout in plan.layouts:
             self.shared.push_back(Shared(NULL, NULL, 0, -1))
-            if is_shared(tables[layout.group]):
+            if self.is_common(&layout):
                 room = in_lines(layout.size) + LINE
                 self.shared[self.shared.size() - 1] = Shared(free, free + room, 0, -1)
                 free += 2 * room
+
+    cdef inline bint is_common(self, const Layout* layout) noexcept nogil:
+        """Whether all the cliques that have this layout have the same scores."""
+        return layout.first_member < 0 and is_shared(<Table>self.tables[layout.group])
+
+    cdef const int64_t* list_cut_cells(self, const Layout* layout) noexcept nogil:
+        """Each axis in turn, from the last, repeats the cells so far for each of its states."""
+        cdef Py_ssize_t k, x, j, size = 1, width = (<Table>self.tables[layout.group]).width
+        cdef int64_t* cells = self.cut_cells.data()
+        cdef const Axis* axis
+        cdef int64_t offset
+        cells[0] = layout.corner[0] * width + layout.corner[1]
+        for k in range(layout.rank - 1, -1, -1):
+            axis = &self.plan.axes[layout.first_axis + k]
+            for x in range(axis.size - 1, -1, -1):
+                offset = state_of(self.plan.domains, self.plan.members[layout.first_member + k], x)
+                offset *= axis.strides[0] * width + axis.strides[1]
+                for j in range(size):
+                    cells[x * size + j] = cells[j] + offset
+            size *= axis.size
+        return cells
 
     cdef void open_part(self, const Part* part) noexcept nogil:
         cdef double* free = self.room + part.results
@@ -140,10 +163,16 @@ cdef class Passes(Walks):
         """Returns the score that was taken out of it, or NaN if it holds one or spans too much for probabilities."""
         cdef const Layout* layout = &self.plan.layouts[operand.layout]
         cdef void* table = self.tables[layout.group]
-        cdef Py_ssize_t j = 0
+        cdef Py_ssize_t i, j = 0
         cdef Vec[double] scores, total = splat(<double>0)
-        gather(<Table>table, operand.index, self.padded)
-        reorder(layout, self.plan.axes.data() + layout.first_axis, (<Table>table).width, self.padded, values, False)
+        cdef const int64_t* cells
+        if layout.first_member < 0:
+            gather(<Table>table, operand.index, self.padded)
+            reorder(layout, self.plan.axes.data() + layout.first_axis, (<Table>table).width, self.padded, values, False)
+        else:
+            cells = self.list_cut_cells(layout)
+            for i in range(layout.size):
+                values[i] = score_at(<Table>table, operand.index, cells[i])
         cdef Span span = span_of(values, layout.size, -INFINITY)
         cdef double shift = span.top if span.top > -INFINITY else 0
         if self.arithmetic == PROBABILITIES and span.least - shift < LOG_SMALLEST:
@@ -158,8 +187,16 @@ cdef class Passes(Walks):
     cdef void write_factor(self, Operand operand, double* marginal) noexcept nogil:
         cdef const Layout* layout = &self.plan.layouts[operand.layout]
         cdef void* table = self.tables[layout.group]
+        cdef const Axis* axes = self.plan.axes.data() + layout.first_axis
+        cdef const int64_t* cells
+        cdef Py_ssize_t i
         memset(self.padded, 0, (<Table>table).size * sizeof(double))
-        reorder(layout, self.plan.axes.data() + layout.first_axis, (<Table>table).width, self.padded, marginal, True)
+        if layout.first_member < 0:
+            reorder(layout, axes, (<Table>table).width, self.padded, marginal, True)
+        else:
+            cells = self.list_cut_cells(layout)
+            for i in range(layout.size):
+                self.padded[cells[i]] = marginal[i]
         scatter(<Table>table, operand.index, self.padded, 1)
 
     cdef double fetch(self, const Step* steps, Py_ssize_t i) noexcept nogil:

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
+from gmcrf._kernels.domains cimport Domains
 from gmcrf._kernels.topology cimport Topology
 
 cdef enum:
@@ -39,6 +40,10 @@ cdef struct Axis:
 cdef struct Layout:  # a group's table with its axes reordered; an axis' stride there is strides[0] * width + strides[1]
     int32_t group, first_axis, rank
     int64_t size
+    # If it is one clique's, cut down to its members' domains: where the cell of the members with one state lies, as a
+    # pair of strides, and the first of its axes' variables in `members`. Otherwise `first_member` is -1.
+    int64_t corner[2]
+    int64_t first_member
 
 
 cdef struct Side:  # one operand in a pattern
@@ -65,12 +70,13 @@ cdef struct Part:
 @cython.final
 cdef class Plan:
     cdef readonly Topology graph
+    cdef Domains domains
     cdef vector[Part] parts
     cdef vector[Step] steps
     cdef vector[Pattern] patterns
     cdef vector[Layout] layouts
     cdef vector[Axis] axes
-    cdef vector[int32_t] cells
+    cdef vector[int32_t] cells, members
 
 
 cdef inline int64_t in_lines(int64_t size) noexcept nogil:

@@ -11,6 +11,7 @@ block, are the last axes of each operand that has them: the inner loop runs over
 
 Each table is the operand of just one step, so the steps of a part form a tree, with the last at its root.
 Steps of one shape share a Pattern, and factors whose axes are reordered alike share a Layout.
+Only the states in the variables' domains have cells, so evidence makes the tree smaller.
 """
 
 cimport cython
@@ -25,7 +26,8 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport copied, doubles, indices_of
-from gmcrf._kernels.elimination cimport Cost, Search
+from gmcrf._kernels.domains cimport Domains, is_whole, state_of
+from gmcrf._kernels.elimination cimport Cost, Neighbourhood, Search
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.topology cimport Topology, arity_of, instance_of
 
@@ -58,8 +60,8 @@ cdef bint is_larger(const Member& a, const Member& b) noexcept nogil:
 cdef class Plan:
     """What `compile_parts` makes. It never changes afterwards."""
 
-    def __cinit__(self, Topology graph not None):
-        self.graph = graph
+    def __cinit__(self, Domains domains not None):
+        self.graph, self.domains = domains.graph, domains
 
 
 cdef Reading reading_of(const Axis* axes, Py_ssize_t outer, Py_ssize_t rank, int side) noexcept nogil:
@@ -98,6 +100,7 @@ cdef void choose_block(Pattern* pattern, const Axis* axes) noexcept nogil:
 cdef class Compiler:
     cdef Plan plan
     cdef Topology graph
+    cdef Domains domains
     cdef Search search
     cdef unordered_map[string, int32_t] pattern_numbers, layout_numbers
     cdef string key
@@ -117,7 +120,7 @@ cdef class Compiler:
     cdef vector[Member] members  # largest first
 
     def __cinit__(self, Plan plan not None):
-        self.plan, self.graph, self.search = plan, plan.graph, Search(plan.graph)
+        self.plan, self.graph, self.domains, self.search = plan, plan.graph, plan.domains, Search(plan.domains)
         self.position.resize(self.graph.variable_count)
 
     cdef inline int spell(self, int32_t number) except -1 nogil:
@@ -131,28 +134,48 @@ cdef class Compiler:
         self.heads[home] = self.waiting.size() - 1
         return 0
 
-    cdef int32_t layout_for(self, int32_t group, const int32_t* variables, Py_ssize_t arity) except -1 nogil:
-        """With the members in the order of `ranked`."""
-        cdef Layout layout = Layout(group, self.plan.axes.size(), self.ranked.size(), 1)
-        cdef Py_ssize_t i, k, member
+    cdef inline Axis axis_of_member(self, const int32_t* variables, Py_ssize_t arity, Py_ssize_t member) noexcept nogil:
         cdef Axis axis
+        cdef Py_ssize_t k
+        axis.size = self.domains.sizes[variables[member]]
+        axis.strides[0], axis.strides[1] = member < arity - 1, member == arity - 1
+        for k in range(member + 1, arity - 1):
+            axis.strides[0] *= self.graph.states[variables[k]]
+        return axis
+
+    cdef int32_t add_layout(self, int32_t group, const int32_t* variables, Py_ssize_t arity, bint is_cut) except -1 nogil:
+        """With the members in the order of `ranked`."""
+        cdef Layout layout
+        cdef Py_ssize_t i, k
+        cdef Axis axis
+        layout.group, layout.first_axis, layout.rank, layout.size = group, self.plan.axes.size(), self.ranked.size(), 1
+        layout.corner[0] = layout.corner[1] = 0
+        layout.first_member = self.plan.members.size() if is_cut else -1
+        for i in range(layout.rank):
+            self.plan.axes.push_back(self.axis_of_member(variables, arity, self.ranked[i].second))
+            layout.size *= self.plan.axes.back().size
+            if is_cut:
+                self.plan.members.push_back(variables[self.ranked[i].second])
+        for k in range(arity if is_cut else 0):
+            axis = self.axis_of_member(variables, arity, k)
+            for i in range(2 if axis.size == 1 else 0):
+                layout.corner[i] += state_of(self.domains, variables[k], 0) * axis.strides[i]
+        self.plan.layouts.push_back(layout)
+        self.last_user.push_back(-1)
+        return self.plan.layouts.size() - 1
+
+    cdef int32_t layout_for(self, int32_t group, const int32_t* variables, Py_ssize_t arity) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(arity):
+            if not is_whole(self.domains, variables[i]):
+                return self.add_layout(group, variables, arity, True)
         self.key.clear()
         self.spell(group)
-        for i in range(layout.rank):
+        for i in range(<Py_ssize_t>self.ranked.size()):
             self.spell(self.ranked[i].second)
         cdef int32_t* number = &self.layout_numbers[self.key]  # counted from 1
         if not number[0]:
-            for i in range(layout.rank):
-                member = self.ranked[i].second
-                axis.size = self.graph.states[variables[member]]
-                axis.strides[0], axis.strides[1] = member < arity - 1, member == arity - 1
-                for k in range(member + 1, arity - 1):
-                    axis.strides[0] *= self.graph.states[variables[k]]
-                layout.size *= axis.size
-                self.plan.axes.push_back(axis)
-            self.plan.layouts.push_back(layout)
-            self.last_user.push_back(-1)
-            number[0] = self.plan.layouts.size()
+            number[0] = self.add_layout(group, variables, arity, False) + 1
         return number[0] - 1
 
     cdef int add_factor(
@@ -161,7 +184,7 @@ cdef class Compiler:
         cdef Py_ssize_t k, first = self.scopes.size()
         self.ranked.clear()
         for k in range(arity):
-            if self.graph.states[variables[k]] > 1:
+            if self.domains.sizes[variables[k]] > 1:
                 self.ranked.push_back(pair[int32_t, int32_t](self.position[variables[k]], k))
         sort(self.ranked.begin(), self.ranked.end())
         for k in range(<Py_ssize_t>self.ranked.size()):
@@ -170,7 +193,7 @@ cdef class Compiler:
         cdef int64_t room = in_lines(self.plan.layouts[layout].size) + LINE
         if self.last_user[layout] != self.turn:
             self.last_user[layout] = self.turn
-            self.layout_room += 2 * room
+            self.layout_room += 2 * room if self.plan.layouts[layout].first_member < 0 else 0
             self.part.factor = max(self.part.factor, room)
         return self.wait(Operand(layout, clique), first, self.position[variables[0]])
 
@@ -258,7 +281,7 @@ cdef class Compiler:
             w = self.waiting[w].next
         sort(self.clique.begin(), self.clique.end())
         for k in range(<Py_ssize_t>self.clique.size()):
-            self.axis_of[self.clique[k]], self.sizes[k] = k, self.graph.states[self.search.order[self.clique[k]]]
+            self.axis_of[self.clique[k]], self.sizes[k] = k, self.domains.sizes[self.search.order[self.clique[k]]]
         self.members.clear()
         w = self.heads[home]
         while w >= 0:
@@ -326,12 +349,12 @@ cdef class Compiler:
         return (room_for(&self.part) + self.layout_room + self.part.factor) * sizeof(double)
 
 
-def compile_parts(Topology graph not None, parts, most_cells, double memory):
+def compile_parts(Domains domains not None, parts, most_cells, double memory):
     """(a Plan for the parts that are within the limits; the other parts, their cells, their bytes)."""
-    cdef Plan plan = Plan(graph)
+    cdef Plan plan = Plan(domains)
     cdef Compiler compiler = Compiler(plan)
     cdef Py_ssize_t i, count = len(parts)
-    cdef const int32_t* numbers = indices_of(parts, count, 0, graph.part_count)
+    cdef const int32_t* numbers = indices_of(parts, count, 0, domains.graph.part_count)
     cdef const double* limits = doubles(most_cells, count)
     cdef vector[int32_t] refused
     cdef vector[double] cells, sizes
@@ -354,3 +377,22 @@ def compile_parts(Topology graph not None, parts, most_cells, double memory):
         plan, copied(cnp.NPY_INT32, refused.data(), refused.size()),
         copied(cnp.NPY_FLOAT64, cells.data(), cells.size()), copied(cnp.NPY_FLOAT64, sizes.data(), sizes.size()),
     )
+
+
+def compile_neighbourhoods(Topology graph not None, parts, list masks not None, labelling not None, cells, region, seed):
+    """(a Plan for the labellings near this one; each part's cells). Of the states that the masks allow, it has as many
+    as fit in messages of so many `cells`, around a random centre for every `region` variables.
+    """
+    cdef Plan plan = Plan(Domains(graph, masks, labelling))
+    cdef Compiler compiler = Compiler(plan)
+    cdef Neighbourhood shape = Neighbourhood(min(max(cells, 1), 2.0 ** 30), max(region, 1), seed % (1 << 31))
+    cdef Py_ssize_t i, count = len(parts)
+    cdef const int32_t* numbers = indices_of(parts, count, 0, graph.part_count)
+    cdef vector[double] costs
+    with nogil:
+        for i in range(count):
+            compiler.search.make_fit(numbers[i], shape)
+            compiler.add_part(numbers[i])
+            plan.parts.push_back(compiler.part)
+            costs.push_back(compiler.search.cost.cells)
+    return plan, copied(cnp.NPY_FLOAT64, costs.data(), costs.size())

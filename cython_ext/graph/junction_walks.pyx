@@ -19,6 +19,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, int32s
+from gmcrf._kernels.domains cimport state_of
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.junction_plan cimport RESULT, Axis, Part, Pattern, Step
 
@@ -186,11 +187,11 @@ cdef class Walks:
                     if self.plan.steps[k].variable >= 0:
                         out[self.plan.steps[k].variable] = 0
                 for k in range(ranked.variables.size()):
-                    out[ranked.variables[k]] = ranked.states[k]
+                    out[ranked.variables[k]] = state_of(self.plan.domains, ranked.variables[k], ranked.states[k])
 
     def n_best(self, size_t n):
         """Per instance: (up to n labellings of its variables, their scores)."""
-        cdef Py_ssize_t v, count, instances = self.plan.graph.instance_count
+        cdef Py_ssize_t v, number, count, instances = self.plan.graph.instance_count
         cdef vector[vector[size_t]] parts_of = vector[vector[size_t]](instances)
         cdef vector[int32_t] column, widths = vector[int32_t](instances)
         cdef vector[Ranked] ranked
@@ -224,8 +225,8 @@ cdef class Walks:
                     for j in range(count - 1, -1, -1):
                         size = ranked[j].variables.size()
                         for k in range(size):
-                            v = column[ranked[j].variables[k]]
-                            out[row * widths[i] + v] = ranked[j].states[joined[j + 1][at].own * size + k]
+                            v, number = ranked[j].variables[k], ranked[j].states[joined[j + 1][at].own * size + k]
+                            out[row * widths[i] + column[v]] = state_of(self.plan.domains, v, number)
                         at = joined[j + 1][at].earlier
             answers.append((states, scores))
         return answers
@@ -256,7 +257,7 @@ cdef class Walks:
                             state, at = 0, (first + n) * width + steps[i].variable
                             if steps[i].variable >= 0:
                                 state = self.draw(noise[at])
-                                out[at] = state
+                                out[at] = state_of(self.plan.domains, steps[i].variable, state)
                             self.leave(&steps[i], state, self.cells.data() + n, walks)
                     first += walks
         return samples

@@ -5,8 +5,10 @@ Cliques come in groups, each over a fixed tuple of layers. An engine takes a gra
 group (see the kernel `tables`).
 """
 
+import copy
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +36,8 @@ class Graph:
     groups come last, and their `scopes` are the tokens that features read.
     """
 
+    allowed: list[Array] | None = None  # per layer, a (variables, states) mask outside which all scores are -inf
+
     def __init__(self, states: Shape, groups: list[Group]) -> None:
         self.states, self.groups = states, groups
         self.clique_groups = len(groups)  # the first so many groups, in which each clique uses exactly one cell
@@ -49,6 +53,13 @@ class Graph:
         from gmcrf._kernels.topology import Topology
 
         return Topology(self.states, self.groups)
+
+    def given(self, masks: Sequence[Array]) -> Self:
+        """The same graph and topology, with no more states `allowed` than these masks have."""
+        twin = copy.copy(self)
+        twin.topology = self.topology
+        twin.allowed = list(masks if self.allowed is None else map(np.logical_and, self.allowed, masks))
+        return twin
 
     @property
     def nodes(self) -> list[Group]:

@@ -3,97 +3,96 @@
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from gmcrf._kernels.tables import pick
+from gmcrf._kernels.labellings import part_scores
 from gmcrf.data.arrays import Array, Offsets, offsets_from
-from gmcrf.data.graph import Graph, Labelling, cells_of
+from gmcrf.data.graph import Graph, Labelling
 from gmcrf.engines import windows
 from gmcrf.engines.base import Engine, Solver
 from gmcrf.engines.plan import Plan, Progress, Query
+from gmcrf.engines.planner import NEEDS, Assignment, Planner
 from gmcrf.engines.tables import Tables, copies, fold_unary, unfold_unary
 from gmcrf.errors import DataError
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-_NEEDS = {
-    Query.SUM: "probabilities, and training by likelihood, need an engine that sums",
-    Query.MAX: "the best labelling needs an engine that maximises",
-    Query.SAMPLE: 'samples need Gibbs or an exact engine, such as "junction_tree"',
-    Query.N_BEST: 'the n best labellings need an exact engine, such as "junction_tree"',
-    Query.ENTROPY: 'entropy needs an exact engine, such as "junction_tree"',
-}
-
-
-class Assignment(NamedTuple):
-    """The parts that an engine has accepted, and its solver for them."""
-
-    engine: Engine
-    solver: Solver
-    parts: Array
-
-
-def assign(graph: Graph, engines: Sequence[Engine]) -> tuple[list[Assignment], Array]:
-    """Offer the connected parts to each engine in turn. Also return the parts that all refuse."""
-    assignments, left = [], np.arange(graph.topology.part_count, dtype=np.int32)
-    for engine in engines:
-        solver, refused = engine.plan(graph, left)
-        if solver is not None:
-            assignments.append(Assignment(engine, solver, np.setdiff1d(left, refused) if len(refused) else left))
-            if not len(left := refused):
-                break
-    return assignments, left
-
 
 class CompositePlan(Plan):
-    """Sums and maxima each have their own assignment, unless the same engines answer both.
+    """Sums and maxima each have their own assignment of parts to engines.
 
     `memory` and `seed` are for the junction tree and the annealing that it may fall back on.
     """
 
     def __init__(self, graph: Graph, engines: Sequence[Engine], memory: float | str, seed: int) -> None:
-        self.graph, self._engines, self._memory, self._seed = graph, engines, memory, seed
-        self._assigned: dict[Query, list[Assignment]] = {}
-        self._refusals: dict[Query, str] = {}
-        able = {query: [e for e in engines if query in e.queries] for query in (Query.SUM, Query.MAX)}
-        for queries in [list(able)] if able[Query.SUM] == able[Query.MAX] else [[Query.SUM], [Query.MAX]]:
-            candidates = able[queries[0]]
-            assignments, left = assign(graph, candidates)
-            if not candidates:
-                self._refusals |= dict.fromkeys(queries, f"{_NEEDS[queries[0]]}, not {engines[0].name}")
-            elif len(left):
-                self._refusals |= dict.fromkeys(queries, "; ".join(e.refusal(graph, left) for e in candidates))
-            else:
-                self._assigned |= dict.fromkeys(queries, assignments)
-        if not self._assigned:
-            raise DataError(self._refusals[Query.MAX])
-        used = [assignment.engine for assignments in self._assigned.values() for assignment in assignments]
-        self.name = "+".join(dict.fromkeys(engine.name for engine in used))
-        self.exact, self.can_sum = all(engine.exact for engine in used), Query.SUM in self._assigned
+        self.graph, self._planner, self._memory, self._seed = graph, Planner(graph, engines), memory, seed
+        self._by_shape: dict[Query, list[Assignment] | None] = {}  # which `fresh` plans share
+        self._summing: list[Assignment] | None = None  # solvers of this plan's own, which keep messages
+        self.best_keeps_tables = all(len(group.layers) > 1 for group in graph.groups[len(graph.states) :])
+        if not any(engine.accepts_all for engine in engines) and not self.can_sum:
+            self._planner.assign(Query.MAX)  # a refusal comes before any table is made
+
+    def _assigned(self, query: Query) -> list[Assignment] | None:
+        """The engines that may run, whatever the scores; None if they cannot answer."""
+        if query not in self._by_shape:
+            try:
+                self._by_shape[query] = self._planner.assign(query)
+            except DataError:
+                self._by_shape[query] = None
+        return self._by_shape[query]
+
+    def _assignments(self, query: Query, tables: Tables) -> list[Assignment]:
+        if any(engine.reads_scores for engine in self._planner.engines_for(query)):
+            return self._planner.assign(query, tables)
+        return self._assigned(query) or self._planner.assign(query)
+
+    @property
+    def can_sum(self) -> bool:  # type: ignore[override]
+        accepts_all = any(engine.accepts_all for engine in self._planner.engines_for(Query.SUM))
+        return accepts_all or self._assigned(Query.SUM) is not None
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return _names(self._assigned(Query.SUM) or self._assigned(Query.MAX) or [])
+
+    @cached_property
+    def exact(self) -> bool:  # type: ignore[override]
+        return all(one.engine.exact for query in (Query.SUM, Query.MAX) for one in self._assigned(query) or [])
+
+    def best_may_be_exact(self) -> bool:
+        return any(engine.exact for engine in self._planner.engines_for(Query.MAX))
 
     def fresh(self, warm: bool = False) -> Self:
         twin = copy.copy(self)
-        twin.progress = None
-        if self.can_sum and not self.exact:
-            summing = [one._replace(solver=one.solver.fresh(warm)) for one in self._assigned[Query.SUM]]
-            twin._assigned = self._assigned | {Query.SUM: summing}
+        twin.progress = twin._summing = None
+        if warm and not self.exact:
+            twin._summing = [one._replace(solver=one.solver.fresh(True)) for one in self._assigned(Query.SUM) or []]
         return twin
 
-    def _assignments(self, query: Query) -> list[Assignment]:
-        if query not in self._assigned:
-            raise DataError(self._refusals[query])
-        return self._assigned[query]
+    def given(self, masks: Sequence[Array]) -> Self:
+        if not any(engine.reads_evidence for engine in self._planner.engines):
+            return self
+        twin = copy.copy(self)
+        twin._planner, twin._by_shape, twin._summing = self._planner.given(masks), {}, None
+        for name in ("exact", "_junction_tree", "_is_exact_cycle"):
+            vars(twin).pop(name, None)
+        return twin
 
-    def _note(self, reports: list[Progress | None]) -> None:
-        self.progress = next((report for report in reports if report is not None), None)
+    def _note(self, assignments: list[Assignment], reports: list[Progress | None]) -> None:
+        self.ran, self.progress = _names(assignments), Progress.worst([one for one in reports if one is not None])
 
     def _sum(self, tables: Tables, weights: Array | None, overwrite: bool) -> Array:
         log_z = np.zeros(self.graph.instances())
         fold_unary(self.graph, tables)
-        self._note([one.solver.sum(tables, weights, overwrite, log_z) for one in self._assignments(Query.SUM)])
+        assignments = self._assignments(Query.SUM, tables)
+        if assignments is self._by_shape.get(Query.SUM) and self._summing:
+            solvers = [one.solver for one in self._summing]
+        else:
+            solvers = [one.solver.fresh(False) for one in assignments]
+        self._note(assignments, [solver.sum(tables, weights, overwrite, log_z) for solver in solvers])
         return log_z
 
     def log_partition(self, tables: Tables) -> Array:
@@ -112,18 +111,17 @@ class CompositePlan(Plan):
 
     def _scores(self, tables: Tables, states: Array) -> Array:
         """Each instance's score under tables whose unary cliques have been folded."""
-        labelling, scores = self._by_layer(states), np.zeros(self.graph.instances())
-        for number, (group, table) in enumerate(zip(self.graph.groups, tables)):
-            if number < len(labelling) or len(group.layers) > 1:
-                pick(table, cells_of(group, labelling, (*table.shape[:-1], table.width)), group.offsets, scores)
-        return scores
+        topology = self.graph.topology
+        scores = part_scores(topology, np.arange(topology.part_count, dtype=np.int32), tables, states)
+        return np.bincount(topology.parts()[0], scores, self.graph.instances()).astype(np.float64, copy=False)
 
     def best(self, tables: Tables) -> tuple[Labelling, Array]:
         states = np.zeros(self.graph.topology.variable_count, np.int32)
         fold_unary(self.graph, tables)
-        self._note([one.solver.best(tables, states) for one in self._assignments(Query.MAX)])
+        assignments = self._assignments(Query.MAX, tables)
+        self._note(assignments, [one.solver.best(tables, states) for one in assignments])
         scores = self._scores(tables, states)
-        if not self.exact and (scores == -np.inf).any():
+        if not all(one.engine.exact for one in assignments) and (scores == -np.inf).any():
             scores = self._rescue(tables, states, scores == -np.inf)
         return self._by_layer(states), scores
 
@@ -135,7 +133,7 @@ class CompositePlan(Plan):
         parts = np.flatnonzero(broken[self.graph.topology.parts()[0]]).astype(np.int32)
         for engine in (JunctionTree(self._memory), Gibbs(seed=self._seed)):
             if len(parts):
-                solver, parts = engine.plan(self.graph, parts)
+                solver, parts = engine.plan(self._planner.graph, parts)
                 if solver is not None:
                     solver.best(tables, states)
         return self._scores(tables, states)
@@ -144,9 +142,10 @@ class CompositePlan(Plan):
     def _junction_tree(self) -> Solver:
         from gmcrf.engines.junction_tree import JunctionTree
 
-        memory = next((engine.memory for engine in self._engines if isinstance(engine, JunctionTree)), self._memory)
+        trees = [engine for engine in self._planner.engines if isinstance(engine, JunctionTree)]
+        memory = trees[0].memory if trees else self._memory
         is_forest = self.graph.topology.parts()[3].all()  # then the tree is only as large as the tables
-        return JunctionTree(np.inf if is_forest else memory).solver_for_all(self.graph)
+        return JunctionTree(np.inf if is_forest else memory).solver_for_all(self._planner.graph)
 
     def _solver_for(self, query: Query, tables: Tables) -> Solver:
         """One solver for the whole graph, for a rarer question than a sum or a maximum.
@@ -154,12 +153,12 @@ class CompositePlan(Plan):
         Those are worth a junction tree that would be too slow for training, and so are written only once.
         """
         fold_unary(self.graph, tables)
-        for assignments in self._assigned.values():
+        for assignments in (self._assigned(Query.SUM) or [], self._assigned(Query.MAX) or []):
             if len(assignments) == 1 and query in assignments[0].engine.queries:
                 return assignments[0].solver
-        if self.exact or any(engine.exact for engine in self._engines):
+        if self.exact or any(engine.exact for engine in self._planner.engines):
             return self._junction_tree
-        raise DataError(f"{_NEEDS[query]}, not {self.name}")
+        raise DataError(f"{NEEDS[query]}, not {self.name}")
 
     def n_best(self, tables: Tables, n: int) -> list[tuple[Labelling, Array]]:
         counts = np.array([np.diff(group.offsets) for group in self.graph.nodes]).T.tolist()
@@ -192,6 +191,10 @@ class CompositePlan(Plan):
     def _is_exact_cycle(self) -> Array:
         """Per part, whether it has a cycle and its sums are exact."""
         flags = ~self.graph.topology.parts()[3]
-        for engine, _, parts in self._assignments(Query.SUM):
+        for engine, _, parts in self._planner.assign(Query.SUM):
             flags[parts] &= engine.exact
         return flags
+
+
+def _names(assignments: list[Assignment]) -> str:
+    return "+".join(dict.fromkeys(one.engine.name for one in assignments))

@@ -33,6 +33,7 @@ class Gibbs(Engine):
 
     name = "gibbs"
     queries = Query.SUM | Query.MAX | Query.SAMPLE
+    accepts_all = True
 
     def __post_init__(self) -> None:
         check_options(self)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf._kernels import junction_plan
+from gmcrf._kernels.domains import Domains
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.display.sizes import bytes_of
@@ -24,7 +25,7 @@ OWN_TABLES = 3  # a junction tree this many times the size of a part's own table
 
 @dataclass(frozen=True)
 class JunctionTree(Engine):
-    """The junction-tree algorithm.
+    """The junction-tree algorithm, on the states that the evidence allows.
 
     Args:
         memory: It refuses a part whose tree takes more, in bytes or as "4GB". Parts are solved one at a time.
@@ -37,6 +38,7 @@ class JunctionTree(Engine):
     name = "junction_tree"
     exact = True
     queries = Query.ALL
+    reads_evidence = True
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -45,7 +47,10 @@ class JunctionTree(Engine):
         """The steps for the parts that fit; and the others, with lower bounds on their cells and bytes."""
         _, variables, cells, _ = graph.topology.parts()
         most_cells = np.maximum((np.inf if self.work is None else self.work) * variables, OWN_TABLES * cells)
-        return junction_plan.compile_parts(graph.topology, parts, most_cells[parts], bytes_of(self.memory))
+        masks = None if graph.allowed is None else [np.ascontiguousarray(mask, bool) for mask in graph.allowed]
+        return junction_plan.compile_parts(
+            Domains(graph.topology, masks), parts, most_cells[parts], bytes_of(self.memory)
+        )
 
     def plan(self, graph: Graph, parts: Array) -> tuple[Solver | None, Array]:
         steps, refused, _, _ = self.compile(graph, parts)

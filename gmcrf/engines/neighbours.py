@@ -24,5 +24,6 @@ def neighbour_marginals(plan: Plan, tables: Tables) -> list[Array]:
         tables[links[-1]].own()
     if len(groups) > len(graph.groups):
         plan = plan_for(Graph(graph.states, groups), Inference("auto" if plan.exact else "loopy"))
+        plan = plan.given([cells(nodes) > -np.inf for nodes in tables[: len(graph.states)]])
     plan.fresh().marginals(tables)
     return [cells(tables[number]) for number in links]

@@ -1,6 +1,7 @@
 """A plan: inference that is ready to run on one batch of graphs, under any scores."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from enum import Flag, auto
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -40,6 +41,15 @@ class Progress(NamedTuple):
     converged: bool
     gaps: Array | None = None
 
+    @staticmethod
+    def worst(reports: "Sequence[Progress]") -> "Progress | None":
+        """The progress of several solvers together, if there are any. Their gaps add up."""
+        if len(reports) < 2:
+            return reports[0] if reports else None
+        iterations, residuals, converged, gaps = zip(*reports)
+        is_bounded = all(gap is not None for gap in gaps)
+        return Progress(max(iterations), max(residuals), all(converged), np.sum(gaps, axis=0) if is_bounded else None)
+
 
 class Plan(ABC):
     """Every call uses up the tables that it is given; `PackedDistribution` is the interface that does not.
@@ -48,11 +58,21 @@ class Plan(ABC):
     best score of -inf.
     """
 
-    name: str
+    name: str  # of the engines that sum, if any does
     graph: Graph
     exact = True
     can_sum = True
+    best_keeps_tables = False  # whether `best` leaves its tables as they were
     progress: Progress | None = None  # of the last call, if that was approximate
+    ran: str | None = None  # the engines of the last call, if they may differ from `name`
+
+    def best_may_be_exact(self) -> bool:
+        """Whether an exact engine may find the best labelling, which can depend on the scores."""
+        return self.exact
+
+    def given(self, masks: Sequence[Array]) -> Self:
+        """The plan for tables that forbid what each layer's (variables, states) mask leaves out. It may be cheaper."""
+        return self
 
     def fresh(self, warm: bool = False) -> Self:
         """The same plan with nothing remembered, for another thread or other scores.

@@ -49,6 +49,7 @@ class Loopy(Engine):
     schedule: str = "sweep"
 
     name = "loopy"
+    accepts_all = True
 
     def __post_init__(self) -> None:
         check_options(self)

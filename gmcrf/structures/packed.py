@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph, Labelling
 from gmcrf.data.sequences import Extents
 from gmcrf.engines import limits
-from gmcrf.engines.plan import Plan, Progress, check_possible
+from gmcrf.engines.inference import Inference, plan_for
+from gmcrf.engines.plan import Plan, Progress, Query, check_possible
 from gmcrf.engines.tables import Tables, cells, constraints_of, copies, restrict
+from gmcrf.errors import ConvergenceWarning, warn
 from gmcrf.labels.layer import Labels, Loss
 from gmcrf.labels.spans import Found, SpanReader
 
@@ -23,6 +25,15 @@ if TYPE_CHECKING:
 Fault = Callable[[int, float], Exception]  # says why an instance has this log Z or best score, which is not finite
 
 
+class Pass(NamedTuple):
+    """How a question was answered."""
+
+    query: Query
+    engine: str
+    progress: Progress | None  # None if it was exact
+    values: Array | None  # each instance's log Z or best score
+
+
 class PackedDistribution:
     """A plan and its scores. Arrays of numbers have an entry per instance, and an impossible instance is an error.
 
@@ -30,7 +41,7 @@ class PackedDistribution:
     then be dropped.
     """
 
-    __slots__ = ("_fault", "_log_z", "_one_question", "_plan", "_sums", "_tables", "inputs", "layers", "progress")
+    __slots__ = ("_fault", "_log_z", "_one_question", "_plan", "_sums", "_tables", "inputs", "layers", "passes")
 
     def __init__(
         self,
@@ -45,7 +56,7 @@ class PackedDistribution:
         self._one_question, self._fault = one_question, fault
         self._log_z: Array | None = None
         self._sums: tuple[Array, Tables] | None = None
-        self.progress: Progress | None = None  # of the latest approximate pass
+        self.passes: list[Pass] = []
 
     @property
     def graph(self) -> Graph:
@@ -63,6 +74,11 @@ class PackedDistribution:
     def can_sum(self) -> bool:
         return self._plan.can_sum
 
+    @property
+    def progress(self) -> Progress | None:
+        """Of the latest approximate pass."""
+        return next((one.progress for one in reversed(self.passes) if one.progress is not None), None)
+
     def _scores(self, is_last: bool = True) -> Tables:
         """Tables to use up. `is_last` says that the question needs no more of them."""
         if not (is_last and self._one_question):
@@ -78,12 +94,21 @@ class PackedDistribution:
             check_possible(values, self.inputs.first)
         return values
 
-    def _with(self, tables: Tables) -> "PackedDistribution":
-        return PackedDistribution(self._plan, tables, self.layers, self.inputs, self._one_question, self._fault)
+    def _note(self, query: Query, plan: Plan, values: Array | None = None) -> None:
+        """Record a pass, and warn if its answers are in doubt. An impossible instance is an error instead."""
+        if plan.progress is None and self._one_question:
+            return
+        latest = Pass(query, plan.ran or plan.name, plan.progress, values)
+        self.passes = [*(one for one in self.passes if one.query is not query), latest]
+        if plan.progress and not plan.progress.converged and (values is None or first_not_finite(values) < 0):
+            warn(_doubt(latest), ConvergenceWarning)
+
+    def _with(self, plan: Plan, tables: Tables) -> "PackedDistribution":
+        return PackedDistribution(plan, tables, self.layers, self.inputs, self._one_question, self._fault)
 
     def given(self, masks: Sequence[Array]) -> "PackedDistribution":
         """The distribution over the labellings that each layer's (variables, states) mask allows."""
-        return self._with(restrict(self._scores(), list(masks)))
+        return self._with(self._plan.given(masks), restrict(self._scores(), list(masks)))
 
     def masks(self, y: Sequence[Any]) -> list[Array]:
         """Each layer's mask for users' labels, which may be partial."""
@@ -93,7 +118,7 @@ class PackedDistribution:
         """The distribution with these (variables, states) scores added to a layer's nodes."""
         tables = self._scores()
         cells(tables[layer])[:] += scores
-        return self._with(tables)
+        return self._with(self._plan, tables)
 
     def node_scores(self, layer: int = 0) -> Array:
         """The (variables, states) scores of a layer's nodes."""
@@ -102,9 +127,9 @@ class PackedDistribution:
     def try_best(self, is_last: bool = True) -> tuple[Labelling, Array]:
         """The best labelling and its score, which is -inf for an instance that has none."""
         plan = self._plan.fresh()
-        labelling_and_scores = plan.best(self._scores(is_last))
-        self.progress = plan.progress or self.progress
-        return labelling_and_scores
+        labelling, scores = plan.best(self._tables if plan.best_keeps_tables else self._scores(is_last))
+        self._note(Query.MAX, plan, scores)
+        return labelling, scores
 
     def best_and_score(self, is_last: bool = True) -> tuple[Labelling, Array]:
         labelling, scores = self.try_best(is_last)
@@ -117,7 +142,7 @@ class PackedDistribution:
         if self._sums is None:
             plan, tables = self._plan.fresh(), self._scores(is_last)
             log_z = plan.marginals(tables)
-            self.progress = plan.progress or self.progress
+            self._note(Query.SUM, plan, log_z)
             self._sums = self._check(log_z), tables
         return self._sums
 
@@ -128,6 +153,20 @@ class PackedDistribution:
             else:
                 self._log_z = self._check(self._plan.log_partition(self._scores(is_last)))
         return self._log_z
+
+    def upper_bound(self, query: Query) -> Array:
+        """Numbers that the true log Z, or the true best score, cannot exceed.
+
+        If the engines give no bound, tree-reweighted message passing does.
+        """
+        if not any(one.query is query for one in self.passes):
+            self.best(is_last=False) if query is Query.MAX else self._sum(is_last=False)
+        _, _, progress, values = next(one for one in self.passes if one.query is query)
+        if progress is not None and (progress.gaps is None or not np.isfinite(progress.gaps).all()):
+            plan, tables = plan_for(self.graph, Inference(("forest", "trw"))), copies(self._tables)
+            values = plan.best(tables)[1] if query is Query.MAX else plan.log_partition(tables)
+            progress = plan.progress
+        return values if progress is None else values + progress.gaps
 
     def marginals(self, layer: int = 0, is_last: bool = True) -> Array:
         """The (variables, states) probabilities of a layer. They are kept, so they must not be changed."""
@@ -190,7 +229,7 @@ class PackedDistribution:
             self.log_partition(is_last=False)
         plan = self._plan.fresh()
         samples = plan.sample(self._scores(is_last), n, random)
-        self.progress = plan.progress or self.progress
+        self._note(Query.SAMPLE, plan)
         return samples
 
     def windows(self, layer: int, starts: Array, bounds: Offsets, allowed: Array, is_last: bool = True) -> Array:
@@ -200,3 +239,13 @@ class PackedDistribution:
     def spans(self, reader: SpanReader, states: Array, layer: int = 0, is_last: bool = True) -> Found:
         """The spans that a layer's states spell, each with its probability."""
         return reader.along(states, self.inputs.sentences, partial(self.windows, layer, is_last=is_last))
+
+
+def _doubt(latest: Pass) -> str:
+    """What to warn of. It has no figures, so that Python shows it once for all the blocks of a call."""
+    if latest.query is Query.MAX and latest.progress and latest.progress.gaps is not None:
+        return (
+            f"the labelling that {latest.engine} found may not be the best: the bound on the best score is not close "
+            "to its score. A time limit searches for longer"
+        )
+    return f"{latest.engine} did not converge, so its answers may be poor; try more iterations or another engine"

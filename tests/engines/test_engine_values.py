@@ -67,13 +67,13 @@ def graph():
     [
         (Enumerate(), "Enumerate"),
         ([OnlySmall(), "auto"], "OnlySmall+junction_tree"),
-        ([OnlyMax(), engines.JunctionTree()], "junction_tree+OnlyMax"),
+        ([OnlyMax(), engines.JunctionTree()], "OnlyMax"),
         ([engines.Forest(), Enumerate()], "forest+Enumerate"),
     ],
 )
 def test_a_users_engine_gives_every_answer(graph, engine, name):
     ours, usual = graph.infer({0: 1}, engine=engine), graph.infer({0: 1})
-    assert (ours.engine, ours.best().tolist()) == (name, usual.best().tolist())
+    assert (ours.best().tolist(), ours.engine) == (usual.best().tolist(), name)
     assert (ours.log_partition, ours.entropy) == pytest.approx((usual.log_partition, usual.entropy))
     for got, wanted in zip([*ours.marginals, *ours.factor_marginals], [*usual.marginals, *usual.factor_marginals]):
         assert got == pytest.approx(wanted)
@@ -93,7 +93,8 @@ def test_what_no_engine_answers_is_an_error(graph):
 
 def test_a_value_is_its_name_with_those_options(graph):
     by_value, by_name = graph.infer(engine=engines.Loopy(max_iter=2)), graph.infer(engine="loopy", max_iter=2)
-    assert (by_value.log_partition, by_value.iterations) == (by_name.log_partition, 2)
+    with pytest.warns(gmcrf.ConvergenceWarning, match="loopy did not converge"):
+        assert (by_value.log_partition, by_value.iterations) == (by_name.log_partition, 2)
 
 
 @pytest.mark.parametrize("links", [Chain(), Chain(word)], ids=["shared", "sparse"])

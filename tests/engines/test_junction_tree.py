@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gmcrf._kernels.domains import Domains
 from gmcrf._kernels.junction_plan import compile_parts
 from gmcrf._kernels.topology import Topology
 from gmcrf.data.arrays import offsets_from
@@ -17,7 +18,7 @@ from tests.oracle import Enumeration, Recursion
 
 
 def plan(topology, parts, most_cells, memory):
-    steps, left, cells, sizes = compile_parts(topology, parts, most_cells, memory)
+    steps, left, cells, sizes = compile_parts(Domains(topology), parts, most_cells, memory)
     solver = JunctionTreeSolver(steps) if len(left) < max(len(parts), 1) else None
     return solver, SimpleNamespace(parts=left, cells=cells, bytes=sizes)
 

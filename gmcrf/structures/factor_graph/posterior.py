@@ -9,13 +9,15 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Lengths
-from gmcrf.engines.plan import Plan, Progress
+from gmcrf.engines.plan import Plan, Progress, Query
+from gmcrf.engines.planner import UnsuitedCliqueError
+from gmcrf.engines.tables import copies, restrict
 from gmcrf.errors import DataError
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels, Loss
 from gmcrf.structures.distribution import Seed
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
 from gmcrf.structures.factor_graph.variables import is_integer
-from gmcrf.structures.packed import PackedDistribution
+from gmcrf.structures.packed import PackedDistribution, Pass
 
 
 class Marginals:
@@ -69,16 +71,45 @@ class GraphPosterior:
     """The distribution over a factor graph's labellings. Each answer is computed when it is first asked for.
 
     A labelling is an array of states, by variable id; with `names=True` it is a dict, in the user's names.
-    `engine` names what runs, and `exact` says whether its answers are exact.
     """
 
     def __init__(self, packed: PackedFactors, plan: Plan, evidence: dict[int, set[int]]) -> None:
-        self._packed, self._plan, self._evidence = packed, plan, evidence
-        self.engine, self.exact = plan.name, plan.exact
-        layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in packed.graph.states]
-        inputs = Lengths(np.array([0, packed.variables.count], np.int64))
-        block = PackedDistribution(plan, packed.tables(is_double=plan.exact), layers, inputs, fault=self._fault)
-        self._block = block.given(packed.masks(evidence)) if evidence else block
+        self._packed, self._evidence = packed, evidence
+        self._masks = packed.masks(evidence) if evidence else None
+        self._plan = plan if self._masks is None else plan.given(self._masks)
+        self._blocks: dict[bool, PackedDistribution] = {}  # by whether their tables are float64; the last used is last
+        if not plan.best_may_be_exact():
+            self._block_in(is_double=False)  # which refuses scores that are too large
+
+    def _block_in(self, is_double: bool) -> PackedDistribution:
+        if is_double not in self._blocks:
+            packed, tables = self._packed, self._packed.tables(is_double)
+            layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in packed.graph.states]
+            if self._masks is not None:
+                tables = restrict(copies(tables[: len(layers)]), self._masks) + tables[len(layers) :]
+            inputs = Lengths(np.array([0, packed.variables.count], np.int64))
+            self._blocks[is_double] = PackedDistribution(self._plan, tables, layers, inputs, fault=self._fault)
+        block = self._blocks[is_double] = self._blocks.pop(is_double)
+        return block
+
+    @property
+    def _passes(self) -> list[Pass]:
+        return [one for block in self._blocks.values() for one in block.passes]
+
+    @property
+    def engine(self) -> str:
+        """The engines that gave the answers so far, joined by `+`. Before any, those that would sum."""
+        names = [name for one in self._passes for name in one.engine.split("+")]
+        return "+".join(dict.fromkeys(names)) or self._plan.name
+
+    @property
+    def exact(self) -> bool:
+        """Whether the answers so far are exact. Before any, whether all would be."""
+        return all(one.progress is None for one in self._passes) if self._passes else self._plan.exact
+
+    @property
+    def _block(self) -> PackedDistribution:
+        return self._block_in(self._plan.exact)
 
     def _fault(self, instance: int, score: float) -> DataError:
         return DataError(self._why_impossible() if score == -np.inf else "the scores overflow")
@@ -88,12 +119,16 @@ class GraphPosterior:
             raise self._fault(0, score)
         return score
 
+    def _factor_name(self, factor: int) -> str:
+        block = next(block for block in reversed(self._packed.blocks) if block.first <= factor)
+        scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
+        return f"factor {factor} over {scope!r:.80}"
+
     def _why_impossible(self) -> str:
         subject = "the evidence is impossible" if self._evidence else "no labelling is possible"
         for block in self._packed.blocks:
             for factor in block.blocking_factors(self._evidence):
-                scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
-                return f"{subject}: factor {factor} over {scope!r:.80} forbids every choice that is left"
+                return f"{subject}: {self._factor_name(factor)} forbids every choice that is left"
         if self.exact:
             return f"{subject}: the factors' constraints contradict {'it' if self._evidence else 'one another'}"
         return f"the {self.engine} engine found no labelling that obeys the constraints; it may be that {subject}"
@@ -136,10 +171,33 @@ class GraphPosterior:
 
     @cached_property
     def _best(self) -> Array:
-        if self.exact:  # a maximum can pass over a score that has overflowed, where a sum would show it
-            self._check(max(self._block.node_scores(n).max(initial=0) for n in range(len(self._packed.members))))
-        self._check(self._packed.constant)
-        return self._packed.by_id(self._block.best())
+        packed, may_be_exact = self._packed, self._plan.best_may_be_exact()
+        if may_be_exact:  # a maximum can pass over a score that has overflowed, where a sum would show it
+            self._check(max(nodes.dense.max(initial=0) for nodes in packed.tables(True)[: len(packed.members)]))
+        self._check(packed.constant)
+        try:
+            return packed.by_id(self._block_in(is_double=may_be_exact).best())
+        except UnsuitedCliqueError as error:
+            raise DataError(error.describe(self._factor_at(error.objection.group, error.objection.clique))) from None
+
+    def _factor_at(self, group: int, clique: int) -> str:
+        """Name the factor, or the variable, that is packed there."""
+        packed = self._packed
+        if group < len(packed.members):
+            return f"variable {packed.variables.name(int(packed.members[group][clique]))!r}"
+        group_of, clique_of = packed.homes
+        return self._factor_name(int(np.flatnonzero((group_of == group) & (clique_of == clique))[0]))
+
+    @property
+    def bound(self) -> float:
+        """A score that no labelling exceeds. `best()` is proved to be optimal if its score equals this."""
+        self.best()
+        return float(self._block_in(self._plan.best_may_be_exact()).upper_bound(Query.MAX)[0]) + self._packed.constant
+
+    @cached_property
+    def log_partition_bound(self) -> float:
+        """A number that the true log Z does not exceed."""
+        return self._check(float(self._block.upper_bound(Query.SUM)[0]) + self._packed.constant)
 
     def _shown(self, labelling: Array, names: bool) -> Any:
         return self._packed.variables.named(labelling) if names else labelling.copy()
@@ -162,7 +220,7 @@ class GraphPosterior:
         """An (n, variables) array of labellings. Those of exact engines are independent."""
         self._check(self._packed.constant)
         samples = self._packed.by_id(self._block.sample(n, np.random.default_rng(seed)))
-        if not self.exact:
+        if not self._plan.exact:
             for labelling in samples:
                 self._check(self._score(labelling))
         return [self._shown(labelling, names) for labelling in samples] if names else samples
@@ -191,10 +249,10 @@ class GraphPosterior:
         return math.exp(self.log_probability(labelling))
 
     def _latest(self) -> Progress:
-        """How the latest pass ended. If there has been none, the sum pass is made."""
-        if self._block.progress is None and not self.exact and self._block.can_sum:
+        """How the latest approximate pass ended. If there has been none, the sum pass is made."""
+        if not self._passes and not self._plan.exact and self._plan.can_sum:
             self._block.marginals()
-        return self._block.progress or Progress(0, 0.0, True)
+        return next((one.progress for one in reversed(self._passes) if one.progress), None) or Progress(0, 0.0, True)
 
     @property
     def iterations(self) -> int:
