@@ -380,19 +380,17 @@ def compile_parts(Domains domains not None, parts, most_cells, double memory):
 
 
 def compile_neighbourhoods(Topology graph not None, parts, list masks not None, labelling not None, cells, region, seed):
-    """(a Plan for the labellings near this one; each part's cells). Of the states that the masks allow, it has as many
-    as fit in messages of so many `cells`, around a random centre for every `region` variables.
+    """A Plan for labellings near this one. Of the states that the masks allow, it has as many as fit in messages of so
+    many `cells`, around a random centre for every `region` variables.
     """
     cdef Plan plan = Plan(Domains(graph, masks, labelling))
     cdef Compiler compiler = Compiler(plan)
     cdef Neighbourhood shape = Neighbourhood(min(max(cells, 1), 2.0 ** 30), max(region, 1), seed % (1 << 31))
     cdef Py_ssize_t i, count = len(parts)
     cdef const int32_t* numbers = indices_of(parts, count, 0, graph.part_count)
-    cdef vector[double] costs
     with nogil:
         for i in range(count):
             compiler.search.make_fit(numbers[i], shape)
             compiler.add_part(numbers[i])
             plan.parts.push_back(compiler.part)
-            costs.push_back(compiler.search.cost.cells)
-    return plan, copied(cnp.NPY_FLOAT64, costs.data(), costs.size())
+    return plan

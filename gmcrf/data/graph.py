@@ -65,6 +65,10 @@ class Graph:
     def nodes(self) -> list[Group]:
         return self.groups[: len(self.states)]
 
+    def by_layer(self, values: Array) -> list[Array]:
+        """Cut an array with all the variables along its last axis, layer after layer, into views."""
+        return np.split(values, np.cumsum([len(group.scopes) for group in self.nodes])[:-1], axis=-1)
+
     def instances(self) -> int:
         return len(self.groups[0].offsets) - 1
 

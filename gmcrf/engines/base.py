@@ -30,6 +30,7 @@ class Engine(Extension):
         exact: Whether its answers are exact.
         queries: What it answers, such as `Query.SUM | Query.MAX`.
         accepts_all: Whether it takes any graph. A list with such an engine is planned only when it is needed.
+        exact_where_trees_fit: Whether it is exact at least where a junction tree of the same limits is.
         reads_scores: Whether it may have an `objection`.
         reads_evidence: Whether its `plan` depends on `graph.allowed`, and so is made again for other evidence.
     """
@@ -37,6 +38,7 @@ class Engine(Extension):
     exact: ClassVar[bool] = False
     queries: ClassVar[Query] = Query.SUM | Query.MAX
     accepts_all: ClassVar[bool] = False
+    exact_where_trees_fit: ClassVar[bool] = False
     reads_scores: ClassVar[bool] = False
     reads_evidence: ClassVar[bool] = False
 

@@ -60,10 +60,14 @@ class CompositePlan(Plan):
 
     @cached_property
     def exact(self) -> bool:  # type: ignore[override]
-        return all(one.engine.exact for query in (Query.SUM, Query.MAX) for one in self._assigned(query) or [])
+        summing = self._assigned(Query.SUM) or []
+        if not all(one.engine.exact for one in summing):
+            return False
+        maximising = [one.engine for one in self._assigned(Query.MAX) or []]
+        return all(engine.exact or (summing and engine.exact_where_trees_fit) for engine in maximising)
 
     def best_may_be_exact(self) -> bool:
-        return any(engine.exact for engine in self._planner.engines_for(Query.MAX))
+        return any(engine.exact or engine.exact_where_trees_fit for engine in self._planner.engines_for(Query.MAX))
 
     def fresh(self, warm: bool = False) -> Self:
         twin = copy.copy(self)

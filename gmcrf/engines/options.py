@@ -7,6 +7,7 @@ from gmcrf import checks
 from gmcrf.display.sizes import bytes_of
 
 MEMORY = 2 * 2**30
+QUICK_WORK = 10_000  # junction-tree cells per variable, below which no search for the best labelling is quicker
 SCHEDULES = ("sweep", "parallel", "residual")
 # Inference is repeated at every step of training, so it is less fussy there than for one graph.
 TRAINING = {"work": 1000, "max_iter": 30, "tol": 3e-3}
@@ -17,6 +18,7 @@ _RULES = {
     "tol": checks.optional(checks.number(0)),
     "damping": checks.optional(checks.number(0, below=1)),
     "schedule": checks.one_of(SCHEDULES),
+    "time_limit": checks.optional(checks.number(0)),
     "seed": checks.integer(0),
 }
 
