@@ -75,6 +75,8 @@ JOBS = {
         for name in SCHEDULES
     },
     "binary_propagation": lambda: grid(50).infer(engine="loopy", schedule="parallel", tol=0).best,
+    "reweighting best": lambda: grid(40, 30).infer(engine="trw", tol=0).best,
+    "reweighting sums": lambda: lazy("marginals", grid(40, 30).infer(engine="trw")),
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),

@@ -58,6 +58,17 @@ cdef inline double scale_of(Table table, Py_ssize_t clique) noexcept nogil:
     return number_at(table, table.scales_data, clique) if table.scales_data else 1
 
 
+cdef inline floating in_range(double score, const floating* _precision) noexcept nogil:
+    """In float32 a huge penalty is made smaller, so that sums of them stay finite."""
+    return -1e30 if sizeof(floating) == 4 and -INFINITY < score < -1e30 else score
+
+
+cdef inline Vec[floating] padding_from(Py_ssize_t first, const floating* _precision) noexcept nogil:
+    """0 in each lane before `first`, and -inf from there on."""
+    cdef floating[16] numbers = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
+    return if_less(load(&numbers[0]), splat(<floating>first), splat(<floating>0), splat(<floating>-INFINITY))
+
+
 # noinline
 cdef inline int read_form(PairForm* form, Table table, Py_ssize_t first_width, floating* _precision) except -1 nogil:
     """Set up `form` for a table. `first_width` is the padded length of a row of its first member's states."""
@@ -164,7 +175,7 @@ cdef inline floating* scale_profile(
         if as_weights:
             store(numbers + size - lanes, splat(<floating>-INFINITY))
         for d in range(form.reach + 1):
-            numbers[d] = scale * form.profile[d]
+            numbers[d] = in_range(scale * form.profile[d], numbers)
         if as_weights:
             scaled.peak = exponentiate(numbers, size)
     return numbers
@@ -179,7 +190,7 @@ cdef inline void rescale_rows(
     cdef Py_ssize_t i, j, width = form.widths[k]
     for i in range(form.states[1 - k]):
         for j in range(width):
-            numbers[i * width + j] = <floating>(scale * source[i * width + j]) + padding[j]
+            numbers[i * width + j] = in_range(scale * source[i * width + j], numbers) + padding[j]
     scaled.scale, scaled.peak = scale, exponentiate(numbers, form.facing[k].size()) if as_weights else 0
 
 
@@ -330,29 +341,40 @@ cdef inline void sum_message(
     PairForm* form, double scale, Py_ssize_t k, const floating* cavity, floating* out
 ) noexcept nogil:
     """It works with probabilities, and again with logs if a sum is so small that it may have lost terms."""
-    cdef const floating* padding = <const floating*>form.padding[k]
     cdef floating* logs = <floating*>form.rows[0]
     cdef floating* odds = <floating*>form.rows[2]
-    cdef Py_ssize_t v, j, lanes = lanes_of(out), width = form.widths[k]
+    cdef Py_ssize_t width = form.widths[k]
     cdef floating top = copy_with_top(cavity, form.widths[1 - k], logs)
-    cdef Vec[floating] sums, shift = splat(<floating>(top if top > -INFINITY else 0)), lost = splat(<floating>-INFINITY)
-    cdef Vec[floating] tiny = splat(<floating>(1e-25 if sizeof(floating) == 4 else 1e-280))
-    for v in range(form.widths[1 - k] // lanes):
-        store(odds + v * lanes, exponential(load(logs + v * lanes) - shift))
+    take_odds(logs, top, form.widths[1 - k], odds)
     if not has_shortcut(form, scale):
         sum_product(odds, form.states[1 - k], scale_rows(form, scale, k, True, out), width, out)
     elif form.kind == POTTS:
         sum_potts(form, scale_profile(form, &form.weights, scale, True, out), odds, out)
     else:
         sum_band(form, scale_profile(form, &form.weights, scale, True, out), odds, out)
-    shift = splat(<floating>(top + (form.weights.peak if has_shortcut(form, scale) else form.weight_rows[k].peak)))
-    for v in range(width // lanes):
-        j = v * lanes
-        sums = load(out + j)
-        lost = maximum(lost, if_less(sums, tiny, load(padding + j), lost))
-        store(out + j, logarithm(maximum(sums, tiny)) + shift + load(padding + j))
-    if max_of(lost) > -INFINITY:
+    top += form.weights.peak if has_shortcut(form, scale) else form.weight_rows[k].peak
+    if not take_logs(out, top, form.states[k], width):
         log_product(logs, form.states[1 - k], scale_rows(form, scale, k, False, out), width, out)
+
+
+cdef inline void take_odds(const floating* logs, floating top, Py_ssize_t width, floating* out) noexcept nogil:
+    """out = exp(logs - top), for the largest of them."""
+    cdef Py_ssize_t v, lanes = lanes_of(out)
+    cdef Vec[floating] shift = splat(<floating>(top if top > -INFINITY else 0))
+    for v in range(width // lanes):
+        store(out + v * lanes, exponential(load(logs + v * lanes) - shift))
+
+
+cdef inline bint take_logs(floating* sums, floating shift, Py_ssize_t states, Py_ssize_t width) noexcept nogil:
+    """Replace sums by shift + their logs. Returns whether all were large enough to trust."""
+    cdef Py_ssize_t v, lanes = lanes_of(sums)
+    cdef Vec[floating] row, padding, lost = splat(<floating>-INFINITY)
+    cdef Vec[floating] tiny = splat(<floating>(1e-25 if sizeof(floating) == 4 else 1e-280))
+    for v in range(width // lanes):
+        row, padding = load(sums + v * lanes), padding_from(states - v * lanes, sums)
+        lost = maximum(lost, if_less(row, tiny, padding, lost))
+        store(sums + v * lanes, logarithm(maximum(row, tiny)) + splat(shift) + padding)
+    return max_of(lost) == -INFINITY
 
 
 cdef inline void sum_product(

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels import propagation as propagation
     from gmcrf._kernels import pseudolikelihood as pseudolikelihood
     from gmcrf._kernels import quasi_newton as quasi_newton
+    from gmcrf._kernels import reweighting as reweighting
     from gmcrf._kernels import semi_markov as semi_markov
     from gmcrf._kernels import span_ends as span_ends
     from gmcrf._kernels import span_trees as span_trees

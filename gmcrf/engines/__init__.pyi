@@ -6,4 +6,5 @@ from .gibbs import Gibbs as Gibbs
 from .junction_tree import JunctionTree as JunctionTree
 from .propagation import Forest as Forest
 from .propagation import Loopy as Loopy
+from .reweighted import TreeReweighted as TreeReweighted
 from .triangles import OrderedTrees as OrderedTrees

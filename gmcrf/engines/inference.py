@@ -18,6 +18,7 @@ ENGINES = {
     "triangles": "OrderedTrees",
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
+    "trw": "TreeReweighted",
     "gibbs": "Gibbs",
 }
 _LISTS = {

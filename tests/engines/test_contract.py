@@ -201,6 +201,7 @@ def test_loopy_is_exact_on_trees(scores, schedule, damping, shape, level):
 
 
 APPROXIMATE = [*({"engine": "loopy", "schedule": s} for s in SCHEDULES), {"engine": "gibbs"}, {"memory": 0}]
+APPROXIMATE += [{"engine": "trw"}]
 
 
 @pytest.mark.parametrize("shape", [forest, *LOOPY])
