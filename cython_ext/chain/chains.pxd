@@ -32,7 +32,7 @@ cdef inline int list_chains(vector[Chain]& chains, Table nodes, Table links, off
             link += bounds[i + 1] - bounds[i] - 1
     if (
         bounds[len(offsets) - 1] != nodes.count
-        or nodes.rows != 1 or nodes.shared is not None or nodes.values is not None
+        or nodes.rows != 1 or nodes.shared_data or nodes.scales_data or nodes.values_data
         or links.count != link or links.is_double != nodes.is_double
         or links.rows != nodes.states or links.states != nodes.states or links.width != nodes.width
     ):
@@ -78,6 +78,8 @@ cdef inline void line_from(
     cdef Py_ssize_t i, k, first = j * width if is_row else j, step = 1 if is_row else width
     for i in range(links.states):
         out[i] = shared[first + i * step] if shared else 0
+    for i in range(links.states if links.scales_data else 0):
+        out[i] += (<const stored*>links.scales_data)[link] * (<const stored*>links.pattern_data)[first + i * step]
     for i in range(links.states if dense else 0):
         out[i] += dense[link * links.size + first + i * step]
     if links.values_data:

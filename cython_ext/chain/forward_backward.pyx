@@ -104,7 +104,7 @@ cdef floating* table_of(Bundle bundle, Py_ssize_t n, Py_ssize_t t, floating* cac
     cdef floating* table = cache + slot * size
     if bundle.cached_link[slot] != link:
         bundle.cached_link[slot] = link
-        if bundle.links.dense_data:
+        if bundle.links.dense_data or bundle.links.scales_data:
             gather(bundle.links, link, table)
             bundle.cached_top[slot] = exponentiate(table, size)
         else:
@@ -261,7 +261,7 @@ cdef inline int write_own_links(
     Bundle bundle, Py_ssize_t n, const floating* alpha, const floating* ahead, const floating* overlaps,
     const double* weights, Py_ssize_t width,
 ) except -1 nogil:
-    """For chain n. Without a dense form, its totals are first summed in the working precision."""
+    """For chain n. Without a dense or a scaled form, its totals are first summed in the working precision."""
     cdef Chain chain = bundle.chains[n]
     cdef Py_ssize_t t, i, v, j, k, at, lanes = lanes_of(alpha), size = bundle.links.size
     cdef floating* pair = <floating*>bundle.tables + 3 * size
@@ -281,7 +281,7 @@ cdef inline int write_own_links(
                 joint = if_less(joint, noise, splat(<floating>0), joint)
                 store(pair + j, joint)
                 store(summed + j, load(summed + j) + joint)
-        if bundle.links.dense_data:
+        if bundle.links.dense_data or bundle.links.scales_data:
             scatter(bundle.links, chain.link + t, pair, weight)
             continue
         for k in range(bundle.links.starts_data[chain.link + t], bundle.links.starts_data[chain.link + t + 1]):
@@ -340,7 +340,7 @@ cdef int set_up(Bundle bundle, vector[floating]& memory, Py_ssize_t longest) exc
     cdef floating* tables = padding + width
     bundle.padding, bundle.tables, bundle.cache = padding, tables, tables + 5 * size
     fill_padding(padding, bundle.nodes)
-    if bundle.links.dense_data:
+    if bundle.links.dense_data or bundle.links.scales_data:
         return 0
     # This table's rounding errors recur at every token, so it is exponentiated in float64.
     cdef double* exact = scratch(wide, size)

@@ -58,7 +58,8 @@ cdef cppclass Sweep:
 
 cdef inline int check_transitions(Transitions transitions, Table links, bint for_max) except -1:
     if (
-        links.dense is not None or transitions.for_max != for_max or transitions.is_double != links.is_double
+        links.dense_data or links.scales_data or transitions.for_max != for_max
+        or transitions.is_double != links.is_double
         or transitions.states != links.states or transitions.width != links.width
     ):
         raise ValueError("the transitions are not those of these links")

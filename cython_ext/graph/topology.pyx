@@ -10,10 +10,25 @@ cimport gmcrf._kernels.numpy_api as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport copied, indices_of, offsets_of
+from gmcrf._kernels.arrays cimport copied, int32s, offsets_of
 from gmcrf._kernels.tables cimport Table
 
-import numpy as np
+from math import prod
+
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    // As numpy does for its arrays. Faults on small pages would be half the cost of a large graph.
+    static void prefer_huge_pages(void* start, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t skipped = -(uintptr_t)start % 4096;
+        if (size >= 1 << 22) madvise((char*)start + skipped, size - skipped, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void prefer_huge_pages(void* start, size_t size)
 
 cnp.import_array()
 
@@ -22,100 +37,148 @@ cdef as_array(vector[int32_t]& numbers):
     return copied(cnp.NPY_INT32, numbers.data(), numbers.size())
 
 
+cdef int32_t* sized(vector[int32_t]& numbers, Py_ssize_t size, int32_t value) except? NULL:
+    """Fill an empty vector. Loops write through the pointer, which is quicker than appending."""
+    numbers.reserve(size)
+    prefer_huge_pages(numbers.data(), size * sizeof(int32_t))
+    numbers.resize(size, value)
+    return numbers.data()
+
+
+cdef list_variables(Topology graph, tuple states, list groups):
+    cdef Py_ssize_t i, c, count, layer, v = 0
+    cdef const int64_t* offsets
+    cdef int32_t size
+    cdef int32_t* sizes = sized(graph.states, graph.variable_count, 0)
+    cdef int32_t* layers = sized(graph.layer, graph.variable_count, 0)
+    cdef int32_t* rows = sized(graph.row, graph.variable_count, 0)
+    cdef int32_t* instances = sized(graph.instance, graph.variable_count, 0)
+    for layer, size in enumerate(states):
+        count, offsets = graph.counts[layer], offsets_of(groups[layer].offsets, graph.counts[layer])
+        if groups[layer].layers != (layer,):
+            raise ValueError("the first groups must be the layers' nodes")
+        if len(groups[layer].offsets) != graph.instance_count + 1 or offsets[graph.instance_count] != count:
+            raise ValueError("each variable must belong to an instance")
+        for i in range(graph.instance_count):
+            for c in range(offsets[i], offsets[i + 1]):
+                sizes[v + c], layers[v + c], rows[v + c], instances[v + c] = size, layer, c, i
+        v += count
+
+
+cdef list_factors(Topology graph, list groups):
+    cdef Py_ssize_t c, k, j, count, arity, layer, number, f = 0, e = 0, edge_count = 0
+    cdef vector[int32_t] layer_bases = [0], bases, limits
+    cdef const int32_t* scope
+    cdef int32_t v
+    for count in graph.counts[:graph.layer_count]:
+        layer_bases.push_back(layer_bases.back() + count)
+    for group, count in zip(groups, graph.counts):
+        if len(group.layers) > 1:
+            graph.factor_count += count
+            edge_count += count * len(group.layers)
+    cdef int32_t* group_of = sized(graph.group, graph.factor_count, 0)
+    cdef int32_t* clique = sized(graph.clique, graph.factor_count, 0)
+    cdef int32_t* first_edge = sized(graph.first_edge, graph.factor_count + 1, 0)
+    cdef int32_t* variable = sized(graph.variable, edge_count, 0)
+    cdef int32_t* factor = sized(graph.factor, edge_count, 0)
+    cdef const int32_t* instance = graph.instance.data()
+    for number, group in enumerate(groups):
+        count, arity = graph.counts[number], len(group.layers)
+        if arity <= 1:
+            continue
+        bases.clear()
+        limits.clear()
+        for layer in group.layers:
+            if not 0 <= layer < graph.layer_count:
+                raise ValueError(f"a layer of group {number} is out of range")
+            bases.push_back(layer_bases[layer])
+            limits.push_back(layer_bases[layer + 1] - layer_bases[layer])
+        scope = int32s(group.scopes, count * arity)
+        for c in range(count):
+            for k in range(arity):
+                if not 0 <= scope[k] < limits[k]:
+                    raise ValueError(f"clique {c} of group {number} is out of range")
+                v = bases[k] + scope[k]
+                for j in range(e, e + k):
+                    if variable[j] == v or instance[variable[j]] != instance[v]:
+                        raise ValueError(f"clique {c} of group {number} repeats a variable or joins instances")
+                variable[e + k], factor[e + k] = v, f
+            scope += arity
+            e += arity
+            group_of[f], clique[f], first_edge[f + 1] = number, c, e
+            f += 1
+
+
 @cython.final
 cdef class Topology:
     def __cinit__(self, tuple states not None, list groups not None):
         """From the two fields of a Graph."""
-        cdef Py_ssize_t i, c, k, j, count, arity, layer, number
-        cdef const int64_t* offsets
-        cdef const int32_t* scope
-        cdef vector[int32_t] bases = [0], members
-        cdef int32_t v, size
         self.layer_count, self.instance_count = len(states), len(groups[0].offsets) - 1
         self.shapes = [tuple([states[layer] for layer in group.layers]) for group in groups]
         self.counts = [len(group.scopes) for group in groups]
-        if sum([group.scopes.size for group in groups]) >= 1 << 31:
+        if sum([len(group.scopes) * len(group.layers) for group in groups]) >= 1 << 31:
             raise ValueError("a graph is limited to 2^31 variables and members of factors")
-        for layer, size in enumerate(states):
-            count, offsets = self.counts[layer], offsets_of(groups[layer].offsets, self.counts[layer])
-            if groups[layer].layers != (layer,):
-                raise ValueError("the first groups must be the layers' nodes")
-            if len(groups[layer].offsets) != self.instance_count + 1 or offsets[self.instance_count] != count:
-                raise ValueError("each variable must belong to an instance")
-            bases.push_back(bases.back() + count)
-            self.states.resize(bases.back(), size)
-            self.layer.resize(bases.back(), layer)
-            for i in range(self.instance_count):
-                for c in range(offsets[i], offsets[i + 1]):
-                    self.row.push_back(c)
-                    self.instance.push_back(i)
-        self.first_edge.push_back(0)
-        for number, group in enumerate(groups):
-            members, count, arity = group.layers, self.counts[number], len(group.layers)
-            if arity == 1:
-                continue
-            scope = indices_of(group.scopes, count * arity, 0, 1 << 31)
-            self.group.resize(self.group.size() + count, number)
-            for c in range(count):
-                for k in range(arity):
-                    if not 0 <= members[k] < self.layer_count or (
-                        scope[c * arity + k] >= bases[members[k] + 1] - bases[members[k]]
-                    ):
-                        raise ValueError(f"clique {c} of group {number} is out of range")
-                    v = bases[members[k]] + scope[c * arity + k]
-                    for j in range(self.first_edge.back(), <Py_ssize_t>self.variable.size()):
-                        if self.variable[j] == v or self.instance[self.variable[j]] != self.instance[v]:
-                            raise ValueError(f"clique {c} of group {number} repeats a variable or joins instances")
-                    self.variable.push_back(v)
-                    self.factor.push_back(self.clique.size())
-                self.clique.push_back(c)
-                self.first_edge.push_back(self.variable.size())
-        self.variable_count, self.factor_count = self.states.size(), self.group.size()
-        self.first_incident.resize(self.variable_count + 1)
-        self.incident.resize(self.variable.size())
-        self.part_of.resize(self.variable_count, -1)
-        self.variables.reserve(self.variable_count)
-        self.factors.reserve(self.factor_count)
+        self.variable_count = sum(self.counts[:self.layer_count])
+        list_variables(self, states, groups)
+        list_factors(self, groups)
+        sized(self.first_incident, self.variable_count + 1, 0)
+        sized(self.incident, self.variable.size(), 0)
+        sized(self.part_of, self.variable_count, -1)
+        sized(self.variables, self.variable_count, 0)
+        sized(self.factors, self.factor_count, 0)
         with nogil:
             self.connect()
             self.find_parts()
 
     cdef void connect(self) noexcept nogil:
-        cdef Py_ssize_t e, v
-        for v in self.variable:
-            self.first_incident[v] += 1
+        cdef const int32_t* variable = self.variable.data()
+        cdef int32_t* first = self.first_incident.data()
+        cdef int32_t* incident = self.incident.data()
+        cdef Py_ssize_t e, v, edge_count = self.variable.size()
+        for e in range(edge_count):
+            first[variable[e]] += 1
         for v in range(self.variable_count):
-            self.first_incident[v + 1] += self.first_incident[v]
-        for e in range(<Py_ssize_t>self.variable.size() - 1, -1, -1):
-            self.first_incident[self.variable[e]] -= 1
-            self.incident[self.first_incident[self.variable[e]]] = e
+            first[v + 1] += first[v]
+        for e in range(edge_count - 1, -1, -1):
+            first[variable[e]] -= 1
+            incident[first[variable[e]]] = e
 
     cdef void find_parts(self) noexcept nogil:
-        cdef vector[uint8_t] reached = vector[uint8_t](self.factor_count)
-        cdef Py_ssize_t root, i, e, f, v
-        cdef size_t done = 0
+        cdef vector[uint8_t] flags = vector[uint8_t](self.factor_count)
+        cdef uint8_t* is_reached = flags.data()
+        cdef const int32_t* first_incident = self.first_incident.data()
+        cdef const int32_t* incident = self.incident.data()
+        cdef const int32_t* first_edge = self.first_edge.data()
+        cdef const int32_t* variable = self.variable.data()
+        cdef const int32_t* factor = self.factor.data()
+        cdef int32_t* part_of = self.part_of.data()
+        cdef int32_t* variables = self.variables.data()
+        cdef int32_t* factors = self.factors.data()
+        cdef Py_ssize_t root, i, e, f, v, done = 0, queued = 0, listed = 0, part = 0
         self.first_variable.push_back(0)
         self.first_factor.push_back(0)
         for root in range(self.variable_count):
-            if self.part_of[root] >= 0:
+            if part_of[root] >= 0:
                 continue
-            self.part_of[root] = self.part_count
-            self.variables.push_back(root)
-            while done < self.variables.size():
-                v = self.variables[done]
+            part_of[root], variables[queued] = part, root
+            queued += 1
+            while done < queued:
+                v = variables[done]
                 done += 1
-                for i in range(self.first_incident[v], self.first_incident[v + 1]):
-                    f = self.factor[self.incident[i]]
-                    if not reached[f]:
-                        reached[f] = True
-                        self.factors.push_back(f)
-                        for e in range(self.first_edge[f], self.first_edge[f + 1]):
-                            if self.part_of[self.variable[e]] < 0:
-                                self.part_of[self.variable[e]] = self.part_count
-                                self.variables.push_back(self.variable[e])
-            self.first_variable.push_back(self.variables.size())
-            self.first_factor.push_back(self.factors.size())
-            self.part_count += 1
+                for i in range(first_incident[v], first_incident[v + 1]):
+                    f = factor[incident[i]]
+                    if is_reached[f]:
+                        continue
+                    is_reached[f], factors[listed] = True, f
+                    listed += 1
+                    for e in range(first_edge[f], first_edge[f + 1]):
+                        if part_of[variable[e]] < 0:
+                            part_of[variable[e]], variables[queued] = part, variable[e]
+                            queued += 1
+            self.first_variable.push_back(queued)
+            self.first_factor.push_back(listed)
+            part += 1
+        self.part_count = part
 
     cdef int check(self, list tables, vector[void*]& pointers, bint for_marginals) except -1:
         """Make sure that the tables are this graph's, and list them for use without the GIL.
@@ -143,17 +206,27 @@ cdef class Topology:
         """Per part: (its instance, its variables, the cells of its factors' tables, whether it is a tree)."""
         cdef vector[int32_t] instances, sizes
         cdef vector[double] cells = vector[double](self.part_count)
-        cdef vector[double] by_group = [np.prod(s, dtype=float) for s in self.shapes]
+        cdef vector[int64_t] joins = vector[int64_t](self.part_count)
         cdef vector[uint8_t] is_tree
-        cdef Py_ssize_t p, i, joins
+        cdef Py_ssize_t p, f, count, arity, first = 0
+        cdef double size
+        for shape, count in zip(self.shapes, self.counts):
+            size, arity = prod(shape), len(shape)
+            if arity <= 1:
+                continue
+            if self.part_count == 1:  # a large image then costs nothing
+                cells[0] += size * count
+                joins[0] += (arity - 1) * count
+                continue
+            for f in range(first, first + count):
+                p = self.part_of[self.variable[self.first_edge[f]]]
+                cells[p] += size
+                joins[p] += arity - 1
+            first += count
         for p in range(self.part_count):
             instances.push_back(instance_of(self, p))
             sizes.push_back(self.first_variable[p + 1] - self.first_variable[p])
-            joins = 0
-            for i in range(self.first_factor[p], self.first_factor[p + 1]):
-                joins += arity_of(self, self.factors[i]) - 1
-                cells[p] += by_group[self.group[self.factors[i]]]
-            is_tree.push_back(joins == sizes.back() - 1)
+            is_tree.push_back(joins[p] == sizes.back() - 1)
         return (
             as_array(instances), as_array(sizes), copied(cnp.NPY_FLOAT64, cells.data(), cells.size()),
             copied(cnp.NPY_BOOL, is_tree.data(), is_tree.size()),

@@ -22,7 +22,7 @@ from gmcrf._kernels.arrays cimport doubles, indices_of, int32s, offsets_of
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.messages cimport add_row, copy_row, lower_to_zero, normalise, scale_row
 from gmcrf._kernels.simd cimport check_width, exponentiate, flush_denormals, lanes_of, restore_mode, scratch
-from gmcrf._kernels.tables cimport Table, is_shared
+from gmcrf._kernels.tables cimport Table, is_shared, number_at
 from gmcrf._kernels.triangle_chains cimport (
     BACKWARD, FORWARD, LOGS, MAXIMA, OWN_LIMIT, PROBABILITIES, Algebra, Chain, add_rows, best_state, fill_row,
     has_between, multiply_rows, posterior, set_links, sweep, sweep_in_logs, terms_of,
@@ -168,9 +168,14 @@ cdef class Passes:
     cdef void own_scores(self) noexcept nogil:
         cdef Py_ssize_t k, j, a = self.chain.label, width = self.width
         cdef double* own
+        cdef double scale
         for k in range(self.chain.length):
             own = self.chain.own + k * width
             add_rows(own, self.pair_scores + a * width, self.inside + self.children[k] * width, width)
+            if self.pairs.scales_data:
+                scale = number_at(self.pairs, self.pairs.scales_data, self.cliques[k])
+                for j in range(self.states):
+                    own[j] += scale * number_at(self.pairs, self.pairs.pattern_data, a * self.pairs.width + j)
             if self.pairs.dense_data:
                 j = self.cliques[k] * self.pairs.size + a * self.pairs.width
                 add_stored(self.pairs, self.pairs.dense_data, j, own, self.states)

@@ -10,7 +10,7 @@ from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine, Query, Solver
-from gmcrf.engines.tables import Tables, cells, in_dense_form, write_marginals
+from gmcrf.engines.tables import Tables, cells, in_dense_form, is_shared, write_marginals
 from gmcrf.errors import DataError
 
 
@@ -153,6 +153,6 @@ def check_marginals(name: str, log_z: float, marginals: ArrayLike, scores: Seque
 
 def _scores(table: Table) -> Array:
     """The (cliques, *shape) scores, or one row if all cliques share them."""
-    if table.dense is None and table.values is None and table.shared is not None:
+    if is_shared(table) and table.shared is not None:
         return np.asarray(table.shared, np.float64).reshape(1, *table.shape[:-1], table.width)[..., : table.states]
     return cells(in_dense_form(table))

@@ -158,7 +158,7 @@ def _sums(chain: Chains, weights: Array | None, overwrite: bool) -> Array:
     log_z, is_unsure = _scaled_sums(chain, weights, overwrite)
     if not is_unsure:
         return log_z
-    if nodes.is_double or nodes.states < MANY_STATES or links.dense is not None:
+    if nodes.is_double or nodes.states < MANY_STATES or links.dense is not None or links.scales is not None:
         _kernels.log_chain.marginals(*chain, weights, overwrite, log_z)
         return log_z
     unsure, lengths = np.isnan(log_z), np.diff(offsets)

@@ -36,6 +36,11 @@ def cells(table: Table) -> Array:
     return table.own().reshape(table.count, *table.shape[:-1], table.width)[..., : table.states]
 
 
+def is_shared(table: Table) -> bool:
+    """Whether all cliques have the same scores."""
+    return table.dense is None and table.values is None and table.scales is None
+
+
 def padded_table(table: Table, scores: Array) -> Array:
     """One clique's scores in the layout of a table's shared form."""
     shared = aligned_zeros(table.rows, table.width, table.is_double)
@@ -59,7 +64,7 @@ def restrict(tables: Tables, allowed: list[Array]) -> Tables:
 
 
 def constraints_of(table: Table, is_double: bool) -> Table:
-    """The table with 0 for every finite score."""
+    """The table with 0 for every finite score. The scaled form is all finite, and so is dropped."""
 
     def zero_finite(scores: Array) -> Array:
         zeros = aligned_zeros(1, scores.size, is_double).reshape(scores.shape)

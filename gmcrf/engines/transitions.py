@@ -32,7 +32,7 @@ def sparse_transitions(
     A shared table with `places` stays as it is for as long as it lives, so it remembers what was made of it.
     """
     least = MANY_STATES if links.values is None else MANY_STATES // 2
-    if links.states < least or links.dense is not None or not links.count:
+    if links.states < least or links.dense is not None or links.scales is not None or not links.count:
         return None
     shared, places = links.shared, getattr(links.shared, "places", None)
     known = {} if places is None else vars(shared)

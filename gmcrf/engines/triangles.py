@@ -15,7 +15,7 @@ from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine, Solver
 from gmcrf.engines.options import MEMORY, check_options
-from gmcrf.engines.tables import SparseScores, Tables
+from gmcrf.engines.tables import SparseScores, Tables, is_shared
 
 FEW_TRIPLES = 4096  # past this many, and past a quarter of all, the junction tree's whole tables are faster
 
@@ -152,7 +152,7 @@ class TriangleSolver(Solver):
         """The triples, int32 (3, count), and each table that scores them with their places in it."""
         states, width = tables[0].states, tables[0].width
         linking = [tables[number] for number in (self._roles.triples, self._roles.siblings) if number is not None]
-        if any(table.dense is not None or table.values is not None for table in linking):
+        if not all(map(is_shared, linking)):
             return None
         listed = [
             (_list_cells(table, for_marginals), np.arange(0, states**3, table.rows * states)) for table in linking

@@ -5,16 +5,21 @@ of factors and each one's scope; then each one's table. A scope or a table start
 variable changes fastest. Files hold potentials, and this module gives and takes their logarithms.
 """
 
+import io
 import math
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
+from gmcrf._kernels import uai_models
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
-from gmcrf.io.files import FilePath, Source, name_of, read_text
+from gmcrf.io.files import FilePath, Source, name_of, read_utf8
 from gmcrf.io.writing import write_atomically
 
 Factor = tuple[tuple[int, ...], Array]  # a scope, and log potentials with an axis for each member
@@ -24,11 +29,34 @@ MOST_FREE_STATES = 1 << 22  # of variables in no factor, which take memory but n
 LARGEST_SCORE = 708  # beyond it, exp is not a normal float64
 
 
+class Stack(NamedTuple):
+    """All the factors of one shape."""
+
+    ids: Array  # int64, rising: their places in the file
+    scopes: Array  # int32 (factors, arity)
+    tables: Array  # float64 (factors, *shape), of log potentials
+
+
+def _read(source: Source, encoding: str) -> bytes:
+    """The file as UTF-8. It is unpacked first if its path ends in .gz."""
+    if isinstance(source, str | os.PathLike) and (name := name_of(source)).endswith(".gz"):
+        import gzip
+        import zlib
+
+        try:
+            with gzip.open(source) as packed:
+                source = io.BytesIO(packed.read())
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DataError(f"{name}: cannot unpack it with gzip: {error}") from None
+        source.name = name
+    return read_utf8(source, encoding)
+
+
 class _Words:
     """A file's words, taken in turn. No count is trusted further than the words that are there."""
 
-    def __init__(self, source: Source, encoding: str) -> None:
-        self.name, self._text = name_of(source), re.sub("#.*", "", read_text(source, encoding))
+    def __init__(self, name: str, text: bytes) -> None:
+        self.name, self._text = name, re.sub("#.*", "", re.sub("\r\n?", "\n", text.decode()))
         self.words, self.taken = self._text.split(), 0
 
     def line_lengths(self) -> list[int]:
@@ -80,7 +108,31 @@ def _number(word: str) -> float:
 
 def read_model(source: Source, encoding: str = "utf-8") -> tuple[list[int], list[Factor]]:
     """Read a model file, as each variable's number of states and the factors."""
-    words = _Words(source, encoding)
+    return _model(_Words(name_of(source), _read(source, encoding)))
+
+
+def read_stacks(source: Source, encoding: str = "utf-8") -> tuple[Array, list[Stack]]:
+    """Read a model file quickly, as each variable's number of states and the factors by shape."""
+    text = _read(source, encoding)
+    if (model := uai_models.read_stacks(text, MOST_MEMBERS)) is None:  # it is faulty, or spelt unusually
+        counts, factors = _model(_Words(name_of(source), text))
+        return np.array(counts, np.int64), _stacks(factors)
+    states, potentials, stacks = model
+    _check_states(name_of(source), int(states.sum(dtype=np.int64)), potentials.size)
+    with np.errstate(divide="ignore"):
+        np.log(potentials, out=potentials)
+    return states, [Stack(*arrays) for arrays in stacks]
+
+
+def _stacks(factors: list[Factor]) -> list[Stack]:
+    by_shape = defaultdict(list)
+    for number, (scope, table) in enumerate(factors):
+        by_shape[table.shape].append((number, scope, table))
+    columns = (zip(*alike) for alike in by_shape.values())
+    return [Stack(np.array(ids), np.array(scopes, np.int32), np.array(tables)) for ids, scopes, tables in columns]
+
+
+def _model(words: _Words) -> tuple[list[int], list[Factor]]:
     [kind] = words.take(1, "the word MARKOV or BAYES")
     if kind.upper() not in ("MARKOV", "BAYES"):
         raise words.error(f"a UAI model starts with MARKOV or BAYES, not {kind[:30]!r}")
@@ -94,9 +146,13 @@ def read_model(source: Source, encoding: str = "utf-8") -> tuple[list[int], list
                 raise words.error(f"{what} has {size:,} entries, but its variables need {math.prod(shape):,}")
             factors.append((scope, np.log(words.potentials(size, what)).reshape(shape)))
     words.finish("the last table")
-    if sum(states) > len(words.words) + MOST_FREE_STATES:
-        raise DataError(f"{words.name}: its variables have {sum(states):,} states, far more than its tables cover")
+    _check_states(words.name, sum(states), sum(table.size for _, table in factors))
     return states, factors
+
+
+def _check_states(name: str, states: int, cells: int) -> None:
+    if states > cells + MOST_FREE_STATES:
+        raise DataError(f"{name}: its variables have {states:,} states, far more than its tables cover")
 
 
 def _scope(words: _Words, factor: int, variables: int) -> tuple[int, ...]:
@@ -118,13 +174,13 @@ def read_evidence(source: Source, encoding: str = "utf-8") -> dict[int, int]:
     samples comes first, which must be 1. That makes the count of words even, and so tells the layouts apart.
 
     Args:
-        source: A path or a binary file.
+        source: A path, which is unpacked if it ends in .gz, or a binary file.
         encoding: That of the text.
 
     Returns:
         The state of each observed variable, by its number.
     """
-    words = _Words(source, encoding)
+    words = _Words(name_of(source), _read(source, encoding))
     lengths = [length for length in words.line_lengths() if length]
     count = words.integer("the number of observed variables")
     if count > 1 and lengths[0] == 1 and len(lengths) == count + 1 and all(length % 2 for length in lengths):

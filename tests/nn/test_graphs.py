@@ -215,6 +215,26 @@ def test_a_factor_graph_has_gradients(mixed, count):
     assert torch.autograd.gradcheck(results, tensors[:count], fast_mode=True)
 
 
+@pytest.mark.parametrize("form", ["scaled", "multiples", "equal"])
+@pytest.mark.parametrize("scopes", [[(0, 1), (1, 2), (2, 3)], [(0, 1), (1, 2), (2, 3), (3, 0)] * 8], ids=len)
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_scores_add_to_tables_of_any_form(form, scopes, is_shared):
+    random, graph = np.random.default_rng(0), FactorGraph()
+    scales = np.ones(len(scopes)) if form == "equal" else random.normal(size=len(scopes))
+    tables = scales[:, None, None] * np.eye(3)
+    graph.add_variables(4, 3)
+    ids = graph.add_factors(scopes, np.eye(3), scales=scales) if form == "scaled" else graph.add_factors(scopes, tables)
+    added = torch.tensor(random.normal(size=(3, 3) if is_shared else tables.shape) / 4, requires_grad=True)
+    twin, crf = Enumeration(graph.states, zip(scopes, tables + array(added))), FactorCRF(graph)
+    log_z = crf.log_partition([(ids, added)])
+    log_z.backward()
+    marginals = np.array([twin.marginal(scope) for scope in scopes])
+    assert log_z.item() == pytest.approx(twin.log_partition)
+    assert array(added.grad) == pytest.approx(marginals.sum(axis=0) if is_shared else marginals)
+    assert crf.infer([(ids, added)]).log_partition == pytest.approx(twin.log_partition)
+    assert crf([(ids, added)], [0, 1, 1, 2]).item() == pytest.approx(twin.log_partition - twin.score([0, 1, 1, 2]))
+
+
 def test_a_factor_graphs_bad_input_is_placed(mixed):
     graph, ids, tensors = mixed
     calls = {

@@ -142,16 +142,17 @@ class FactorCRF(Layer):
 
     def _posterior(self, parts: Parts, evidence: Any) -> GraphPosterior:
         blocks = list(self._blocks)
-        block_of = np.repeat(np.arange(len(blocks)), [len(block.scopes) for block in blocks])
-        row_of = np.arange(len(block_of)) - np.array([block.first for block in blocks], int)[block_of]
+        block_of, row_of = np.empty((2, sum(len(block.scopes) for block in blocks)), np.int64)
+        for number, block in enumerate(blocks):
+            block_of[block.ids()], row_of[block.ids()] = number, np.arange(len(block.scopes))
         for number, rows, tensor in _by_owner(parts, block_of, row_of):
             block, added = blocks[number], array_of(tensor, torch.float64)
             if np.array_equal(rows, np.arange(len(block.scopes))):
-                tables = block.tables + added
+                tables = block.scores() + added
             else:
-                tables = np.broadcast_to(block.tables, (len(block.scopes), *block.shape)).copy()
+                tables = np.broadcast_to(block.scores(), (len(block.scopes), *block.shape)).copy()
                 np.add.at(tables, rows, added)
-            blocks[number] = block._replace(tables=tables)
+            blocks[number] = block._replace(tables=np.ascontiguousarray(tables), scales=None)
         packed = PackedFactors(self._variables, blocks)
         allowed = {} if evidence is None else self._variables.allowed(_plain(evidence))
         return GraphPosterior(packed, packed.plan(self.inference), allowed)

@@ -1,22 +1,29 @@
 """A factor graph's factors, checked and kept in the blocks in which they were added."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmcrf._kernels.factor_blocks import copy_scopes, total_score
 from gmcrf.data.arrays import Array, first_true
+from gmcrf.data.graph import Shape
 from gmcrf.errors import DataError
-from gmcrf.structures.factor_graph.variables import Variables
+from gmcrf.structures.factor_graph.multiples import common_table
+from gmcrf.structures.factor_graph.variables import Allowed, Variables
 
 
 class FactorBlock(NamedTuple):
-    """Factors of one shape, with ids from `first` on. The arrays are read-only."""
+    """Factors of one shape, with ids from `first` on. The arrays are contiguous and read-only."""
 
     first: int
     scopes: Array  # int32 (factors, arity)
     tables: Array  # float64 (factors, *shape), or (1, *shape) if they share it
+    scales: Array | None = None  # float64 (factors,): what each multiplies the shared table's finite scores by
+    was_separate: bool = False  # whether the shared table was recognised in separate ones
+    listed_ids: Array | None = None  # rising, if the ids are not consecutive
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -24,28 +31,73 @@ class FactorBlock(NamedTuple):
 
     @property
     def is_shared(self) -> bool:
+        """Whether one table, scaled or not, serves several factors."""
         return len(self.tables) < len(self.scopes)
 
+    @property
+    def end(self) -> int:
+        """The id after its last."""
+        return self.first + len(self.scopes) if self.listed_ids is None else int(self.listed_ids[-1]) + 1
+
     def ids(self) -> Array:
-        return np.arange(self.first, self.first + len(self.scopes))
+        return np.arange(self.first, self.end) if self.listed_ids is None else self.listed_ids
+
+    def scope_of(self, factor: int) -> list[int]:
+        """The variables of the factor with this id."""
+        return self.scopes[self.ids().searchsorted(factor)].tolist()
+
+    def scores(self) -> Array:
+        """`tables` with any scales multiplied in."""
+        return self.tables if self.scales is None else _scale(self.tables[0], self.scales)
 
     def each(self) -> Iterator[tuple[tuple[int, ...], Array]]:
-        tables = [self.tables[0, ...]] * len(self.scopes) if self.is_shared else self.tables
+        tables: Iterable[Array] = self.tables
+        if self.scales is not None:
+            tables = (_scale(self.tables[0], scale) for scale in self.scales)
+        elif self.is_shared:
+            tables = [self.tables[0, ...]] * len(self.scopes)
         return zip(map(tuple, self.scopes.tolist()), tables)
 
     def score(self, labelling: Array) -> float:
-        return float(self._spread()[np.arange(len(self.scopes)), *labelling[self.scopes].T].sum())
+        return total_score(self.scopes, self.tables, self.scales, np.ascontiguousarray(labelling, np.int64))
 
-    def blocking_factors(self, allowed: dict[int, set[int]]) -> Array:
+    def blocking_factors(self, allowed: Allowed) -> Array:
         """The ids of the factors that forbid every cell which the evidence leaves them."""
-        possible = self._spread() > -np.inf
+        possible = np.broadcast_to(self.tables, (len(self.scopes), *self.shape)) > -np.inf
         for factor, member in np.argwhere(np.isin(self.scopes, list(allowed))).tolist():
             others = set(range(self.shape[member])) - allowed[self.scopes[factor, member]]
             possible[factor].swapaxes(0, member)[list(others)] = False
         return self.ids()[~possible.reshape(len(possible), -1).any(axis=1)]
 
-    def _spread(self) -> Array:
-        return np.broadcast_to(self.tables, (len(self.scopes), *self.shape))
+
+def _scale(table: Array, scales: Array) -> Array:
+    """The table times each of the scales, read-only. A -inf cell stays as it is."""
+    is_finite = table > -np.inf
+    tables = np.multiply.outer(scales, np.where(is_finite, table, 0))
+    np.copyto(tables, -np.inf, where=~is_finite)
+    tables.flags.writeable = False
+    return tables
+
+
+def _read_only(block: FactorBlock) -> FactorBlock:
+    for array in (block.scopes, block.tables, block.scales, block.listed_ids):
+        if array is not None:
+            array.flags.writeable = False
+    return block
+
+
+def _compact_block(first: int, scopes: Array, tables: Array) -> FactorBlock | None:
+    """The block of these separate tables, if they are all one table or multiples of one."""
+    if scopes.shape[1] < 2 or (common := common_table(tables)) is None:
+        return None
+    return FactorBlock(first, scopes, common[0][None], common[1], was_separate=True)
+
+
+def listed_block(ids: Array, scopes: Array, tables: Array) -> FactorBlock:
+    """The block that keeps these arrays, which are known to be valid. There is a table for each factor."""
+    first = int(ids[0])
+    block = _compact_block(first, scopes, tables) or FactorBlock(first, scopes, tables)
+    return _read_only(block._replace(listed_ids=ids))
 
 
 def scope_ids(variables: Variables, first: int, scopes: Any) -> Array:
@@ -70,35 +122,67 @@ def scope_ids(variables: Variables, first: int, scopes: Any) -> Array:
     return np.array(id_rows, np.int64).reshape(len(id_rows), len(id_rows[0]) if id_rows else 0)
 
 
-def checked_block(variables: Variables, first: int, ids: Array, tables: Any) -> FactorBlock:
+def checked_block(variables: Variables, first: int, ids: Array, tables: Any, scales: Any = None) -> FactorBlock:
     """Copies of a user's arrays. There is at least one scope."""
-    arity = ids.shape[-1]
-    scopes = ids.reshape(ids.size // arity if arity else len(ids), arity)
+    layout, count = ids.shape[:-1], math.prod(ids.shape[:-1])
+    rows = ids.reshape(count, ids.shape[-1])
 
     def refuse(factor: Any, cause: str) -> DataError:
-        scope = [variables.name(member) for member in scopes[factor].tolist()]
+        scope = [variables.name(member) for member in rows[factor].tolist()]
         return DataError(f"factor {first + factor} over {scope!r:.80}: {cause}")
 
-    if (factor := first_true((scopes < 0) | (scopes >= variables.count))) is not None:
-        raise refuse(factor, f"out of range in a graph of {variables.count} variables")
-    for member in range(1, arity):
-        if (factor := first_true(scopes[:, :member] == scopes[:, member, None])) is not None:
-            raise refuse(factor, "a variable is repeated")
-    try:
-        scores = np.asarray(tables).astype(np.float64, order="C", casting="same_kind")
-    except (TypeError, ValueError):
-        raise refuse(0, "tables must be a rectangular array of numbers") from None
-    shapes = variables.states[scopes]
-    shape = tuple(shapes[0].tolist())
-    if scores.shape not in (shape, (len(scopes), *shape), (*ids.shape[:-1], *shape)):
-        separate = f", or {(*ids.shape[:-1], *shape)} for one each" if len(scopes) > 1 else ""
+    scopes, outside, repeating, misfit = copy_scopes(np.ascontiguousarray(rows, np.int64), variables.states)
+    if outside >= 0:
+        raise refuse(outside, f"out of range in a graph of {variables.count} variables")
+    if repeating >= 0:
+        raise refuse(repeating, "a variable is repeated")
+    if (scores := _numbers(tables)) is None:
+        raise refuse(0, "tables must be a rectangular array of numbers")
+    shape = tuple(variables.states[scopes[0]].tolist())
+    if scales is not None and scores.shape != shape:
+        raise refuse(0, f"with scales there is one table, which must have the shape {shape}, not {scores.shape}")
+    if scores.shape not in (shape, (count, *shape), (*layout, *shape)):
+        separate = f", or {(*layout, *shape)} for one each" if count > 1 else ""
         raise refuse(0, f"the table must have the shape {shape}{separate}, not {scores.shape}")
-    if (factor := first_true(shapes != shapes[0])) is not None:
-        raise refuse(factor, f"the table must have the shape {tuple(shapes[factor].tolist())}, not {shape}")
+    if misfit >= 0:
+        wanted = tuple(variables.states[scopes[misfit]].tolist())
+        raise refuse(misfit, f"the table must have the shape {wanted}, not {shape}")
     scores = scores.reshape(-1, *shape)
-    if not scores.max() < np.inf:
-        factor, *cell = np.argwhere(~(scores < np.inf))[0].tolist()
-        raise refuse(factor, f"the score at {cell} is {scores[factor, *cell]}; a score is a number or -inf")
-    block = FactorBlock(first, scopes.astype(np.int32, order="C"), scores)
-    block.scopes.flags.writeable = block.tables.flags.writeable = False
-    return block
+    block = _compact_block(first, scopes, scores) or FactorBlock(first, scopes, scores.astype(np.float64, order="C"))
+    if not block.tables.max() < np.inf:
+        factor, *cell = np.argwhere(~(block.tables < np.inf))[0].tolist()
+        raise refuse(factor, f"the score at {cell} is {block.tables[factor, *cell]}; a score is a number or -inf")
+    if scales is not None:
+        block = block._replace(scales=_checked_scales(scales, layout, block.tables, refuse))
+        if count == 1 or len(shape) < 2:  # engines take these as they take separate tables
+            block = FactorBlock(first, scopes, block.scores())
+    return _read_only(block)
+
+
+def _numbers(given: Any) -> Array | None:
+    """As an array of real numbers, if it is one. An array is not copied."""
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError):
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _checked_scales(given: Any, layout: Shape, table: Array, refuse: Callable[[Any, str], DataError]) -> Array:
+    """A flat float64 copy of the scales of scopes that have this layout."""
+    if (scales := _numbers(given)) is None:
+        raise refuse(0, "scales must be a rectangular array of numbers")
+    if scales.shape not in (layout, (math.prod(layout),)):
+        raise refuse(0, f"the scales must have the shape {layout}, one for each factor, not {scales.shape}")
+    scales = scales.astype(np.float64, order="C").ravel()
+    if (factor := first_true(~np.isfinite(scales))) is not None:
+        raise refuse(factor, f"the scale is {scales[factor]}; a scale is a finite number")
+    if math.isinf(largest_size(scales) * largest_size(table)):
+        factor = int(abs(scales).argmax())
+        raise refuse(factor, f"its scale, {scales[factor]:g}, makes the scores overflow")
+    return scales
+
+
+def largest_size(scores: Array) -> float:
+    """The largest absolute value of those that are not -inf; 0 if there is none."""
+    return float(max(scores.max(), -scores.min(initial=0, where=scores > -np.inf)))

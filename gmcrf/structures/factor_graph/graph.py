@@ -1,7 +1,7 @@
 """Inference without learning, on a graph whose scores the user gives."""
 
+import heapq
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from gmcrf.errors import DataError
 from gmcrf.io import uai
 from gmcrf.io.files import FilePath, Source
 from gmcrf.structures.factor_graph import networks
-from gmcrf.structures.factor_graph.factors import FactorBlock, checked_block, scope_ids
+from gmcrf.structures.factor_graph.factors import FactorBlock, checked_block, listed_block, scope_ids
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
 from gmcrf.structures.factor_graph.posterior import GraphPosterior
 from gmcrf.structures.factor_graph.variables import Variables
@@ -29,7 +29,7 @@ class FactorGraph:
 
     def __init__(self) -> None:
         self._variables = Variables()
-        self._blocks: list[FactorBlock] = []
+        self._blocks: list[FactorBlock] = []  # in the order of their last ids
         self._packed: PackedFactors | None = None
 
     def add_variables(self, n: Any, states: Any = 2) -> Array:
@@ -40,16 +40,20 @@ class FactorGraph:
         self._packed = None
         return self._variables.add(n, states)
 
-    def add_factors(self, scopes: Any, tables: Any) -> Array:
-        """Returns their ids. `scopes` is (factors, arity), of ids or names.
+    def add_factors(self, scopes: Any, tables: Any, *, scales: Any = None) -> Array:
+        """Add factors of one shape, and return their ids.
 
-        `tables` is one table, with an axis for each member of a scope, which the factors share; or one for each.
+        Args:
+            scopes: (..., arity) ids, or rows of names.
+            tables: One table, with an axis for each member of a scope, which the factors share; or one for each.
+            scales: A finite number for each factor, by which it multiplies the one table. A -inf cell forbids
+                whatever the scale. The table is stored once: `add_factors(pairs, np.eye(21), scales=contrast)`.
         """
         first = self.n_factors
         ids = scope_ids(self._variables, first, scopes)
         if 0 in ids.shape[:-1]:
             return np.empty(ids.shape[:-1], np.int64)
-        self._blocks.append(checked_block(self._variables, first, ids, tables))
+        self._blocks.append(checked_block(self._variables, first, ids, tables, scales))
         self._packed = None
         return self._blocks[-1].ids().reshape(ids.shape[:-1])
 
@@ -66,7 +70,7 @@ class FactorGraph:
     @property
     def n_factors(self) -> int:
         """How many factors there are."""
-        return self._blocks[-1].first + len(self._blocks[-1].scopes) if self._blocks else 0
+        return self._blocks[-1].end if self._blocks else 0
 
     @property
     def states(self) -> Array:
@@ -75,8 +79,8 @@ class FactorGraph:
 
     def factors(self) -> Iterator[tuple[tuple[int, ...], Array]]:
         """Each factor's scope, as ids, and its read-only table."""
-        for block in self._blocks:
-            yield from block.each()
+        by_block = [zip(block.ids().tolist(), block.each()) for block in self._blocks]
+        return (factor for _, factor in heapq.merge(*by_block))
 
     def score(self, labelling: Any) -> float:
         """The sum of the factors' scores. A labelling is a state for each variable, in order or as a dict."""
@@ -120,12 +124,11 @@ class FactorGraph:
 
     @classmethod
     def read_uai(cls, source: Source, encoding: str = "utf-8") -> Self:
-        """A MARKOV or BAYES model. Variables and factors keep the file's order."""
-        states, factors = uai.read_model(source, encoding)
+        """A MARKOV or BAYES model, which is unpacked if its name ends in .gz. Ids keep the file's order."""
+        states, stacks = uai.read_stacks(source, encoding)
         graph = cls()
-        graph.add_variables(len(states), np.array(states, np.int64))
-        for _, alike in groupby(factors, key=lambda factor: factor[1].shape):
-            graph.add_factors(*zip(*alike))
+        graph.add_variables(len(states), states)
+        graph._blocks = sorted((listed_block(*stack) for stack in stacks), key=lambda block: block.end)
         return graph
 
     def write_uai(self, path: FilePath) -> None:

@@ -1,21 +1,24 @@
 """A factor graph in the form that engines take."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from gmcrf import _kernels
+from gmcrf._kernels.factor_blocks import add_scores
 from gmcrf._kernels.tables import Table
-from gmcrf.data.arrays import Array, offsets_from
-from gmcrf.data.graph import Graph, Group, Labelling
+from gmcrf.data.arrays import Array
+from gmcrf.data.graph import Graph, Group, Labelling, Shape
 from gmcrf.engines.inference import Inference, plan_for
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.tables import Tables, blank_tables, cells, padded_table
 from gmcrf.errors import DataError
-from gmcrf.structures.factor_graph.factors import FactorBlock
-from gmcrf.structures.factor_graph.variables import Variables
+from gmcrf.structures.factor_graph.factors import FactorBlock, largest_size
+from gmcrf.structures.factor_graph.variables import Allowed, Variables
 
 LARGEST_FLOAT32_SCORE = 1e30  # which leaves room for sums of scores
 
@@ -24,32 +27,28 @@ class PackedFactors:
     """A snapshot of a graph, with its plans and tables, which are made once and never written to.
 
     There is a layer for each state count. One-variable factors are added into the node tables. The others form
-    a group for each distinct shared table, and one for each shape of separate tables. With `apart`, equal shared
-    tables keep a group each, so that each can be given scores of its own.
+    a group for each distinct shared table, scaled or not, and one for each shape of separate tables. With `apart`,
+    equal shared tables keep a group each, so that each can be given scores of its own.
     """
 
     def __init__(self, variables: Variables, blocks: list[FactorBlock], apart: bool = False) -> None:
         if not variables.count:
             raise DataError("the graph has no variables")
         self.variables, self.blocks, self.level = variables.copy(), list(blocks), _kernels.level
-        sizes = np.unique(variables.states)
-        self.layer_of = np.searchsorted(sizes, variables.states)
-        self.members = [np.flatnonzero(variables.states == size) for size in sizes]
-        self.row_of = np.empty(variables.count, np.int32)
-        for members in self.members:
-            self.row_of[members] = np.arange(len(members))
+        sizes, self.layer_of, self.row_of, self.members = _layers(variables.states)
         self.constant = sum(block.score(self.row_of) for block in blocks if not block.shape)
         self._unary: dict[int, list[FactorBlock]] = defaultdict(list)
-        alike: dict[Any, list[FactorBlock]] = defaultdict(list)
         for block in blocks:
             if len(block.shape) == 1:
                 self._unary[block.shape[0]].append(block)
-            elif block.shape:
-                alike[block.shape, block.is_shared and (id(block) if apart else block.tables.tobytes())].append(block)
-        self.grouped = list(alike.values())  # the blocks of each group after the nodes
-        scopes = [members[:, None] for members in self.members]
-        scopes += [np.concatenate([block.scopes for block in group]) for group in self.grouped]
-        self.graph = Graph(tuple(sizes.tolist()), [self._group(rows) for rows in scopes])
+        self.grouped = _groups(blocks, variables.count, apart)  # the blocks of each group after the nodes
+        rows = self.row_of if len(sizes) == 1 else np.arange(variables.count, dtype=np.int32)
+        groups = [_group((layer,), rows[: len(members), None]) for layer, members in enumerate(self.members)]
+        layer_by_size = {size: layer for layer, size in enumerate(sizes)}
+        for group in self.grouped:
+            scopes = group[0].scopes if len(group) == 1 else np.concatenate([block.scopes for block in group])
+            groups.append(_group(tuple(layer_by_size[size] for size in group[0].shape), self._rows(scopes)))
+        self.graph = Graph(sizes, groups)
         self._plans: list[tuple[Inference, Plan]] = []
         self._tables: dict[bool, Tables] = {}
 
@@ -61,8 +60,9 @@ class PackedFactors:
             self._plans = [(inference, plan), *self._plans[:3]]
         return plan
 
-    def _group(self, scopes: Array) -> Group:
-        return Group(tuple(self.layer_of[scopes[0]].tolist()), self.row_of[scopes], offsets_from([len(scopes)]))
+    def _rows(self, ids: Array) -> Array:
+        """The rows of these variables in their layers."""
+        return ids if len(self.members) == 1 else self.row_of.take(ids)
 
     @cached_property
     def homes(self) -> tuple[Array, Array]:
@@ -89,44 +89,128 @@ class PackedFactors:
         return self._tables[is_double]
 
     def _fill_nodes(self, nodes: Table) -> None:
-        sums = np.zeros((nodes.count, nodes.states))
-        with np.errstate(over="ignore", invalid="ignore"):  # inference reports it
-            for block in self._unary[nodes.states]:
-                np.add.at(sums, self.row_of[block.scopes[:, 0]], _in_range(block, nodes.is_double))
-            cells(nodes)[:] = sums
+        """Several scores of one variable are summed in float64."""
+        blocks = self._unary[nodes.states]
+        rows = [self._rows(block.scopes[:, 0]) for block in blocks]
+        is_direct = nodes.is_double or (len(rows) == 1 and (rows[0][1:] > rows[0][:-1]).all())
+        sums = nodes if is_direct else Table(nodes.count, nodes.shape, nodes.states, True)
+        sums.own()
+        for block, cliques in zip(blocks, rows):
+            _add(sums, cliques, block, nodes.is_double)
+        if not is_direct:
+            with np.errstate(over="ignore"):  # inference reports it
+                cells(nodes)[:] = cells(sums)
 
-    def masks(self, allowed: dict[int, set[int]]) -> list[Array]:
+    def masks(self, allowed: Allowed) -> list[Array]:
         """Each layer's (variables, states) mask."""
+        counts = np.fromiter(map(len, allowed.values()), np.intp, len(allowed))
+        states = np.fromiter(chain.from_iterable(allowed.values()), np.intp, counts.sum())
+        variables = np.fromiter(allowed, np.intp, len(allowed))
+        owners = variables.repeat(counts)
         masks = [np.ones((len(members), size), bool) for members, size in zip(self.members, self.graph.states)]
-        for variable, states in allowed.items():
-            row = masks[self.layer_of[variable]][self.row_of[variable]]
-            row[:] = False
-            row[list(states)] = True
+        for layer, mask in enumerate(masks):
+            mask[self.row_of[variables[self.layer_of[variables] == layer]]] = False
+            is_here = self.layer_of[owners] == layer
+            mask[self.row_of[owners[is_here]], states[is_here]] = True
         return masks
 
     def by_id(self, labelling: Labelling) -> Array:
         """One array, with variables along its last axis, from one for each layer."""
+        if len(labelling) == 1:
+            return labelling[0].astype(np.int64)
         states = np.empty((*labelling[0].shape[:-1], self.variables.count), np.int64)
         for members, layer in zip(self.members, labelling):
             states[..., members] = layer
         return states
 
 
+def _layers(states: Array) -> tuple[Shape, Array, Array, list[Array]]:
+    """The distinct state counts, each variable's layer and its row there, and each layer's variables."""
+    if states.min() == states.max():
+        ids = np.arange(len(states), dtype=np.int32)
+        return (int(states[0]),), np.zeros(len(states), np.int32), ids, [ids]
+    sizes = np.unique(states)
+    members = [np.flatnonzero(states == size) for size in sizes]
+    row_of = np.empty(len(states), np.int32)
+    for layer in members:
+        row_of[layer] = np.arange(len(layer))
+    return tuple(sizes.tolist()), sizes.searchsorted(states), row_of, members
+
+
+def _group(layers: Shape, rows: Array) -> Group:
+    return Group(layers, rows, np.array([0, len(rows)], np.int64))
+
+
+def _groups(blocks: list[FactorBlock], variables: int, apart: bool) -> list[list[FactorBlock]]:
+    """The blocks of two or more variables, by the group that they join.
+
+    The engines for chains and trees want few groups. So tables that were given separately stay together, whatever
+    was recognised in them, if they are few enough to form a tree.
+    """
+    joining = [block for block in blocks if len(block.shape) > 1]
+    separate: Counter[Shape] = Counter()
+    for block in joining:
+        if block.was_separate or not block.is_shared:
+            separate[block.shape] += len(block.scopes)
+    groups: dict[Any, list[FactorBlock]] = defaultdict(list)
+    for block in joining:
+        if not block.is_shared or (block.was_separate and separate[block.shape] < variables):
+            groups[block.shape].append(block)
+        else:
+            groups[id(block) if apart else _form(block)].append(block)
+    return list(groups.values())
+
+
+def _form(block: FactorBlock) -> tuple[Shape, bytes, bool]:
+    """What blocks with a shared table must have in common to keep it in one group. Adding 0 turns -0 into 0."""
+    return block.shape, (block.tables + 0.0).tobytes(), block.scales is None
+
+
 def _fill(table: Table, blocks: list[FactorBlock]) -> None:
-    if blocks[0].is_shared:
-        table.set_shared(padded_table(table, _in_range(blocks[0], table.is_double)))
-    else:
-        np.concatenate([_in_range(block, table.is_double) for block in blocks], out=cells(table))
+    """Give a group's table the cheapest form that holds these blocks."""
+    first = blocks[0]
+    if all(block.is_shared for block in blocks) and len(set(map(_form, blocks))) == 1:
+        if first.scales is None:
+            table.set_shared(_shared(table, first))
+            return
+        scales = np.concatenate([block.scales for block in blocks])
+        if table.is_double or largest_size(scales) * largest_size(first.tables) <= LARGEST_FLOAT32_SCORE:
+            _set_scaled(table, first.tables[0], scales)
+            return
+    start = 0
+    for block in blocks:
+        _add(table, np.arange(start, start + len(block.scopes), dtype=np.int32), block, table.is_double)
+        start += len(block.scopes)
 
 
-def _in_range(block: FactorBlock, is_double: bool) -> Array:
-    """In float32, a huge penalty is made smaller, so that it stays finite, and a huge reward is refused."""
-    scores = block.tables
-    if is_double:
-        return scores
-    if scores.max() > LARGEST_FLOAT32_SCORE:
+def _shared(table: Table, block: FactorBlock) -> Array:
+    """The block's one table, in the layout of this table's shared form."""
+    single = Table(1, table.shape, table.width, table.is_double)
+    _add(single, np.zeros(1, np.int32), block, table.is_double)
+    return single.dense[0]
+
+
+def _set_scaled(table: Table, scores: Array, scales: Array) -> None:
+    """The forbidden cells go in the shared form, where no scale reaches them."""
+    is_finite = scores > -np.inf
+    pattern = np.where(is_finite, scores, 0)
+    if not table.is_double:
+        if not 1e-6 < (size := largest_size(pattern)) < 1e6:  # so that both fit in float32, as their product does
+            pattern, scales = pattern / (size or 1), scales * size
+        scales = scales.astype(np.float32)
+    table.set_scaled(padded_table(table, pattern), scales)
+    if not is_finite.all():
+        table.set_shared(padded_table(table, np.where(is_finite, 0, -np.inf)))
+
+
+def _add(table: Table, cliques: Array, block: FactorBlock, is_double: bool) -> None:
+    """Add a block's scores to these cliques.
+
+    For float32, a huge penalty is made smaller, so that it stays finite, and a huge reward is refused.
+    """
+    scores = block.scores()
+    if add_scores(table, cliques, scores, math.inf if is_double else LARGEST_FLOAT32_SCORE):
         raise DataError(
-            f"factor {block.first + scores.argmax() // scores[0].size}: approximate engines take scores up to "
+            f"factor {block.ids()[scores.argmax() // scores[0].size]}: approximate engines take scores up to "
             f"{LARGEST_FLOAT32_SCORE:g}, not {scores.max():g}"
         )
-    return np.maximum(scores, -LARGEST_FLOAT32_SCORE, out=scores.copy(), where=scores > -np.inf)

@@ -14,7 +14,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels, Loss
 from gmcrf.structures.distribution import Seed
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
-from gmcrf.structures.factor_graph.variables import is_integer
+from gmcrf.structures.factor_graph.variables import Allowed, is_integer
 from gmcrf.structures.packed import PackedDistribution
 
 
@@ -72,7 +72,7 @@ class GraphPosterior:
     `engine` names what runs, and `exact` says whether its answers are exact.
     """
 
-    def __init__(self, packed: PackedFactors, plan: Plan, evidence: dict[int, set[int]]) -> None:
+    def __init__(self, packed: PackedFactors, plan: Plan, evidence: Allowed) -> None:
         self._packed, self._plan, self._evidence = packed, plan, evidence
         self.engine, self.exact = plan.name, plan.exact
         layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in packed.graph.states]
@@ -92,7 +92,7 @@ class GraphPosterior:
         subject = "the evidence is impossible" if self._evidence else "no labelling is possible"
         for block in self._packed.blocks:
             for factor in block.blocking_factors(self._evidence):
-                scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
+                scope = list(map(self._packed.variables.name, block.scope_of(factor)))
                 return f"{subject}: factor {factor} over {scope!r:.80} forbids every choice that is left"
         if self.exact:
             return f"{subject}: the factors' constraints contradict {'it' if self._evidence else 'one another'}"

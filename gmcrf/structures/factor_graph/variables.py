@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from gmcrf._kernels.factor_blocks import given_entries, plain_evidence
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
+
+Allowed: TypeAlias = dict[int, frozenset[int]]  # the states that evidence leaves to the variables that it mentions
 
 MOST = 2**31 - 64  # variables, or states of one: kernels count them, with padding, in int32
 
@@ -32,7 +35,8 @@ class Variables:
         return self._room[: self.count]
 
     def copy(self) -> "Variables":
-        return Variables(self.count, dict(self.ids), dict(self.names), dict(self.state_names), self.states.copy())
+        """The state counts are not copied: neither twin ever writes to those that both have."""
+        return Variables(self.count, dict(self.ids), dict(self.names), dict(self.state_names), self.states)
 
     def add(self, wanted: Any, states: Any) -> Array:
         shape, names = _shape_and_names(wanted)
@@ -42,7 +46,8 @@ class Variables:
         counts, state_names = _counts_and_names(states, shape)
         ids = self._new_ids(names)
         if end > len(self._room):
-            self._room = np.concatenate([self.states, np.empty(max(end - first, first), np.int32)])
+            room = np.empty(max(end, 2 * first), np.int32)
+            room[:first], self._room = self.states, room
         self._room[first:end], self.count = counts, end
         self.ids |= ids
         self.names |= {variable: name for name, variable in ids.items()}
@@ -85,39 +90,40 @@ class Variables:
         choices = f"{names!r:.80}" if names else f"0 to {count - 1}"
         raise DataError(f"variable {self.name(variable)!r} has no state {state!r:.40}; its states are {choices}")
 
-    def allowed(self, known: Any) -> dict[int, set[int]]:
+    def allowed(self, known: Any) -> Allowed:
         """From a dict by variable, or an entry for each, of a state, a set of states or None for any."""
-        allowed: dict[int, set[int]] = {}
-        for variable, given in self._entries(known):
+        allowed, others = plain_evidence(self._entries(known), self.states)
+        for key, given in others:
+            variable = self.id(key)
             if given is not None:
                 several = isinstance(given, set | frozenset | list | tuple | range | np.ndarray)
-                states = {self.state(variable, state) for state in (given if several else [given])}
+                states = frozenset(self.state(variable, state) for state in (given if several else [given]))
                 allowed[variable] = states & allowed.get(variable, states)
                 if not allowed[variable]:
                     raise DataError(f"variable {self.name(variable)!r} is allowed no state")
         return allowed
 
-    def _entries(self, known: Any) -> Iterable[tuple[int, Any]]:
+    def _entries(self, known: Any) -> Iterable[tuple[Any, Any]]:
         if isinstance(known, Mapping):
-            return ((self.id(variable), given) for variable, given in known.items())
+            return known.items()
         if not isinstance(known, list | tuple | np.ndarray):
             raise DataError(f"give states as a dict by variable, or as a list, not as {known!r:.40}")
-        entries = known.ravel().tolist() if isinstance(known, np.ndarray) else known
+        entries = known.ravel().tolist() if isinstance(known, np.ndarray) else list(known)
         if len(entries) != self.count:
             raise DataError(f"there are {self.count} variables but {len(entries)} states")
-        return enumerate(entries)
+        return given_entries(entries)
 
     def labelling(self, given: Any) -> Array:
         """One state for every variable."""
         if isinstance(given, np.ndarray) and given.dtype.kind in "iu" and given.size == self.count:
             states = given.ravel()
-            if ((states >= 0) & (states < self.states)).all():
+            if states.min(initial=0) >= 0 and (states < self.states).all():
                 return states
         allowed = self.allowed(given)
         for variable in range(self.count):
             if len(allowed.get(variable, ())) != 1:
                 raise DataError(f"the labelling must give variable {self.name(variable)!r} one state")
-        return np.array([allowed[variable].pop() for variable in range(self.count)], np.int64)
+        return np.array([min(allowed[variable]) for variable in range(self.count)], np.int64)
 
     def named(self, labelling: Array) -> dict[Any, Any]:
         return {
