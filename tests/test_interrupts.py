@@ -7,6 +7,7 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import BytesIO
 from itertools import product
 from pathlib import Path
 
@@ -93,6 +94,9 @@ JOBS = {
     "inside_outside": lambda: partial(gmcrf.infer_tree, normal(70, 70, 6), grammar()),
     "log_charts": lambda: gmcrf.infer_tree(normal(70, 70, 6), grammar()).best,
     "triangles": lambda: training(gmcrf.Triangles(), inputs=[wide_tree()]),
+    "uai_models": lambda: partial(
+        gmcrf.FactorGraph.read_uai, BytesIO(b"MARKOV 1 200000 1 1 0 200000" + b" 1" * 200_000)
+    ),
     "piecewise": lambda: training(gmcrf.Chain(), objective="piecewise"),
     "pseudolikelihood": lambda: training(gmcrf.Chain(), labels=400, objective="pseudolikelihood"),
 }

@@ -32,6 +32,10 @@ cdef extern from *:
 
 cnp.import_array()
 
+cdef enum:  # a variable's part, until the search has left it
+    UNSEEN = -1
+    QUEUED = -2
+
 
 cdef as_array(vector[int32_t]& numbers):
     return copied(cnp.NPY_INT32, numbers.data(), numbers.size())
@@ -109,6 +113,45 @@ cdef list_factors(Topology graph, list groups):
             f += 1
 
 
+cdef inline void search(Topology graph, int32_t root, bint are_pairs) noexcept nogil:
+    """List the next part, breadth first. A factor is new if the search has left none of its members.
+
+    On an image the time goes on cache misses. Where all factors are pairs, two arrays need no reading.
+    """
+    cdef const int32_t* first_incident = graph.first_incident.data()
+    cdef const int32_t* incident = graph.incident.data()
+    cdef const int32_t* variable = graph.variable.data()
+    cdef int32_t* part_of = graph.part_of.data()
+    cdef int32_t* variables = graph.variables.data()
+    cdef int32_t* factors = graph.factors.data()
+    cdef Py_ssize_t i, e, f, v, first, end
+    cdef Py_ssize_t done = graph.first_variable.back(), queued = done + 1, listed = graph.first_factor.back()
+    cdef bint is_new
+    part_of[root], variables[done] = QUEUED, root
+    while done < queued:
+        v = variables[done]
+        for i in range(first_incident[v], first_incident[v + 1]):
+            e = incident[i]
+            if are_pairs:
+                f, first, end = e >> 1, e ^ 1, (e ^ 1) + 1
+            else:
+                f = graph.factor[e]
+                first, end = graph.first_edge[f], graph.first_edge[f + 1]
+            is_new = True
+            for e in range(first, end):
+                is_new &= part_of[variable[e]] < 0
+                if part_of[variable[e]] == UNSEEN:
+                    part_of[variable[e]], variables[queued] = QUEUED, variable[e]
+                    queued += 1
+            if is_new:
+                factors[listed] = f
+                listed += 1
+        part_of[v] = graph.part_count
+        done += 1
+    graph.first_variable.push_back(queued)
+    graph.first_factor.push_back(listed)
+
+
 @cython.final
 cdef class Topology:
     def __cinit__(self, tuple states not None, list groups not None):
@@ -123,7 +166,7 @@ cdef class Topology:
         list_factors(self, groups)
         sized(self.first_incident, self.variable_count + 1, 0)
         sized(self.incident, self.variable.size(), 0)
-        sized(self.part_of, self.variable_count, -1)
+        sized(self.part_of, self.variable_count, UNSEEN)
         sized(self.variables, self.variable_count, 0)
         sized(self.factors, self.factor_count, 0)
         with nogil:
@@ -135,50 +178,29 @@ cdef class Topology:
         cdef int32_t* first = self.first_incident.data()
         cdef int32_t* incident = self.incident.data()
         cdef Py_ssize_t e, v, edge_count = self.variable.size()
+        cdef int32_t place, end = 0
         for e in range(edge_count):
             first[variable[e]] += 1
-        for v in range(self.variable_count):
-            first[v + 1] += first[v]
+        for v in range(self.variable_count + 1):
+            end += first[v]
+            first[v] = end
         for e in range(edge_count - 1, -1, -1):
-            first[variable[e]] -= 1
-            incident[first[variable[e]]] = e
+            v = variable[e]
+            place = first[v] - 1
+            first[v], incident[place] = place, e
 
     cdef void find_parts(self) noexcept nogil:
-        cdef vector[uint8_t] flags = vector[uint8_t](self.factor_count)
-        cdef uint8_t* is_reached = flags.data()
-        cdef const int32_t* first_incident = self.first_incident.data()
-        cdef const int32_t* incident = self.incident.data()
-        cdef const int32_t* first_edge = self.first_edge.data()
-        cdef const int32_t* variable = self.variable.data()
-        cdef const int32_t* factor = self.factor.data()
-        cdef int32_t* part_of = self.part_of.data()
-        cdef int32_t* variables = self.variables.data()
-        cdef int32_t* factors = self.factors.data()
-        cdef Py_ssize_t root, i, e, f, v, done = 0, queued = 0, listed = 0, part = 0
+        cdef bint are_pairs = self.variable.size() == 2 * self.factors.size()
+        cdef Py_ssize_t root
         self.first_variable.push_back(0)
         self.first_factor.push_back(0)
         for root in range(self.variable_count):
-            if part_of[root] >= 0:
-                continue
-            part_of[root], variables[queued] = part, root
-            queued += 1
-            while done < queued:
-                v = variables[done]
-                done += 1
-                for i in range(first_incident[v], first_incident[v + 1]):
-                    f = factor[incident[i]]
-                    if is_reached[f]:
-                        continue
-                    is_reached[f], factors[listed] = True, f
-                    listed += 1
-                    for e in range(first_edge[f], first_edge[f + 1]):
-                        if part_of[variable[e]] < 0:
-                            part_of[variable[e]], variables[queued] = part, variable[e]
-                            queued += 1
-            self.first_variable.push_back(queued)
-            self.first_factor.push_back(listed)
-            part += 1
-        self.part_count = part
+            if self.part_of[root] == UNSEEN:
+                if are_pairs:
+                    search(self, root, True)
+                else:
+                    search(self, root, False)
+                self.part_count += 1
 
     cdef int check(self, list tables, vector[void*]& pointers, bint for_marginals) except -1:
         """Make sure that the tables are this graph's, and list them for use without the GIL.

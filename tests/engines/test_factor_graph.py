@@ -197,6 +197,21 @@ def test_bad_evidence_and_labellings(garden, given, message):
             call(given)
 
 
+def test_each_spelling_of_evidence_allows_the_same_states():
+    random, graph = np.random.default_rng(0), FactorGraph()
+    states = random.integers(1, 5, 60)
+    graph.add_variables(60, states)
+    known = {v: int(random.integers(states[v])) for v in random.permutation(60)[:25].tolist()}
+    listed = [known.get(v) for v in range(60)]
+    expected = [np.eye(size)[known[v]] if v in known else np.full(size, 1 / size) for v, size in enumerate(states)]
+    in_sets, in_numpy = {v: {s} for v, s in known.items()}, {np.uint8(v): np.int64(s) for v, s in known.items()}
+    for evidence in (known, in_sets, in_numpy, listed, tuple(listed), np.array(listed).reshape(6, 10)):
+        assert_allclose(np.concatenate(list(graph.infer(evidence).marginals)), np.concatenate(expected))
+    for evidence in ({0: 2**70}, {2**70: 0}, {-1: 0}, {0: -1}, {True: 0}, {0: 0.0}, {0: states[0]}, {60: None}):
+        with pytest.raises(DataError, match=r"no state|no variable"):
+            graph.infer(evidence)
+
+
 def test_impossible_evidence_names_the_factor(garden):
     garden.add_factor(["grass", "sky"], [[0, 0, -np.inf], [0, 0, 0]])
     with pytest.raises(DataError, match=re.escape("evidence is impossible: factor 2 over ['grass', 'sky']")):

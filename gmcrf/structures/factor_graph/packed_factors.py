@@ -3,13 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from gmcrf import _kernels
-from gmcrf._kernels.factor_blocks import add_scores
+from gmcrf._kernels.factor_blocks import add_scores, restrict_masks
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Group, Labelling, Shape
@@ -103,15 +102,8 @@ class PackedFactors:
 
     def masks(self, allowed: Allowed) -> list[Array]:
         """Each layer's (variables, states) mask."""
-        counts = np.fromiter(map(len, allowed.values()), np.intp, len(allowed))
-        states = np.fromiter(chain.from_iterable(allowed.values()), np.intp, counts.sum())
-        variables = np.fromiter(allowed, np.intp, len(allowed))
-        owners = variables.repeat(counts)
         masks = [np.ones((len(members), size), bool) for members, size in zip(self.members, self.graph.states)]
-        for layer, mask in enumerate(masks):
-            mask[self.row_of[variables[self.layer_of[variables] == layer]]] = False
-            is_here = self.layer_of[owners] == layer
-            mask[self.row_of[owners[is_here]], states[is_here]] = True
+        restrict_masks(masks, allowed, self.layer_of, self.row_of)
         return masks
 
     def by_id(self, labelling: Labelling) -> Array:
@@ -134,7 +126,7 @@ def _layers(states: Array) -> tuple[Shape, Array, Array, list[Array]]:
     row_of = np.empty(len(states), np.int32)
     for layer in members:
         row_of[layer] = np.arange(len(layer))
-    return tuple(sizes.tolist()), sizes.searchsorted(states), row_of, members
+    return tuple(sizes.tolist()), sizes.searchsorted(states).astype(np.int32), row_of, members
 
 
 def _group(layers: Shape, rows: Array) -> Group:
