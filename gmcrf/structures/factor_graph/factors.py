@@ -42,10 +42,6 @@ class FactorBlock(NamedTuple):
     def ids(self) -> Array:
         return np.arange(self.first, self.end) if self.listed_ids is None else self.listed_ids
 
-    def scope_of(self, factor: int) -> list[int]:
-        """The variables of the factor with this id."""
-        return self.scopes[self.ids().searchsorted(factor)].tolist()
-
     def scores(self) -> Array:
         """`tables` with any scales multiplied in."""
         return self.tables if self.scales is None else _scale(self.tables[0], self.scales)

@@ -77,6 +77,10 @@ class PackedFactors:
             group_of[ids], clique_of[ids] = number, np.arange(len(ids))
         return group_of, clique_of
 
+    def scope_of(self, factor: int) -> list[int]:
+        """The variables of the factor with this id."""
+        return next(scope for block in self.blocks for scope in block.scopes[block.ids() == factor].tolist())
+
     def tables(self, is_double: bool) -> Tables:
         if is_double not in self._tables:
             tables = blank_tables(self.graph, is_double)
