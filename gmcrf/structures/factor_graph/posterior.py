@@ -16,7 +16,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels, Loss
 from gmcrf.structures.distribution import Seed
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
-from gmcrf.structures.factor_graph.variables import is_integer
+from gmcrf.structures.factor_graph.variables import Allowed, is_integer
 from gmcrf.structures.packed import PackedDistribution, Pass
 
 
@@ -73,7 +73,7 @@ class GraphPosterior:
     A labelling is an array of states, by variable id; with `names=True` it is a dict, in the user's names.
     """
 
-    def __init__(self, packed: PackedFactors, plan: Plan, evidence: dict[int, set[int]]) -> None:
+    def __init__(self, packed: PackedFactors, plan: Plan, evidence: Allowed) -> None:
         self._packed, self._evidence = packed, evidence
         self._masks = packed.masks(evidence) if evidence else None
         self._plan = plan if self._masks is None else plan.given(self._masks)
@@ -120,8 +120,7 @@ class GraphPosterior:
         return score
 
     def _factor_name(self, factor: int) -> str:
-        block = next(block for block in reversed(self._packed.blocks) if block.first <= factor)
-        scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
+        scope = list(map(self._packed.variables.name, self._packed.scope_of(factor)))
         return f"factor {factor} over {scope!r:.80}"
 
     def _why_impossible(self) -> str:
