@@ -6,6 +6,15 @@ class Propagation:
     def __init__(
         self, plan: Schedule, tables: list[Table], messages: Reals, is_max: bool, for_marginals: bool
     ) -> None: ...
-    def iterate(self, schedule: str, most: int, tol: float, damping: float) -> tuple[int, float]: ...
+    def iterate(
+        self,
+        schedule: str,
+        most: int,
+        tol: float,
+        damping: float,
+        patience: int = 0,
+        anneal: bool = False,
+        averaged: int = 0,
+    ) -> tuple[int, float]: ...
     def bethe(self, weights: Doubles | None, overwrite: bool, log_z: Doubles) -> None: ...
     def decode(self, states: Int32s) -> None: ...

@@ -18,8 +18,9 @@ from gmcrf.engines.tables import Tables
 if TYPE_CHECKING:
     from gmcrf._kernels.propagation import Propagation
 
-MAX_ITER, TOL = 200, 1e-4
+MAX_ITER, TOL, DAMPING = 200, 1e-4, 0.5
 PATIENCE = 20  # undamped iterations, after which messages that still move are taken to oscillate
+LONG_RUN = 100  # iterations, from which the last quarter of a sum that still oscillates is averaged
 
 
 @dataclass(frozen=True)
@@ -92,38 +93,32 @@ class LoopySolver(Solver):
     def fresh(self, warm: bool) -> "LoopySolver":
         return LoopySolver(self._schedule, self._options, warm)
 
-    def _run(
-        self, tables: Tables, messages: Array, is_max: bool, for_marginals: bool
-    ) -> tuple["Propagation", Progress]:
-        options = self._options
+    def _run(self, tables: Tables, is_max: bool, for_marginals: bool) -> tuple["Propagation", Array, Progress]:
+        options, schedule = self._options, self._options.schedule
         most, tol = options.max_iter or MAX_ITER, TOL if options.tol is None else options.tol
-        if options.damping is not None:
-            stages = [(most, options.damping)]
-        else:
-            stages = (
-                [(most, 0.5)] if options.schedule == "parallel" else [(min(most, PATIENCE), 0), (most - PATIENCE, 0.5)]
-            )
-        binary_run = None
-        if options.schedule == "parallel" and not self._warm:
-            binary_run = _kernels.binary_propagation.iterate(
-                self._schedule, tables, messages, is_max, most, tol, stages[0][1]
-            )
+        damping = DAMPING if options.damping is None else options.damping
+        is_cold = is_max or self._messages is None
+        messages = cold_messages(self._schedule, tables) if is_max or self._messages is None else self._messages
+        ending = None
+        if schedule == "parallel" and not self._warm:
+            ending = _kernels.binary_propagation.iterate(self._schedule, tables, messages, is_max, most, tol, damping)
         run = _kernels.propagation.Propagation(self._schedule, tables, messages, is_max, for_marginals)
-        iterations, residual = binary_run or (0, 0.0)
-        for count, damping in [] if binary_run else stages:
-            if count > 0 and (not iterations or residual > tol or not tol):
-                more, residual = run.iterate(options.schedule, count, tol, damping)
-                iterations += more
-        return run, Progress(iterations, residual, residual <= (tol or TOL))
+        if ending is None:
+            is_sequential = schedule != "parallel"
+            patience = PATIENCE if is_sequential and options.damping is None else 0
+            can_average = patience and not is_max and not self._warm and most >= LONG_RUN
+            averaged = most // 4 if can_average else 0
+            ending = run.iterate(schedule, most, tol, damping, patience, is_sequential and is_cold, averaged)
+        iterations, residual = ending
+        return run, messages, Progress(iterations, residual, residual <= (tol or TOL))
 
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> Progress:
-        messages = cold_messages(self._schedule, tables) if self._messages is None else self._messages
-        run, progress = self._run(tables, messages, False, overwrite)
+        run, messages, progress = self._run(tables, False, overwrite)
         run.bethe(weights, overwrite, log_z)
         self._messages = messages if self._warm and np.isfinite(log_z).all() else None
         return progress
 
     def best(self, tables: Tables, states: Array) -> Progress:
-        run, progress = self._run(tables, cold_messages(self._schedule, tables), True, False)
+        run, _, progress = self._run(tables, True, False)
         run.decode(states)
         return progress

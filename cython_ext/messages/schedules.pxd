@@ -29,6 +29,7 @@ cdef class Schedule:
     cdef vector[Factor] factors
     cdef vector[Message] messages
     cdef vector[int32_t] instances, first_node  # per part
+    cdef vector[int32_t] cycles  # per part: how many of its edges a spanning tree leaves out
     cdef vector[int32_t] message_of  # per edge of the graph
 
     cdef int bind(self, list tables, vector[void*]& pointers, bint for_marginals) except -1

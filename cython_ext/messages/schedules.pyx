@@ -68,8 +68,10 @@ cdef class Schedule:
                 v = self.graph.variables[begin + size - 1 - i]
                 edges += self.graph.first_incident[v + 1] - self.graph.first_incident[v]
                 order[i] = <int64_t>self.graph.row[v] << 32 | v
-            if edges - (self.graph.first_factor[parts[p] + 1] - self.graph.first_factor[parts[p]]) >= size:
-                sort(order.begin(), order.end())  # not a tree
+            edges -= self.graph.first_factor[parts[p] + 1] - self.graph.first_factor[parts[p]]
+            self.cycles.push_back(edges - size + 1)
+            if self.cycles.back():
+                sort(order.begin(), order.end())
             self.nodes.resize(self.nodes.size() + size)
             for i in range(size):
                 v, node = order[i] & 0x7FFFFFFF, &self.nodes[self.first_node.back() + i]
