@@ -49,7 +49,8 @@ cnp.import_array()
 
 cdef enum:
     REFRESH = 8  # iterations after which beliefs are summed afresh, against drift
-    MANY_CYCLES = 256  # a part with fewer is annealed only if it is denser than a ladder
+    MANY_CYCLES = 100  # a part with fewer is annealed only in a long run, and if it is denser than a ladder
+    LONG_RUN = 100  # iterations; models, which solve many small graphs, allow fewer
     MOST_ANNEALED = 20  # sweeps
 
 cdef double RESTLESS = 0.1  # a residual above this, late in a run, is taken for oscillation
@@ -88,14 +89,15 @@ cdef class Propagation:
 
     def iterate(
         self, str schedule, Py_ssize_t most, double tol, double damping, Py_ssize_t patience=0, bint anneal=False,
-        Py_ssize_t averaged=0,
+        bint average=False,
     ):
         """Pass messages, and return (iterations, residual) of the worst part.
 
-        Damping begins `patience` iterations after any annealing. Restless parts average the last `averaged`
-        iterations. The schedule "upward" is the first half of one sweep.
+        Damping begins `patience` iterations after any annealing. With `average`, restless parts average the last
+        quarter of a long run. The schedule "upward" is the first half of one sweep.
         """
         cdef int order = ["sweep", "parallel", "residual", "upward"].index(schedule)
+        cdef Py_ssize_t averaged = most // 4 if average and most >= LONG_RUN else 0
         cdef Settings settings = Settings(<Order>order, most, patience, averaged, tol, damping, anneal)
         cdef Py_ssize_t iterations
         cdef unsigned mode = flush_denormals()
@@ -159,7 +161,7 @@ cdef Py_ssize_t iterate(Run* run, Schedule plan, const Settings* settings, float
         return 1
     prepare_separate_pairs(run, plan, messages)
     for p in range(<Py_ssize_t>run.courses.size() if settings.anneal else 0):
-        run.courses[p].annealed = min(annealed_sweeps(plan, p), settings.most // 2)
+        run.courses[p].annealed = annealed_sweeps(plan, p, settings.most)
     iterations = by_rounds(run, plan, settings, messages)
     refresh(run, plan, messages)
     if settings.order != RESIDUAL:
@@ -178,12 +180,12 @@ cdef Py_ssize_t iterate(Run* run, Schedule plan, const Settings* settings, float
     return iterations
 
 
-cdef Py_ssize_t annealed_sweeps(Schedule plan, Py_ssize_t part) noexcept nogil:
+cdef Py_ssize_t annealed_sweeps(Schedule plan, Py_ssize_t part, Py_ssize_t most) noexcept nogil:
     """How many sweeps a cold start takes in this part. Small, sparse ones have too few walks to flood."""
     cdef Py_ssize_t nodes = plan.first_node[part + 1] - plan.first_node[part], cycles = plan.cycles[part]
-    if cycles < 4 or cycles < MANY_CYCLES and 2 * cycles <= nodes:
+    if cycles < MANY_CYCLES and (most < LONG_RUN or cycles < 4 or 2 * cycles <= nodes):
         return 0
-    return min(<Py_ssize_t>(1.5 * log2(cycles)), <Py_ssize_t>MOST_ANNEALED)
+    return min(<Py_ssize_t>(1.5 * log2(cycles)), <Py_ssize_t>MOST_ANNEALED, most // 2)
 
 
 cdef int set_shares(Run* run, Schedule plan, vector[float]& counts, Py_ssize_t sweep) except -1 nogil:

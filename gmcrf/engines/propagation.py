@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 MAX_ITER, TOL, DAMPING = 200, 1e-4, 0.5
 PATIENCE = 20  # undamped iterations, after which messages that still move are taken to oscillate
-LONG_RUN = 100  # iterations, from which the last quarter of a sum that still oscillates is averaged
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,8 @@ class LoopySolver(Solver):
         if ending is None:
             is_sequential = schedule != "parallel"
             patience = PATIENCE if is_sequential and options.damping is None else 0
-            can_average = patience and not is_max and not self._warm and most >= LONG_RUN
-            averaged = most // 4 if can_average else 0
-            ending = run.iterate(schedule, most, tol, damping, patience, is_sequential and is_cold, averaged)
+            average = patience > 0 and not is_max and not self._warm
+            ending = run.iterate(schedule, most, tol, damping, patience, is_sequential and is_cold, average)
         iterations, residual = ending
         return run, messages, Progress(iterations, residual, residual <= (tol or TOL))
 
