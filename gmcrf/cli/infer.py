@@ -20,16 +20,20 @@ AMOUNT = click.FloatRange(0)
     help="log10 Z, the marginals, or the best labelling.  [default: MAR]",
 )
 @click.option("--evidence", metavar="FILE", help="The observed variables, as a UAI evidence file.")
+@click.option("--time-limit", type=AMOUNT, metavar="SECONDS", help="Search on for a better labelling, for MAP.")
 @click.option(
-    "--engine", metavar="NAME", help="auto, chain, forest, triangles, junction_tree, loopy or gibbs.  [default: auto]"
+    "--engine",
+    metavar="NAME",
+    help="auto, chain, forest, triangles, junction_tree, min_cut, search, expansion, trw, loopy, mean_field or gibbs."
+    "  [default: auto]",
 )
 @click.option("--memory", metavar="SIZE", help="The most that a junction tree may take, such as 4GB.  [default: 2GiB]")
-@click.option("--work", type=AMOUNT, metavar="CELLS", help="Prefer loopy above this many cells per variable.")
-@click.option("--max-iter", type=click.IntRange(1), metavar="N", help="Iterations of loopy, or sweeps of gibbs.")
-@click.option("--tol", type=AMOUNT, metavar="X", help="Stop loopy once no log message moves by more.")
+@click.option("--work", type=AMOUNT, metavar="CELLS", help="Approximate above this many cells per variable.")
+@click.option("--max-iter", type=click.IntRange(1), metavar="N", help="The most iterations of an approximate engine.")
+@click.option("--tol", type=AMOUNT, metavar="X", help="Its tolerance: for loopy, a log message's move.")
 @click.option("--damping", type=AMOUNT, metavar="X", help="The share of each old message that loopy keeps.")
 @click.option("--schedule", metavar="NAME", help="sweep, parallel or residual.  [default: sweep]")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="For gibbs.  [default: 0]")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="For gibbs and search.  [default: 0]")
 @options.encoding
 @options.as_json
 def infer(model: str, task: str, evidence: str | None, encoding: str, as_json: bool, **settings: Any) -> None:

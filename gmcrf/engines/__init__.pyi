@@ -7,4 +7,5 @@ from .junction_tree import JunctionTree as JunctionTree
 from .propagation import Forest as Forest
 from .propagation import Loopy as Loopy
 from .reweighted import TreeReweighted as TreeReweighted
+from .search.portfolio import Search as Search
 from .triangles import OrderedTrees as OrderedTrees

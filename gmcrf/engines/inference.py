@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine
-from gmcrf.engines.options import MEMORY, TRAINING, check_options, with_defaults
+from gmcrf.engines.options import MEMORY, QUICK_WORK, TRAINING, check_options, with_defaults
 from gmcrf.engines.plan import Plan
 
 # An engine's name, and its class in gmcrf.engines. It takes those options of `Inference` that it has as fields.
@@ -20,9 +20,11 @@ ENGINES = {
     "loopy": "Loopy",
     "trw": "TreeReweighted",
     "gibbs": "Gibbs",
+    "search": "Search",
 }
+_QUICK_TREE = "junction_tree, where it is quick"  # elsewhere, a search may make the tree for a maximum much smaller
 _LISTS = {
-    "auto": ("chain", "triangles", "forest", "junction_tree", "loopy"),
+    "auto": ("chain", "triangles", "forest", "min_cut", _QUICK_TREE, "search", "junction_tree", "loopy"),
     "triangles": ("triangles", "forest"),  # a tree of only children has no triangle
 }
 
@@ -35,15 +37,16 @@ class Inference:
 
     Args:
         engine: A name, an `Engine`, or a list of those. Each connected part goes to the first engine that accepts it
-            and answers the question. "auto" is the exact engines, cheapest first, and then "loopy". The options
-            below are for the engines that are given by name.
+            and answers the question. "auto" is the exact engines, cheapest first, and then "search" for the best
+            labelling and "loopy" for sums. The options below are for the engines that are given by name.
         memory: The most that a junction tree may take, in bytes or as "4GB".
-        work: The junction-tree cells per variable above which "auto" prefers "loopy"; None is no limit.
-        max_iter: Iterations of "loopy", or sweeps of "gibbs". Here and below, None is the engine's own default.
-        tol: "loopy" stops once no log message moves by more.
+        work: The junction-tree cells per variable above which "auto" prefers an approximate engine; None is no limit.
+        max_iter: The most iterations or sweeps of an approximate engine. Here and below, None is the engine's own default.
+        tol: When such an engine stops: for "loopy", once no log message moves by more.
         damping: The share of each old message that "loopy" keeps.
         schedule: The order of its messages: "sweep", "parallel" or "residual".
-        seed: For "gibbs".
+        seed: For "gibbs" and "search".
+        time_limit: The seconds for which "search" goes on. With None it does a fixed amount of work.
     """
 
     engine: Choice = "auto"
@@ -54,12 +57,13 @@ class Inference:
     damping: float | None = None
     schedule: str = "sweep"
     seed: int = 0
+    time_limit: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.engine, list):
             object.__setattr__(self, "engine", tuple(self.engine))
         names = ("auto", *ENGINES)
-        if not self._choices or not all(isinstance(one, Engine) or one in names for one in self._choices):
+        if not self._choices or not all(isinstance(one, Engine) or one in names for one in self._given):
             raise ValueError(f"engine must be one of {', '.join(names)}, an Engine or a list, not {self.engine!r}")
         check_options(self)
 
@@ -68,17 +72,20 @@ class Inference:
         """The `Inference` for whatever a user may pass as one."""
         return choice if isinstance(choice, Inference) else cls("auto" if choice is None else choice)
 
+    @property
+    def _given(self) -> tuple[Any, ...]:
+        return self.engine if isinstance(self.engine, tuple) else (self.engine,)
+
     @cached_property
     def _choices(self) -> list[Any]:
-        given = self.engine if isinstance(self.engine, tuple) else [self.engine]
-        return [
-            one for choice in given for one in (_LISTS.get(choice, [choice]) if isinstance(choice, str) else [choice])
-        ]
+        lists = (_LISTS.get(choice, [choice]) if isinstance(choice, str) else [choice] for choice in self._given)
+        return [one for listed in lists for one in listed]
 
     @cached_property
     def engines(self) -> list[Engine]:
         """The engines in the order in which they are tried."""
-        return list(map(self._engine, self._choices))
+        engines = list(map(self._engine, self._choices))
+        return [engine for i, engine in enumerate(engines) if engine not in engines[:i]]
 
     @cached_property
     def first_engine(self) -> Engine:
@@ -88,6 +95,9 @@ class Inference:
     def _engine(self, choice: str | Engine) -> Engine:
         if isinstance(choice, Engine):
             return choice
+        if choice == _QUICK_TREE:
+            work = QUICK_WORK if self.work is None else min(self.work, QUICK_WORK)
+            return replace(self, engine="auto", work=work)._engine("junction_tree")
         kind = getattr(import_module("gmcrf.engines"), ENGINES[choice])
         options = vars(self) | ({"work": None} if choice == self._choices[-1] else {})  # the last has no alternative
         return kind(**{field.name: options[field.name] for field in fields(kind) if field.name in options})
@@ -98,9 +108,8 @@ class Inference:
             return with_defaults(self, **TRAINING)
         named = [self._engine(choice).for_training() for choice in self._choices if isinstance(choice, str)]
         defaults = {name: value for engine in named for name, value in vars(engine).items() if name in TRAINING}
-        given = self.engine if isinstance(self.engine, tuple) else (self.engine,)
-        chosen = tuple(one.for_training() if isinstance(one, Engine) else one for one in given)
-        return with_defaults(replace(self, engine=chosen if given is self.engine else chosen[0]), **defaults)
+        chosen = tuple(one.for_training() if isinstance(one, Engine) else one for one in self._given)
+        return with_defaults(replace(self, engine=chosen if self._given is self.engine else chosen[0]), **defaults)
 
 
 DEFAULT = Inference()

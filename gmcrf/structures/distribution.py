@@ -11,6 +11,7 @@ import numpy as np
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column, Extents
 from gmcrf.errors import DataError
+from gmcrf.engines.plan import Query
 from gmcrf.labels.layer import Labels, Loss, by_layer, by_sequence, decode_rows
 from gmcrf.structures.packed import PackedDistribution
 from gmcrf.threads import each
@@ -86,6 +87,16 @@ class Distribution:
     def log_partition(self) -> Array:
         """Each input's log Z, over the answers that any evidence allows."""
         return np.concatenate(self.map(PackedDistribution.log_partition))
+
+    @cached_property
+    def gap(self) -> Array:
+        """For each input, how far the score of `best()` can lie below the highest. It is 0 where that is exact."""
+        return np.concatenate(self.map(lambda block: block.gap(Query.MAX)))
+
+    @cached_property
+    def log_partition_bound(self) -> Array:
+        """For each input, a number that the true log Z does not exceed."""
+        return np.concatenate(self.map(lambda block: block.gap(Query.SUM) + block.log_partition()))
 
     @cached_property
     def entropy(self) -> Array:

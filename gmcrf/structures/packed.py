@@ -154,19 +154,23 @@ class PackedDistribution:
                 self._log_z = self._check(self._plan.log_partition(self._scores(is_last)))
         return self._log_z
 
-    def upper_bound(self, query: Query) -> Array:
-        """Numbers that the true log Z, or the true best score, cannot exceed.
+    def gap(self, query: Query) -> Array:
+        """How far the true log Z, or the true best score, can at most lie above the answer.
 
         If the engines give no bound, tree-reweighted message passing does.
         """
+        if self._one_question:
+            return PackedDistribution(self._plan, self._scores(is_last=False), self.layers, self.inputs).gap(query)
         if not any(one.query is query for one in self.passes):
-            self.best(is_last=False) if query is Query.MAX else self._sum(is_last=False)
-        _, _, progress, values = next(one for one in self.passes if one.query is query)
-        if progress is not None and (progress.gaps is None or not np.isfinite(progress.gaps).all()):
-            plan, tables = plan_for(self.graph, Inference(("forest", "trw"))), copies(self._tables)
-            values = plan.best(tables)[1] if query is Query.MAX else plan.log_partition(tables)
-            progress = plan.progress
-        return values if progress is None else values + progress.gaps
+            self.best() if query is Query.MAX else self._sum()
+        _, _, progress, answers = next(one for one in self.passes if one.query is query)
+        if progress is None:
+            return np.zeros(len(answers))
+        if progress.gaps is not None and np.isfinite(progress.gaps).all():
+            return progress.gaps
+        plan, tables = plan_for(self.graph, Inference("trw")), copies(self._tables)
+        bounds = plan.best(tables)[1] if query is Query.MAX else plan.log_partition(tables)
+        return bounds + plan.progress.gaps - answers
 
     def marginals(self, layer: int = 0, is_last: bool = True) -> Array:
         """The (variables, states) probabilities of a layer. They are kept, so they must not be changed."""

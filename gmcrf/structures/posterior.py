@@ -39,6 +39,16 @@ class Posterior:
         return float(self._block.log_partition()[0])
 
     @property
+    def log_partition_bound(self) -> float:
+        """A number that the true log Z does not exceed."""
+        return float(self._batch.log_partition_bound[0])
+
+    @property
+    def gap(self) -> float:
+        """How far the score of `best()` can lie below the highest. It is 0 where that is exact."""
+        return float(self._batch.gap[0])
+
+    @property
     def marginals(self) -> Any:
         """(tokens, classes): the probability of each label at each token. Charts have an axis more."""
         return self._batch.marginals[0]

@@ -187,16 +187,21 @@ class GraphPosterior:
         group_of, clique_of = packed.homes
         return self._factor_name(int(np.flatnonzero((group_of == group) & (clique_of == clique))[0]))
 
-    @property
-    def bound(self) -> float:
-        """A score that no labelling exceeds. `best()` is proved to be optimal if its score equals this."""
+    @cached_property
+    def gap(self) -> float:
+        """How far the score of `best()` can lie below the highest. It is 0 where that is exact."""
         self.best()
-        return float(self._block_in(self._plan.best_may_be_exact()).upper_bound(Query.MAX)[0]) + self._packed.constant
+        return float(self._block_in(self._plan.best_may_be_exact()).gap(Query.MAX)[0])
+
+    @cached_property
+    def bound(self) -> float:
+        """A score that no labelling exceeds: that of `best()` plus the `gap`."""
+        return self._score(self._best) + self.gap
 
     @cached_property
     def log_partition_bound(self) -> float:
         """A number that the true log Z does not exceed."""
-        return self._check(float(self._block.upper_bound(Query.SUM)[0]) + self._packed.constant)
+        return self.log_partition + float(self._block.gap(Query.SUM)[0])
 
     def _shown(self, labelling: Array, names: bool) -> Any:
         return self._packed.variables.named(labelling) if names else labelling.copy()
