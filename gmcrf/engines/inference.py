@@ -21,6 +21,8 @@ ENGINES = {
     "trw": "TreeReweighted",
     "gibbs": "Gibbs",
     "search": "Search",
+    "min_cut": "MinCut",
+    "expansion": "Expansion",
 }
 _QUICK_TREE = "junction_tree, where it is quick"  # elsewhere, a search may make the tree for a maximum much smaller
 _LISTS = {
