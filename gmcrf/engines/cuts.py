@@ -27,6 +27,7 @@ class MinCut(Engine):
 
     name = "min_cut"
     exact = True
+    reads_scores = True
     queries = Query.MAX
 
     def objection(self, graph: Graph, parts: Array, tables: Tables) -> Objection | None:
