@@ -232,13 +232,14 @@ cdef class Moves(Network):
     ) except -1 nogil:
         """Transpose a layer's scores, since a move reads one label of every variable."""
         cdef Layer layer = self.layers[number]
-        cdef Py_ssize_t start, r, k, v, best, block, size = (<Table>self.tables[number]).size
+        cdef Py_ssize_t b, start, r, k, v, best, block, size = (<Table>self.tables[number]).size
         cdef vector[float] buffer = vector[float](BLOCK * layer.states)
         cdef const stored* row
         cdef float* line
         cdef stored base
         cdef float least
-        for start in range(0, layer.count, BLOCK):
+        for b in range((layer.count + BLOCK - 1) // BLOCK):
+            start = b * BLOCK
             block = min(<Py_ssize_t>BLOCK, layer.count - start)
             poll(block * layer.states)
             for r in range(block):

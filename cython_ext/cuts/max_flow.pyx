@@ -7,10 +7,11 @@ result is the smallest set S that maximises
 
 which is what the source still reaches once no more can flow.
 
-Two breadth-first forests grow a level at a time, with about equal work: one from the nodes with an excess, and one from those with
-a deficit. An arc from the first to the second closes a path, and as much is sent along it as it can take. A node that
-this cuts from its root is an orphan. It takes the neighbour of lowest level as its parent, or leaves the forest if
-that neighbour has yet to be scanned. Levels never fall, so the paths are short and the time is polynomial.
+Two breadth-first forests grow a level at a time, with about equal work: one from the nodes with an excess, and one
+from those with a deficit. An arc from the first to the second closes a path, and as much is sent along it as it can
+take. A node that this cuts from its root is an orphan. It takes the neighbour of lowest level as its parent, or leaves
+the forest if that neighbour has yet to be scanned. Levels never fall, so the paths are short and the time is
+polynomial.
 
 Only a path's smallest residual is sent, so huge capacities do not swamp tiny ones, and any may be infinite.
 
