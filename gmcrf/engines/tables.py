@@ -21,10 +21,12 @@ class SparseScores(np.ndarray[Any, Any]):
     places: Array | None = None
 
 
-def blank_tables(graph: Graph, is_double: bool) -> Tables:
-    """A table of zeros for each group."""
-    shapes = zip(graph.groups, graph.shapes)
-    return [Table(len(group.scopes), shape, _kernels.padded(shape[-1]), is_double) for group, shape in shapes]
+def blank_tables(graph: Graph, is_double: bool, is_padded: bool = True) -> Tables:
+    """A table of zeros for each group. Vectorised kernels need padding, which makes binary tables far larger."""
+    return [
+        Table(len(group.scopes), shape, _kernels.padded(shape[-1]) if is_padded else shape[-1], is_double)
+        for group, shape in zip(graph.groups, graph.shapes)
+    ]
 
 
 def copies(tables: Tables) -> Tables:

@@ -118,7 +118,7 @@ def read_stacks(source: Source, encoding: str = "utf-8") -> tuple[Array, list[St
         counts, factors = _model(_Words(name_of(source), text))
         return np.array(counts, np.int64), _stacks(factors)
     states, potentials, stacks = model
-    _check_states(name_of(source), int(states.sum(dtype=np.int64)), potentials.size)
+    _check_states(name_of(source), int(states.sum(dtype=np.int64)), len(states) + potentials.size)
     with np.errstate(divide="ignore"):
         np.log(potentials, out=potentials)
     return states, [Stack(*arrays) for arrays in stacks]
@@ -146,12 +146,13 @@ def _model(words: _Words) -> tuple[list[int], list[Factor]]:
                 raise words.error(f"{what} has {size:,} entries, but its variables need {math.prod(shape):,}")
             factors.append((scope, np.log(words.potentials(size, what)).reshape(shape)))
     words.finish("the last table")
-    _check_states(words.name, sum(states), sum(table.size for _, table in factors))
+    _check_states(words.name, sum(states), len(states) + sum(table.size for _, table in factors))
     return states, factors
 
 
-def _check_states(name: str, states: int, cells: int) -> None:
-    if states > cells + MOST_FREE_STATES:
+def _check_states(name: str, states: int, numbers: int) -> None:
+    """Refuse far more states than the file has numbers, in its list of variables and in its tables."""
+    if states > numbers + MOST_FREE_STATES:
         raise DataError(f"{name}: its variables have {states:,} states, far more than its tables cover")
 
 

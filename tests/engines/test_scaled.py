@@ -137,6 +137,13 @@ def test_the_graph_gives_the_products_back(tmp_path):
         graph.infer({1: 0, 2: 1}).best()
 
 
+def test_tables_without_padding_hold_the_same_scores():
+    packed = PackedFactors(*example("loops", True, scaled=(0,))[0].snapshot())
+    for narrow, padded in zip(packed.tables(True, is_padded=False), packed.tables(True), strict=True):
+        assert narrow.width == 3 < padded.width
+        assert_array_equal(cells(in_dense_form(narrow)), cells(in_dense_form(padded)))
+
+
 def test_scales_of_one_factor_and_of_constants():
     graph = FactorGraph()
     graph.add_variables(2)

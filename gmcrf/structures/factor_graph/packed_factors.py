@@ -49,7 +49,7 @@ class PackedFactors:
             groups.append(_group(tuple(layer_by_size[size] for size in group[0].shape), self._rows(scopes)))
         self.graph = Graph(sizes, groups)
         self._plans: list[tuple[Inference, Plan]] = []
-        self._tables: dict[bool, Tables] = {}
+        self._tables: dict[tuple[bool, bool], Tables] = {}
 
     def plan(self, inference: Inference) -> Plan:
         """The plan for these engines. The last few are kept."""
@@ -81,15 +81,16 @@ class PackedFactors:
         """The variables of the factor with this id."""
         return next(scope for block in self.blocks for scope in block.scopes[block.ids() == factor].tolist())
 
-    def tables(self, is_double: bool) -> Tables:
-        if is_double not in self._tables:
-            tables = blank_tables(self.graph, is_double)
+    def tables(self, is_double: bool, is_padded: bool = True) -> Tables:
+        """The scores of each group. Only engines without vectorised kernels take tables that are not padded."""
+        if (is_double, is_padded) not in self._tables:
+            tables = blank_tables(self.graph, is_double, is_padded)
             for nodes in tables[: len(self.members)]:
                 self._fill_nodes(nodes)
             for table, blocks in zip(tables[len(self.members) :], self.grouped):
                 _fill(table, blocks)
-            self._tables[is_double] = tables
-        return self._tables[is_double]
+            self._tables[is_double, is_padded] = tables
+        return self._tables[is_double, is_padded]
 
     def _fill_nodes(self, nodes: Table) -> None:
         """Several scores of one variable are summed in float64."""
