@@ -7,16 +7,18 @@ from gmcrf.data.arrays import Array
 from gmcrf.engines.tables import Tables
 
 BAN = -1e12  # a lower score is taken for a hard constraint
-PENALTY = 1e4  # times the largest of the other scores
 
 
-def softened(tables: Tables, layers: int) -> Tables:
-    """The tables with a finite penalty for each ban in a factor. Node tables hold the evidence, and keep theirs."""
+def softened(tables: Tables, layers: int, penalty: float) -> Tables:
+    """The tables with each ban in a factor replaced by minus `penalty` times the largest magnitude of the other scores.
+
+    Node tables hold the evidence, and keep their bans.
+    """
     banning = [any(form.min(initial=0) < BAN for form in _forms(table)) for table in tables[layers:]]
     if not any(banning):
         return tables
     largest = max(np.abs(form).max(initial=1, where=form >= BAN) for table in tables for form in _forms(table))
-    floor = max(-PENALTY * float(largest), BAN)
+    floor = max(-penalty * float(largest), BAN)
     return tables[:layers] + [_raise_to(table, floor) if bans else table for table, bans in zip(tables[layers:], banning)]
 
 

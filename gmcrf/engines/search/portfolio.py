@@ -25,7 +25,7 @@ from gmcrf.engines.search.tournament import Tournament
 from gmcrf.engines.tables import Tables, cells, copies
 from gmcrf.threads import thread_count
 
-WORK = 4e9  # in the units of `costs`: for messages, and again for local search, in a part whose gap is far from closed
+WORK = 2.5e9  # in the units of `costs`: for messages, and again for local search, in a part whose gap is far from closed
 WORK_WHEN_CLOSE = 3e8  # and in any other
 FIRST_ITERATIONS = 5
 LOOPY_ITERATIONS = 100  # about what its marginals cost

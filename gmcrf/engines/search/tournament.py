@@ -23,8 +23,9 @@ from gmcrf.threads import together
 SWEEPS = 100  # of an entrant's annealing
 CELLS = 4096  # of a neighbourhood's largest message
 REGION = 300  # variables for each of its centres
+LENIENT, FIRM = 1.0, 1e4  # penalties for a broken constraint: annealing must pass through some, and meetings mend them
 # Entrants and neighbourhoods take these in turn. Heat is relative to a typical move's loss.
-STARTS = ((0.5, False), (0.5, True), (1.0, False), (2.0, True))  # (heat, whether from random states)
+STARTS = ((0.5, False), (0.5, True), (1.0, True), (2.0, True))  # (heat, whether from random states)
 CHOICES = (2, 4, 3, 8, 1 << 30)  # how many of a variable's likeliest states a neighbourhood has
 
 
@@ -48,8 +49,8 @@ class Tournament:
         deadline: float,
     ) -> None:
         self._graph, self._topology = graph, graph.topology
-        self._tables = softened(tables, len(graph.states))
-        self._annealer = Annealer(self._topology, parts, self._tables, masks)
+        self._tables = softened(tables, len(graph.states), FIRM)
+        self._annealer = Annealer(self._topology, parts, softened(tables, len(graph.states), LENIENT), masks)
         self._masks, self._ranks = masks, [np.argsort(np.argsort(-rows, kind="stable")) for rows in beliefs]
         self._seed, self._deadline = seed * 1_000_003, deadline
 
