@@ -9,14 +9,30 @@ from libc.math cimport INFINITY, log
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.loopy_messages cimport Run, cavity, joint_without
+from gmcrf._kernels.loopy_messages cimport Run, cavity, has_form, joint_without
 from gmcrf._kernels.messages cimport (
-    BATCH, Pair, add_pair, batch_rows, copy_row, finish_pairs, member, normalise, run_length, tiny,
+    BATCH, Pair, add_pair, add_row, batch_rows, copy_row, finish_pairs, lower_to_zero, member, normalise, run_length,
+    tiny,
 )
+from gmcrf._kernels.pair_forms cimport PairForm, scale_of, sum_message
 from gmcrf._kernels.products cimport multiply
 from gmcrf._kernels.schedules cimport Factor, Node, Schedule
 from gmcrf._kernels.simd cimport Vec, exponentiate, lanes_of, load, splat, sum_of
-from gmcrf._kernels.tables cimport Table, scatter
+from gmcrf._kernels.tables cimport Table, is_scaled, scatter
+
+
+cdef inline double log_z_by_form(Run* run, Schedule plan, const Factor* factor, floating* _precision) noexcept nogil:
+    """log Z[f] at the cost of one message: that to the second member, against its cavity."""
+    cdef PairForm* form = &run.forms[factor.group]
+    cdef floating* first = batch_rows(&run.work, plan, 0, 0, _precision)
+    cdef floating* second = batch_rows(&run.work, plan, 0, 1, _precision)
+    cavity(run, plan, factor, 0, first, form.widths[0])
+    cavity(run, plan, factor, 1, second, form.widths[1])
+    cdef double shift = lower_to_zero(first, form.widths[0])
+    shift += lower_to_zero(second, form.widths[1])
+    sum_message(form, scale_of(<Table>run.work.tables[factor.group], factor.clique), 1, first, first)
+    add_row(first, second, form.widths[1])
+    return shift + normalise(first, form.widths[1])
 
 
 # noinline
@@ -35,6 +51,10 @@ cdef inline int factor_beliefs(
     cdef Vec[floating] terms
     cdef floating z = 0
     poll(count * size)
+    if has_form(run, factors) and (not weights or is_scaled(<Table>run.work.tables[factors.group])):
+        for n in range(count):  # no table takes marginals
+            log_z[factors[n].part] += log_z_by_form(run, plan, factors + n, table)
+        return 0
     if shared.facing[0]:
         for n in range(count):
             cavity(run, plan, factors + n, 0, firsts + n * above, above)

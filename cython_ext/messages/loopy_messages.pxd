@@ -10,15 +10,19 @@ from gmcrf._kernels.messages cimport (
     Pair, Work, add_row, allocate, batch_rows, face, joint, lower_to_zero, lowest, member, node_scores, reduce,
     run_length, tiny,
 )
+from gmcrf._kernels.pair_forms cimport (
+    LINEAR, NO_FORM, POTTS, QUADRATIC, PairForm, has_shortcut, max_message, read_form, scale_of, sum_message,
+)
 from gmcrf._kernels.products cimport MAX, SUM, step_rows
 from gmcrf._kernels.schedules cimport Factor, Message, Node, Schedule
 from gmcrf._kernels.simd cimport (
     Vec, exponentiate, if_less, lanes_of, largest, load, logarithm, max_of, maximum, splat, store,
 )
-from gmcrf._kernels.tables cimport Table, is_shared
+from gmcrf._kernels.tables cimport Table, is_scaled, is_shared
 
 cdef enum:
     PREPARED_CELLS = 1 << 26  # room for tables of pairs that differ from factor to factor
+    FEW_STATES = 11  # up to this many, a shared table's matrix product is faster than any form
     HOPELESS = 30  # how far a log belief lies below the best state's before it no longer matters
     DEEPEST = 10000  # a share is taken of no lower message, which would swamp the other states' scores in rounding
 
@@ -35,6 +39,7 @@ cdef cppclass Run:
     void* messages
     void* beliefs
     void* updated  # the beliefs that sending changes: others, in a parallel iteration
+    vector[PairForm] forms  # per group; NO_FORM unless its messages are sent by their form
     vector[Pair] separate_pairs  # per factor, if prepared
     vector[float] shares  # per node, how much of its belief a cavity takes; empty if that is all of it
     vector[Course] courses  # per part
@@ -53,6 +58,37 @@ cdef inline void refresh(Run* run, Schedule plan, const floating* messages) noex
         add_row(beliefs + nodes[message.node].at, messages + message.at, nodes[message.node].width)
 
 
+cdef inline int read_forms(Run* run, Schedule plan, floating* _precision) except -1:
+    """Choose the groups that send by their form: all scaled tables, and the shared ones for which that is faster."""
+    cdef Py_ssize_t g
+    cdef PairForm* form
+    cdef Table table
+    run.forms.resize(run.work.tables.size())
+    width_of = {shape[0]: width for shape, width in zip(plan.graph.shapes, plan.widths)}
+    for g in range(<Py_ssize_t>run.forms.size()):
+        table, form = <Table>run.work.tables[g], &run.forms[g]
+        form.kind = NO_FORM
+        if len(table.shape) == 2 and (is_scaled(table) or is_shared(table) and table.states > FEW_STATES):
+            read_form(form, table, <Py_ssize_t>width_of[table.rows], _precision)
+        if form.kind != NO_FORM and is_shared(table) and not is_faster(form, run.is_max):
+            form.kind = NO_FORM
+    return 0
+
+
+cdef inline bint is_faster(const PairForm* form, bint is_max) noexcept nogil:
+    """Whether a shared table's form beats its matrix product, which serves many factors at once. As measured."""
+    cdef Py_ssize_t reach = 1 if form.kind == POTTS else form.reach
+    if not has_shortcut(form, 1):
+        return False
+    if not is_max:
+        return form.is_moderate and form.states[0] > 32 + 3 * reach
+    return form.states[0] >= 10 + 2 * (12 if form.kind == LINEAR else 50 if form.kind == QUADRATIC else reach)
+
+
+cdef inline bint has_form(Run* run, const Factor* factor) noexcept nogil:
+    return run.forms[factor.group].kind != NO_FORM
+
+
 # noinline
 cdef inline int prepare_separate_pairs(Run* run, Schedule plan, floating* _precision) except -1 nogil:
     """Tables that will be used again and again are worth preparing, if there is room."""
@@ -65,7 +101,7 @@ cdef inline int prepare_separate_pairs(Run* run, Schedule plan, floating* _preci
         at = 0
         for f in range(plan.factors.size()):
             factor = &plan.factors[f]
-            if factor.arity == 2 and not is_shared(<Table>run.work.tables[factor.group]):
+            if factor.arity == 2 and not run.work.pairs[factor.group].facing[0] and not has_form(run, factor):
                 if is_filling:
                     face(
                         &run.work, <Table>run.work.tables[factor.group], factor.clique,
@@ -122,6 +158,26 @@ cdef inline void compute_in_logs(Run* run, Schedule plan, const Factor* factor, 
     add_row(out, rest, member(plan, factor, k).width)
 
 
+# noinline
+cdef inline void compute_by_form(
+    Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, Py_ssize_t k, floating* out
+) noexcept nogil:
+    """Each step is taken for all the factors in turn, so that the processor can overlap them."""
+    cdef PairForm* form = &run.forms[factors.group]
+    cdef Py_ssize_t n, source = form.widths[1 - k], width = form.widths[k]
+    cdef floating* cavities = batch_rows(&run.work, plan, 0, 0, out)
+    cdef double scale
+    for n in range(count):
+        cavity(run, plan, factors + n, 1 - k, cavities + n * source, source)
+        lower_to_zero(cavities + n * source, source)
+    for n in range(count):
+        scale = scale_of(<Table>run.work.tables[factors.group], factors[n].clique)
+        if run.is_max:
+            max_message(form, scale, k, cavities + n * source, out + n * width)
+        else:
+            sum_message(form, scale, k, cavities + n * source, out + n * width)
+
+
 cdef inline void compute_pairs(
     Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, Py_ssize_t k, floating* out, Py_ssize_t source,
     Py_ssize_t width,
@@ -160,7 +216,9 @@ cdef inline int compute(Run* run, Schedule plan, const Factor* factors, Py_ssize
     """New messages to member k of some factors of one group, as the rows of `out`."""
     cdef Py_ssize_t n, width = member(plan, factors, k).width, lanes = lanes_of(out)
     poll(count * (<Table>run.work.tables[factors.group]).size)
-    if factors.arity > 2 or not run.work.pairs[factors.group].facing[0] and run.separate_pairs.empty():
+    if has_form(run, factors):
+        compute_by_form(run, plan, factors, count, k, out)
+    elif factors.arity > 2 or not run.work.pairs[factors.group].facing[0] and run.separate_pairs.empty():
         for n in range(count):
             compute_in_logs(run, plan, factors + n, k, out + n * width)
     elif width == member(plan, factors, 1 - k).width == lanes:  # a constant width unrolls the loops

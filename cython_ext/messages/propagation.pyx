@@ -38,7 +38,7 @@ from gmcrf._kernels.arrays cimport doubles, int32s
 from gmcrf._kernels.bethe cimport bethe, estimate
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.loopy_messages cimport (
-    BACK, BOTH, FORWARD, Course, Run, prepare_separate_pairs, refresh, send, send_all,
+    BACK, BOTH, FORWARD, Course, Run, prepare_separate_pairs, read_forms, refresh, send, send_all,
 )
 from gmcrf._kernels.messages cimport add_row, allocate, scale_row, start_work
 from gmcrf._kernels.schedules cimport Factor, Message, Node, Schedule
@@ -139,6 +139,7 @@ cdef class Propagation:
 
 cdef int start(Run* run, Schedule plan, list tables, bint for_marginals, floating* messages) except -1:
     start_work(&run.work, plan, tables, run.is_max, for_marginals, messages)
+    read_forms(run, plan, messages)
     run.beliefs = run.updated = allocate(&run.work, plan.belief_size, messages)
     with nogil:
         refresh(run, plan, messages)

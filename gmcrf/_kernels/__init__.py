@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels import inside_outside as inside_outside
     from gmcrf._kernels import junction_passes as junction_passes
     from gmcrf._kernels import log_chain as log_chain
+    from gmcrf._kernels import mean_field as mean_field
     from gmcrf._kernels import piecewise as piecewise
     from gmcrf._kernels import propagation as propagation
     from gmcrf._kernels import pseudolikelihood as pseudolikelihood

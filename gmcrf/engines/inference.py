@@ -18,6 +18,7 @@ ENGINES = {
     "triangles": "OrderedTrees",
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
+    "mean_field": "MeanField",
     "gibbs": "Gibbs",
 }
 _LISTS = {

@@ -127,6 +127,7 @@ KINDS = {
     "ordered_trees": Kind("gmcrf.engines.triangles.OrderedTrees", "memory"),
     "junction_tree": Kind("gmcrf.engines.junction_tree.JunctionTree", "memory work"),
     "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
+    "mean_field": Kind("gmcrf.engines.mean_field.MeanField", "max_iter tol"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
     "custom_structure": Kind("gmcrf.structures.custom.structure.CustomStructure", _STRUCTURE, *_STRUCTURE_STEPS),
     "custom_labels": Kind("gmcrf.structures.custom.labels.CustomLabels", f"{_LABELS} definition", *_LABELS_STEPS),
