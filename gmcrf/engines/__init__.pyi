@@ -6,6 +6,7 @@ from .cuts import Expansion as Expansion
 from .cuts import MinCut as MinCut
 from .gibbs import Gibbs as Gibbs
 from .junction_tree import JunctionTree as JunctionTree
+from .mean_field import MeanField as MeanField
 from .propagation import Forest as Forest
 from .propagation import Loopy as Loopy
 from .reweighted import TreeReweighted as TreeReweighted

@@ -19,6 +19,7 @@ ENGINES = {
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
     "trw": "TreeReweighted",
+    "mean_field": "MeanField",
     "gibbs": "Gibbs",
     "search": "Search",
     "min_cut": "MinCut",
