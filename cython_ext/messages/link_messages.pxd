@@ -19,7 +19,7 @@ from gmcrf._kernels.pair_forms cimport (
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, if_less, largest, load, maximum, scratch, splat, store, sum_of,
 )
-from gmcrf._kernels.tables cimport Table, gather, score_at
+from gmcrf._kernels.tables cimport Table, gather
 
 cdef enum:
     LANES = VECTOR_BYTES // 4
@@ -56,15 +56,15 @@ cdef inline Vec[float] load_scores(const float* scores) noexcept nogil:
     return if_less(spread(-INFINITY), row, maximum(row, spread(-1e30)), row)
 
 
-cdef inline void add_scaled(float* out, const float* row, float factor, Py_ssize_t width) noexcept nogil:
+cdef inline void add_row(float* out, const float* row, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t v
     for v in range(width // LANES):
-        store(out + v * LANES, load(out + v * LANES) + load(row + v * LANES) * spread(factor))
+        store(out + v * LANES, load(out + v * LANES) + load(row + v * LANES))
 
 
-cdef inline float* row_of(Factors* factors, const Link* link, Py_ssize_t k) noexcept nogil:
-    """Member k's row among the messages."""
-    return factors.messages + <int64_t>link.at * LANES + factors.groups[link.group].members[k].offset
+cdef inline float* row_of(Factors* factors, const Link* link) noexcept nogil:
+    """The member's row among the messages."""
+    return factors.messages + <int64_t>link.at * LANES
 
 
 cdef inline int read_tables(Factors* factors, Chains chains, list tables) except -1:
@@ -155,7 +155,7 @@ cdef inline int add_cavities(Factors* factors, const Link* link, float split) ex
         for v in range(width // LANES):
             store(row + v * LANES, load_scores(row + v * LANES) * spread(split) + spread(factors.by_row[r]))
         if cavity:
-            add_scaled(row, cavity, 1, width)
+            add_row(row, cavity, width)
     return 0
 
 
@@ -192,9 +192,11 @@ cdef inline void reduce_table(Factors* factors, const Link* link, float* out) no
 
 
 cdef inline void point_at_cavities(Factors* factors, const Link* link) noexcept nogil:
+    cdef const Member* members = factors.groups[link.group].members
     cdef Py_ssize_t k
     for k in range(factors.groups[link.group].arity):
-        factors.cavities[k] = <float*>NULL if k == link.k else row_of(factors, link, k)
+        factors.cavities[k] = row_of(factors, link) + (members[k].offset - members[link.k].offset)
+    factors.cavities[link.k] = NULL
 
 
 # noinline
@@ -210,7 +212,7 @@ cdef inline int max_to_member(
 ) except -1 nogil:
     """The message along link `number`. Here and below, `out` may be the member's row among the messages."""
     cdef Group* group = &factors.groups[link.group]
-    cdef const float* cavity = factors.messages + <int64_t>link.at * LANES
+    cdef const float* cavity = row_of(factors, link)
     if group.form.kind != NO_FORM:
         max_message(&group.form, scale_of(<Table>group.table, link.clique), link.k, cavity, out)
     elif group.arity > 2 or factors.prepared.empty():
@@ -228,7 +230,7 @@ cdef inline int sum_to_member(
     Factors* factors, const Link* link, Py_ssize_t number, float split, float* out
 ) except -1 nogil:
     cdef Group* group = &factors.groups[link.group]
-    cdef const float* cavity = factors.messages + <int64_t>link.at * LANES
+    cdef const float* cavity = row_of(factors, link)
     cdef const Member* target = &group.members[link.k]
     cdef float* sums = factors.rows + factors.widest
     cdef Py_ssize_t source_width = group.members[link.k == 0].width
@@ -249,25 +251,25 @@ cdef inline int sum_to_member(
     return gathered_message(factors, link, split, out)
 
 
-cdef inline int add_given(
+cdef inline const float* message_given(
     Factors* factors, Chains chains, const Link* link, Py_ssize_t number, const int32_t* states, bint is_forward,
-    float* out, Py_ssize_t width,
-) except -1 nogil:
-    """Add the maximum message under the `states` of the members that this pass has been through."""
+    float* scale, float* room, Py_ssize_t width,
+) except NULL nogil:
+    """The maximum message under the `states` of the members behind, as a row, perhaps in `room`, times a scale."""
     cdef const Group* group = &factors.groups[link.group]
-    cdef float scale
+    scale[0] = 1
     if group.form.kind != NO_FORM:
-        scale = min(max(scale_of(<Table>group.table, link.clique), -1e30), 1e30)
-        add_scaled(out, group.facing[link.k].data() + states[link.other] * width, scale, width)
-    elif group.arity == 2 and not factors.prepared.empty():
-        add_scaled(out, factors.prepared[number] + states[link.other] * width, 1, width)
-    else:
-        add_gathered(factors, chains, link, states, is_forward, out)
-    return 0
+        if (<Table>group.table).scales_data:
+            scale[0] = min(max(scale_of(<Table>group.table, link.clique), -1e30), 1e30)
+        return group.facing[link.k].data() + states[link.other] * width
+    if group.arity == 2 and not factors.prepared.empty():
+        return factors.prepared[number] + states[link.other] * width
+    gather_given(factors, chains, link, states, is_forward, room)
+    return room
 
 
 # noinline
-cdef inline int add_gathered(
+cdef inline int gather_given(
     Factors* factors, Chains chains, const Link* link, const int32_t* states, bint is_forward, float* out
 ) except -1 nogil:
     cdef const Group* group = &factors.groups[link.group]
@@ -281,21 +283,5 @@ cdef inline int add_gathered(
             for s in range(group.members[k].width):
                 row[s] = 0 if s == states[scope[k]] else -INFINITY
     add_cavities(factors, link, 1)
-    reduce_table(factors, link, factors.rows)
-    add_scaled(out, factors.rows, 1, group.members[link.k].width)
+    reduce_table(factors, link, out)
     return 0
-
-
-cdef inline double factor_score(
-    Factors* factors, Chains chains, const Link* link, const int32_t* states, Py_ssize_t state
-) noexcept nogil:
-    """The factor's score under `states`, in which the link's member has `state`, from the table itself."""
-    cdef const Group* group = &factors.groups[link.group]
-    cdef Py_ssize_t k, cell = 0, width = (<Table>group.table).width
-    if group.arity == 2:
-        cell = states[link.other] * width + state if link.k else state * width + states[link.other]
-        return score_at(<Table>group.table, link.clique, cell)
-    for k in range(group.arity):
-        cell *= width if k == group.arity - 1 else group.members[k].states
-        cell += states[chains.graph.variable[chains.graph.first_edge[link.factor] + k]]
-    return score_at(<Table>group.table, link.clique, cell)

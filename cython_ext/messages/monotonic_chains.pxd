@@ -12,7 +12,7 @@ cdef struct Node:
     float share  # one over the number of chains through it, rounded down
 
 cdef struct Link:  # of a node to one of its factors, whose member k it is
-    int32_t at  # the factor's rows among the messages, in vectors
+    int32_t at  # the member's row among the messages, in vectors
     int32_t factor, group, clique, k
     int32_t other  # the other variable of a pair
 
@@ -22,7 +22,7 @@ cdef struct Member:
 
 cdef struct Part:
     int32_t start, end  # among the nodes
-    int32_t instance
+    int32_t number, instance
     bint is_tree
 
 

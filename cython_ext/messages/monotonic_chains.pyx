@@ -11,7 +11,7 @@ A tree is taken from the leaves to the root. Then n_out is at most 1, and all we
 cimport cython
 cimport gmcrf._kernels.numpy_api as cnp
 from libc.math cimport nextafterf
-from libc.stdint cimport INT32_MAX, int32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport indices_of
@@ -50,6 +50,7 @@ cdef class Chains:
     cdef int order(self, const int32_t* parts, Py_ssize_t count) except -1 nogil:
         cdef vector[int32_t] following = vector[int32_t](self.graph.part_count, -1)  # where a part's next node goes
         cdef Py_ssize_t n, p, i, v, size, edges, factors, start = 0, links = 0
+        cdef bint is_tree
         self.position.resize(self.graph.variable_count, -1)
         for n in range(count):
             p, edges = parts[n], 0
@@ -60,8 +61,9 @@ cdef class Chains:
             factors = self.graph.first_factor[p + 1] - self.graph.first_factor[p]
             for i in range(self.graph.first_factor[p], self.graph.first_factor[p + 1]):
                 edges += arity_of(self.graph, self.graph.factors[i])
-            self.parts.push_back(Part(start, start + size, instance_of(self.graph, p), edges - factors == size - 1))
-            for i in range(size if self.parts.back().is_tree else 0):
+            is_tree = edges - factors == size - 1
+            self.parts.push_back(Part(start, start + size, p, instance_of(self.graph, p), is_tree))
+            for i in range(size if is_tree else 0):
                 self.position[self.graph.variables[self.graph.first_variable[p] + i]] = start + size - 1 - i
             following[p], start, links = start, start + size, links + edges
         self.nodes.resize(start)
@@ -97,15 +99,16 @@ cdef class Chains:
             f, side = self.graph.factor[edge], side_of(self, edge)
             e, members = self.graph.first_edge[f], self.members[self.graph.group[f]].data()
             if side == FIRST:
-                if self.message_size // self.lanes > INT32_MAX:
-                    with gil:
-                        raise MemoryError("no room for the messages")
                 places[f], width = self.message_size // self.lanes, members[arity_of(self.graph, f) - 1].width
                 self.message_size += max(members[arity_of(self.graph, f) - 1].offset + width, members[0].width)
+                if self.message_size > INT32_MAX * <int64_t>self.lanes:
+                    with gil:
+                        raise MemoryError("no room for the messages")
             if not is_tree:
                 self.splits[f] = max(self.splits[f], earlier if side != FIRST else 1, later if side != LAST else 1)
             self.links[following[side]] = Link(
-                places[f], f, self.graph.group[f], self.graph.clique[f], edge - e, self.graph.variable[e + (edge == e)]
+                places[f] + <int32_t>(members[edge - e].offset // self.lanes), f, self.graph.group[f],
+                self.graph.clique[f], edge - e, self.graph.variable[e + (edge == e)],
             )
             following[side] += 1
         return 0

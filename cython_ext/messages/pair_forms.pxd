@@ -255,9 +255,10 @@ cdef inline void max_potts(PairForm* form, double scale, const floating* cavity,
     cdef Vec[floating] row, top = splat(largest(cavity, width)), second = top, never = splat(<floating>-INFINITY)
     cdef Vec[floating] near = splat(scores[0]), far = splat(scores[form.reach]), ties = splat(<floating>0)
     if form.attracts[scale < 0] and not form.has_diagonal:
-        for v in range(width // lanes):
-            j = v * lanes
-            store(out + j, maximum(load(cavity + j) + near, top + far + load(padding + j)))
+        j, far = 0, top + far
+        while j < width:
+            store(out + j, maximum(load(cavity + j) + near, far + load(padding + j)))
+            j += lanes
         return
     second = never
     for v in range(width // lanes):
@@ -277,14 +278,31 @@ cdef inline void max_band(PairForm* form, double scale, const floating* cavity, 
     cdef const floating* scores = scale_profile(form, &form.scores, scale, False, out)
     cdef const floating* padding = <const floating*>form.padding[0]
     cdef floating* row = <floating*>form.rows[0]
-    cdef Py_ssize_t v, j, d, lanes = lanes_of(out), width = form.widths[0], reach = form.reach
-    cdef Vec[floating] best, far = splat(<floating>(copy_with_top(cavity, width, row) + scores[reach]))
-    for v in range(width // lanes):
-        j = v * lanes
-        best = maximum(far, load(row + j) + splat(scores[0]))
-        for d in range(1, reach):
-            best = maximum(best, maximum(load(row + j - d), load(row + j + d)) + splat(scores[d]))
-        store(out + j, best + load(padding + j))
+    cdef Py_ssize_t j = 0, lanes = lanes_of(out), width = form.widths[0]
+    cdef floating far = copy_with_top(cavity, width, row) + scores[form.reach]
+    while j + 4 * lanes <= width:
+        band_tile(4, row + j, scores, form.reach, far, padding + j, out + j)
+        j += 4 * lanes
+    while j < width:
+        band_tile(1, row + j, scores, form.reach, far, padding + j, out + j)
+        j += lanes
+
+
+cdef inline void band_tile(
+    int vectors, const floating* row, const floating* scores, Py_ssize_t reach, floating far, const floating* padding,
+    floating* out,
+) noexcept nogil:
+    """The first argument is a constant at each call, so the maxima stay in registers."""
+    cdef Vec[floating] best[4]
+    cdef Py_ssize_t d, lanes = lanes_of(out)
+    cdef int v
+    for v in range(vectors):
+        best[v] = maximum(splat(far), load(row + v * lanes) + splat(scores[0]))
+    for d in range(1, reach):
+        for v in range(vectors):
+            best[v] = maximum(best[v], maximum(load(row + v * lanes - d), load(row + v * lanes + d)) + splat(scores[d]))
+    for v in range(vectors):
+        store(out + v * lanes, best[v] + load(padding + v * lanes))
 
 
 # noinline

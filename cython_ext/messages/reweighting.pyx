@@ -25,23 +25,24 @@ Each part runs and stops by itself, so its result does not depend on its batch.
 cimport cython
 cimport gmcrf._kernels.numpy_api as cnp
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, fabs, log
+from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, floats, int32s, new_array
+from gmcrf._kernels.crossover cimport Crossover, Tally, cross_region, score_of, tally_part
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.link_messages cimport (
-    LANES, Factors, add_cavities, add_given, add_scaled, factor_score, load_scores, max_to_member, point_at_cavities,
-    read_tables, row_of, spread, sum_to_member,
+    LANES, Factors, add_cavities, load_scores, max_to_member, message_given, point_at_cavities, read_tables, row_of,
+    spread, sum_to_member,
 )
 from gmcrf._kernels.monotonic_chains cimport Chains, Link, Member, Node, Part
 from gmcrf._kernels.pair_forms cimport copy_with_top, padding_from, take_odds
 from gmcrf._kernels.simd cimport (
-    Vec, exponentiate, flush_denormals, lanes_less, largest, load, lowest_bit, max_of, maximum, restore_mode, scratch,
-    store, sum_of,
+    Vec, exponentiate, flush_denormals, lanes_less, largest, load, lowest_bit, max_of, maximum, prefetch, restore_mode,
+    scratch, store, sum_of,
 )
-from gmcrf._kernels.tables cimport Table, is_scaled, number_at, scatter
+from gmcrf._kernels.tables cimport Table, is_scaled, scatter
 
 cnp.import_array()
 
@@ -52,6 +53,7 @@ cdef extern from "<fenv.h>" nogil:
 
 cdef enum:
     WINDOW = 4  # iterations over which the bound's fall is measured
+    LOOKAHEAD = 4  # nodes
 
 cdef double CLOSED = 1e-6  # a gap below this share of the labelling's absolute scores is only rounding
 cdef double SERIES_ERROR = 4e-6  # the most by which the vector exp and log leave a log sum too low
@@ -60,15 +62,15 @@ cdef enum Task:
     MAXIMISE, RECORD_BELIEFS, RECORD_BOUNDS, SUM
 
 cdef struct Standing:  # of a part
-    double bound, score, magnitude, residual
-    double first_bound
+    double bound, first_bound, residual
+    Tally tally  # of its best labelling
     double recent[WINDOW]  # bounds, by iteration modulo WINDOW
     Py_ssize_t iterations
     bint is_done
 
 cdef struct Sweep:  # one pass over a part
     bint is_forward, is_whole, decodes, writes  # `is_whole`: each factor gets all of a belief, as on a tree
-    double bound, score, magnitude, residual, weight
+    double bound, residual, weight
 
 cdef struct Sides:  # ranges of a node's links, each a start and an end
     Py_ssize_t behind[2]  # factors with a member behind it
@@ -86,10 +88,11 @@ cdef class Reweighting:
     cdef object arrays
     cdef Factors factors
     cdef vector[Standing] standings
-    cdef vector[int32_t] states, best_states  # per variable: in this pass, and in the best
+    cdef Crossover labellings
     cdef vector[float] memory, marginal_memory
     cdef float* belief  # scratch rows
-    cdef float* other_row
+    cdef float* zeros
+    cdef float* other_row  # and two more after it
     cdef float* marginals  # of the last pass, in the order of the nodes
     cdef vector[int64_t] marginals_at  # per node
     cdef vector[float*] recorded  # per layer
@@ -99,10 +102,9 @@ cdef class Reweighting:
     cdef bint overwrites, ends_backwards
 
     def __cinit__(self, Chains chains not None, list tables not None, messages, bint is_max, bint for_marginals):
-        cdef vector[void*] pointers
         cdef Standing standing
         cdef int rounding = fegetround()
-        chains.graph.check(tables, pointers, for_marginals)
+        chains.graph.check(tables, self.labellings.tables, for_marginals)
         self.chains, self.tables, self.arrays, self.overwrites = chains, list(tables), messages, for_marginals
         self.factors.is_max, self.factors.messages = is_max, floats(messages, chains.message_size)
         fesetround(FE_UPWARD)
@@ -110,13 +112,15 @@ cdef class Reweighting:
             read_tables(&self.factors, chains, self.tables)
         finally:
             fesetround(rounding)
-        self.belief = scratch(self.memory, 3 * self.factors.widest)
-        self.other_row = self.belief + self.factors.widest
-        standing.bound, standing.score, standing.magnitude, standing.residual = INFINITY, -INFINITY, 0, 0
+        self.belief = scratch(self.memory, 5 * self.factors.widest)
+        self.zeros, self.other_row = self.belief + self.factors.widest, self.belief + 2 * self.factors.widest
+        standing.bound, standing.residual, standing.tally = INFINITY, 0, Tally(0, 0, 1)
         standing.iterations, standing.is_done = 0, False
         self.standings.resize(chains.parts.size(), standing)
-        self.states.resize(chains.graph.variable_count if is_max else 0)
-        self.best_states.resize(self.states.size())
+        if is_max:
+            self.labellings.best.resize(chains.graph.variable_count)
+            self.labellings.proposal.resize(chains.graph.variable_count)
+            self.labellings.is_in_region.resize(chains.graph.variable_count)
 
     def maximise(self, Py_ssize_t count, double tol):
         """Up to `count` more iterations in each part, until its gap closes or its bound falls by less than `tol`."""
@@ -154,7 +158,7 @@ cdef class Reweighting:
         cdef int32_t* out = int32s(states, self.chains.graph.variable_count)
         cdef size_t i
         for i in range(self.chains.nodes.size() if self.factors.is_max else 0):
-            out[self.chains.nodes[i].variable] = self.best_states[self.chains.nodes[i].variable]
+            out[self.chains.nodes[i].variable] = self.labellings.best[self.chains.nodes[i].variable]
 
     def standing(self):
         """Per part: (its instance, its bound, its best score)."""
@@ -164,7 +168,7 @@ cdef class Reweighting:
         cdef double* bounds = doubles(arrays[1], count)
         cdef double* scores = doubles(arrays[2], count)
         for p in range(count):
-            instances[p], scores[p] = self.chains.parts[p].instance, self.standings[p].score
+            instances[p], scores[p] = self.chains.parts[p].instance, score_of(&self.standings[p].tally)
             bounds[p] = max(self.standings[p].bound, scores[p])
         return arrays
 
@@ -203,7 +207,7 @@ cdef int perform(Reweighting run, Task task) except -1:
 
 
 cdef inline Sweep new_sweep(bint is_forward, bint is_whole, bint decodes) noexcept nogil:
-    return Sweep(is_forward, is_whole, decodes, False, 0, 0, 0, 0, 0)
+    return Sweep(is_forward, is_whole, decodes, False, 0, 0, 0)
 
 
 cdef inline Sides sides_of(const Node* node, bint is_forward) noexcept nogil:
@@ -217,89 +221,136 @@ cdef inline Sides sides_of(const Node* node, bint is_forward) noexcept nogil:
     return sides
 
 
-cdef inline void load_node(Reweighting run, const Node* node, float* out, Py_ssize_t width) noexcept nogil:
+cdef inline void start_belief(
+    Reweighting run, const Node* node, const float* a, const float* b, Py_ssize_t width
+) noexcept nogil:
+    """run.belief = the node's scores + two rows."""
     cdef void* table = run.factors.groups[node.layer].table
     cdef const float* scores = <const float*>(<Table>table).dense_data + <int64_t>node.row * width
-    cdef Py_ssize_t j, last = width - LANES
+    cdef const double* precise = <const double*>(<Table>table).dense_data + <int64_t>node.row * width
+    cdef float* out = run.belief
+    cdef Py_ssize_t j
     if (<Table>table).is_double:
         for j in range(width):
-            out[j] = (<const double*>(<Table>table).dense_data)[<int64_t>node.row * width + j]
+            out[j] = precise[j]
         scores = out
-    for j in range(last // LANES):
-        store(out + j * LANES, load_scores(scores + j * LANES))
-    store(out + last, load_scores(scores + last) + padding_from((<Table>table).states - last, out))
+    j = 0
+    while j < width - LANES:
+        store(out + j, load_scores(scores + j) + load(a + j) + load(b + j))
+        j += LANES
+    store(out + j, load_scores(scores + j) + padding_from((<Table>table).states - j, out) + load(a + j) + load(b + j))
 
 
-cdef inline void leave_cavity(
-    const float* belief, float top, float share, const float* message, float* out, Py_ssize_t width
+cdef inline float add_two(
+    const float* base, const float* a, float a_scale, const float* b, float b_scale, float* out, Py_ssize_t width
 ) noexcept nogil:
-    """A state that the message rules out stays ruled out, as do all if `top` is -inf."""
-    cdef Py_ssize_t v
-    cdef Vec[float] shift = spread(max(top, -FLT_MAX)), old
-    for v in range(width // LANES):
-        old = maximum(load(message + v * LANES), spread(-FLT_MAX))
-        store(out + v * LANES, (load(belief + v * LANES) - shift) * spread(share) - old)
+    """out = base + two scaled rows. Returns its largest entry."""
+    cdef Vec[float] total, top = spread(-INFINITY)
+    cdef Py_ssize_t j = 0
+    while j < width:
+        total = load(base + j) + load(a + j) * spread(a_scale) + load(b + j) * spread(b_scale)
+        top = maximum(top, total)
+        store(out + j, total)
+        j += LANES
+    return max_of(top)
 
 
-cdef inline Py_ssize_t first_largest(const float* row, Py_ssize_t states, Py_ssize_t width) noexcept nogil:
-    cdef Vec[float] top = spread(largest(row, width))
-    cdef Py_ssize_t v, state = 0
+cdef inline void leave_cavities(
+    const float* belief, float top, float share, float* a, float* b, Py_ssize_t width
+) noexcept nogil:
+    """Turn two messages, or one that is given twice, into cavities. An impossible state stays so."""
+    cdef Vec[float] portion, first, second, least = spread(-FLT_MAX), shift = spread(max(top, -FLT_MAX))
+    cdef Py_ssize_t j = 0
+    while j < width:
+        portion = (load(belief + j) - shift) * spread(share)
+        first, second = maximum(load(a + j), least), maximum(load(b + j), least)
+        store(a + j, portion - first)
+        store(b + j, portion - second)
+        j += LANES
+
+
+cdef inline Py_ssize_t first_largest(const float* row, float top, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t j = 0
     cdef unsigned ties
-    for v in range(width // LANES - 1, -1, -1):
-        ties = ~lanes_less(load(row + v * LANES), top)
-        state = v * LANES + lowest_bit(ties) if ties & ((1 << LANES) - 1) else state
-    return min(state, states - 1)
+    while j < width:
+        ties = ~lanes_less(load(row + j), spread(top)) & ((1 << LANES) - 1)
+        if ties:
+            return j + lowest_bit(ties)
+        j += LANES
+    return 0
+
+
+cdef inline float* row_or(Reweighting run, Py_ssize_t n, Py_ssize_t end, float* other) noexcept nogil:
+    return row_of(&run.factors, &run.chains.links[n]) if n < end else other
 
 
 cdef inline int max_node(Reweighting run, const Node* node, Sweep* sweep, Py_ssize_t width) except -1 nogil:
-    """Visit a node, and leave its belief in run.belief."""
-    cdef Factors* factors = &run.factors
+    """Visit a node, and leave its belief in run.belief. Links go two at a time, which halves the loads and stores."""
     cdef const Link* links = run.chains.links.data()
     cdef Sides sides = sides_of(node, sweep.is_forward)
     cdef float* belief = run.belief
+    cdef float* zeros = run.zeros
     cdef float* row
-    cdef Py_ssize_t n
-    load_node(run, node, belief, width)
-    for n in range(sides.opening[0], sides.opening[1]):
-        add_scaled(belief, row_of(factors, links + n, links[n].k), 1, width)
+    cdef Py_ssize_t n = sides.opening[0], end = sides.opening[1]
+    cdef float top
+    start_belief(run, node, row_or(run, n, end, zeros), row_or(run, n + 1, end, zeros), width)
+    for n in range(n + 2, end, 2):
+        add_two(belief, row_of(&run.factors, links + n), 1, row_or(run, n + 1, end, zeros), 1, belief, width)
     if sweep.decodes:
-        decode_node(run, node, &sides, sweep, width)
-    for n in range(sides.behind[0], sides.behind[1]):
-        row = row_of(factors, links + n, links[n].k)
-        max_to_member(factors, links + n, n, row, width)
-        add_scaled(belief, row, 1, width)
-    cdef float top = largest(belief, width)
-    for n in range(sides.ahead[0], sides.ahead[1]):
-        row = row_of(factors, links + n, links[n].k)
-        leave_cavity(belief, top, 1 if sweep.is_whole else node.share, row, row, width)
+        decode_node(run, node, &sides, sweep.is_forward, width)
+    end = sides.behind[1]
+    for n in range(sides.behind[0], end):
+        max_to_member(&run.factors, links + n, n, row_of(&run.factors, links + n), width)
+    for n in range(sides.behind[0], max(end, sides.behind[0] + 1), 2):
+        top = add_two(belief, row_or(run, n, end, zeros), 1, row_or(run, n + 1, end, zeros), 1, belief, width)
+    end = sides.ahead[1]
+    for n in range(sides.ahead[0], end, 2):
+        row = row_of(&run.factors, links + n)
+        leave_cavities(belief, top, 1 if sweep.is_whole else node.share, row, row_or(run, n + 1, end, row), width)
     sweep.bound += top
     return 0
 
 
 cdef inline int decode_node(
-    Reweighting run, const Node* node, const Sides* sides, Sweep* sweep, Py_ssize_t width
+    Reweighting run, const Node* node, const Sides* sides, bint is_forward, Py_ssize_t width
 ) except -1 nogil:
-    """Choose the node's state, from a belief that has only the messages from ahead, and add what it scores."""
-    cdef void* table = run.factors.groups[node.layer].table
-    cdef const Link* links = run.chains.links.data()
-    cdef int32_t* states = run.states.data()
-    cdef Py_ssize_t n, state
-    copy_with_top(<const float*>run.belief, width, run.other_row)
-    for n in range(sides.behind[0], sides.behind[1]):
-        add_given(&run.factors, run.chains, links + n, n, states, sweep.is_forward, run.other_row, width)
-    states[node.variable] = state = first_largest(run.other_row, (<Table>table).states, width)
-    cdef double term = number_at(<Table>table, (<Table>table).dense_data, <int64_t>node.row * width + state)
-    cdef double score = term, magnitude = fabs(term)
-    for n in range(sides.closing[0], sides.closing[1]):
-        term = factor_score(&run.factors, run.chains, links + n, states, state)
-        score, magnitude = score + term, magnitude + fabs(term)
-    sweep.score += score
-    sweep.magnitude += magnitude
+    """Propose a state for the node, from a belief that has only the messages from ahead."""
+    cdef int32_t* states = run.labellings.proposal.data()
+    cdef const float* base = run.belief
+    cdef const float* rows[2]
+    cdef float[2] scales
+    cdef Py_ssize_t n, i
+    cdef float top
+    for n in range(sides.behind[0], max(sides.behind[1], sides.behind[0] + 1), 2):
+        for i in range(2):
+            rows[i], scales[i] = run.zeros, 1
+            if n + i < sides.behind[1]:
+                rows[i] = message_given(
+                    &run.factors, run.chains, &run.chains.links[n + i], n + i, states, is_forward, &scales[i],
+                    run.other_row + (i + 1) * width, width,
+                )
+        top, base = add_two(base, rows[0], scales[0], rows[1], scales[1], run.other_row, width), run.other_row
+    n = first_largest(base, top, width)
+    states[node.variable] = min(n, (<Table>run.factors.groups[node.layer].table).states - 1)
     return 0
 
 
+cdef inline void fetch_rows(Reweighting run, const Node* node, bint is_forward) noexcept nogil:
+    """Start to load the rows of a coming node that this pass has not yet touched."""
+    cdef void* table = run.factors.groups[node.layer].table
+    cdef Py_ssize_t n, j, size = (<Table>table).width * 4, factor = 2 if (<Table>table).is_double else 1
+    cdef const char* row = <const char*>(<Table>table).dense_data + <int64_t>node.row * size * factor
+    cdef Sides sides = sides_of(node, is_forward)
+    for j in range(0, size * factor, 64):
+        prefetch(row + j)
+    for n in range(sides.opening[0], sides.opening[1]):
+        row = <const char*>row_of(&run.factors, &run.chains.links[n])
+        for j in range(0, size, 64):
+            prefetch(row + j)
+
+
 cdef int max_nodes(Reweighting run, Py_ssize_t start, Py_ssize_t end, Sweep* sweep) except -1 nogil:
-    cdef Py_ssize_t i, width, operations = 0
+    cdef Py_ssize_t i, width, operations = 0, step = 1 if sweep.is_forward else -1
     cdef const Node* node
     for i in range(end - start):
         node = &run.chains.nodes[start + i if sweep.is_forward else end - 1 - i]
@@ -307,8 +358,10 @@ cdef int max_nodes(Reweighting run, Py_ssize_t start, Py_ssize_t end, Sweep* swe
         if width == LANES:  # a constant width removes the loops
             max_node(run, node, sweep, LANES)
         else:
+            if i + LOOKAHEAD < end - start:
+                fetch_rows(run, node + LOOKAHEAD * step, sweep.is_forward)
             max_node(run, node, sweep, width)
-        operations += (node.end - node.last + 1) * width * width
+        operations += (node.end - node.last + 1) * width * (1 + width // 16)
         if operations > 1 << 16:
             poll(operations)
             operations = 0
@@ -316,20 +369,33 @@ cdef int max_nodes(Reweighting run, Py_ssize_t start, Py_ssize_t end, Sweep* swe
 
 
 cdef int maximise_part(Reweighting run, const Part* part, Standing* standing) except -1 nogil:
-    cdef Py_ssize_t i, stop = standing.iterations + min(run.count, 1 << 30)
+    cdef Py_ssize_t stop = standing.iterations + min(run.count, 1 << 30)
     cdef int is_forward
     cdef Sweep sweep
     while not standing.is_done and standing.iterations < stop:
         for is_forward in range(1, -1, -1):
-            sweep = new_sweep(is_forward, part.is_tree, not (part.is_tree and is_forward))
+            sweep = new_sweep(is_forward, part.is_tree, not is_forward or standing.iterations > 0)
             max_nodes(run, part.start, part.end, &sweep)
             if sweep.bound < standing.bound and (is_forward or not part.is_tree):
                 standing.bound = sweep.bound
-            if sweep.decodes and (sweep.score > standing.score or standing.score == -INFINITY):
-                standing.score, standing.magnitude = sweep.score, sweep.magnitude
-                for i in range(part.start, part.end):
-                    run.best_states[run.chains.nodes[i].variable] = run.states[run.chains.nodes[i].variable]
+            if sweep.decodes:
+                take_proposal(run, part, standing)
         review(standing, part.is_tree, run.tol)
+    return 0
+
+
+cdef int take_proposal(Reweighting run, const Part* part, Standing* standing) except -1 nogil:
+    cdef Crossover* labellings = &run.labellings
+    cdef Py_ssize_t i, v
+    cdef bint is_stale = not standing.iterations
+    for i in range(part.start, part.end):
+        v = run.chains.nodes[i].variable
+        if not standing.iterations:
+            labellings.best[v] = labellings.proposal[v]
+        elif labellings.best[v] != labellings.proposal[v]:
+            is_stale |= cross_region(labellings, run.chains.graph, v, &standing.tally)
+    if is_stale:
+        standing.tally = tally_part(labellings, run.chains.graph, part.number)
     return 0
 
 
@@ -345,8 +411,8 @@ cdef void review(Standing* standing, bint is_tree, double tol) noexcept nogil:
     earlier[0] = standing.bound
     standing.iterations += 1
     standing.residual = fall / (standing.first_bound - standing.bound) if fall > 0 else 0
-    cdef double gap = standing.bound - standing.score
-    if is_tree or standing.bound == -INFINITY or gap <= CLOSED * standing.magnitude < INFINITY:
+    cdef double gap = standing.bound - score_of(&standing.tally)
+    if is_tree or standing.bound == -INFINITY or gap <= CLOSED * standing.tally.magnitude:
         standing.is_done, standing.residual = True, 0
     elif standing.iterations <= WINDOW:
         standing.residual = 1
@@ -424,9 +490,9 @@ cdef int sum_nodes(Reweighting run, const Part* part, Sweep* sweep) except -1 no
         node = &run.chains.nodes[i]
         sides, width = sides_of(node, sweep.is_forward), factors.groups[node.layer].members[0].width
         poll((node.end - node.last + 1) * width * width)
-        load_node(run, node, run.belief, width)
+        start_belief(run, node, run.zeros, run.zeros, width)
         for n in range(node.last, node.end):
-            row = row_of(factors, links + n, links[n].k)
+            row = row_of(factors, links + n)
             if sweep.writes and sides.closing[0] <= n < sides.closing[1]:
                 row = run.other_row  # the factor's marginals need the cavity that this would replace
             if sides.behind[0] <= n < sides.behind[1]:
@@ -434,8 +500,8 @@ cdef int sum_nodes(Reweighting run, const Part* part, Sweep* sweep) except -1 no
             add_share(run.belief, row, splits[links[n].factor], width)
         top, rest = largest(run.belief, width), 1
         for n in range(sides.ahead[0], sides.ahead[1]):
-            row = row_of(factors, links + n, links[n].k)
-            leave_cavity(run.belief, top, 1, row, row, width)
+            row = row_of(factors, links + n)
+            leave_cavities(run.belief, top, 1, row, row, width)
             rest -= 1.0 / splits[links[n].factor]
         for n in range(sides.closing[0], sides.closing[1]):
             sweep.bound += SERIES_ERROR / splits[links[n].factor]
@@ -489,12 +555,13 @@ cdef int write_factor(Reweighting run, Py_ssize_t n, float top, double weight) e
     cdef float split = run.chains.splits[link.factor]
     sum_to_member(&run.factors, link, n, split, run.other_row)
     if not is_scaled(<Table>table):
-        leave_cavity(run.belief, top, 1, run.other_row, cavity, member.width)
+        copy_with_top(<const float*>run.other_row, member.width, cavity)
+        leave_cavities(run.belief, top, 1, cavity, cavity, member.width)
         point_at_cavities(&run.factors, link)
         run.factors.cavities[link.k] = cavity
         add_cavities(&run.factors, link, split)
         exponentiate(run.factors.table, (<Table>table).size)
         normalise(run.factors.table, (<Table>table).size)
         scatter(<Table>table, link.clique, <const float*>run.factors.table, weight)
-    copy_with_top(<const float*>run.other_row, member.width, row_of(&run.factors, link, link.k))
+    copy_with_top(<const float*>run.other_row, member.width, row_of(&run.factors, link))
     return 0
