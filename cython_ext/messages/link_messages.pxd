@@ -12,9 +12,9 @@ from libcpp.vector cimport vector
 
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.monotonic_chains cimport Chains, Link, Member
-from gmcrf._kernels.pair_forms cimport (
-    NO_FORM, PairForm, copy_with_top, in_range, log_product, max_message, max_product, read_form, scale_of,
-    sum_message, sum_product, take_logs, take_odds,
+from gmcrf._kernels.pair_forms cimport NO_FORM, PairForm, max_message, read_form, scale_of, sum_message
+from gmcrf._kernels.score_rows cimport (
+    copy_with_top, in_range, log_product, max_product, sum_product, take_logs, take_odds,
 )
 from gmcrf._kernels.simd cimport (
     VECTOR_BYTES, Vec, exponential, exponentiate, if_less, largest, load, maximum, scratch, splat, store, sum_of,
@@ -23,7 +23,6 @@ from gmcrf._kernels.tables cimport Table, gather
 
 cdef enum:
     LANES = VECTOR_BYTES // 4
-    PREPARED_CELLS = 1 << 26
 
 cdef cppclass Group:
     void* table
@@ -67,7 +66,7 @@ cdef inline float* row_of(Factors* factors, const Link* link) noexcept nogil:
     return factors.messages + <int64_t>link.at * LANES
 
 
-cdef inline int read_tables(Factors* factors, Chains chains, list tables) except -1:
+cdef inline int read_tables(Factors* factors, Chains chains, list tables, int64_t most_prepared) except -1:
     cdef Py_ssize_t g, k, j, size = 0, rows = 0, most_members = 2
     cdef Group* group
     cdef Table table
@@ -92,10 +91,10 @@ cdef inline int read_tables(Factors* factors, Chains chains, list tables) except
     factors.rows = factors.table + size
     factors.by_row = factors.rows + most_members * factors.widest
     with nogil:
-        return prepare_pairs(factors, chains)
+        return prepare_pairs(factors, chains, most_prepared)
 
 
-cdef inline int prepare_pairs(Factors* factors, Chains chains) except -1 nogil:
+cdef inline int prepare_pairs(Factors* factors, Chains chains, int64_t most_cells) except -1 nogil:
     cdef Py_ssize_t n, i, j, width, depth, size = 0, count = chains.links.size()
     cdef const Link* link
     cdef const Group* group
@@ -105,7 +104,7 @@ cdef inline int prepare_pairs(Factors* factors, Chains chains) except -1 nogil:
         link, group = &chains.links[n], &factors.groups[chains.links[n].group]
         if group.arity == 2 and group.form.kind == NO_FORM:
             size += <int64_t>group.members[1 - link.k].states * group.members[link.k].width
-    if not 0 < size <= PREPARED_CELLS:
+    if not 0 < size <= most_cells:
         return 0
     room = scratch(factors.prepared_memory, size)
     factors.prepared.resize(count)

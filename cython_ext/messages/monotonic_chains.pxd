@@ -24,6 +24,7 @@ cdef struct Part:
     int32_t start, end  # among the nodes
     int32_t number, instance
     bint is_tree
+    int64_t states  # of all its variables
 
 
 @cython.final

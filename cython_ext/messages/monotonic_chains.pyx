@@ -14,7 +14,7 @@ from libc.math cimport nextafterf
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport indices_of
+from gmcrf._kernels.arrays cimport copied, indices_of
 from gmcrf._kernels.topology cimport Topology, arity_of, instance_of
 
 cnp.import_array()
@@ -46,6 +46,14 @@ cdef class Chains:
             for p in range(count):
                 for i in range(self.parts[p].start, self.parts[p].end):
                     self.link(&self.nodes[i], self.parts[p].is_tree, places)
+                    self.parts[p].states += self.graph.states[self.nodes[i].variable]
+
+    def state_counts(self):
+        """Per part, the states of all its variables."""
+        cdef vector[int64_t] counts
+        for part in self.parts:
+            counts.push_back(part.states)
+        return copied(cnp.NPY_INT64, counts.data(), counts.size())
 
     cdef int order(self, const int32_t* parts, Py_ssize_t count) except -1 nogil:
         cdef vector[int32_t] following = vector[int32_t](self.graph.part_count, -1)  # where a part's next node goes
@@ -62,7 +70,7 @@ cdef class Chains:
             for i in range(self.graph.first_factor[p], self.graph.first_factor[p + 1]):
                 edges += arity_of(self.graph, self.graph.factors[i])
             is_tree = edges - factors == size - 1
-            self.parts.push_back(Part(start, start + size, p, instance_of(self.graph, p), is_tree))
+            self.parts.push_back(Part(start, start + size, p, instance_of(self.graph, p), is_tree, 0))
             for i in range(size if is_tree else 0):
                 self.position[self.graph.variables[self.graph.first_variable[p] + i]] = start + size - 1 - i
             following[p], start, links = start, start + size, links + edges

@@ -15,8 +15,10 @@ from gmcrf.engines.options import TRAINING, check_options, with_defaults
 from gmcrf.engines.plan import Progress
 from gmcrf.engines.tables import Tables
 
-MAX_ITER = 200
-MAX_TOL, SUM_TOL = 1e-3, 1e-4
+MAX_ITER, TOL = 200, 1e-4
+# On a large part an iteration costs more and gains less, so maxima stop sooner there.
+TOL_PER_STATE, LOOSEST_TOL = 7e-10, 7e-3
+PREPARED_CELLS = 1 << 26  # room for tables of pairs that differ from factor to factor
 LARGEST_WARM_MESSAGE = 1e3  # larger ones stand for constraints, which the next scores may not have
 
 
@@ -30,7 +32,8 @@ class TreeReweighted(Engine):
     Args:
         max_iter: The most iterations, each a pass forwards and one backwards. None is 200.
         tol: Sums stop once no marginal moves by as much in a pass; None is 1e-4. Maxima stop once the labelling
-            meets the bound, or an iteration adds less than this share to the bound's fall so far; None is 1e-3.
+            meets the bound, or an iteration adds less than this share to the bound's fall so far; None is 1e-4,
+            and up to 7e-3 in a connected part with millions of states.
     """
 
     max_iter: int | None = None
@@ -60,7 +63,7 @@ class ReweightedSolver(Solver):
 
     def start(self, tables: Tables) -> "MaxRun":
         """A search for the best labelling that has not iterated yet. The tables must not change while it is in use."""
-        return MaxRun(self._graph, self._chains, tables, MAX_TOL if self._options.tol is None else self._options.tol)
+        return MaxRun(self._graph, self._chains, tables, self._options.tol)
 
     def best(self, tables: Tables, states: Array) -> Progress:
         run = self.start(tables)
@@ -72,26 +75,30 @@ class ReweightedSolver(Solver):
         messages, self._messages = self._messages, None
         if messages is None:
             messages = aligned_zeros(1, self._chains.message_size)
-        run = _kernels.reweighting.Reweighting(self._chains, tables, messages, False, overwrite)
-        tol = SUM_TOL if self._options.tol is None else self._options.tol
+        run = _kernels.reweighting.Reweighting(self._chains, tables, messages, False, overwrite, PREPARED_CELLS)
+        tol = TOL if self._options.tol is None else self._options.tol
         run.sum(self._options.max_iter or MAX_ITER, tol, weights, self._warm, log_z)
         if self._warm:
             np.copyto(messages, 0, where=~(np.abs(messages) < LARGEST_WARM_MESSAGE))
             self._messages = messages
         iterations, residual, _ = run.progress()
-        return Progress(iterations, residual, residual < (tol or SUM_TOL), np.zeros(len(log_z)))
+        return Progress(iterations, residual, residual < (tol or TOL), np.zeros(len(log_z)))
 
 
 class MaxRun:
     """A search for the best labelling that can be paused, questioned and resumed."""
 
-    def __init__(self, graph: Graph, chains: Chains, tables: Tables, tol: float) -> None:
-        self._graph, self._nodes, self._tol = graph, tables[: len(graph.states)], tol
-        self._run = _kernels.reweighting.Reweighting(chains, tables, aligned_zeros(1, chains.message_size), True, False)
+    def __init__(self, graph: Graph, chains: Chains, tables: Tables, tol: float | None) -> None:
+        self._graph, self._nodes, counts = graph, tables[: len(graph.states)], chains.state_counts()
+        self._tols = (
+            (counts * TOL_PER_STATE).clip(TOL, LOOSEST_TOL) if tol is None else np.full(len(counts), tol, float)
+        )
+        messages = aligned_zeros(1, chains.message_size)
+        self._run = _kernels.reweighting.Reweighting(chains, tables, messages, True, False, PREPARED_CELLS)
 
     def iterate(self, count: int) -> bool:
         """Run up to `count` more iterations. Return whether every part's gap has closed or its bound has stalled."""
-        self._run.maximise(count, self._tol)
+        self._run.maximise(count, self._tols)
         return self._run.progress()[2]
 
     @property
@@ -109,7 +116,7 @@ class MaxRun:
         instances, bounds, scores = self._run.standing()
         gaps = np.subtract(bounds, scores, out=np.zeros(len(bounds)), where=bounds > scores)
         iterations, residual, has_stopped = self._run.progress()
-        converged = has_stopped or (iterations > 0 and residual < (self._tol or MAX_TOL))
+        converged = has_stopped or (iterations > 0 and residual < TOL)
         return Progress(iterations, residual, converged, np.bincount(instances, gaps, self._graph.instances()))
 
     def decode(self, states: Array) -> None:

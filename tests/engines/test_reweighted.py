@@ -12,7 +12,7 @@ from gmcrf import _kernels
 from gmcrf._kernels.monotonic_chains import Chains
 from gmcrf.data.arrays import offsets_from
 from gmcrf.data.graph import Graph, Group
-from gmcrf.engines import TreeReweighted
+from gmcrf.engines import TreeReweighted, reweighted
 from gmcrf.engines.tables import blank_tables, cells, padded_table
 from gmcrf.templates import word
 from tests.engines.test_contract import LOOPY, SCORES, TREES
@@ -180,6 +180,12 @@ def test_trees_are_exact(shape, level):
         check_exact(model)
 
 
+def test_tables_that_there_is_no_room_to_prepare_are_gathered(monkeypatch, level):
+    monkeypatch.setattr(reweighted, "PREPARED_CELLS", 0)
+    for model in models(TREES[-1]):
+        check_exact(model)
+
+
 def patterns(states):
     distance = np.abs(np.subtract.outer(range(states), range(states))).astype(float)
     return {
@@ -287,6 +293,20 @@ def test_the_gap_closes_on_an_attractive_binary_grid(level):
     assert 0 <= run.progress.gaps[0] <= 2e-6 * run.scores[0]
 
 
+def test_copies_that_share_only_a_fixed_variable_get_their_best_labellings_at_once():
+    """No single pass is best in every copy. The shared variable comes last, and adds a chain to no other."""
+    random, pairs = np.random.default_rng(0), np.concatenate([grid_pairs(5, 5) + 25 * n for n in range(12)])
+    nodes, tables = random.normal(size=(300, 3)), 2 * random.normal(size=(len(pairs), 3, 3))
+    hub = np.c_[np.arange(24, 300, 25), np.full(12, 300)], "shared", np.zeros((3, 3))
+    scores = []
+    for joins in ([], [hub]):
+        model = Model([*nodes, [0, -np.inf, -np.inf]], [(pairs, "dense", tables), *joins])
+        run = model.solver(tol=0).start(model.tables())
+        run.iterate(2)
+        scores.append(run.scores.sum())
+    assert scores[1] == pytest.approx(scores[0])
+
+
 def test_a_stalled_bound_ends_the_run_with_its_gap():
     model = Model(np.zeros((3, 2)), [(list(combinations(range(3), 2)), "shared", 1 - np.eye(2))])
     progress = model.solver().best(model.tables(), np.zeros(3, np.int32))
@@ -352,7 +372,7 @@ def test_the_kernels_check_their_arguments_and_restore_the_rounding():
             Chains(topology, np.array(parts, np.int32), lanes)
     chains = Chains(topology, np.zeros(1, np.int32), lanes)
     with pytest.raises(ValueError, match="contiguous"):
-        _kernels.reweighting.Reweighting(chains, model.tables(), np.zeros(chains.message_size - 1, "f"), True, False)
+        _kernels.reweighting.Reweighting(chains, model.tables(), np.zeros(chains.message_size - 1, "f"), True, False, 0)
     with pytest.raises(ValueError, match="max_iter"):
         TreeReweighted(max_iter=0)
     model.sums()
