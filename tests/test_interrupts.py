@@ -38,6 +38,14 @@ def grid(side, states=2):
     return graph_of(np.concatenate([np.c_[a[:-1].ravel(), a[1:].ravel()] for a in (cells, cells.T)]), states)
 
 
+def image(side, states):
+    graph = gmcrf.FactorGraph()
+    y = graph.add_variables((side, side), states)
+    graph.add_factors(y[..., None], normal(side, side, states, spread=0.2))
+    graph.add_factors(np.array([np.stack([a[:-1], a[1:]], axis=-1) for a in (y, y.T)]), np.eye(states))
+    return graph
+
+
 def forest(size, states):
     return graph_of(np.c_[np.arange(size) // 3, np.arange(1, size + 1)], states)
 
@@ -75,6 +83,8 @@ JOBS = {
         for name in SCHEDULES
     },
     "binary_propagation": lambda: grid(50).infer(engine="loopy", schedule="parallel", tol=0).best,
+    "max_flow": lambda: image(150, 2).infer(engine="min_cut").best,
+    "expansion_moves": lambda: image(50, 30).infer(engine="expansion").best,
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),

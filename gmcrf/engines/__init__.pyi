@@ -2,6 +2,8 @@
 
 from .base import Engine as Engine
 from .chain import ForwardBackward as ForwardBackward
+from .cuts import Expansion as Expansion
+from .cuts import MinCut as MinCut
 from .gibbs import Gibbs as Gibbs
 from .junction_tree import JunctionTree as JunctionTree
 from .propagation import Forest as Forest

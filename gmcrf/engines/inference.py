@@ -19,6 +19,8 @@ ENGINES = {
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
     "gibbs": "Gibbs",
+    "min_cut": "MinCut",
+    "expansion": "Expansion",
 }
 _LISTS = {
     "auto": ("chain", "triangles", "forest", "junction_tree", "loopy"),

@@ -126,6 +126,8 @@ KINDS = {
     "forest": Kind("gmcrf.engines.propagation.Forest"),
     "ordered_trees": Kind("gmcrf.engines.triangles.OrderedTrees", "memory"),
     "junction_tree": Kind("gmcrf.engines.junction_tree.JunctionTree", "memory work"),
+    "min_cut": Kind("gmcrf.engines.cuts.MinCut"),
+    "expansion": Kind("gmcrf.engines.cuts.Expansion", "max_iter"),
     "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
     "custom_structure": Kind("gmcrf.structures.custom.structure.CustomStructure", _STRUCTURE, *_STRUCTURE_STEPS),

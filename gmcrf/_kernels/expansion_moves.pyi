@@ -1,0 +1,6 @@
+from gmcrf._kernels.arrays import Floats, Int32s
+from gmcrf._kernels.max_flow import Network
+
+class Moves(Network):
+    def start(self, states: Int32s, from_states: bool, beliefs: list[Floats] | None, margin: float) -> None: ...
+    def sweep(self, labels: Int32s) -> float: ...
