@@ -129,6 +129,7 @@ KINDS = {
     "min_cut": Kind("gmcrf.engines.cuts.MinCut"),
     "expansion": Kind("gmcrf.engines.cuts.Expansion", "max_iter"),
     "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
+    "tree_reweighted": Kind("gmcrf.engines.reweighted.TreeReweighted", "max_iter tol"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
     "custom_structure": Kind("gmcrf.structures.custom.structure.CustomStructure", _STRUCTURE, *_STRUCTURE_STEPS),
     "custom_labels": Kind("gmcrf.structures.custom.labels.CustomLabels", f"{_LABELS} definition", *_LABELS_STEPS),
