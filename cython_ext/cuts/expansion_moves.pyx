@@ -8,8 +8,9 @@ does, w does, and both do. If stay + both >= alone + other, as under any metric,
     the arc v -> w has the capacity   share - (alone - stay)
 
 and likewise from w. Otherwise the factor is truncated (Rother, Kumar, Kolmogorov and Blake, 2005): of the two, the
-variable whose own score gains less is charged the difference for moving alone. A move is then underrated and never
-overrated. Each connected piece of it is made only if its true score rises.
+variable that gains less by moving alone is charged the difference for doing so. A move is then underrated and never
+overrated, and still finds something wherever a single change gains. Each connected piece of it is made only if its
+true score rises.
 
 Most of the graph has no part in most moves. A share is at most the factor's best score minus `stay`, and a variable's
 slack is the sum of those bounds. So only one whose own gain exceeds minus its slack can have an excess. These seed the
@@ -107,13 +108,15 @@ cdef class Moves(Network):
     cdef int32_t label
     cdef int64_t clock  # the number of moves so far
     cdef bint is_first_sweep
-    cdef vector[int32_t] piece
+    cdef vector[int32_t] piece, disturbed
     # Per variable.
     cdef int32_t* states
     cdef vector[float] current, gain  # its score as in the columns, and what the label would add to that
     cdef vector[double] ceiling  # the sum of its factors' best scores
     cdef vector[float] slack, span  # the second is the widest range of scores in one of its factors
     cdef vector[int64_t] disturbed_at  # the last move that changed it or a neighbour
+    cdef vector[double] lone_gain  # of moving alone, as of the move `weighed_at`; needed only for truncation
+    cdef vector[int64_t] weighed_at
     cdef vector[uint8_t] is_seed
 
     def __cinit__(self, Topology graph not None, parts, list tables not None):
@@ -127,6 +130,8 @@ cdef class Moves(Network):
         self.slack.resize(count)
         self.span.resize(count)
         self.disturbed_at.resize(count)
+        self.lone_gain.resize(count)
+        self.weighed_at.resize(count)
         self.is_seed.resize(count + 8)
         for table in tables[:graph.layer_count]:
             columns = <float*>self.zeros(cnp.NPY_FLOAT32, table.count * table.states)
@@ -265,14 +270,18 @@ cdef class Moves(Network):
                     layer.columns[k * layer.count + start + r] = buffer[r * layer.states + k]
         return 0
 
-    cdef void measure_slack(self, int32_t v) noexcept nogil:
+    cdef inline double factor_sum(self, int32_t v, int32_t state) noexcept nogil:
+        """The score of a variable's factors, if it alone took this state."""
         cdef const Link* link
-        cdef double slack = self.ceiling[v]
+        cdef double score = 0
         cdef int32_t a
         for a in range(self.nodes[v].first, self.nodes[v].end):
             link = &self.links[a]
-            slack -= pair_score(&self.sides[link.side], link, self.states[v], self.states[self.arcs[a].head])
-        self.slack[v] = slack
+            score += pair_score(&self.sides[link.side], link, state, self.states[self.arcs[a].head])
+        return score
+
+    cdef void measure_slack(self, int32_t v) noexcept nogil:
+        self.slack[v] = self.ceiling[v] - self.factor_sum(v, self.states[v])
 
     cdef double move(self, int32_t label, int64_t since) except -1 nogil:
         """Expand a label from the variables that have been disturbed after the move `since`, and return the gain."""
@@ -292,6 +301,12 @@ cdef class Moves(Network):
             if self.nodes[v].level > 0:
                 gain += self.move_piece(v)
         self.unload()
+        for i in range(self.disturbed.size()):
+            if self.is_first_sweep:
+                self.measure_slack(self.disturbed[i])
+            if self.weighed_at[self.disturbed[i]]:  # its neighbours may no longer be the ones who are charged
+                self.disturb_around(self.disturbed[i])
+        self.disturbed.clear()
         return gain
 
     cdef void find_gains(self, Layer* layer) noexcept nogil:
@@ -347,11 +362,23 @@ cdef class Moves(Network):
                     flow = 0 if self.is_first_sweep else side.sign * side.flows[label * side.count + link.clique]
                     share = min(max((both - stay) / 2 + flow, low), high)
                     link.capacity = (both - stay) / 2 - low
-                elif gain[v] < gain[w] or gain[v] == gain[w] and v > w:
+                elif self.is_charged(v, w):
                     share = low = high
             excess += share
             arcs[a].residual = share - low
         self.nodes[v].excess = excess
+
+    cdef bint is_charged(self, int32_t v, int32_t w) noexcept nogil:
+        """Whether v, and not w, pays for the truncation of a factor between them."""
+        cdef double ours = self.weigh(v), theirs = self.weigh(w)
+        return ours < theirs or ours == theirs and v > w
+
+    cdef double weigh(self, int32_t v) noexcept nogil:
+        """What a variable gains by moving alone."""
+        if self.weighed_at[v] != self.clock:
+            self.weighed_at[v] = self.clock
+            self.lone_gain[v] = self.gain[v] + (self.factor_sum(v, self.label) - self.factor_sum(v, self.states[v]))
+        return self.lone_gain[v]
 
     cdef void keep_flows(self) noexcept nogil:
         cdef const Link* link
@@ -397,10 +424,7 @@ cdef class Moves(Network):
             self.states[v] = label
             layer = &self.layers[self.graph.layer[v]]
             self.current[v] = layer.columns[label * layer.count + v - layer.first]
-        for v in self.piece:
-            self.disturb(v)
-            for a in range(nodes[v].first, nodes[v].end):
-                self.disturb(self.arcs[a].head)
+            self.disturb_around(v)
         return gain
 
     cdef inline double node_score(self, int32_t v, int32_t state) noexcept nogil:
@@ -408,8 +432,12 @@ cdef class Moves(Network):
         cdef Py_ssize_t cell = self.graph.row[v] * (<Table>table).size + state
         return max(number_at(<Table>table, (<Table>table).dense_data, cell), FORBIDDEN)
 
-    cdef inline void disturb(self, int32_t v) noexcept nogil:
-        if self.disturbed_at[v] != self.clock:
-            self.disturbed_at[v] = self.clock
-            if self.is_first_sweep:
-                self.measure_slack(v)
+    cdef inline int disturb_around(self, int32_t v) except -1 nogil:
+        """Mark a variable and its neighbours."""
+        cdef int32_t a, w
+        for a in range(self.nodes[v].first, self.nodes[v].end + 1):
+            w = self.arcs[a].head if a < self.nodes[v].end else v
+            if self.disturbed_at[w] != self.clock:
+                self.disturbed_at[w] = self.clock
+                self.disturbed.push_back(w)
+        return 0

@@ -264,6 +264,17 @@ def test_no_sweep_lowers_the_score_under_any_table(form):
         assert scores == sorted(scores) and (scores[-1] > scores[0] or scores[0] == NO)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_no_single_change_improves_the_result_under_any_table(form):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        nodes, pattern = random.normal(size=(36, 5)), random.normal(size=(5, 5))
+        model = Model(nodes, grid_pairs(6), pattern, random.normal(size=60), form)
+        states = model.best(Expansion())
+        changes = (np.where(np.arange(36) == v, label, states) for v in range(36) for label in range(5))
+        assert max(map(model.score, changes)) == pytest.approx(model.score(states), abs=1e-5)
+
+
 def test_moves_mend_broken_constraints():
     model = Model(np.random.default_rng(0).normal(size=(64, 5)), grid_pairs(8), np.where(np.eye(5), NO, 0))
     states = np.zeros(64, np.int32)
