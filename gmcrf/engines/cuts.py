@@ -14,7 +14,7 @@ from gmcrf.engines.plan import Progress, Query
 from gmcrf.engines.tables import Tables
 
 MAX_ITER = 50
-MARGIN = 1.0  # a label is plausible if its belief falls short by at most this times the range of a factor's scores
+MARGIN = 0.5  # a label is plausible if its belief falls short by at most this times the range of a factor's scores
 
 
 @dataclass(frozen=True)
