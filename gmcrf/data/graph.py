@@ -58,7 +58,8 @@ class Graph:
         """The same graph and topology, with no more states `allowed` than these masks have."""
         twin = copy.copy(self)
         twin.topology = self.topology
-        twin.allowed = list(masks if self.allowed is None else map(np.logical_and, self.allowed, masks))
+        earlier = self.allowed or [np.ones((len(group.scopes), n), bool) for group, n in zip(self.nodes, self.states)]
+        twin.allowed = [np.ascontiguousarray(np.logical_and(old, new)) for old, new in zip(earlier, masks, strict=True)]
         return twin
 
     @property

@@ -47,9 +47,8 @@ class JunctionTree(Engine):
         """The steps for the parts that fit; and the others, with lower bounds on their cells and bytes."""
         _, variables, cells, _ = graph.topology.parts()
         most_cells = np.maximum((np.inf if self.work is None else self.work) * variables, OWN_TABLES * cells)
-        masks = None if graph.allowed is None else [np.ascontiguousarray(mask, bool) for mask in graph.allowed]
         return junction_plan.compile_parts(
-            Domains(graph.topology, masks), parts, most_cells[parts], bytes_of(self.memory)
+            Domains(graph.topology, graph.allowed), parts, most_cells[parts], bytes_of(self.memory)
         )
 
     def plan(self, graph: Graph, parts: Array) -> tuple[Solver | None, Array]:

@@ -19,7 +19,9 @@ def softened(tables: Tables, layers: int, penalty: float) -> Tables:
         return tables
     largest = max(np.abs(form).max(initial=1, where=form >= BAN) for table in tables for form in _forms(table))
     floor = max(-penalty * float(largest), BAN)
-    return tables[:layers] + [_raise_to(table, floor) if bans else table for table, bans in zip(tables[layers:], banning)]
+    return tables[:layers] + [
+        _raise_to(table, floor) if bans else table for table, bans in zip(tables[layers:], banning)
+    ]
 
 
 def _forms(table: Table) -> list[Array]:

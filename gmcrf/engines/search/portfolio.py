@@ -25,7 +25,9 @@ from gmcrf.engines.search.tournament import Tournament
 from gmcrf.engines.tables import Tables, cells, copies
 from gmcrf.threads import thread_count
 
-WORK = 2.5e9  # in the units of `costs`: for messages, and again for local search, in a part whose gap is far from closed
+WORK = (
+    2.5e9  # in the units of `costs`: for messages, and again for local search, in a part whose gap is far from closed
+)
 WORK_WHEN_CLOSE = 3e8  # and in any other
 FIRST_ITERATIONS = 5
 LOOPY_ITERATIONS = 100  # about what its marginals cost
@@ -104,7 +106,7 @@ class Portfolio:
         self._try_simple_labellings()
         self._try_expansion()
         self._pass_messages()
-        self._solve_pruned(self._options.work)
+        self._solve_pruned(None if self._options.work is None else max(self._options.work, QUICK_WORK))
         self._try_marginals()
         self._hold_tournament()
         return None if self._is_solved.all() else self._standing.progress(self._iterations)
@@ -190,7 +192,9 @@ class Portfolio:
         if chosen.any():
             options, marginals = self._options, copies(self._tables)
             loopy = Loopy(options.max_iter, options.tol, options.damping, options.schedule)
-            loopy.plan(self._graph, self._parts[chosen])[0].sum(marginals, None, True, np.zeros(self._graph.instances()))
+            loopy.plan(self._graph, self._parts[chosen])[0].sum(
+                marginals, None, True, np.zeros(self._graph.instances())
+            )
             self._offer_argmax(marginals[: len(self._graph.states)], chosen)
 
     def _hold_tournament(self) -> None:

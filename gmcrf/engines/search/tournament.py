@@ -91,7 +91,9 @@ class Tournament:
 
     def _only(self, states: Array) -> list[Array]:
         """The masks that allow just this labelling."""
-        return [layer[:, None] == np.arange(size) for layer, size in zip(self._graph.by_layer(states), self._graph.states)]
+        return [
+            layer[:, None] == np.arange(size) for layer, size in zip(self._graph.by_layer(states), self._graph.states)
+        ]
 
     def _solve_near(self, parts: Array, states: Array, masks: list[Array], number: int) -> None:
         steps = compile_neighbourhoods(self._topology, parts, masks, states, CELLS, REGION, self._seed + number)

@@ -136,7 +136,9 @@ KINDS = {
     "tree_reweighted": Kind("gmcrf.engines.reweighted.TreeReweighted", "max_iter tol"),
     "mean_field": Kind("gmcrf.engines.mean_field.MeanField", "max_iter tol"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
-    "search": Kind("gmcrf.engines.search.portfolio.Search", "time_limit seed memory work max_iter tol damping schedule"),
+    "search": Kind(
+        "gmcrf.engines.search.portfolio.Search", "time_limit seed memory work max_iter tol damping schedule"
+    ),
     "custom_structure": Kind("gmcrf.structures.custom.structure.CustomStructure", _STRUCTURE, *_STRUCTURE_STEPS),
     "custom_labels": Kind("gmcrf.structures.custom.labels.CustomLabels", f"{_LABELS} definition", *_LABELS_STEPS),
     "custom_scopes": Kind("gmcrf.structures.custom.definition.CustomScopes", "definition"),
