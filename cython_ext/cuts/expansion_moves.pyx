@@ -29,7 +29,7 @@ from libc.string cimport memcpy
 from libcpp.algorithm cimport fill, max_element
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport floats, int32s
+from gmcrf._kernels.arrays cimport floats, indices_of, int32s
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.max_flow cimport Arc, Network, Node, join
 from gmcrf._kernels.tables cimport Table, is_scaled, is_shared, number_at, score_at, stored
@@ -101,6 +101,9 @@ cdef inline float relative(stored score, stored base) noexcept nogil:
 cdef class Moves(Network):
     """The search on some parts under some scores."""
 
+    cdef Topology graph
+    cdef vector[void*] tables
+    cdef vector[uint8_t] is_chosen  # per part
     cdef vector[Layer] layers
     cdef vector[Side] sides
     cdef vector[Link] links  # per arc
@@ -120,9 +123,17 @@ cdef class Moves(Network):
     cdef vector[uint8_t] is_seed
 
     def __cinit__(self, Topology graph not None, parts, list tables not None):
-        cdef Py_ssize_t first = 0, count = graph.variable_count
+        cdef const int32_t* chosen = indices_of(parts, len(parts), 0, graph.part_count)
+        cdef Py_ssize_t i, first = 0, count = graph.variable_count
         cdef Table table
-        self.arrays = []
+        graph.check(tables, self.tables, False)
+        self.graph, self.arrays = graph, []
+        self.is_chosen.resize(graph.part_count)
+        for i in range(len(parts)):
+            self.is_chosen[chosen[i]] = True
+        self.allocate(count, graph.variable.size())
+        for i in range(count):
+            self.nodes[i].first = self.nodes[i].end = graph.first_incident[i]
         self.links.resize(graph.variable.size())
         self.current.resize(count)
         self.gain.resize(count)

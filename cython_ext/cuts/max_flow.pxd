@@ -1,7 +1,5 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
-
-from gmcrf._kernels.topology cimport Topology
 
 cdef enum:
     UNLOADED = -2147483647  # the level of a node whose excess and arcs are not known yet
@@ -20,9 +18,7 @@ cdef struct Arc:
 
 
 cdef class Network:
-    cdef Topology graph
-    cdef vector[void*] tables
-    cdef vector[uint8_t] is_chosen  # per part
+    cdef Py_ssize_t count  # of nodes
     cdef object memory
     cdef Node* nodes
     cdef Arc* arcs
@@ -31,6 +27,7 @@ cdef class Network:
     cdef int32_t source_depth, sink_depth
     cdef int64_t work  # nodes scanned and adopted
 
+    cdef int allocate(self, Py_ssize_t count, Py_ssize_t arc_count) except -1
     cdef void load(self, int32_t v) noexcept nogil
     cdef int solve(self) except -1 nogil
     cdef int seed(self, int32_t v) except -1 nogil

@@ -25,9 +25,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.arrays cimport indices_of, new_array
+from gmcrf._kernels.arrays cimport new_array
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.topology cimport Topology
 
 cnp.import_array()
 
@@ -40,23 +39,20 @@ cdef enum:
 
 
 cdef class Network:
-    """Room for a node for each variable and an arc for each end of a factor. At first no node has an arc."""
+    """Nodes and arcs. A subclass gives each node its stretch of the arcs, and fills those by `join`."""
 
-    def __cinit__(self, Topology graph not None, parts, list tables not None):
-        cdef const int32_t* chosen = indices_of(parts, len(parts), 0, graph.part_count)
-        cdef Py_ssize_t i, count = graph.variable_count
-        graph.check(tables, self.tables, False)
-        self.graph = graph
-        self.is_chosen.resize(graph.part_count)
-        for i in range(len(parts)):
-            self.is_chosen[chosen[i]] = True
+    cdef int allocate(self, Py_ssize_t count, Py_ssize_t arc_count) except -1:
+        cdef Py_ssize_t v
+        if count + arc_count >= 1 << 31:
+            raise ValueError("a network is limited to 2^31 nodes and arcs")
         # numpy asks for huge pages, which are quicker to touch for the first time.
-        self.memory = new_array(cnp.NPY_UINT8, graph.variable.size() * sizeof(Arc) + count * sizeof(Node))
+        self.memory = new_array(cnp.NPY_UINT8, arc_count * sizeof(Arc) + count * sizeof(Node))
         self.arcs = <Arc*>cnp.PyArray_DATA(self.memory)
-        self.nodes = <Node*>(self.arcs + graph.variable.size())
+        self.nodes, self.count = <Node*>(self.arcs + arc_count), count
         with nogil:
-            for i in range(count):
-                self.nodes[i] = Node(0, graph.first_incident[i], graph.first_incident[i], ROOT, UNLOADED)
+            for v in range(count):
+                self.nodes[v] = Node(0, 0, 0, ROOT, UNLOADED)
+        return 0
 
     cdef void load(self, int32_t v) noexcept nogil:
         """Set the node's excess, and the residuals of the arcs that leave it."""
@@ -64,12 +60,12 @@ cdef class Network:
     cdef int solve(self) except -1 nogil:
         """Leave a positive level in the nodes of S."""
         cdef Node* nodes = self.nodes
-        cdef Py_ssize_t v, sources = 0, sinks = 0, count = self.graph.variable_count
+        cdef Py_ssize_t v, sources = 0, sinks = 0, count = self.count
         cdef int64_t lead = 0  # how much more work the source's forest has had
         self.source_front.resize(count)
         self.sink_front.resize(count)
         for v in range(count):
-            nodes[v].level = sign_of(nodes[v].excess)
+            nodes[v].level = sign_of(nodes[v].excess)  # 0 for NaN, which comes of infinities that clash
             self.source_front[sources] = self.sink_front[sinks] = v
             sources += nodes[v].level > 0
             sinks += nodes[v].level < 0

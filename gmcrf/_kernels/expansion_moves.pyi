@@ -1,6 +1,9 @@
 from gmcrf._kernels.arrays import Floats, Int32s
 from gmcrf._kernels.max_flow import Network
+from gmcrf._kernels.tables import Table
+from gmcrf._kernels.topology import Topology
 
 class Moves(Network):
+    def __init__(self, graph: Topology, parts: Int32s, tables: list[Table]) -> None: ...
     def start(self, states: Int32s, from_states: bool, beliefs: list[Floats] | None, margin: float) -> None: ...
     def sweep(self, labels: Int32s) -> float: ...

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmcrf._kernels.expansion_moves import Moves
-from gmcrf._kernels.min_cut import Cut, Swaps
+from gmcrf._kernels.min_cut import Cut, Swaps, need_no_swaps
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine, Objection, Solver
@@ -47,6 +47,20 @@ class MinCut(Engine):
     def plan(self, graph: Graph, parts: Array) -> tuple[Solver, Array]:
         return MinCutSolver(graph, parts), parts[:0]
 
+    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array] | None:
+        """All variables' best states and each instance's score, if every table is binary and submodular as it is.
+
+        It does not find the connected parts, which on an image takes longer than the cut. One-variable cliques have
+        already been folded into the node tables.
+        """
+        if not need_no_swaps(tables):
+            return None
+        states, scores = np.empty(graph.variables(), np.int32), np.zeros(graph.instances())
+        cut = Cut(len(graph.states), graph.groups, tables, np.zeros(len(states), np.uint8))
+        cut.decode(states)
+        cut.add_scores(states, scores)
+        return states, scores
+
 
 @dataclass(frozen=True)
 class Expansion(Engine):
@@ -87,11 +101,14 @@ def _parts_beyond_pairs(graph: Graph) -> Array:
 
 class MinCutSolver(Solver):
     def __init__(self, graph: Graph, parts: Array) -> None:
-        self._topology, self._parts = graph.topology, parts
+        self._graph, self._parts = graph, parts
 
     def best(self, tables: Tables, states: Array) -> None:
-        problem = self._topology, self._parts, tables
-        Cut(*problem).best(Swaps(*problem), states)
+        graph = self._graph
+        swaps = Swaps(graph.topology, self._parts, tables)
+        if len(swaps.refused):
+            raise ValueError("a cut needs parts that are binary, pairwise and submodular")
+        Cut(len(graph.states), graph.groups, tables, swaps.roles()).decode(states)
 
 
 class ExpansionSolver(Solver):

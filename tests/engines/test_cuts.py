@@ -175,6 +175,22 @@ def test_an_antiferromagnet_on_a_grid_is_cut(form):
     assert model.score(model.best(MinCut())) == pytest.approx(model.best_move(np.zeros(64, int), 1))
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_whole_graph_is_cut_without_finding_its_parts(form):
+    random, pairs = np.random.default_rng(0), np.r_[grid_pairs(8), grid_pairs(8) + 64]
+    model = Model(random.normal(size=(128, 2)), pairs, np.array([[1.0, 0], [-1, 2]]), random.random(len(pairs)), form)
+    groups = [group._replace(offsets=offsets_from([len(group.scopes) // 2] * 2)) for group in model.graph.groups]
+    batch = Graph((2,), groups)
+    states, scores = MinCut().best_of_whole(batch, model.tables)
+    assert "topology" not in vars(batch) and (states == model.best(MinCut())).all()
+    first = Model(model.nodes[:64], grid_pairs(8), np.eye(2))
+    first.edges = model.edges[: len(pairs) // 2]
+    assert scores == pytest.approx([first.score(states[:64]), model.score(states) - first.score(states[:64])])
+    for pattern in (-np.eye(2), np.eye(3)):
+        other = Model(np.zeros((3, len(pattern))), np.array(TRIANGLE), pattern, np.ones(3), form)
+        assert MinCut().best_of_whole(other.graph, other.tables) is None
+
+
 def test_a_cut_follows_a_chain_longer_than_its_runs():
     count = 40_000
     nodes = np.c_[np.zeros(count), np.full(count, -1.0)]
