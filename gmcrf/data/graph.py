@@ -37,6 +37,7 @@ class Graph:
     """
 
     allowed: list[Array] | None = None  # per layer, a (variables, states) mask outside which all scores are -inf
+    _origin: "Graph | None" = None  # the same graph without that evidence
 
     def __init__(self, states: Shape, groups: list[Group]) -> None:
         self.states, self.groups = states, groups
@@ -52,12 +53,12 @@ class Graph:
         """The variables and factors as flat lists, with their connected parts."""
         from gmcrf._kernels.topology import Topology
 
-        return Topology(self.states, self.groups)
+        return Topology(self.states, self.groups) if self._origin is None else self._origin.topology
 
     def given(self, masks: Sequence[Array]) -> Self:
         """The same graph and topology, with no more states `allowed` than these masks have."""
         twin = copy.copy(self)
-        twin.topology = self.topology
+        twin._origin = self._origin or self
         earlier = self.allowed or [np.ones((len(group.scopes), n), bool) for group, n in zip(self.nodes, self.states)]
         twin.allowed = [np.ascontiguousarray(np.logical_and(old, new)) for old, new in zip(earlier, masks, strict=True)]
         return twin

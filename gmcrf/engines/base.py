@@ -46,6 +46,10 @@ class Engine(Extension):
         """A plan for the whole graph, if the engine can tell that it suits without finding the connected parts."""
         return None
 
+    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array] | None:
+        """All variables' best states and each instance's score, if it finds them exactly without the connected parts."""
+        return None
+
     def objection(self, graph: Graph, parts: Array, tables: Tables) -> Objection | None:
         """Those of these parts that it refuses under these scores, if any. It is asked before `plan`, at each call."""
         return None

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class CompositePlan(Plan):
         self._by_shape: dict[Query, list[Assignment] | None] = {}  # which `fresh` plans share
         self._summing: list[Assignment] | None = None  # solvers of this plan's own, which keep messages
         self.best_keeps_tables = all(len(group.layers) > 1 for group in graph.groups[len(graph.states) :])
-        if not any(engine.accepts_all for engine in engines) and not self.can_sum:
+        if not any(engine.accepts_all or engine.reads_scores for engine in engines) and not self.can_sum:
             self._planner.assign(Query.MAX)  # a refusal comes before any table is made
 
     def _assigned(self, query: Query) -> list[Assignment] | None:
@@ -120,8 +121,12 @@ class CompositePlan(Plan):
         return np.bincount(topology.parts()[0], scores, self.graph.instances()).astype(np.float64, copy=False)
 
     def best(self, tables: Tables) -> tuple[Labelling, Array]:
-        states = np.zeros(self.graph.topology.variable_count, np.int32)
         fold_unary(self.graph, tables)
+        for engine in takewhile(lambda engine: engine.exact, self._planner.engines_for(Query.MAX)):
+            if (whole := engine.best_of_whole(self.graph, tables)) is not None:
+                self.ran, self.progress = engine.name, None
+                return self._by_layer(whole[0]), whole[1]
+        states = np.zeros(self.graph.topology.variable_count, np.int32)
         assignments = self._assignments(Query.MAX, tables)
         self._note(assignments, [one.solver.best(tables, states) for one in assignments])
         scores = self._scores(tables, states)

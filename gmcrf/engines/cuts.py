@@ -48,12 +48,9 @@ class MinCut(Engine):
         return MinCutSolver(graph, parts), parts[:0]
 
     def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array] | None:
-        """All variables' best states and each instance's score, if every table is binary and submodular as it is.
-
-        It does not find the connected parts, which on an image takes longer than the cut. One-variable cliques have
-        already been folded into the node tables.
-        """
-        if not need_no_swaps(tables):
+        """Finding the parts of an image takes longer than its cut. A graph that may be a forest is left to others."""
+        factors = sum(len(group.scopes) for group in graph.groups if len(group.layers) > 1)
+        if factors < graph.variables() or not need_no_swaps(tables):
             return None
         states, scores = np.empty(graph.variables(), np.int32), np.zeros(graph.instances())
         cut = Cut(len(graph.states), graph.groups, tables, np.zeros(len(states), np.uint8))
