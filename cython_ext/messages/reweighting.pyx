@@ -62,7 +62,7 @@ cdef struct Standing:  # of a part
     Tally tally  # of its best labelling
     double recent[WINDOW]  # bounds, by iteration modulo WINDOW
     Py_ssize_t iterations
-    bint is_done
+    bint is_solved, is_done  # a part that is done but not solved goes on under a smaller tolerance
 
 
 @cython.final
@@ -103,7 +103,7 @@ cdef class Reweighting:
         self.work.other_row = self.work.zeros + self.work.factors.widest
         self.work.chains, self.work.links, self.work.splits = <void*>chains, chains.links.data(), chains.splits.data()
         standing.bound, standing.residual, standing.tally = INFINITY, 0, Tally(0, 0, 1)
-        standing.iterations, standing.is_done = 0, False
+        standing.iterations, standing.is_solved, standing.is_done = 0, False, False
         self.standings.resize(chains.parts.size(), standing)
         if is_max:
             self.labellings.best.resize(chains.graph.variable_count)
@@ -219,7 +219,10 @@ cdef int maximise_part(Reweighting run, const Part* part, Standing* standing, do
     cdef int is_forward
     cdef float push
     cdef Sweep sweep
-    while not standing.is_done and standing.iterations < stop:
+    while True:
+        standing.is_done = standing.is_solved or standing.iterations > WINDOW and standing.residual < tol
+        if standing.is_done or standing.iterations >= stop:
+            return 0
         push = push_for(part, standing)
         for is_forward in range(1, -1, -1):
             sweep = new_sweep(is_forward)
@@ -230,8 +233,7 @@ cdef int maximise_part(Reweighting run, const Part* part, Standing* standing, do
                 standing.bound = sweep.bound
             if sweep.decodes:
                 take_proposal(run, part, standing)
-        review(standing, part.is_tree, tol)
-    return 0
+        review(standing, part.is_tree)
 
 
 cdef inline float push_for(const Part* part, const Standing* standing) noexcept nogil:
@@ -257,7 +259,7 @@ cdef int take_proposal(Reweighting run, const Part* part, Standing* standing) ex
     return 0
 
 
-cdef void review(Standing* standing, bint is_tree, double tol) noexcept nogil:
+cdef void review(Standing* standing, bint is_tree) noexcept nogil:
     """Count an iteration. The residual is the bound's recent fall per iteration, as a share of its whole fall."""
     cdef Py_ssize_t i
     cdef double* earlier = &standing.recent[standing.iterations % WINDOW]
@@ -271,11 +273,9 @@ cdef void review(Standing* standing, bint is_tree, double tol) noexcept nogil:
     standing.residual = fall / (standing.first_bound - standing.bound) if fall > 0 else 0
     cdef double gap = standing.bound - score_of(&standing.tally)
     if is_tree or standing.bound == -INFINITY or gap <= CLOSED * standing.tally.magnitude:
-        standing.is_done, standing.residual = True, 0
+        standing.is_solved, standing.residual = True, 0
     elif standing.iterations <= WINDOW:
         standing.residual = 1
-    else:
-        standing.is_done = standing.residual < tol
 
 
 cdef int record_part(Reweighting run, const Part* part, double bound, bint as_bounds) except -1 nogil:

@@ -96,9 +96,12 @@ class MaxRun:
         messages = aligned_zeros(1, chains.message_size)
         self._run = _kernels.reweighting.Reweighting(chains, tables, messages, True, False, PREPARED_CELLS)
 
-    def iterate(self, count: int) -> bool:
-        """Run up to `count` more iterations. Return whether every part's gap has closed or its bound has stalled."""
-        self._run.maximise(count, self._tols)
+    def iterate(self, count: int, tol: float | None = None) -> bool:
+        """Run up to `count` more iterations. Return whether every part's gap has closed or its bound has stalled.
+
+        A `tol` stands in for the engine's in this call, so a smaller one sets stalled parts going again.
+        """
+        self._run.maximise(count, self._tols if tol is None else np.full_like(self._tols, tol))
         return self._run.progress()[2]
 
     @property

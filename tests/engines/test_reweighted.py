@@ -313,6 +313,16 @@ def test_a_stalled_bound_ends_the_run_with_its_gap():
     assert progress.iterations < 10 and progress.converged and progress.gaps.tolist() == [1]
 
 
+def test_a_smaller_tolerance_resumes_a_stalled_run():
+    model = grid(5, patterns(5)["wavy"], side=10)
+    run = model.solver(tol=0.5).start(model.tables())
+    assert run.iterate(100)
+    iterations, bound = run.progress.iterations, run.bounds[0]
+    assert run.iterate(10) and run.progress.iterations == iterations
+    run.iterate(10, tol=0)
+    assert run.progress.iterations == iterations + 10 and run.bounds[0] < bound
+
+
 def test_a_run_can_be_paused_and_a_part_ignores_its_batch(level):
     random = np.random.default_rng(0)
     pairs = np.concatenate([grid_pairs(4, 4), 16 + grid_pairs(3, 5), 31 + np.array(list(pairwise(range(4))))])
