@@ -5,32 +5,24 @@ results have an entry for each of them. The tables do not change.
 """
 
 cimport gmcrf._kernels.numpy_api as cnp
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
+from libcpp.algorithm cimport fill
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, indices_of, int32s, new_array
+from gmcrf._kernels.conditionals cimport read_slice, run_of, slice_of
+from gmcrf._kernels.crossover cimport Crossover, Tally, count_change, cross_region, factor_score, node_score
 from gmcrf._kernels.interrupts cimport poll
-from gmcrf._kernels.tables cimport Table, gather, is_scaled, is_shared, number_at, score_at
+from gmcrf._kernels.tables cimport Table, gather, is_scaled, is_shared, number_at
 from gmcrf._kernels.topology cimport Topology
+
+import numpy as np
 
 cnp.import_array()
 
 cdef double ROUNDING = 1e-14  # a gain that is a smaller share of its terms may be no gain
 cdef Py_ssize_t EVIDENCE = 1 << 31  # a node's own table holds the evidence, so its ban outweighs all the factors'
-
-
-cdef inline double node_score(Topology graph, void** tables, Py_ssize_t v, Py_ssize_t state) noexcept nogil:
-    cdef void* nodes = tables[graph.layer[v]]
-    return number_at(<Table>nodes, (<Table>nodes).dense_data, graph.row[v] * (<Table>nodes).size + state)
-
-
-cdef inline double factor_score(Topology graph, void** tables, Py_ssize_t f, const int32_t* states) noexcept nogil:
-    cdef void* table = tables[graph.group[f]]
-    cdef Py_ssize_t e, last = graph.first_edge[f + 1] - 1, row = states[graph.variable[graph.first_edge[f]]]
-    for e in range(graph.first_edge[f] + 1, last):
-        row = row * graph.states[graph.variable[e]] + states[graph.variable[e]]
-    return score_at(<Table>table, graph.clique[f], row * (<Table>table).width + states[graph.variable[last]])
 
 
 cdef int32_t* labelling_of(Topology graph, states) except NULL:
@@ -60,214 +52,246 @@ def part_scores(Topology graph not None, parts, list tables not None, states):
             score, is_whole = 0, graph.part_count == 1  # then the order in memory is quicker than that of the part
             for i in range(graph.first_variable[chosen[p]], graph.first_variable[chosen[p] + 1]):
                 v = i if is_whole else graph.variables[i]
-                score += node_score(graph, pointers.data(), v, labelling[v])
+                score += node_score(pointers.data(), graph, v, labelling)
             for i in range(graph.first_factor[chosen[p]], graph.first_factor[chosen[p] + 1]):
-                score += factor_score(graph, pointers.data(), i if is_whole else graph.factors[i], labelling)
+                score += factor_score(pointers.data(), graph, i if is_whole else graph.factors[i], labelling)
             out[p] = score
     return scores
 
 
-cdef double top_of(const double* scores, Py_ssize_t size) noexcept nogil:
-    cdef double top = -INFINITY
-    cdef Py_ssize_t j
-    for j in range(size):
-        top = max(top, scores[j])
-    return top
+cdef inline Py_ssize_t widest_of(Topology graph) except -1:
+    return max([shape[0] for shape in graph.shapes], default=1)
+
+
+cdef inline void read_node(Topology graph, void** tables, Py_ssize_t v, double* row) noexcept nogil:
+    """Add a variable's own scores to a row."""
+    read_slice(<Table>tables[graph.layer[v]], run_of(graph.row[v], 0, graph.states[v]), <double>1, row)
+
+
+cdef inline Py_ssize_t argmax_of(const double* scores, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t j, best = 0
+    cdef double top = scores[0]
+    for j in range(1, size):
+        if scores[j] > top:
+            best, top = j, scores[j]
+    return best
+
+
+cdef inline double common_scale(Table table, Py_ssize_t clique) noexcept nogil:
+    """What a clique multiplies its group's one table by; 0 if the group has no such table."""
+    return number_at(table, table.scales_data, clique) if is_scaled(table) else is_shared(table)
+
+
+def best_alone(Topology graph not None, parts, list tables not None, states):
+    """Give each variable the state that its own table likes best."""
+    cdef vector[void*] pointers
+    graph.check(tables, pointers, False)
+    cdef vector[uint8_t] is_listed = flags_of(graph, parts)
+    cdef int32_t* labelling = int32s(states, graph.variable_count)
+    cdef vector[double] row
+    cdef Py_ssize_t v
+    with nogil:
+        for v in range(graph.variable_count):
+            if is_listed[graph.part_of[v]]:
+                row.assign(graph.states[v], 0)
+                read_node(graph, pointers.data(), v, row.data())
+                labelling[v] = argmax_of(row.data(), row.size())
+
+
+cdef vector[uint8_t] flags_of(Topology graph, parts) except *:
+    cdef const int32_t* chosen = indices_of(parts, len(parts), 0, graph.part_count)
+    cdef vector[uint8_t] is_listed = vector[uint8_t](graph.part_count)
+    cdef Py_ssize_t p
+    for p in range(len(parts)):
+        is_listed[chosen[p]] = True
+    return is_listed
 
 
 def ceilings(Topology graph not None, parts, list tables not None):
     """For each part, the sum of every table's largest score. A labelling's energy is how far it falls short of that."""
     cdef vector[void*] pointers
     graph.check(tables, pointers, False)
-    cdef Py_ssize_t p, i, v, f, g, count = len(parts)
-    cdef const int32_t* chosen = indices_of(parts, count, 0, graph.part_count)
-    cdef Py_ssize_t largest = max([one.size for one in tables if one.count], default=1)
+    cdef vector[uint8_t] is_listed = flags_of(graph, parts)
+    cdef Py_ssize_t v, f, g, part, largest = max([one.size for one in tables if one.count], default=1)
     cdef vector[double] cells = vector[double](largest)
-    # Per group: the top of a shared table, or of a scaled one per unit of a positive scale, once it is known.
-    cdef vector[double] tops = vector[double](len(tables), INFINITY)
+    cdef vector[double] tops = vector[double](len(tables), INFINITY)  # per group with one table, once that is known
     cdef double scale, top
     cdef void* table
-    totals = new_array(cnp.NPY_FLOAT64, count)
-    cdef double* out = doubles(totals, count)
+    totals = np.zeros(graph.part_count)
+    cdef double* out = doubles(totals, graph.part_count)
     with nogil:
-        for p in range(count):
-            out[p] = 0
-            for i in range(graph.first_variable[chosen[p]], graph.first_variable[chosen[p] + 1]):
-                v, top = graph.variables[i], -INFINITY
-                for g in range(graph.states[v]):
-                    top = max(top, node_score(graph, pointers.data(), v, g))
-                out[p] += top
-            for i in range(graph.first_factor[chosen[p]], graph.first_factor[chosen[p] + 1]):
-                f = graph.factors[i]
-                g, table = graph.group[f], pointers[graph.group[f]]
-                scale = is_shared(<Table>table)
-                if is_scaled(<Table>table):
-                    scale = number_at(<Table>table, (<Table>table).scales_data, graph.clique[f])
-                if scale > 0 and tops[g] < INFINITY:
-                    out[p] += scale * tops[g]
-                    continue
+        for v in range(graph.variable_count):
+            if is_listed[graph.part_of[v]]:
+                fill(cells.begin(), cells.begin() + graph.states[v], 0)
+                read_node(graph, pointers.data(), v, cells.data())
+                out[graph.part_of[v]] += cells[argmax_of(cells.data(), graph.states[v])]
+        for f in range(graph.factor_count):
+            g, part = graph.group[f], graph.part_of[graph.variable[graph.first_edge[f]]]
+            table, scale = pointers[g], common_scale(<Table>pointers[g], graph.clique[f])
+            if scale > 0 and tops[g] < INFINITY:
+                out[part] += scale * tops[g]
+            elif is_listed[part]:
                 poll((<Table>table).size)
                 gather(<Table>table, graph.clique[f], cells.data())
-                top = top_of(cells.data(), (<Table>table).size)
-                out[p] += top
+                top = cells[argmax_of(cells.data(), (<Table>table).size)]
+                out[part] += top
                 if scale > 0:
                     tops[g] = top / scale
-    return totals
+    return totals[parts]
 
 
-cdef struct Tally:  # of some tables under one labelling
-    double score, magnitude  # the sum of the scores that are not -inf, and of their absolute values
-    Py_ssize_t broken  # how many are
-
-
-cdef inline void count_in(Tally* tally, double score, Py_ssize_t weight) noexcept nogil:
-    if score > -INFINITY:
-        tally.score += score
-        tally.magnitude += fabs(score)
-    else:
-        tally.broken += weight
+cdef Tally tally_at(Topology graph, void** tables, Py_ssize_t v, int32_t* states, int32_t state) noexcept nogil:
+    """The tables of v, if it had this state."""
+    cdef Tally tally = Tally(0, 0, 0)
+    cdef int32_t former = states[v]
+    cdef Py_ssize_t i
+    states[v] = state
+    count_change(&tally, 0, node_score(tables, graph, v, states))
+    tally.violations *= EVIDENCE
+    for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
+        count_change(&tally, 0, factor_score(tables, graph, graph.factor[graph.incident[i]], states))
+    states[v] = former
+    return tally
 
 
 cdef inline bint is_better(Tally a, Tally b) noexcept nogil:
     """Whether `a` breaks fewer constraints or, failing that, scores more beyond doubt."""
-    if a.broken != b.broken:
-        return a.broken < b.broken
-    return a.score > b.score + ROUNDING * (a.magnitude + b.magnitude)
+    if a.violations != b.violations:
+        return a.violations < b.violations
+    return a.total > b.total + ROUNDING * (a.magnitude + b.magnitude)
 
 
-cdef void tally_states(Topology graph, void** tables, Py_ssize_t v, int32_t* states, Tally* tallies) noexcept nogil:
-    """The tables of v at each of its states, with the other variables held."""
-    cdef Py_ssize_t i, e, f, x, cell, stride, step, last
+cdef int32_t best_state(Topology graph, void** tables, Py_ssize_t v, int32_t* states, double* row) noexcept nogil:
+    """The best state of v with the others held. It stays as it is unless another is clearly better."""
+    cdef Py_ssize_t i, f, x, count = graph.states[v], best = states[v]
     cdef void* table
-    for x in range(graph.states[v]):
-        tallies[x] = Tally(0, 0, 0)
-        count_in(&tallies[x], node_score(graph, tables, v, x), EVIDENCE)
+    fill(row, row + count, 0)
+    read_node(graph, tables, v, row)
     for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
         f = graph.factor[graph.incident[i]]
-        table, last, cell, stride, step = tables[graph.group[f]], graph.first_edge[f + 1] - 1, 0, 1, 0
-        for e in range(last, graph.first_edge[f] - 1, -1):
-            if e == graph.incident[i]:
-                step = stride
-            else:
-                cell += states[graph.variable[e]] * stride
-            stride *= (<Table>table).width if e == last else graph.states[graph.variable[e]]
-        for x in range(graph.states[v]):
-            count_in(&tallies[x], score_at(<Table>table, graph.clique[f], cell + x * step), 1)
+        table = tables[graph.group[f]]
+        read_slice(<Table>table, slice_of(graph, <Table>table, f, graph.incident[i], states), <double>1, row)
+    cdef Py_ssize_t top = argmax_of(row, count)
+    cdef bint is_blocked = not row[top] > -INFINITY  # then any state may break fewer constraints
+    if not is_blocked and not row[top] > row[best]:
+        return best
+    for x in range(0 if is_blocked else top, count if is_blocked else top + 1):
+        if is_better(tally_at(graph, tables, v, states, x), tally_at(graph, tables, v, states, best)):
+            best = x
+    return best
 
 
-def climb(Topology graph not None, parts, list tables not None, states):
-    """Change one variable at a time until no change breaks fewer constraints or, failing that, scores more."""
+cdef inline int wake_around(Topology graph, Py_ssize_t v, vector[int32_t]& waiting, uint8_t* is_waiting) except -1 nogil:
+    cdef Py_ssize_t i, e, f
+    for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
+        f = graph.factor[graph.incident[i]]
+        for e in range(graph.first_edge[f], graph.first_edge[f + 1]):
+            if not is_waiting[graph.variable[e]]:
+                waiting.push_back(graph.variable[e])
+                is_waiting[graph.variable[e]] = True
+    return 0
+
+
+def climb(Topology graph not None, parts, list tables not None, states, optimum=None):
+    """Change one variable at a time until no change breaks fewer constraints or, failing that, scores more.
+
+    If `optimum` is such a labelling already, only the variables near those that differ from it need a look.
+    """
     cdef vector[void*] pointers
     graph.check(tables, pointers, False)
-    cdef Py_ssize_t p, i, e, f, v, u, x, best, count = len(parts), widest = max([s[0] for s in graph.shapes], default=1)
-    cdef const int32_t* chosen = indices_of(parts, count, 0, graph.part_count)
+    cdef vector[uint8_t] is_listed = flags_of(graph, parts), is_waiting = vector[uint8_t](graph.variable_count)
     cdef int32_t* labelling = labelling_of(graph, states)
-    cdef vector[Tally] tallies = vector[Tally](widest)
+    cdef const int32_t* settled = <int32_t*>NULL if optimum is None else int32s(optimum, graph.variable_count)
+    cdef vector[double] row = vector[double](widest_of(graph))
     cdef vector[int32_t] turn, waiting
-    cdef vector[uint8_t] is_waiting = vector[uint8_t](graph.variable_count), is_listed
+    cdef int32_t v, best
     with nogil:
-        is_listed.resize(graph.part_count)
-        for p in range(count):
-            is_listed[chosen[p]] = True
         for v in range(graph.variable_count):
-            if is_listed[graph.part_of[v]]:
+            if not is_listed[graph.part_of[v]] or settled and settled[v] == labelling[v]:
+                continue
+            if not is_waiting[v]:
                 waiting.push_back(v)
                 is_waiting[v] = True
+            if settled:
+                wake_around(graph, v, waiting, is_waiting.data())
         while not waiting.empty():
             turn.swap(waiting)
             waiting.clear()
             for v in turn:
                 poll(graph.states[v] * (1 + graph.first_incident[v + 1] - graph.first_incident[v]))
-                tally_states(graph, pointers.data(), v, labelling, tallies.data())
-                is_waiting[v], best = False, labelling[v]
-                for x in range(graph.states[v]):
-                    if is_better(tallies[x], tallies[best]):
-                        best = x
-                if best == labelling[v]:
-                    continue
-                labelling[v] = best
-                for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
-                    f = graph.factor[graph.incident[i]]
-                    for e in range(graph.first_edge[f], graph.first_edge[f + 1]):
-                        u = graph.variable[e]
-                        if u != v and not is_waiting[u]:
-                            waiting.push_back(u)
-                            is_waiting[u] = True
+                best = best_state(graph, pointers.data(), v, labelling, row.data())
+                if best != labelling[v]:
+                    labelling[v] = best
+                    wake_around(graph, v, waiting, is_waiting.data())
+                is_waiting[v] = False
 
 
 def cross(Topology graph not None, parts, list tables not None, states, rival):
-    """Take from `rival` each connected region in which it differs and is no worse (partition crossover).
-
-    No factor touches two such regions, so the result scores at least as much as either labelling.
-    """
-    cdef vector[void*] pointers
-    graph.check(tables, pointers, False)
-    cdef Py_ssize_t p, i, k, e, f, v, u, count = len(parts)
-    cdef const int32_t* chosen = indices_of(parts, count, 0, graph.part_count)
+    """Take from `rival` each region in which it differs and is no worse. The result is at least as good as either."""
+    cdef Crossover pair
+    graph.check(tables, pair.tables, False)
+    cdef vector[uint8_t] is_listed = flags_of(graph, parts)
     cdef int32_t* ours = labelling_of(graph, states)
-    cdef const int32_t* theirs = labelling_of(graph, rival)
-    cdef vector[uint8_t] is_reached = vector[uint8_t](graph.variable_count)
-    cdef vector[uint8_t] is_counted = vector[uint8_t](graph.factor_count)
-    cdef vector[int32_t] region
-    cdef Tally kept, taken
-    cdef size_t done
+    cdef int32_t* theirs = labelling_of(graph, rival)
+    cdef Py_ssize_t v, count = graph.variable_count
+    cdef Tally change = Tally(0, 0, 0)
+    pair.best.assign(ours, ours + count)
+    pair.proposal.assign(theirs, theirs + count)
+    pair.is_in_region.resize(count)
     with nogil:
-        for p in range(count):
-            for k in range(graph.first_variable[chosen[p]], graph.first_variable[chosen[p] + 1]):
-                v = graph.variables[k]
-                if is_reached[v] or ours[v] == theirs[v]:
-                    continue
-                region.assign(1, v)
-                is_reached[v], kept, taken, done = True, Tally(0, 0, 0), Tally(0, 0, 0), 0
-                while done < region.size():
-                    v, done = region[done], done + 1
-                    poll(16)
-                    count_in(&kept, node_score(graph, pointers.data(), v, ours[v]), EVIDENCE)
-                    count_in(&taken, node_score(graph, pointers.data(), v, theirs[v]), EVIDENCE)
-                    for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
-                        f = graph.factor[graph.incident[i]]
-                        if is_counted[f]:
-                            continue
-                        is_counted[f] = True
-                        count_in(&kept, factor_score(graph, pointers.data(), f, ours), 1)
-                        count_in(&taken, factor_score(graph, pointers.data(), f, theirs), 1)
-                        for e in range(graph.first_edge[f], graph.first_edge[f + 1]):
-                            u = graph.variable[e]
-                            if not is_reached[u] and ours[u] != theirs[u]:
-                                is_reached[u] = True
-                                region.push_back(u)
-                if not is_better(kept, taken):
-                    for v in region:
-                        ours[v] = theirs[v]
+        for v in range(count):
+            if is_listed[graph.part_of[v]] and pair.best[v] != pair.proposal[v]:
+                cross_region(&pair, graph, v, &change)
+            ours[v] = pair.best[v]
 
 
 def best_constant(Topology graph not None, parts, list tables not None, states):
     """Give all the variables of each part the one state that scores most. A variable with too few takes its last."""
     cdef vector[void*] pointers
     graph.check(tables, pointers, False)
-    cdef Py_ssize_t p, i, e, f, v, x, best, most, count = len(parts)
+    cdef Py_ssize_t p, i, f, g, v, x, best, count = len(parts), widest = widest_of(graph)
     cdef const int32_t* chosen = indices_of(parts, count, 0, graph.part_count)
     cdef int32_t* labelling = int32s(states, graph.variable_count)
-    cdef vector[double] scores
+    cdef vector[double] scores, weights = vector[double](len(tables))  # weights: of a group's one table, in this part
+    cdef vector[int32_t] examples  # a factor of each such group
+    cdef double scale
     with nogil:
         for p in range(count):
-            most = 1
-            for i in range(graph.first_variable[chosen[p]], graph.first_variable[chosen[p] + 1]):
-                most = max(most, graph.states[graph.variables[i]])
-            scores.assign(most, 0)
+            scores.assign(widest, 0)
             for i in range(graph.first_variable[chosen[p]], graph.first_variable[chosen[p] + 1]):
                 v = graph.variables[i]
-                for x in range(most):
-                    scores[x] += node_score(graph, pointers.data(), v, min(x, graph.states[v] - 1))
+                read_node(graph, pointers.data(), v, scores.data())
+                labelling[v] = graph.states[v] - 1
+                for x in range(graph.states[v], widest):
+                    scores[x] += node_score(pointers.data(), graph, v, labelling)
             for i in range(graph.first_factor[chosen[p]], graph.first_factor[chosen[p] + 1]):
-                poll(most)
                 f = graph.factors[i]
-                for x in range(most):
-                    for e in range(graph.first_edge[f], graph.first_edge[f + 1]):
-                        labelling[graph.variable[e]] = min(x, graph.states[graph.variable[e]] - 1)
-                    scores[x] += factor_score(graph, pointers.data(), f, labelling)
-            best = 0
-            for x in range(most):
-                best = x if scores[x] > scores[best] else best
+                g, scale = graph.group[f], common_scale(<Table>pointers[graph.group[f]], graph.clique[f])
+                if scale <= 0:
+                    add_diagonal(graph, pointers.data(), f, 1, scores, labelling)
+                    continue
+                if not weights[g]:
+                    examples.push_back(f)
+                weights[g] += scale
+            for f in examples:
+                g = graph.group[f]
+                scale = weights[g] / common_scale(<Table>pointers[g], graph.clique[f])
+                add_diagonal(graph, pointers.data(), f, scale, scores, labelling)
+                weights[g] = 0
+            examples.clear()
+            best = argmax_of(scores.data(), widest)
             for i in range(graph.first_variable[chosen[p]], graph.first_variable[chosen[p] + 1]):
                 labelling[graph.variables[i]] = min(best, graph.states[graph.variables[i]] - 1)
+
+
+cdef int add_diagonal(
+    Topology graph, void** tables, Py_ssize_t f, double weight, vector[double]& scores, int32_t* scratch
+) except -1 nogil:
+    """Add weight times the factor's score under each constant labelling."""
+    cdef Py_ssize_t e, x
+    poll(scores.size())
+    for x in range(<Py_ssize_t>scores.size()):
+        for e in range(graph.first_edge[f], graph.first_edge[f + 1]):
+            scratch[graph.variable[e]] = min(x, graph.states[graph.variable[e]] - 1)
+        scores[x] += weight * factor_score(tables, graph, f, scratch)
+    return 0

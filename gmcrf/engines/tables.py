@@ -11,6 +11,8 @@ from gmcrf.data.graph import Graph
 
 Tables: TypeAlias = list[Table]  # one per group
 
+LARGEST_FLOAT32_SCORE = 1e30  # which leaves room for sums of scores
+
 
 class SparseScores(np.ndarray[Any, Any]):
     """A shared table that is 0 outside the distinct cells `places`, and whose marginals are read only there.
@@ -56,6 +58,27 @@ def in_dense_form(table: Table) -> Table:
     dense.own()
     fold(table, np.arange(table.count, dtype=np.int32), dense)
     return dense
+
+
+def in_float32(table: Table) -> Table:
+    """A float32 copy, in which no finite score lies beyond `LARGEST_FLOAT32_SCORE` on either side."""
+
+    def narrow(scores: Array) -> Array:
+        narrowed = aligned_zeros(1, scores.size).reshape(scores.shape)
+        np.clip(scores, -LARGEST_FLOAT32_SCORE, LARGEST_FLOAT32_SCORE, out=narrowed, casting="same_kind")
+        narrowed[scores == -np.inf] = -np.inf
+        return narrowed
+
+    twin = Table(table.count, table.shape, table.width, False)
+    if table.shared is not None:
+        twin.set_shared(narrow(table.shared))
+    if table.scales is not None:
+        twin.set_scaled(narrow(table.pattern), narrow(table.scales))
+    if table.dense is not None:
+        twin.own()[:] = narrow(table.dense)
+    if table.values is not None:
+        twin.set_sparse(table.starts, table.cells, narrow(table.values))
+    return twin
 
 
 def restrict(tables: Tables, allowed: list[Array]) -> Tables:

@@ -18,11 +18,11 @@ from gmcrf.engines.junction_tree import JunctionTree
 from gmcrf.engines.options import MEMORY, QUICK_WORK, TRAINING, check_options, with_defaults
 from gmcrf.engines.plan import Progress, Query
 from gmcrf.engines.propagation import Loopy
-from gmcrf.engines.reweighted import MAX_ITER, TreeReweighted
+from gmcrf.engines.reweighted import MAX_ITER, TOL, TreeReweighted
 from gmcrf.engines.search.costs import costs_of
 from gmcrf.engines.search.standing import Standing
 from gmcrf.engines.search.tournament import Tournament
-from gmcrf.engines.tables import Tables, cells, copies
+from gmcrf.engines.tables import Tables, cells, in_float32
 from gmcrf.threads import thread_count
 
 WORK = (
@@ -95,7 +95,7 @@ class Portfolio:
         self._most_iterations = self._options.max_iter or MAX_ITER
         self._messages = solver.messages.start(tables)
         self._iterations = min(FIRST_ITERATIONS, self._most_iterations)
-        self._has_stalled = self._messages.iterate(self._iterations)
+        self._messages.iterate(self._iterations)
         self._messages.decode(states)
         self._standing = Standing(self._graph, self._parts, tables, states)
         self._standing.tighten(self._messages.bounds)
@@ -103,27 +103,23 @@ class Portfolio:
 
     def run(self) -> Progress | None:
         """Improve the labelling. Return None if it is exact."""
-        self._try_simple_labellings()
         self._try_expansion()
+        self._try_simple_labellings()
         self._pass_messages()
         self._solve_pruned(None if self._options.work is None else max(self._options.work, QUICK_WORK))
         self._try_marginals()
         self._hold_tournament()
-        return None if self._is_solved.all() else self._standing.progress(self._iterations)
+        return None if self._is_solved.all() else self._standing.progress(self._messages.progress.iterations)
 
     def _budgets(self) -> Array:
         """The work that a step may take in each part."""
         return np.where(self._standing.is_far, WORK, WORK_WHEN_CLOSE) * self._standing.is_open
 
-    def _offer_argmax(self, nodes: Tables, chosen: Array) -> None:
-        states = np.concatenate([cells(table).argmax(axis=1) for table in nodes]).astype(np.int32)
-        self._standing.offer(states, chosen)
-
     def _try_simple_labellings(self) -> None:
         everywhere, states = np.ones(len(self._parts), bool), self._standing.states.copy()
-        labellings.best_constant(self._graph.topology, self._parts, self._tables, states)
-        self._standing.offer(states, everywhere, climbs=False)
-        self._offer_argmax(self._tables[: len(self._graph.states)], everywhere)
+        for label in (labellings.best_constant, labellings.best_alone):
+            label(self._graph.topology, self._parts, self._tables, states)
+            self._standing.offer(states, everywhere)
 
     def _try_expansion(self) -> None:
         chosen, states = self._standing.is_open, self._standing.states.copy()
@@ -134,18 +130,22 @@ class Portfolio:
 
     def _pass_messages(self) -> None:
         """Double the iterations for as long as the bound falls and some part can afford it."""
-        while not self._has_stalled and self._iterations < self._most_iterations:
+        while self._iterations < self._most_iterations:
             count = min(self._iterations, self._most_iterations - self._iterations)
             chosen = self._costs.iteration * (self._iterations + count) < self._budgets()
-            if self._options.time_limit is not None:
-                chosen |= self._standing.is_open & (4 * count * self._costs.iteration.sum() < self._work_left())
+            has_time = self._options.time_limit and 4 * count * self._costs.iteration.sum() < self._work_left()
+            if has_time:
+                chosen |= self._standing.is_open
             if not chosen.any():
                 break
-            self._has_stalled, self._iterations = self._messages.iterate(count), self._iterations + count
+            has_stalled = self._messages.iterate(count, TOL if has_time else None)
+            self._iterations += count
             states = self._standing.states.copy()
             self._messages.decode(states)
             self._standing.tighten(self._messages.bounds, chosen)
             self._standing.offer(states, chosen)
+            if has_stalled:
+                break
 
     def _work_left(self) -> float:
         return (self._deadline - time.monotonic()) * 1e9
@@ -175,7 +175,7 @@ class Portfolio:
         """Solve exactly the parts that fit a junction tree once their hopeless states are left out."""
         tree = JunctionTree(self._options.memory, work)
         sizes = self._graph.topology.parts()[1][self._parts]
-        chosen = ~self._is_solved & (sizes * QUICK_WORK * 4 <= bytes_of(tree.memory))  # others take too long to try
+        chosen = ~self._is_solved & (sizes <= bytes_of(tree.memory) / (4 * QUICK_WORK))  # others take too long to try
         if not chosen.any():
             return
         solver, refused = tree.plan(self._graph.given(self._hopeful_states()), self._parts[chosen])
@@ -189,13 +189,14 @@ class Portfolio:
 
     def _try_marginals(self) -> None:
         chosen = self._standing.is_far | (LOOPY_ITERATIONS * self._costs.iteration < self._budgets())
-        if chosen.any():
-            options, marginals = self._options, copies(self._tables)
-            loopy = Loopy(options.max_iter, options.tol, options.damping, options.schedule)
-            loopy.plan(self._graph, self._parts[chosen])[0].sum(
-                marginals, None, True, np.zeros(self._graph.instances())
-            )
-            self._offer_argmax(marginals[: len(self._graph.states)], chosen)
+        if not chosen.any():
+            return
+        options, parts, states = self._options, self._parts[chosen], self._standing.states.copy()
+        solver = Loopy(options.max_iter, options.tol, options.damping, options.schedule).plan(self._graph, parts)[0]
+        marginals = list(map(in_float32, self._tables))  # as they are when loopy answers the user
+        solver.sum(marginals, None, True, np.zeros(self._graph.instances()))
+        labellings.best_alone(self._graph.topology, parts, marginals, states)
+        self._standing.offer(states, chosen)
 
     def _hold_tournament(self) -> None:
         """Each round has as many entrants as all before it, and its winner meets the best labelling so far."""

@@ -13,11 +13,14 @@ CLOSE = 0.01  # a gap is close if it is at most this share of the labelling's en
 
 
 class Standing:
-    """Arrays have an entry for each of `parts`. `states` is changed in place, and only ever for the better."""
+    """Arrays have an entry for each of `parts`. `states` is changed in place, only ever for the better, and is
+    always a local optimum.
+    """
 
     def __init__(self, graph: Graph, parts: Array, tables: Tables, states: Array) -> None:
         self._topology, self._instances, self._tables = graph.topology, graph.instances(), tables
         self.parts, self.states = parts, states
+        labellings.climb(self._topology, parts, tables, states)
         self.scores = labellings.part_scores(self._topology, parts, tables, states)
         self._ceilings = labellings.ceilings(self._topology, parts, tables)
         self.bounds = self._ceilings.copy()
@@ -26,13 +29,13 @@ class Standing:
         """Take note of another upper bound on the best score of the chosen parts."""
         np.minimum(self.bounds, bounds, out=self.bounds, where=chosen & ~np.isnan(bounds))
 
-    def offer(self, rival: Array, chosen: Array, climbs: bool = True) -> None:
+    def offer(self, rival: Array, chosen: Array) -> None:
         """Take what is better in another labelling of the chosen parts, and climb from there to a local optimum."""
-        parts = self.parts[chosen]
+        parts, optimum = self.parts[chosen], self.states.copy()
         labellings.cross(self._topology, parts, self._tables, self.states, rival)
-        if climbs:
-            labellings.climb(self._topology, parts, self._tables, self.states)
-        self.scores[chosen] = self.scores_of(self.states, chosen)
+        if not np.array_equal(self.states, optimum):
+            labellings.climb(self._topology, parts, self._tables, self.states, optimum)
+            self.scores[chosen] = self.scores_of(self.states, chosen)
 
     def scores_of(self, states: Array, chosen: Array) -> Array:
         return labellings.part_scores(self._topology, self.parts[chosen], self._tables, states)

@@ -14,12 +14,10 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Group, Labelling, Shape
 from gmcrf.engines.inference import Inference, plan_for
 from gmcrf.engines.plan import Plan
-from gmcrf.engines.tables import Tables, blank_tables, cells, padded_table
+from gmcrf.engines.tables import LARGEST_FLOAT32_SCORE, Tables, blank_tables, cells, padded_table
 from gmcrf.errors import DataError
 from gmcrf.structures.factor_graph.factors import FactorBlock, largest_size
 from gmcrf.structures.factor_graph.variables import Allowed, Variables
-
-LARGEST_FLOAT32_SCORE = 1e30  # which leaves room for sums of scores
 
 
 class PackedFactors:

@@ -33,14 +33,14 @@ cdef inline void count_change(Tally* tally, double old, double new) noexcept nog
     tally.magnitude += fabs(new) - fabs(old)
 
 
-cdef inline double node_score(Crossover* pair, Topology graph, Py_ssize_t v, const int32_t* states) noexcept nogil:
-    cdef void* table = pair.tables[graph.layer[v]]
+cdef inline double node_score(void** tables, Topology graph, Py_ssize_t v, const int32_t* states) noexcept nogil:
+    cdef void* table = tables[graph.layer[v]]
     cdef int64_t cell = <int64_t>graph.row[v] * (<Table>table).width + states[v]
     return number_at(<Table>table, (<Table>table).dense_data, cell)
 
 
-cdef inline double factor_score(Crossover* pair, Topology graph, Py_ssize_t f, const int32_t* states) noexcept nogil:
-    cdef void* table = pair.tables[graph.group[f]]
+cdef inline double factor_score(void** tables, Topology graph, Py_ssize_t f, const int32_t* states) noexcept nogil:
+    cdef void* table = tables[graph.group[f]]
     cdef Py_ssize_t e, last = graph.first_edge[f + 1] - 1, row = states[graph.variable[graph.first_edge[f]]]
     for e in range(graph.first_edge[f] + 1, last):
         row = row * graph.states[graph.variable[e]] + states[graph.variable[e]]
@@ -50,12 +50,13 @@ cdef inline double factor_score(Crossover* pair, Topology graph, Py_ssize_t f, c
 # noinline
 cdef inline Tally tally_part(Crossover* pair, Topology graph, Py_ssize_t part) noexcept nogil:
     """The best labelling's scores in one part."""
+    cdef void** tables = pair.tables.data()
     cdef Tally tally = Tally(0, 0, 0)
     cdef Py_ssize_t i
     for i in range(graph.first_variable[part], graph.first_variable[part + 1]):
-        count_change(&tally, 0, node_score(pair, graph, graph.variables[i], pair.best.data()))
+        count_change(&tally, 0, node_score(tables, graph, graph.variables[i], pair.best.data()))
     for i in range(graph.first_factor[part], graph.first_factor[part + 1]):
-        count_change(&tally, 0, factor_score(pair, graph, graph.factors[i], pair.best.data()))
+        count_change(&tally, 0, factor_score(tables, graph, graph.factors[i], pair.best.data()))
     return tally
 
 
@@ -65,6 +66,7 @@ cdef inline int cross_region(Crossover* pair, Topology graph, Py_ssize_t start, 
 
     Returns whether that took away so large a penalty that the tally has to be made afresh.
     """
+    cdef void** tables = pair.tables.data()
     cdef int32_t* best = pair.best.data()
     cdef int32_t* proposal = pair.proposal.data()
     cdef Tally change = Tally(0, 0, 0)
@@ -74,7 +76,7 @@ cdef inline int cross_region(Crossover* pair, Topology graph, Py_ssize_t start, 
     pair.is_in_region[start] = True
     while done < pair.region.size():
         v, done = pair.region[done], done + 1
-        count_change(&change, node_score(pair, graph, v, best), node_score(pair, graph, v, proposal))
+        count_change(&change, node_score(tables, graph, v, best), node_score(tables, graph, v, proposal))
         for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
             f, first = graph.factor[graph.incident[i]], -1
             for e in range(graph.first_edge[f], graph.first_edge[f + 1]):
@@ -85,7 +87,7 @@ cdef inline int cross_region(Crossover* pair, Topology graph, Py_ssize_t start, 
                         pair.is_in_region[u] = True
                         pair.region.push_back(u)
             if first == v:
-                count_change(&change, factor_score(pair, graph, f, best), factor_score(pair, graph, f, proposal))
+                count_change(&change, factor_score(tables, graph, f, best), factor_score(tables, graph, f, proposal))
     cdef bint is_better = change.violations < 0 or change.violations == 0 and change.total >= 0
     for v in pair.region:
         best[v] = proposal[v] = proposal[v] if is_better else best[v]
