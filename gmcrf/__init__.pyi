@@ -45,6 +45,8 @@ from .structures.constituency.grammar import Grammar as Grammar
 from .structures.constituency.scores import infer_tree as infer_tree
 from .structures.constituency.templates import Brackets as Brackets
 from .structures.constituency.templates import Rules as Rules
+from .structures.dense.kernels import GaussianKernel as GaussianKernel
+from .structures.dense.mean_field import dense_marginals as dense_marginals
 from .structures.distribution import Distribution as Distribution
 from .structures.factor_graph.graph import FactorGraph as FactorGraph
 from .structures.factor_graph.posterior import GraphPosterior as GraphPosterior

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels import gradient_steps as gradient_steps
     from gmcrf._kernels import inside_outside as inside_outside
     from gmcrf._kernels import junction_passes as junction_passes
+    from gmcrf._kernels import lattice_filter as lattice_filter
     from gmcrf._kernels import log_chain as log_chain
     from gmcrf._kernels import piecewise as piecewise
     from gmcrf._kernels import propagation as propagation

@@ -11,6 +11,7 @@ from .layers.charts import GrammarCRF as GrammarCRF
 from .layers.charts import SemiMarkovCRF as SemiMarkovCRF
 from .layers.charts import SpanCRF as SpanCRF
 from .layers.custom import StructuredCRF as StructuredCRF
+from .layers.dense import DenseCRF as DenseCRF
 from .layers.factors import FactorCRF as FactorCRF
 from .layers.factors import log_partition as log_partition
 from .layers.graphs import GraphCRF as GraphCRF

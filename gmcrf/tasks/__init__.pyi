@@ -3,6 +3,7 @@
 from . import edits as edits
 from . import feeds as feeds
 from . import functions as functions
+from . import images as images
 from . import nodes as nodes
 from . import parse as parse
 from . import roles as roles

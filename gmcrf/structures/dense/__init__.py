@@ -1,0 +1,1 @@
+"""Fully connected CRFs with Gaussian kernels."""
