@@ -65,6 +65,11 @@ def wide_tree(size=2000):
     return gmcrf.Tree([-1, *(n // 50 for n in range(size))], {"word": ["a"] * (size + 1)})
 
 
+def dense_crf(points, features, labels):
+    kernel = gmcrf.GaussianKernel(normal(points, features))
+    return partial(gmcrf.dense_marginals, normal(points, labels), [kernel], n_jobs=1)
+
+
 # Each gives a call that does a few million operations in the kernel that is named.
 JOBS = {
     "gibbs sums": lambda: lazy("marginals", grid(20).infer(engine="gibbs")),
@@ -92,6 +97,8 @@ JOBS = {
     "span_trees": lambda: partial(gmcrf.infer_tree, normal(250, 250, 2)),
     "inside_outside": lambda: partial(gmcrf.infer_tree, normal(70, 70, 6), grammar()),
     "log_charts": lambda: gmcrf.infer_tree(normal(70, 70, 6), grammar()).best,
+    "permutohedral": lambda: dense_crf(20_000, 4, 2),
+    "lattice_filter": lambda: dense_crf(1000, 1, 200),
     "triangles": lambda: training(gmcrf.Triangles(), inputs=[wide_tree()]),
     "piecewise": lambda: training(gmcrf.Chain(), objective="piecewise"),
     "pseudolikelihood": lambda: training(gmcrf.Chain(), labels=400, objective="pseudolikelihood"),

@@ -23,15 +23,18 @@ from gmcrf._kernels.arrays cimport floats
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.permutohedral cimport Lattice, check_index, first_point, tiles_of
 from gmcrf._kernels.simd cimport (
-    VECTOR_BYTES, Vec, check_width, exponential, flush_denormals, if_less, largest, load, logarithm, restore_mode,
-    scratch, splat, store, sum_of,
+    VECTOR_BYTES, Vec, check_width, exponential, flush_denormals, if_less, lanes_less, load, logarithm, maximum,
+    prefetch, restore_mode, scratch, splat, store, sum_of, sums_of, transpose,
 )
 
 cnp.import_array()
 
 cdef enum:
     LANES = VECTOR_BYTES // 4
+    ALL_LANES = (1 << LANES) - 1
     BLOCK_FLOATS = 2048
+    AHEAD = 12  # vertices, whose rows are fetched before they are needed
+    GROUP = 3  # corners; an image's two kernels have three and six
     STRIP = 3  # vectors of a row that stay in registers over a point's corners
 
 
@@ -43,27 +46,59 @@ cdef struct TileView:  # what a sweep needs of one lattice
     float* rows  # of the vertices to slice, or of the tile's slots to splat onto
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
+    return (count + LANES - 1) // LANES * LANES
+
+
+cdef inline void fetch_row(const float* row, Py_ssize_t width) noexcept nogil:
+    """Prefetch a row's two ends. The processor finds the middle of a long one by itself."""
+    prefetch(row)
+    prefetch(row + width - 1)
+
+
+cdef inline void transfer_corners(
+    bint is_splat, int vectors, int corners, TileView view, Py_ssize_t j, Vec[float]* point, Py_ssize_t width
+) noexcept nogil:
+    """Splat or slice a point at its corners from j on.
+
+    All the addresses come first: where loads may not pass stores, as in many virtual machines, each would otherwise
+    wait for the one before it.
+    """
+    cdef float* rows[GROUP]
+    cdef float* place
+    cdef Vec[float] weight
+    cdef int c, v
+    for c in range(corners):
+        rows[c] = view.rows + width * (view.corners[j + c] if is_splat else view.vertex_of[view.corners[j + c]])
+    for c in range(corners):
+        weight = splat(view.weights[j + c])
+        for v in range(vectors):
+            place = rows[c] + v * LANES
+            if is_splat:
+                store(place, load(place) + weight * point[v])
+            else:
+                point[v] = point[v] + weight * load(place)
+
+
 cdef inline void transfer_strip(
     bint is_splat, int vectors, TileView view, Py_ssize_t first, Py_ssize_t count, float* block, Py_ssize_t width,
     Py_ssize_t column,
 ) noexcept nogil:
     """Splat or slice some columns of a block. The first two arguments are constants at each call."""
     cdef Vec[float] point[STRIP]
-    cdef Vec[float] weight
-    cdef float* row
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, stop, j = first * view.size
     cdef int v
+    view.rows += column
     for i in range(count):
         for v in range(vectors):
             point[v] = load(block + i * width + column + v * LANES)
-        for j in range((first + i) * view.size, (first + i + 1) * view.size):
-            weight = splat(view.weights[j])
-            row = view.rows + column + width * (view.corners[j] if is_splat else view.vertex_of[view.corners[j]])
-            for v in range(vectors):
-                if is_splat:
-                    store(row + v * LANES, load(row + v * LANES) + weight * point[v])
-                else:
-                    point[v] = point[v] + weight * load(row + v * LANES)
+        stop = j + view.size
+        while j + GROUP <= stop:
+            transfer_corners(is_splat, vectors, GROUP, view, j, point, width)
+            j += GROUP
+        while j < stop:
+            transfer_corners(is_splat, vectors, 1, view, j, point, width)
+            j += 1
         if not is_splat:
             for v in range(vectors):
                 store(block + i * width + column + v * LANES, point[v])
@@ -123,30 +158,43 @@ cdef void write_block(
 
 
 cdef bint softmax_block(float* block, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
-    """Return whether each row had a finite largest score and no NaN. Short loops let the rows overlap in time."""
-    cdef Py_ssize_t i, v
-    cdef Vec[float] common
-    cdef float* row
-    cdef float total
-    cdef bint is_valid = True
-    for i in range(count):
-        row = block + i * width
-        common = splat(largest(row, width))
-        for v in range(width // LANES):
-            store(row + v * LANES, load(row + v * LANES) - common)
-    for v in range(count * width // LANES):
-        store(block + v * LANES, exponential(load(block + v * LANES)))
-    for i in range(count):
-        row = block + i * width
-        common = load(row)
+    """Return whether each row had a finite largest score and no NaN.
+
+    The rows go LANES at a time, so that one vector holds their largest scores, and one their sums.
+    """
+    cdef Vec[float] folded[LANES]
+    cdef Vec[float] values, common
+    cdef float[LANES] numbers
+    cdef Py_ssize_t group, i, v
+    cdef float* rows
+    cdef unsigned valid = ALL_LANES
+    memset(block + count * width, 0, (padded(count) - count) * width * sizeof(float))
+    for group in range(padded(count) // LANES):
+        rows = block + group * LANES * width
+        for i in range(LANES):
+            folded[i] = load(rows + i * width)
         for v in range(1, width // LANES):
-            common = common + load(row + v * LANES)
-        total = sum_of(common)
-        is_valid &= total > 0
-        common = splat(<float>1 / total)
+            for i in range(LANES):
+                folded[i] = maximum(folded[i], load(rows + i * width + v * LANES))
+        transpose(&folded[0])
+        common = folded[0]
+        for i in range(1, LANES):
+            common = maximum(common, folded[i])
+        store(<float*>numbers, common)
+        for i in range(LANES):
+            folded[i] = splat(<float>0)
         for v in range(width // LANES):
-            store(row + v * LANES, load(row + v * LANES) * common)
-    return is_valid
+            for i in range(LANES):
+                values = exponential(load(rows + i * width + v * LANES) - splat(numbers[i]))
+                store(rows + i * width + v * LANES, values)
+                folded[i] = folded[i] + values
+        common = sums_of(&folded[0])
+        valid &= lanes_less(splat(<float>0), common)
+        store(<float*>numbers, splat(<float>1) / common)
+        for v in range(width // LANES):
+            for i in range(LANES):
+                store(rows + i * width + v * LANES, load(rows + i * width + v * LANES) * splat(numbers[i]))
+    return valid == ALL_LANES
 
 
 cdef TileView view_of(Lattice lattice, Py_ssize_t points, Py_ssize_t tile) except *:
@@ -167,7 +215,7 @@ def sweep(Py_ssize_t tile, rows, list slices, bint softmax, list splats, out):
     cdef Py_ssize_t points, labels
     points, labels = (out if rows is None else rows).shape
     check_index(tile, tiles_of(points) if labels else 0)
-    cdef Py_ssize_t k, count, width = (labels + LANES - 1) // LANES * LANES, most = max(1, BLOCK_FLOATS // width)
+    cdef Py_ssize_t k, count, width = padded(labels), most = padded(max(1, BLOCK_FLOATS // width))
     cdef Py_ssize_t first = first_point(points, tile), stop = first_point(points, tile + 1)
     cdef const float* source = <float*>NULL if rows is None else floats(rows, points * labels)
     cdef float* target = <float*>NULL if out is None else floats(out, points * labels)
@@ -226,6 +274,8 @@ def add_slots(Lattice lattice not None, slots, float weight, out):
             for slot in range(lattice.slots):
                 poll(width)
                 vertex = lattice.vertex_of[slot]
+                if slot + AHEAD < lattice.slots:
+                    fetch_row(target + lattice.vertex_of[slot + AHEAD] * width, width)
                 for v in range(width // LANES):
                     term = splat(weight) * load(source + slot * width + v * LANES)
                     if vertex < seen:  # vertices are numbered in the order of their first slots
@@ -253,6 +303,9 @@ def blur(Lattice lattice not None, Py_ssize_t axis, rows, out, Py_ssize_t parts,
         with nogil:
             poll(lattice.vertices * width // parts)
             for vertex in range(lattice.vertices * part // parts, lattice.vertices * (part + 1) // parts):
+                if vertex + AHEAD < lattice.vertices:
+                    fetch_row(source + neighbours[2 * (vertex + AHEAD)] * width, width)
+                    fetch_row(source + neighbours[2 * (vertex + AHEAD) + 1] * width, width)
                 before, after = source + neighbours[2 * vertex] * width, source + neighbours[2 * vertex + 1] * width
                 for v in range(width // LANES):
                     sides = splat(<float>0.5) * (load(before + v * LANES) + load(after + v * LANES))
@@ -266,7 +319,7 @@ def log_probabilities(Py_ssize_t tile, probabilities, float tolerance, out):
     cdef Py_ssize_t points, labels
     points, labels = probabilities.shape
     check_index(tile, tiles_of(points) if labels else 0)
-    cdef Py_ssize_t i, v, count, width = (labels + LANES - 1) // LANES * LANES, most = max(1, BLOCK_FLOATS // width)
+    cdef Py_ssize_t i, v, count, width = padded(labels), most = max(1, BLOCK_FLOATS // width)
     cdef Py_ssize_t first = first_point(points, tile), stop = first_point(points, tile + 1)
     cdef const float* source = floats(probabilities, points * labels)
     cdef float* target = floats(out, points * labels)
@@ -287,10 +340,11 @@ def log_probabilities(Py_ssize_t tile, probabilities, float tolerance, out):
                         p = load(block + i * width + v * LANES)
                         total = total + if_less(p, zero, forbidden, p)
                     is_valid &= fabsf(sum_of(total) - 1) <= tolerance
-                for v in range(count * width // LANES):
+                memcpy(block, source + first * labels, count * labels * sizeof(float))  # this time without padding
+                for v in range(padded(count * labels) // LANES):
                     p = load(block + v * LANES)
                     store(block + v * LANES, if_less(p, splat(<float>FLT_MIN), forbidden, logarithm(p)))
-                write_block(target + first * labels, block, count, labels, width)
+                memcpy(target + first * labels, block, count * labels * sizeof(float))
                 first += count
     finally:
         restore_mode(mode)

@@ -38,13 +38,19 @@ cdef enum:
     ONE = 1 << 24  # as a fraction
 
 
-cdef inline Py_ssize_t bucket_of(const KeySet* table, const uint64_t* key, Py_ssize_t words) noexcept nogil:
-    """The bucket that holds the key, or else the empty one where it belongs."""
-    cdef uint64_t code = 0, difference
-    cdef Py_ssize_t w, bucket, number
+cdef inline Py_ssize_t home_of(const KeySet* table, const uint64_t* key, Py_ssize_t words) noexcept nogil:
+    """The first bucket to try for a key."""
+    cdef uint64_t code = 0
+    cdef Py_ssize_t w
     for w in range(words):
         code = (code ^ (code >> 29) ^ key[w]) * 0x9E3779B97F4A7C15ULL
-    bucket = code >> table.shift
+    return code >> table.shift
+
+
+cdef inline Py_ssize_t bucket_of(const KeySet* table, const uint64_t* key, Py_ssize_t words) noexcept nogil:
+    """The bucket that holds the key, or else the empty one where it belongs."""
+    cdef uint64_t difference
+    cdef Py_ssize_t w, number, bucket = home_of(table, key, words)
     while True:
         number = table.buckets[bucket]
         if number < 0:
@@ -190,12 +196,16 @@ cdef class Lattice:
         cdef KeySet table
         table.count = 0
         with nogil:
-            reserve(&table, min(<Py_ssize_t>LEAST_TILE, stop - start), self.words)
+            reserve(&table, min(<Py_ssize_t>2 * LEAST_TILE, 2 * (stop - start)), self.words)
             while first < stop:
                 count = min(<Py_ssize_t>BLOCK, stop - first)
                 poll(count * (d + 1) * (d + 16))
                 find_simplices(self, first, count, floors, fractions)
-                if self.words == 1:
+                if self.words == 1 and d == 2:  # an image's two kernels have their loops unrolled
+                    find_corners(self, &table, first, count, floors, fractions, 2, 1)
+                elif self.words == 1 and d == 5:
+                    find_corners(self, &table, first, count, floors, fractions, 5, 1)
+                elif self.words == 1:
                     find_corners(self, &table, first, count, floors, fractions, d, 1)
                 else:
                     find_corners(self, &table, first, count, floors, fractions, d, self.words)
@@ -234,18 +244,28 @@ cdef class Lattice:
     def link(self, Py_ssize_t axis):
         """Find each vertex's neighbours along an axis."""
         check_index(axis, self.dimensions + 1)
-        cdef uint64_t[MOST_DIMENSIONS] key
-        cdef Py_ssize_t vertex, following, w, words = self.words
+        cdef vector[uint64_t] keys = vector[uint64_t](BLOCK * self.words)
+        cdef int32_t[BLOCK] numbers
+        cdef Py_ssize_t i, w, count, following, first = 0, words = self.words
+        cdef const KeySet* table = &self.vertex_keys
         cdef int32_t* neighbours = self.neighbours.data() + axis * self.vertices * 2
         with nogil:
-            for vertex in range(self.vertices):
-                poll(32 * words)
+            while first < self.vertices:
+                count = min(<Py_ssize_t>BLOCK, self.vertices - first)
+                poll(32 * count * words)
                 for w in range(words):
-                    key[w] = self.vertex_keys.keys[vertex * words + w] + self.steps[axis * words + w]
-                following = self.vertex_keys.buckets[bucket_of(&self.vertex_keys, key, words)]
-                if following >= 0:
-                    neighbours[2 * vertex + 1] = following
-                    neighbours[2 * following] = vertex
+                    for i in range(count):
+                        keys[i * words + w] = table.keys[(first + i) * words + w] + self.steps[axis * words + w]
+                for i in range(count):  # a loop without branches, so that the cache misses overlap
+                    numbers[i] = table.buckets[home_of(table, &keys[i * words], words)]
+                for i in range(count):
+                    if numbers[i] < 0:
+                        continue
+                    following = table.buckets[bucket_of(table, &keys[i * words], words)]
+                    if following >= 0:
+                        neighbours[2 * (first + i) + 1] = following
+                        neighbours[2 * following] = first + i
+                first += count
 
     def blur_masses(self):
         """Blur the vertices' sums of weights."""

@@ -11,7 +11,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.structures.dense.grids import grid_features
 from gmcrf.structures.dense.kernels import GaussianKernel, real_array
-from gmcrf.structures.dense.limits import WEIGHT
+from gmcrf.structures.dense.limits import WEIGHT, check_lattice_size
 from gmcrf.structures.dense.mean_field import SUM_TOLERANCE, check_settings, log_probabilities, run_mean_field
 
 if TYPE_CHECKING:
@@ -94,12 +94,13 @@ def _channels(image: Array, shape: tuple[int, ...]) -> Array:
     if len(shape) < 2 or not shape[-1]:
         raise DataError(f"probabilities must have the shape (height, width, labels), not {shape}")
     if image.shape == shape[:-1]:
-        return image[None]
+        image = image[..., None]
     if image.shape[:-1] != shape[:-1] or not image.shape[-1]:
         raise DataError(
             f"probabilities of shape {shape} do not fit an image of shape {image.shape}: {_misfit(image.shape, shape)}"
         )
     channels = np.moveaxis(image, -1, 0)
+    check_lattice_size(channels[0].size, len(shape), shape[-1])  # as if grey, before any pixel is read
     has_uniform_alpha = len(channels) in (2, 4) and image.size and channels[-1].min() == channels[-1].max()
     return channels[:-1] if has_uniform_alpha else channels
 

@@ -59,6 +59,7 @@ def _check_colours(channels: Array, expects_bytes: bool) -> None:
     if not np.isfinite([least, largest]).all():
         raise DataError("the image has NaN or infinite values")
     is_faint = channels.dtype.kind in "bf" and least < largest and max(-least, largest) < BYTE_WIDTH
+    is_faint = is_faint and (largest <= 1 or bool((channels % 1).any()))  # or else they are the bytes of a dark image
     if expects_bytes and (is_faint or largest - least > 3 * 255):  # noise may take an image well outside 0 to 255
         raise DataError(
             f"the image's values run from {least:.5g} to {largest:.5g}, but the default colour_width of "

@@ -6,7 +6,6 @@ import numpy as np
 
 from gmcrf import _kernels
 from gmcrf._kernels.permutohedral import Lattice, tile_count
-from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.structures.dense.limits import MOST_WIDTHS, MOST_WIDTHS_FROM_ZERO, check_lattice_size
@@ -77,9 +76,9 @@ class LatticeRows:
     def __init__(self, lattice: Lattice, labels: int) -> None:
         width = _kernels.padded(labels)
         self.lattice = lattice
-        self.slots = aligned_zeros(lattice.slots, width)
-        self.vertices = aligned_zeros(lattice.vertices + 1, width)
-        self._spare = aligned_zeros(lattice.vertices + 1, width)
+        self.slots = _blank_rows(lattice.slots, width)
+        self.vertices = _blank_rows(lattice.vertices, width)
+        self._spare = _blank_rows(lattice.vertices, width)
         self.is_large = self.vertices.size >= LEAST_SHARED_BLUR
 
     def blur(self, threads: int, weight: float = 1, transpose: bool = False) -> None:
@@ -89,6 +88,14 @@ class LatticeRows:
         for axis in range(self.lattice.dimensions + 1)[:: -1 if transpose else 1]:
             each(partial(kernel.blur, self.lattice, axis, self.vertices, self._spare, parts), range(parts), parts)
             self.vertices, self._spare = self._spare, self.vertices
+
+
+def _blank_rows(count: int, width: int) -> Array:
+    """Rows that start on a cache line, and then one of zeros. The threads that fill them bear their page faults."""
+    memory = np.empty((count + 1) * width + 16, np.float32)
+    rows: Array = np.ndarray((count + 1, width), np.float32, memory, -memory.ctypes.data % 64)
+    rows[-1] = 0
+    return rows
 
 
 def gaussian_filter(lattice: Lattice, values: Array, out: Array, threads: int, transpose: bool = False) -> None:
