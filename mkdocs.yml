@@ -51,6 +51,7 @@ nav:
       - tutorials/feeds.md
       - tutorials/neural.md
       - tutorials/graphs.md
+      - tutorials/images.md
   - Switching:
       - coming-from.md
   - Commands and data:
@@ -68,6 +69,7 @@ nav:
       - trees.md
       - charts.md
       - factor-graphs.md
+      - dense-crfs.md
   - Training:
       - trainers.md
       - learning.md

@@ -178,7 +178,8 @@ cdef class Lattice:
         self.scales, self.offsets = doubles(scales, d), doubles(offsets, d)
         self.steps = <const uint64_t*>int64s(steps, (d + 1) * self.words)
         cdef cnp.npy_intp size = corner_count
-        corners, weights = cnp.PyArray_ZEROS(1, &size, cnp.NPY_INT32, 0), cnp.PyArray_ZEROS(1, &size, cnp.NPY_FLOAT32, 0)
+        corners = cnp.PyArray_ZEROS(1, &size, cnp.NPY_INT32, 0)
+        weights = cnp.PyArray_ZEROS(1, &size, cnp.NPY_FLOAT32, 0)
         self.corners, self.weights = int32s(corners, size), floats(weights, size)
         self.arrays = features, scales, offsets, steps, corners, weights
         self.tile_keys.resize(self.tiles)

@@ -135,7 +135,7 @@ def _why_not_probabilities(values: Array) -> str:
         return f"the probabilities sum to 1 along their first axis; if those are the labels, {_MOVE_LAST.format('p')}"
     sums = values.sum(axis=-1, dtype=np.float64)
     place = tuple(map(int, np.unravel_index(np.abs(sums - 1).argmax(), sums.shape)))
-    return f"the probabilities must sum to 1 along their last axis, of labels, but at {place} they sum to {sums[place]:.3g}"
+    return f"the probabilities must sum to 1 along their last axis, but at {place} they sum to {sums[place]:.3g}"
 
 
 def _is_one_hot(scores: Array) -> bool:

@@ -60,7 +60,7 @@ def check_settings(iterations: int, n_jobs: int | None) -> None:
 def log_probabilities(probabilities: Array, n_jobs: int | None) -> Array | None:
     """The logarithms in float32, or None unless the last axis holds probabilities that sum to 1."""
     with np.errstate(over="ignore"):
-        rows = np.require(probabilities, np.float32, "CA").reshape(-1, probabilities.shape[-1])
+        rows = np.require(probabilities, np.float32, ["C", "A"]).reshape(-1, probabilities.shape[-1])
     scores, kernel = np.empty(probabilities.shape, np.float32), _kernels.lattice_filter
     tiles, threads = range(tile_count(len(rows))), threads_for(len(rows), n_jobs)
     is_valid = all(each(lambda tile: kernel.log_probabilities(tile, rows, SUM_TOLERANCE, scores), tiles, threads))
