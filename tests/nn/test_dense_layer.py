@@ -51,7 +51,7 @@ def test_values_and_gradients_equal_those_of_a_twin_with_matrices():
 
 
 def test_training_through_it_helps():
-    """The network's scores come with their labels swapped, and far too weak kernels."""
+    """The network must learn to put its inputs' labels in order, and the kernels start far too weak."""
     torch.manual_seed(0)
     network, layer = torch.nn.Conv2d(3, 3, 1), DenseCRF(3, iterations=3, smooth_weight=0.1, bilateral_weight=0.1)
     optimiser = torch.optim.Adam([*network.parameters(), *layer.parameters()], lr=0.15)
@@ -76,6 +76,8 @@ def test_forbidden_labels_half_precision_and_empty_batches():
     cross_entropy(refined, torch.zeros(1, 6, 7, dtype=torch.long)).backward()
     assert refined.dtype == torch.float32 and refined[:, 2].isneginf().all()
     assert all(tensor.grad.isfinite().all() for tensor in (scores, *layer.parameters()))
+    with torch.autocast("cpu"):
+        assert torch.equal(layer(scores, images), refined)
     assert layer(scores[:0], images[:0]).shape == (0, 3, 6, 7)
 
 

@@ -76,14 +76,19 @@ class DenseCRF(nn.Module):
         colours = _constant("images", images, scores)
         places = None if positions is None else _constant("positions", positions, scores)
         # With the labels last, as the filters take them.
-        unary = refined = scores.flatten(2).transpose(1, 2).to(precision_of([scores])).contiguous()
+        rows = scores.flatten(2).transpose(1, 2).to(precision_of([scores])).contiguous()
         if scores.numel() and self.iterations:
-            smooth, bilateral = self._filters(colours, places)
-            weights, compatibility = self.weights.to(unary.dtype), self.compatibility.to(unary.dtype)
-            for _ in range(self.iterations):
-                marginals = refined.softmax(-1)
-                refined = unary + (weights[0] * smooth(marginals) + weights[1] * bilateral(marginals)) @ compatibility.T
-        return refined.log_softmax(-1).transpose(1, 2).reshape(scores.shape).contiguous()
+            with torch.autocast(scores.device.type, enabled=False):  # the iterations would amplify its rounding
+                rows = self._iterate(rows, *self._filters(colours, places))
+        return rows.log_softmax(-1).transpose(1, 2).reshape(scores.shape).contiguous()
+
+    def _iterate(self, unary: Tensor, smooth: BatchFilter, bilateral: BatchFilter) -> Tensor:
+        """The scores, of shape (batch, points, labels), whose softmax is the marginals after the iterations."""
+        scores, weights, compatibility = unary, self.weights.to(unary.dtype), self.compatibility.to(unary.dtype)
+        for _ in range(self.iterations):
+            marginals = scores.softmax(-1)
+            scores = unary + (weights[0] * smooth(marginals) + weights[1] * bilateral(marginals)) @ compatibility.T
+        return scores
 
     def _filters(self, images: Array, positions: Array | None) -> tuple[BatchFilter, BatchFilter]:
         """The smoothing and the bilateral filters. On a grid, all images share the first."""
