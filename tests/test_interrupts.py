@@ -7,6 +7,7 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import BytesIO
 from itertools import product
 from pathlib import Path
 
@@ -36,6 +37,14 @@ def graph_of(pairs, states):
 def grid(side, states=2):
     cells = np.arange(side * side).reshape(side, side)
     return graph_of(np.concatenate([np.c_[a[:-1].ravel(), a[1:].ravel()] for a in (cells, cells.T)]), states)
+
+
+def image(side, states):
+    graph = gmcrf.FactorGraph()
+    y = graph.add_variables((side, side), states)
+    graph.add_factors(y[..., None], normal(side, side, states, spread=0.2))
+    graph.add_factors(np.array([np.stack([a[:-1], a[1:]], axis=-1) for a in (y, y.T)]), np.eye(states))
+    return graph
 
 
 def forest(size, states):
@@ -80,6 +89,10 @@ JOBS = {
         for name in SCHEDULES
     },
     "binary_propagation": lambda: grid(50).infer(engine="loopy", schedule="parallel", tol=0).best,
+    "max_flow": lambda: image(150, 2).infer(engine="min_cut").best,
+    "expansion_moves": lambda: image(50, 30).infer(engine="expansion").best,
+    "reweighting best": lambda: grid(40, 30).infer(engine="trw", tol=0).best,
+    "reweighting sums": lambda: lazy("marginals", grid(40, 30).infer(engine="trw")),
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),
@@ -100,6 +113,9 @@ JOBS = {
     "permutohedral": lambda: dense_crf(20_000, 4, 2),
     "lattice_filter": lambda: dense_crf(1000, 1, 200),
     "triangles": lambda: training(gmcrf.Triangles(), inputs=[wide_tree()]),
+    "uai_models": lambda: partial(
+        gmcrf.FactorGraph.read_uai, BytesIO(b"MARKOV 1 200000 1 1 0 200000" + b" 1" * 200_000)
+    ),
     "piecewise": lambda: training(gmcrf.Chain(), objective="piecewise"),
     "pseudolikelihood": lambda: training(gmcrf.Chain(), labels=400, objective="pseudolikelihood"),
 }

@@ -44,10 +44,12 @@ if TYPE_CHECKING:
     from gmcrf._kernels import junction_passes as junction_passes
     from gmcrf._kernels import lattice_filter as lattice_filter
     from gmcrf._kernels import log_chain as log_chain
+    from gmcrf._kernels import mean_field as mean_field
     from gmcrf._kernels import piecewise as piecewise
     from gmcrf._kernels import propagation as propagation
     from gmcrf._kernels import pseudolikelihood as pseudolikelihood
     from gmcrf._kernels import quasi_newton as quasi_newton
+    from gmcrf._kernels import reweighting as reweighting
     from gmcrf._kernels import semi_markov as semi_markov
     from gmcrf._kernels import span_ends as span_ends
     from gmcrf._kernels import span_trees as span_trees

@@ -5,8 +5,10 @@ Cliques come in groups, each over a fixed tuple of layers. An engine takes a gra
 group (see the kernel `tables`).
 """
 
+import copy
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +36,8 @@ class Graph:
     groups come last, and their `scopes` are the tokens that features read.
     """
 
+    allowed: list[Array] | None = None  # per layer, a (variables, states) mask outside which all scores are -inf
+
     def __init__(self, states: Shape, groups: list[Group]) -> None:
         self.states, self.groups = states, groups
         self.clique_groups = len(groups)  # the first so many groups, in which each clique uses exactly one cell
@@ -50,9 +54,21 @@ class Graph:
 
         return Topology(self.states, self.groups)
 
+    def given(self, masks: Sequence[Array]) -> Self:
+        """The same graph and topology, with no more states `allowed` than these masks have."""
+        twin = copy.copy(self)
+        twin.topology = self.topology
+        earlier = self.allowed or [np.ones((len(group.scopes), n), bool) for group, n in zip(self.nodes, self.states)]
+        twin.allowed = [np.ascontiguousarray(np.logical_and(old, new)) for old, new in zip(earlier, masks, strict=True)]
+        return twin
+
     @property
     def nodes(self) -> list[Group]:
         return self.groups[: len(self.states)]
+
+    def by_layer(self, values: Array) -> list[Array]:
+        """Cut an array with all the variables along its last axis, layer after layer, into views."""
+        return np.split(values, np.cumsum([len(group.scopes) for group in self.nodes])[:-1], axis=-1)
 
     def instances(self) -> int:
         return len(self.groups[0].offsets) - 1
