@@ -47,14 +47,16 @@ class MinCut(Engine):
     def plan(self, graph: Graph, parts: Array) -> tuple[Solver, Array]:
         return MinCutSolver(graph, parts), parts[:0]
 
-    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array] | None:
-        """All variables' best states and each instance's score, if every table is binary and submodular as it is.
+    def takes_whole(self, graph: Graph, tables: Tables) -> bool:
+        """Whether there must be a cycle, and every table is binary and submodular as it is."""
+        pairs = sum(len(group.scopes) for group in graph.groups if len(group.layers) == 2)
+        return pairs >= graph.variables() and need_no_swaps(tables)
 
-        It does not find the connected parts, which on an image takes longer than the cut. One-variable cliques have
-        already been folded into the node tables.
+    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array]:
+        """All variables' best states and each instance's score, under tables for which `takes_whole` holds.
+
+        It does not find the connected parts, which on an image takes longer than the cut.
         """
-        if not need_no_swaps(tables):
-            return None
         states, scores = np.empty(graph.variables(), np.int32), np.zeros(graph.instances())
         cut = Cut(len(graph.states), graph.groups, tables, np.zeros(len(states), np.uint8))
         cut.decode(states)

@@ -181,6 +181,7 @@ def test_a_whole_graph_is_cut_without_finding_its_parts(form):
     model = Model(random.normal(size=(128, 2)), pairs, np.array([[1.0, 0], [-1, 2]]), random.random(len(pairs)), form)
     groups = [group._replace(offsets=offsets_from([len(group.scopes) // 2] * 2)) for group in model.graph.groups]
     batch = Graph((2,), groups)
+    assert MinCut().takes_whole(batch, model.tables)
     states, scores = MinCut().best_of_whole(batch, model.tables)
     assert "topology" not in vars(batch) and (states == model.best(MinCut())).all()
     first = Model(model.nodes[:64], grid_pairs(8), np.eye(2))
@@ -188,7 +189,7 @@ def test_a_whole_graph_is_cut_without_finding_its_parts(form):
     assert scores == pytest.approx([first.score(states[:64]), model.score(states) - first.score(states[:64])])
     for pattern in (-np.eye(2), np.eye(3)):
         other = Model(np.zeros((3, len(pattern))), np.array(TRIANGLE), pattern, np.ones(3), form)
-        assert MinCut().best_of_whole(other.graph, other.tables) is None
+        assert not MinCut().takes_whole(other.graph, other.tables)
 
 
 def test_a_cut_follows_a_chain_longer_than_its_runs():
