@@ -35,6 +35,7 @@ cdef enum:
     SINK = -1
     ROOT = -1
     FAR = 2147483647
+    SINK_HANDICAP = 4  # the source's forest must be finished anyway, so a wide level of the sink's has to wait
     ROOTS_AT_ONCE = 100  # seeds are solved in bunches, while their nodes are still in the cache
 
 
@@ -74,7 +75,7 @@ cdef class Network:
         self.source_depth = self.sink_depth = 1
         while not self.source_front.empty():
             self.work = 0
-            if 0 < <int64_t>self.sink_front.size() < lead + <int64_t>self.source_front.size():
+            if 0 < SINK_HANDICAP * <int64_t>self.sink_front.size() < lead + <int64_t>self.source_front.size():
                 grow(self, SINK)
                 lead -= self.work
             else:
