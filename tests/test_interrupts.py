@@ -93,6 +93,7 @@ JOBS = {
     "expansion_moves": lambda: image(50, 30).infer(engine="expansion").best,
     "reweighting best": lambda: grid(40, 30).infer(engine="trw", tol=0).best,
     "reweighting sums": lambda: lazy("marginals", grid(40, 30).infer(engine="trw")),
+    "annealing and labellings": lambda: grid(20, 30).infer(engine="search", memory=0).best,
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),
@@ -143,6 +144,7 @@ def test_every_kernel_stops_and_restores_the_floating_point_mode(job):
     assert has_denormals
 
 
+@pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")
 @pytest.mark.parametrize("engine", ["junction_tree", "loopy", "gibbs"])
 def test_a_stopped_question_can_be_asked_again(engine):
     stopped, untouched = (grid(6, 6).infer(engine=engine, max_iter=300, tol=0) for _ in range(2))

@@ -46,9 +46,13 @@ class Engine(Extension):
         """A plan for the whole graph, if the engine can tell that it suits without finding the connected parts."""
         return None
 
-    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array] | None:
-        """All variables' best states and each instance's score, if it finds them exactly without the connected parts."""
-        return None
+    def takes_whole(self, graph: Graph, tables: Tables) -> bool:
+        """Whether `best_of_whole` takes these scores."""
+        return False
+
+    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array]:
+        """All variables' best states, exactly, and each instance's score. It needs no topology, and no padding."""
+        raise NotImplementedError
 
     def objection(self, graph: Graph, parts: Array, tables: Tables) -> Objection | None:
         """Those of these parts that it refuses under these scores, if any. It is asked before `plan`, at each call."""

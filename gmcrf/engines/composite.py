@@ -120,12 +120,19 @@ class CompositePlan(Plan):
         scores = part_scores(topology, np.arange(topology.part_count, dtype=np.int32), tables, states)
         return np.bincount(topology.parts()[0], scores, self.graph.instances()).astype(np.float64, copy=False)
 
+    def _engine_for_whole(self, tables: Tables) -> Engine | None:
+        exact = takewhile(lambda engine: engine.exact, self._planner.engines_for(Query.MAX))
+        return next((engine for engine in exact if engine.takes_whole(self.graph, tables)), None)
+
+    def best_needs_padding(self, tables: Tables) -> bool:
+        return self._engine_for_whole(tables) is None
+
     def best(self, tables: Tables) -> tuple[Labelling, Array]:
         fold_unary(self.graph, tables)
-        for engine in takewhile(lambda engine: engine.exact, self._planner.engines_for(Query.MAX)):
-            if (whole := engine.best_of_whole(self.graph, tables)) is not None:
-                self.ran, self.progress = engine.name, None
-                return self._by_layer(whole[0]), whole[1]
+        if (engine := self._engine_for_whole(tables)) is not None:
+            self.ran, self.progress = engine.name, None
+            states, scores = engine.best_of_whole(self.graph, tables)
+            return self._by_layer(states), scores
         states = np.zeros(self.graph.topology.variable_count, np.int32)
         assignments = self._assignments(Query.MAX, tables)
         self._note(assignments, [one.solver.best(tables, states) for one in assignments])

@@ -47,11 +47,12 @@ class MinCut(Engine):
     def plan(self, graph: Graph, parts: Array) -> tuple[Solver, Array]:
         return MinCutSolver(graph, parts), parts[:0]
 
-    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array] | None:
+    def takes_whole(self, graph: Graph, tables: Tables) -> bool:
         """Finding the parts of an image takes longer than its cut. A graph that may be a forest is left to others."""
         factors = sum(len(group.scopes) for group in graph.groups if len(group.layers) > 1)
-        if factors < graph.variables() or not need_no_swaps(tables):
-            return None
+        return factors >= graph.variables() and need_no_swaps(tables)
+
+    def best_of_whole(self, graph: Graph, tables: Tables) -> tuple[Array, Array]:
         states, scores = np.empty(graph.variables(), np.int32), np.zeros(graph.instances())
         cut = Cut(len(graph.states), graph.groups, tables, np.zeros(len(states), np.uint8))
         cut.decode(states)

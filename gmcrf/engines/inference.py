@@ -49,7 +49,7 @@ class Inference:
         damping: The share of each old message that "loopy" keeps.
         schedule: The order of its messages: "sweep", "parallel" or "residual".
         seed: For "gibbs" and "search".
-        time_limit: The seconds for which "search" goes on. With None it does a fixed amount of work.
+        time_limit: "search" goes on after its fixed amount of work, until this many seconds have passed.
     """
 
     engine: Choice = "auto"

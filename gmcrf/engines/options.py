@@ -18,7 +18,7 @@ _RULES = {
     "tol": checks.optional(checks.number(0)),
     "damping": checks.optional(checks.number(0, below=1)),
     "schedule": checks.one_of(SCHEDULES),
-    "time_limit": checks.optional(checks.number(0)),
+    "time_limit": checks.optional(checks.number(0, below=10**9)),
     "seed": checks.integer(0),
 }
 

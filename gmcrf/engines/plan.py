@@ -70,6 +70,10 @@ class Plan(ABC):
         """Whether an exact engine may find the best labelling, which can depend on the scores."""
         return self.exact
 
+    def best_needs_padding(self, tables: Tables) -> bool:
+        """Whether `best` needs the rows of these scores padded to whole vectors. Binary tables are far larger so."""
+        return True
+
     def given(self, masks: Sequence[Array]) -> Self:
         """The plan for tables that forbid what each layer's (variables, states) mask leaves out. It may be cheaper."""
         return self

@@ -31,7 +31,16 @@ def test_json(run):
 def test_it_says_whether_messages_converged(run):
     assert run("infer m.uai --engine loopy").stderr.startswith("loopy: approximate, converged after")
     result = run("infer m.uai --engine loopy --schedule parallel --damping 0.9 --max-iter 2 --tol 0")
-    assert result.stderr.startswith("loopy: approximate, not converged after 2 iterations, residual")
+    warning, verdict = result.stderr.splitlines()
+    assert warning.startswith("Warning: loopy did not converge")
+    assert verdict.startswith("loopy: approximate, not converged after 2 iterations, residual")
+
+
+@pytest.mark.parametrize("engine", ["auto", "loopy", "trw", "gibbs"])
+def test_the_json_has_a_bound(run, engine):
+    best, total = (run.json(f"infer m.uai --task {task} --engine {engine} --time-limit 1") for task in ("MAP", "PR"))
+    assert best["bound"] == pytest.approx(best["score"], abs=1e-4)
+    assert -1e-12 <= total["bound"] < 1e-4
 
 
 def test_errors(run):

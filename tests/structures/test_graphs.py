@@ -121,7 +121,8 @@ def test_an_approximate_posterior_says_so():
     problem = problem_named("grid")
     inference = Inference("loopy", max_iter=1)
     model = gmcrf.CRF(problem.templates, inference=inference, objective="piecewise").fit(problem.X, problem.y)
-    p = model.infer(problem.X[2])
+    with pytest.warns(gmcrf.ConvergenceWarning, match="loopy did not converge"):
+        p = model.infer(problem.X[2])
     assert (p.engine, p.exact, p.iterations, p.converged) == ("loopy", False, 1, False)
     assert p.residual > 0
     with pytest.raises(DataError, match="need an exact engine"):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -25,10 +26,9 @@ from gmcrf.engines.search.tournament import Tournament
 from gmcrf.engines.tables import Tables, cells, in_float32
 from gmcrf.threads import thread_count
 
-WORK = (
-    2.5e9  # in the units of `costs`: for messages, and again for local search, in a part whose gap is far from closed
-)
-WORK_WHEN_CLOSE = 3e8  # and in any other
+# The work that a step may take in one part, in the units of `costs`: if its gap is far from closed, and otherwise.
+MESSAGES_WORK, MARGINALS_WORK, TOURNAMENT_WORK = (2.5e9, 3e8), (2.5e9, 3e8), (2.5e9, 6e8)
+LOOSE = 0.1  # a gap of this share of the energy earns two entrants, whatever they cost
 FIRST_ITERATIONS = 5
 LOOPY_ITERATIONS = 100  # about what its marginals cost
 LEAST_ENTRANTS, MOST_ENTRANTS = 16, 256
@@ -44,8 +44,8 @@ class Search(Engine):
     The bound also rules states out, and a part that then fits a junction tree is solved exactly.
 
     Args:
-        time_limit: Search on for this many seconds, unless the labelling is proved optimal. With None, a fixed amount
-            of work is done, so the answer repeats.
+        time_limit: It first does a fixed amount of work, whose answer repeats. It then searches on until this many
+            seconds have passed since it began, or the labelling is proved optimal.
         seed: For the local search.
         memory: With `work`, the limits of that `JunctionTree`.
         max_iter: With the next three, the settings of `Loopy` for those marginals. It limits TRW-S too.
@@ -89,12 +89,9 @@ class Portfolio:
 
     def __init__(self, solver: SearchSolver, tables: Tables, states: Array) -> None:
         self._graph, self._parts, self._options, self._tables = solver.graph, solver.parts, solver.options, tables
-        limit = self._options.time_limit
-        self._deadline = math.inf if limit is None else time.monotonic() + limit
-        self._costs = costs_of(self._graph, self._parts, tables)
-        self._most_iterations = self._options.max_iter or MAX_ITER
+        self._began, self._costs = time.monotonic(), costs_of(self._graph, self._parts, tables)
+        self._iterations, self._entrants = min(FIRST_ITERATIONS, self._options.max_iter or MAX_ITER), 0
         self._messages = solver.messages.start(tables)
-        self._iterations = min(FIRST_ITERATIONS, self._most_iterations)
         self._messages.iterate(self._iterations)
         self._messages.decode(states)
         self._standing = Standing(self._graph, self._parts, tables, states)
@@ -103,17 +100,32 @@ class Portfolio:
 
     def run(self) -> Progress | None:
         """Improve the labelling. Return None if it is exact."""
+        standing, costs, work = self._standing, self._costs, self._options.work
         self._try_expansion()
         self._try_simple_labellings()
-        self._pass_messages()
-        self._solve_pruned(None if self._options.work is None else max(self._options.work, QUICK_WORK))
+        self._pass_messages(lambda: np.minimum(self._budgets(MESSAGES_WORK) / costs.iteration, MAX_ITER))
+        self._solve_pruned(None if work is None else max(work, QUICK_WORK))
         self._try_marginals()
-        self._hold_tournament()
-        return None if self._is_solved.all() else self._standing.progress(self._messages.progress.iterations)
+        least = np.where(standing.shares > LOOSE, 2, 0)
+        self._hold_tournament(np.clip(self._budgets(TOURNAMENT_WORK) / costs.entrant, least, MOST_ENTRANTS), math.inf)
+        if self._options.time_limit is not None:
+            self._search_on(self._began + self._options.time_limit)
+        return None if self._is_solved.all() else standing.progress(self._messages.progress.iterations)
 
-    def _budgets(self) -> Array:
-        """The work that a step may take in each part."""
-        return np.where(self._standing.is_far, WORK, WORK_WHEN_CLOSE) * self._standing.is_open
+    def _search_on(self, deadline: float) -> None:
+        """Give messages up to half of the time that is left, and the tournament the rest."""
+
+        def affordable(costs: Array) -> Array:
+            return np.full(len(costs), (deadline - time.monotonic()) * 1e9 / 2 / costs[self._standing.is_open].sum())
+
+        if self._standing.is_open.any():
+            iterations = affordable(self._costs.iteration)
+            self._pass_messages(lambda: iterations, TOL)
+        if self._standing.is_open.any():
+            self._hold_tournament(np.where(affordable(self._costs.entrant) > 1, np.inf, 0), deadline)
+
+    def _budgets(self, work: tuple[float, float]) -> Array:
+        return np.where(self._standing.is_far, *work) * self._standing.is_open
 
     def _try_simple_labellings(self) -> None:
         everywhere, states = np.ones(len(self._parts), bool), self._standing.states.copy()
@@ -128,27 +140,19 @@ class Portfolio:
             solver.improve(self._tables, states, self._messages.beliefs())
             self._standing.offer(states, chosen)
 
-    def _pass_messages(self) -> None:
-        """Double the iterations for as long as the bound falls and some part can afford it."""
-        while self._iterations < self._most_iterations:
-            count = min(self._iterations, self._most_iterations - self._iterations)
-            chosen = self._costs.iteration * (self._iterations + count) < self._budgets()
-            has_time = self._options.time_limit and 4 * count * self._costs.iteration.sum() < self._work_left()
-            if has_time:
-                chosen |= self._standing.is_open
+    def _pass_messages(self, most: Callable[[], Array], tol: float | None = None) -> None:
+        """Double the iterations while the bound falls, and some part may have that many."""
+        has_stalled = False
+        while not has_stalled and 2 * self._iterations <= (self._options.max_iter or math.inf):
+            chosen = self._standing.is_open & (2 * self._iterations <= most())
             if not chosen.any():
                 break
-            has_stalled = self._messages.iterate(count, TOL if has_time else None)
-            self._iterations += count
+            has_stalled = self._messages.iterate(self._iterations, tol)
+            self._iterations *= 2
             states = self._standing.states.copy()
             self._messages.decode(states)
             self._standing.tighten(self._messages.bounds, chosen)
             self._standing.offer(states, chosen)
-            if has_stalled:
-                break
-
-    def _work_left(self) -> float:
-        return (self._deadline - time.monotonic()) * 1e9
 
     @cached_property
     def _state_bounds(self) -> list[Array]:
@@ -188,7 +192,7 @@ class Portfolio:
             self._is_solved |= chosen
 
     def _try_marginals(self) -> None:
-        chosen = self._standing.is_far | (LOOPY_ITERATIONS * self._costs.iteration < self._budgets())
+        chosen = LOOPY_ITERATIONS * self._costs.iteration < self._budgets(MARGINALS_WORK)
         if not chosen.any():
             return
         options, parts, states = self._options, self._parts[chosen], self._standing.states.copy()
@@ -198,30 +202,29 @@ class Portfolio:
         labellings.best_alone(self._graph.topology, parts, marginals, states)
         self._standing.offer(states, chosen)
 
-    def _hold_tournament(self) -> None:
-        """Each round has as many entrants as all before it, and its winner meets the best labelling so far."""
-        standing, limit = self._standing, self._options.time_limit
-        if limit is None:
-            most = np.minimum(self._budgets() // self._costs.entrant, MOST_ENTRANTS)
-        else:
-            most = np.where(2 * self._costs.entrant < self._work_left(), np.inf, 0)
-        chosen, held = standing.is_open & (most > 0), 0
+    def _hold_tournament(self, most: Array, deadline: float) -> None:
+        """Play rounds until each part has had its `most` entrants.
+
+        A round has as many entrants as all before it, and its winner meets the best labelling so far.
+        """
+        standing, chosen = self._standing, self._standing.is_open & (most >= 2)
         if not chosen.any():
             return
         beliefs = [rows[:, :states] for rows, states in zip(self._messages.beliefs(), self._graph.states)]
         masks, seed = self._hopeful_states(), self._options.seed
-        tournament = Tournament(self._graph, self._parts[chosen], self._tables, masks, beliefs, seed, self._deadline)
+        tournament = Tournament(self._graph, self._parts[chosen], self._tables, masks, beliefs, seed, deadline)
         threads = thread_count(None) if self._costs.entrant[chosen].sum() > THREADED_WORK else 1
         start = standing.states.copy()
         while chosen.any():
-            count, parts, before = max(held, 2), self._parts[chosen], standing.scores.copy()
-            winner = tournament.winner(parts, start, held, count, threads)
+            parts, before, held = self._parts[chosen], standing.scores.copy(), self._entrants
+            winner = tournament.winner(parts, start, held, max(held, 2), threads)
             if winner is None:
                 break
             standing.offer(tournament.meet(parts, standing.states, winner, held), chosen)
-            held += count
+            self._entrants += max(held, 2)
             if (standing.scores > before).any():
                 self._solve_pruned(QUICK_WORK)
-            if limit is None and held >= LEAST_ENTRANTS:  # a score that both halves reach alone is rarely beaten
+            if deadline == math.inf and self._entrants >= LEAST_ENTRANTS:
+                # A score that both halves of the entrants reach alone is rarely beaten.
                 chosen[chosen] = np.abs(standing.scores_of(winner, chosen) - before[chosen]) > standing.rounding[chosen]
-            chosen &= standing.is_open & (2 * held <= most)
+            chosen &= standing.is_open & (2 * self._entrants <= most)

@@ -9,7 +9,7 @@ from gmcrf.engines.plan import Progress
 from gmcrf.engines.tables import Tables
 
 CLOSED = 1e-6  # a gap this small, as a share of the scores, is float32's rounding
-CLOSE = 0.01  # a gap is close if it is at most this share of the labelling's energy
+CLOSE = 0.02  # a gap is close if it is at most this share of the labelling's energy
 
 
 class Standing:

@@ -77,19 +77,20 @@ class GraphPosterior:
         self._packed, self._evidence = packed, evidence
         self._masks = packed.masks(evidence) if evidence else None
         self._plan = plan if self._masks is None else plan.given(self._masks)
-        self._blocks: dict[bool, PackedDistribution] = {}  # by whether their tables are float64; the last used is last
+        self._blocks: dict[tuple[bool, bool], PackedDistribution] = {}  # by their tables' form; the last used is last
         if not plan.best_may_be_exact():
             self._block_in(is_double=False)  # which refuses scores that are too large
 
-    def _block_in(self, is_double: bool) -> PackedDistribution:
-        if is_double not in self._blocks:
-            packed, tables = self._packed, self._packed.tables(is_double)
+    def _block_in(self, is_double: bool, is_padded: bool = True) -> PackedDistribution:
+        form = is_double, is_padded
+        if form not in self._blocks:
+            packed, tables = self._packed, self._packed.tables(*form)
             layers = [Labels(DEFAULT_LAYER, list(range(states))) for states in packed.graph.states]
             if self._masks is not None:
                 tables = restrict(copies(tables[: len(layers)]), self._masks) + tables[len(layers) :]
             inputs = Lengths(np.array([0, packed.variables.count], np.int64))
-            self._blocks[is_double] = PackedDistribution(self._plan, tables, layers, inputs, fault=self._fault)
-        block = self._blocks[is_double] = self._blocks.pop(is_double)
+            self._blocks[form] = PackedDistribution(self._plan, tables, layers, inputs, fault=self._fault)
+        block = self._blocks[form] = self._blocks.pop(form)
         return block
 
     @property
@@ -169,13 +170,21 @@ class GraphPosterior:
         return float(self._block.entropy()[0])
 
     @cached_property
+    def _form_for_best(self) -> tuple[bool, bool]:
+        """Whether the tables for the best labelling are float64, and whether they are padded."""
+        if not self._plan.best_may_be_exact():
+            return False, True
+        is_binary = self._packed.graph.states == (2,)
+        return True, not is_binary or self._plan.best_needs_padding(self._packed.tables(True, is_padded=False))
+
+    @cached_property
     def _best(self) -> Array:
-        packed, may_be_exact = self._packed, self._plan.best_may_be_exact()
-        if may_be_exact:  # a maximum can pass over a score that has overflowed, where a sum would show it
-            self._check(max(nodes.dense.max(initial=0) for nodes in packed.tables(True)[: len(packed.members)]))
+        packed, form = self._packed, self._form_for_best
+        if form[0]:  # a maximum can pass over a score that has overflowed, where a sum would show it
+            self._check(max(nodes.dense.max(initial=0) for nodes in packed.tables(*form)[: len(packed.members)]))
         self._check(packed.constant)
         try:
-            return packed.by_id(self._block_in(is_double=may_be_exact).best())
+            return packed.by_id(self._block_in(*form).best())
         except UnsuitedCliqueError as error:
             raise DataError(error.describe(self._factor_at(error.objection.group, error.objection.clique))) from None
 
@@ -191,7 +200,7 @@ class GraphPosterior:
     def gap(self) -> float:
         """How far the score of `best()` can lie below the highest. It is 0 where that is exact."""
         self.best()
-        return float(self._block_in(self._plan.best_may_be_exact()).gap(Query.MAX)[0])
+        return float(self._block_in(*self._form_for_best).gap(Query.MAX)[0])
 
     @cached_property
     def bound(self) -> float:
