@@ -295,7 +295,7 @@ cdef class Moves(Network):
         self.slack[v] = self.ceiling[v] - self.factor_sum(v, self.states[v])
 
     cdef double move(self, int32_t label, int64_t since) except -1 nogil:
-        """Expand a label from the variables that have been disturbed after the move `since`, and return the gain."""
+        """Expand a label from the variables that have been disturbed by move `since` or later, and return the gain."""
         cdef double gain = 0
         cdef size_t i
         cdef int32_t v
@@ -342,6 +342,7 @@ cdef class Moves(Network):
         layer.has_label = 0 <= label < layer.states
 
     cdef int sow(self, const Layer* layer, int64_t since) except -1 nogil:
+        """Offer the seeds to the flow. They are few, so their marks are read eight at a time."""
         cdef Py_ssize_t start, v, end = layer.first + layer.count
         cdef uint64_t eight
         poll(layer.count)
@@ -349,7 +350,7 @@ cdef class Moves(Network):
             memcpy(&eight, &self.is_seed[start], 8)
             if eight:
                 for v in range(start, min(start + 8, end)):
-                    if self.is_seed[v] & (self.disturbed_at[v] > since):
+                    if self.is_seed[v] & (self.disturbed_at[v] >= since):
                         self.seed(v)
         return 0
 
@@ -392,6 +393,7 @@ cdef class Moves(Network):
         return self.lone_gain[v]
 
     cdef void keep_flows(self) noexcept nogil:
+        """Record the flow along each loaded factor, for the label's next move."""
         cdef const Link* link
         cdef const Side* side
         cdef int32_t v, a

@@ -230,6 +230,28 @@ class TestApproximateEngines:
             assert case.infer(**options).log_partition == pytest.approx(case.oracle.log_partition, abs=1e-3)
 
 
+@pytest.mark.parametrize("shape", [single, chain, wide_tree, clique, parts])
+def test_expansion_breaks_no_constraint_and_no_single_change_improves_it(shape, level):
+    for case in possible_cases(shape):
+        posterior, oracle = case.infer(engine="expansion"), case.oracle
+        assert oracle.score(posterior.best()) > -np.inf
+        assert (posterior.engine, posterior.exact, posterior.converged) == ("expansion", False, True)
+    for case in possible_cases(shape, ["plain", "ties", "extreme"]):
+        best, oracle = case.infer(engine="expansion").best(), case.oracle
+        assert oracle.scores[(oracle.labellings != best).sum(axis=1) <= 1].max() <= oracle.score(best) + 1e-2
+
+
+def test_a_cut_is_exact_or_names_what_it_cannot_take(level):
+    answered = 0
+    for case in (case for shape in TREES + LOOPY for case in possible_cases(shape)):
+        try:
+            case.check_best(case.infer(engine="min_cut"), 1e-9)
+            answered += 1
+        except DataError as error:
+            assert str(error).startswith("the min_cut engine cannot take")
+    assert answered > 20
+
+
 @pytest.mark.parametrize("shape", [forest, loops, parts])
 def test_gibbs_approaches_the_truth(shape, level):
     for case in cases(shape, "plain"):
