@@ -13,7 +13,9 @@ take. A node that this cuts from its root is an orphan. It takes the neighbour o
 the forest if that neighbour has yet to be scanned. Levels never fall, so the paths are short and the time is
 polynomial.
 
-Only a path's smallest residual is sent, so huge capacities do not swamp tiny ones, and any may be infinite.
+Little more than a path's smallest residual is sent, so huge capacities do not swamp tiny ones, and any may be
+infinite. But where a long path has much more room, some of it is used to bring a reserve to the far end, which becomes
+a root. Otherwise one source would feed many small deficits in quadratic time.
 
 A subclass either fills the whole network and calls `solve`, or defines `load`, offers each node that may have an excess
 to `seed`, and calls `solve_from_seeds`. Then only the source's forest grows, and nodes are loaded as it reaches them,
@@ -36,7 +38,14 @@ cdef enum:
     ROOT = -1
     FAR = 2147483647
     SINK_HANDICAP = 4  # the source's forest must be finished anyway, so a wide level of the sink's has to wait
+    LONG_PATH = 64
+    LARGEST_RESERVE = 1 << 16  # as a multiple of the amount that is sent
     ROOTS_AT_ONCE = 100  # seeds are solved in bunches, while their nodes are still in the cache
+
+
+cdef struct Path:  # between a node and its terminal
+    double room
+    int64_t length
 
 
 cdef class Network:
@@ -205,36 +214,42 @@ cdef int augment(Network network, int32_t bridge) except -1 nogil:
     """Fill the path through an arc from the source's forest to the sink's, and mend the forests."""
     cdef Arc* arcs = network.arcs
     cdef int32_t tail = arcs[arcs[bridge].reverse].head, head = arcs[bridge].head
-    cdef double amount = min(bottleneck(network, tail, SOURCE), bottleneck(network, head, SINK))
-    amount = min(amount, arcs[bridge].residual)
-    poll(8 * (<int64_t>network.nodes[tail].level - network.nodes[head].level))
+    cdef Path supply = path_from(network, tail, SOURCE), demand = path_from(network, head, SINK)
+    cdef double amount = min(min(supply.room, demand.room), arcs[bridge].residual)
+    poll(8 * (supply.length + demand.length + 1))
     if amount == INFINITY:  # every cut is infinite, so any will do
         arcs[bridge].residual = 0
         return 0
     send(arcs, bridge, amount)
-    drain(network, tail, amount, SOURCE)
-    drain(network, head, amount, SINK)
+    drain(network, tail, amount, reserve_for(supply, amount), SOURCE)
+    drain(network, head, amount, reserve_for(demand, amount), SINK)
     return 0
 
 
-cdef inline double bottleneck(Network network, int32_t v, int side) noexcept nogil:
-    """The most that can flow between a node and its terminal."""
+cdef inline Path path_from(Network network, int32_t v, int side) noexcept nogil:
     cdef const Node* nodes = network.nodes
     cdef const Arc* arcs = network.arcs
-    cdef double amount = INFINITY
+    cdef Path path = Path(INFINITY, 0)
     while nodes[v].parent >= 0:
-        amount = min(amount, arcs[inward(arcs, nodes[v].parent, side)].residual)
+        path = Path(min(path.room, arcs[inward(arcs, nodes[v].parent, side)].residual), path.length + 1)
         v = arcs[nodes[v].parent].head
-    return min(amount, side * nodes[v].excess)
+    return Path(min(path.room, side * nodes[v].excess), path.length)
 
 
-cdef inline int drain(Network network, int32_t v, double amount, int side) except -1 nogil:
-    """Send an amount between a node and its terminal, and find parents for the orphans."""
+cdef inline double reserve_for(Path path, double amount) noexcept nogil:
+    """What more to bring along a path, to save walking it again. Half of its room fills no arc and empties no root."""
+    cdef double reserve = min(path.room / 2 - amount, LARGEST_RESERVE * amount)
+    return reserve if path.length > LONG_PATH and reserve > 2 * amount else 0
+
+
+cdef inline int drain(Network network, int32_t v, double amount, double reserve, int side) except -1 nogil:
+    """Send an amount between a node and its terminal, and find parents for the orphans. A reserve makes it a root."""
     cdef Node* nodes = network.nodes
     cdef Arc* arcs = network.arcs
     cdef vector[int32_t]* orphans = &network.orphans
-    cdef int32_t a
+    cdef int32_t a, start = v
     cdef size_t done = 0
+    amount += reserve
     while nodes[v].parent >= 0:
         a = nodes[v].parent
         send(arcs, inward(arcs, a, side), amount)
@@ -246,6 +261,8 @@ cdef inline int drain(Network network, int32_t v, double amount, int side) excep
     if nodes[v].excess == 0:
         nodes[v].parent = ~nodes[v].first
         orphans.push_back(v)
+    if reserve:
+        nodes[start].excess, nodes[start].parent = side * reserve, ROOT
     while done < orphans.size():
         adopt(network, orphans[0][done], side)
         done += 1

@@ -198,6 +198,17 @@ def test_a_cut_follows_a_chain_longer_than_its_runs():
     assert Model(nodes, np.c_[: count - 1, 1:count], np.array([[0, NO], [NO, 0]])).best(MinCut()).all()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_flow_crosses_long_stiff_rings(seed):
+    random = np.random.default_rng(seed)
+    ring, nodes = random.permutation(1000), random.normal(size=(1000, 2)) + np.array([0, random.normal() / 4])
+    nodes[ring[[0, 300, 700]], [0, 1, seed % 2]] = [-100, -1e20, NO][seed % 3]
+    model = Model(nodes, np.c_[ring, np.roll(ring, 1)], np.eye(2) - 1, random.uniform(20, 200, 1000), "scaled")
+    best = model.best_move(np.zeros(1000, int), 1)
+    assert model.score(model.best(MinCut())) == pytest.approx(best, abs=1e-8)
+    assert model.score(model.best(Expansion())) == pytest.approx(best, abs=1e-4)
+
+
 def test_the_noisy_square_is_found():
     gold = np.pad(np.ones((32, 32), int), 16).ravel()
     pixels = gold + 1.5 * np.random.default_rng(0).normal(size=gold.shape)
