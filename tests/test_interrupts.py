@@ -75,6 +75,7 @@ JOBS = {
         for name in SCHEDULES
     },
     "binary_propagation": lambda: grid(50).infer(engine="loopy", schedule="parallel", tol=0).best,
+    "mean_field": lambda: lazy("marginals", grid(20, 30).infer(engine="mean_field", tol=0)),
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),

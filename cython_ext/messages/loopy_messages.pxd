@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
-from gmcrf._kernels.interrupts cimport poll
+from gmcrf._kernels.interrupts cimport poll, unlikely
 from gmcrf._kernels.messages cimport (
     Pair, Work, add_row, allocate, batch_rows, face, joint, lower_to_zero, lowest, member, node_scores, reduce,
     run_length, tiny,
@@ -35,13 +35,13 @@ cdef struct Course:  # how one part is faring
 
 cdef cppclass Run:
     Work work
-    bint is_max, is_measuring
+    bint is_max, is_measuring, is_annealing
     void* messages
     void* beliefs
     void* updated  # the beliefs that sending changes: others, in a parallel iteration
     vector[PairForm] forms  # per group; NO_FORM unless its messages are sent by their form
     vector[Pair] separate_pairs  # per factor, if prepared
-    vector[float] shares  # per node, how much of its belief a cavity takes; empty if that is all of it
+    vector[float] shares  # per node, how much of its belief a cavity takes while annealing
     vector[Course] courses  # per part
 
 
@@ -122,14 +122,20 @@ cdef inline void cavity(
     cdef const floating* belief = <const floating*>run.beliefs + member(plan, factor, k).at
     cdef const floating* message = <const floating*>run.messages + plan.messages[factor.first + k].at
     cdef Py_ssize_t v, lanes = lanes_of(out)
-    cdef Vec[floating] share, rest, deepest = splat(<floating>-DEEPEST)
     for v in range(width // lanes):
         store(out + v * lanes, load(belief + v * lanes) - maximum(load(message + v * lanes), splat(lowest(out))))
-    if not run.shares.empty():
-        share = splat(<floating>run.shares[plan.messages[factor.first + k].node])
-        rest = splat(<floating>1) - share
-        for v in range(width // lanes):
-            store(out + v * lanes, share * load(out + v * lanes) - rest * maximum(load(message + v * lanes), deepest))
+    if unlikely(run.is_annealing):
+        take_share(run.shares[plan.messages[factor.first + k].node], message, out, width)
+
+
+# noinline
+cdef inline void take_share(float share, const floating* message, floating* row, Py_ssize_t width) noexcept nogil:
+    """From belief - message to share * belief - message."""
+    cdef Vec[floating] kept = splat(<floating>share), rest = splat(<floating>(1 - share))
+    cdef Vec[floating] deepest = splat(<floating>-DEEPEST)
+    cdef Py_ssize_t v, lanes = lanes_of(row)
+    for v in range(width // lanes):
+        store(row + v * lanes, kept * load(row + v * lanes) - rest * maximum(load(message + v * lanes), deepest))
 
 
 cdef inline double joint_without(
@@ -150,7 +156,9 @@ cdef inline double joint_without(
 
 
 # noinline
-cdef inline void compute_in_logs(Run* run, Schedule plan, const Factor* factor, Py_ssize_t k, floating* out) noexcept nogil:
+cdef inline void compute_in_logs(
+    Run* run, Schedule plan, const Factor* factor, Py_ssize_t k, floating* out
+) noexcept nogil:
     cdef floating* rest = batch_rows(&run.work, plan, 3, 0, out)
     joint_without(run, plan, factor, k, <floating*>run.work.joint)
     reduce(&run.work, plan, factor, k, run.is_max, <floating*>run.work.joint, out, rest)
@@ -186,14 +194,16 @@ cdef inline void compute_pairs(
     cdef const Pair* shared = &run.work.pairs[factors.group]
     cdef floating* cavities = batch_rows(&run.work, plan, 0, 0, out)
     cdef Py_ssize_t together = count if shared.facing[0] else 1
+    cdef const Pair* pair
     cdef const floating* row
     cdef Vec[floating] lost, sums, least = splat(tiny(out))
     for n in range(count):
         cavity(run, plan, factors + n, 1 - k, cavities + n * source, source)
-        if not run.is_max:
-            exponentiate(cavities + n * source, source)
+    for n in range(0 if run.is_max else count):
+        exponentiate(cavities + n * source, source)
     for n in range(count // together):
-        row = <const floating*>(shared if shared.facing[0] else &run.separate_pairs[plan.messages[factors[n].first].factor]).facing[k]
+        pair = shared if shared.facing[0] else &run.separate_pairs[plan.messages[factors[n].first].factor]
+        row = <const floating*>pair.facing[k]
         if run.is_max:
             step_rows(MAX, out + n * width, together, cavities + n * source, source, row, depth, width)
         else:
@@ -212,7 +222,9 @@ cdef inline void compute_pairs(
 
 
 # noinline
-cdef inline int compute(Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, Py_ssize_t k, floating* out) except -1 nogil:
+cdef inline int compute(
+    Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, Py_ssize_t k, floating* out
+) except -1 nogil:
     """New messages to member k of some factors of one group, as the rows of `out`."""
     cdef Py_ssize_t n, width = member(plan, factors, k).width, lanes = lanes_of(out)
     poll(count * (<Table>run.work.tables[factors.group]).size)
@@ -230,38 +242,70 @@ cdef inline int compute(Run* run, Schedule plan, const Factor* factors, Py_ssize
     return 0
 
 
-cdef inline float commit(Run* run, Schedule plan, const Factor* factor, Py_ssize_t k, const floating* row) noexcept nogil:
+cdef inline float replace(
+    floating* message, floating* belief, const floating* row, Py_ssize_t width, float damping, bint is_measuring
+) noexcept nogil:
     """Put a new message in place. Returns how far it was from the old, if that is being measured.
 
     Around loops with hard constraints, a hopeless state's messages can fall for ever. That is not counted as
     moving, nor let to reach -inf.
     """
-    cdef const Node* node = member(plan, factor, k)
-    cdef floating* message = <floating*>run.messages + plan.messages[factor.first + k].at
-    cdef floating* belief = <floating*>run.updated + node.at
     cdef Py_ssize_t v, j, lanes = lanes_of(row)
     cdef Vec[floating] old, new, rise, hopeless, zero = splat(<floating>0), least = splat(lowest(row))
-    cdef Course* course = &run.courses[factor.part]
-    cdef Vec[floating] keep = splat(<floating>course.damping), take = splat(<floating>1) - keep
+    cdef Vec[floating] keep = splat(<floating>damping), take = splat(<floating>1) - keep
     cdef Vec[floating] moved = zero, never = splat(<floating>-INFINITY), floor = least * splat(<floating>1e-6)
     cdef Vec[floating] rounding = splat(<floating>(3e-7 if sizeof(floating) == 4 else 1e-15))
-    hopeless = splat(<floating>(largest(belief, node.width) - HOPELESS if run.is_measuring else 0))
-    for v in range(node.width // lanes):
+    hopeless = splat(<floating>(largest(belief, width) - HOPELESS if is_measuring else 0))
+    for v in range(width // lanes):
         j = v * lanes
         old, new = maximum(load(message + j), least), load(row + j)
         new = if_less(load(message + j), least, never, if_less(new, least, never, maximum(new, floor)))
-        if run.is_measuring:
+        if is_measuring:
             rise = maximum(new, least) - old
             rise = if_less(load(belief + j), hopeless, rise, maximum(rise, zero - rise))
             moved = maximum(moved, rise - maximum(load(belief + j), zero - load(belief + j)) * rounding)
         new = keep * old + take * new
         store(message + j, new)
         store(belief + j, load(belief + j) + (new - old))
-    if not run.is_measuring:
-        return 0
-    cdef float distance = min(max_of(moved), 1e30)
-    course.residual = max(course.residual, distance)
+    return min(max_of(moved), 1e30) if is_measuring else 0
+
+
+cdef inline float commit_rows(
+    Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, int step, Py_ssize_t k, const floating* rows,
+    Py_ssize_t width, bint is_measuring,
+) noexcept nogil:
+    cdef const Message* places = plan.messages.data() + k  # a vector store could alias any of these, so they are copied
+    cdef const Node* nodes = plan.nodes.data()
+    cdef Course* courses = run.courses.data()
+    cdef floating* messages = <floating*>run.messages
+    cdef floating* beliefs = <floating*>run.updated
+    cdef Py_ssize_t _turn, n = 0 if step > 0 else count - 1
+    cdef const Message* place
+    cdef Course* course
+    cdef float distance = 0
+    for _turn in range(count):
+        place, course = places + factors[n].first, courses + factors[n].part
+        distance = replace(
+            messages + place.at, beliefs + nodes[place.node].at, rows + n * width, width, course.damping, is_measuring
+        )
+        if is_measuring:
+            course.residual = max(course.residual, distance)
+        n += step
     return distance
+
+
+# noinline
+cdef inline float commit(
+    Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, int step, Py_ssize_t k, const floating* rows
+) noexcept nogil:
+    """Put in place the new messages to member k of some factors, and return how far the last one moved.
+
+    A `step` of -1 takes them in reverse, so that rounding does not depend on where a backward pass's batches end.
+    """
+    cdef Py_ssize_t width = member(plan, factors, k).width
+    if width == lanes_of(rows):  # a constant width unrolls the loops
+        return commit_rows(run, plan, factors, count, step, k, rows, lanes_of(rows), run.is_measuring)
+    return commit_rows(run, plan, factors, count, step, k, rows, width, run.is_measuring)
 
 
 cdef enum Way:
@@ -272,7 +316,7 @@ cdef enum Way:
 cdef inline int send_all(
     Run* run, Schedule plan, const Factor* factors, Py_ssize_t total, Way way, floating* _precision
 ) except -1 nogil:
-    cdef Py_ssize_t done = 0, count, k, n, i, width
+    cdef Py_ssize_t done = 0, count, k
     cdef const Factor* batch
     cdef floating* rows
     cdef int is_committing
@@ -285,17 +329,18 @@ cdef inline int send_all(
         for is_committing in range(2):
             for k in range(batch.arity):
                 if way == BOTH or (k == batch.last) == (way == FORWARD):
-                    rows, width = batch_rows(&run.work, plan, 1, k, _precision), member(plan, batch, k).width
-                    if not is_committing:
+                    rows = batch_rows(&run.work, plan, 1, k, _precision)
+                    if is_committing:
+                        commit(run, plan, batch, count, -1 if way == BACK else 1, k, rows)
+                    else:
                         compute(run, plan, batch, count, k, rows)
-                    for n in range(count if is_committing else 0):
-                        i = count - 1 - n if way == BACK else n  # so that rounding does not depend on the batches
-                        commit(run, plan, batch + i, k, rows + i * width)
         done += count
     return 0
 
 
-cdef inline float send(Run* run, Schedule plan, const Factor* factor, Py_ssize_t k, floating* _precision) except -1 nogil:
+cdef inline float send(
+    Run* run, Schedule plan, const Factor* factor, Py_ssize_t k, floating* _precision
+) except -1 nogil:
     cdef floating* row = batch_rows(&run.work, plan, 1, 0, _precision)
     compute(run, plan, factor, 1, k, row)
-    return commit(run, plan, factor, k, row)
+    return commit(run, plan, factor, 1, 1, k, row)

@@ -158,7 +158,7 @@ cdef class Ascent:
             if form.kind != NO_FORM:
                 spread = spreads[g] * fabs(scale_of(<Table>self.pointers[g], factor.clique))
             else:
-                self.load(factor)
+                self.read_factor(factor)
                 spread = spread_of(
                     self.table, (<Table>self.pointers[g]).rows, (<Table>self.pointers[g]).states,
                     (<Table>self.pointers[g]).width,
@@ -167,7 +167,7 @@ cdef class Ascent:
             self.strengths[factor.part] += spread * factor.arity / nodes if spread < STIFF else INFINITY
         return 0
 
-    cdef int load(self, const Factor* factor) except -1 nogil:
+    cdef int read_factor(self, const Factor* factor) except -1 nogil:
         """Put a factor's scores in `table`."""
         poll((<Table>self.pointers[factor.group]).size)
         if self.loaded != factor.group:
@@ -203,7 +203,7 @@ cdef class Ascent:
                 self.q + member(self.plan, factor, 1 - k).at, out,
             )
             return poll((<Table>self.pointers[factor.group]).size)
-        self.load(factor)
+        self.read_factor(factor)
         self.weigh_rows(factor, k)
         memset(out, 0, target.width * sizeof(double))
         stride = stride_of(self.plan, factor, k)

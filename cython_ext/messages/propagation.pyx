@@ -230,10 +230,9 @@ cdef Py_ssize_t by_rounds(Run* run, Schedule plan, const Settings* settings, flo
         if moving < listed:
             count, listed = list_active(run, factors, count, active), moving
             factors = active.data()
+        run.is_annealing = annealing > 0
         if annealing:
             set_shares(run, plan, counts, iteration)
-        else:
-            run.shares.clear()
         poll(plan.belief_size)
         iteration += 1
         run.is_measuring = annealing < moving and (settings.tol > 0 or iteration == settings.most)
@@ -249,8 +248,7 @@ cdef Py_ssize_t by_rounds(Run* run, Schedule plan, const Settings* settings, flo
         if restless:
             sums = sums if sums else <floating*>allocate(&run.work, plan.message_size, messages)
             add_to_means(run, plan, factors, count, sums)
-    run.updated = run.beliefs
-    run.shares.clear()
+    run.updated, run.is_annealing = run.beliefs, False
     if sums:
         take_means(run, plan, settings.tol, sums)
     return iteration

@@ -201,6 +201,7 @@ def test_loopy_is_exact_on_trees(scores, schedule, damping, shape, level):
 
 
 APPROXIMATE = [*({"engine": "loopy", "schedule": s} for s in SCHEDULES), {"engine": "gibbs"}, {"memory": 0}]
+APPROXIMATE += [{"engine": "mean_field"}]
 
 
 @pytest.mark.parametrize("shape", [forest, *LOOPY])
@@ -240,7 +241,7 @@ def test_gibbs_approaches_the_truth(shape, level):
         assert not frequencies(case.oracle, posterior.sample(20, seed=0))[~case.oracle.possible].any()
 
 
-@pytest.mark.parametrize("engine", ["auto", "junction_tree", "loopy", "gibbs"])
+@pytest.mark.parametrize("engine", ["auto", "junction_tree", "loopy", "mean_field", "gibbs"])
 def test_ties_decode_to_one_consistent_colouring(engine, level):
     graph = FactorGraph()
     y = graph.add_variables((4, 4), 3)
@@ -267,7 +268,7 @@ def test_approximate_engines_refuse_what_they_cannot_answer(engine):
             ask(posterior)
 
 
-@pytest.mark.parametrize("engine", ["auto", "loopy", "gibbs"])
+@pytest.mark.parametrize("engine", ["auto", "loopy", "mean_field", "gibbs"])
 def test_threads_share_a_graph(engine):
     case = cases(clique, "plain")[1]
 

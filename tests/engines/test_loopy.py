@@ -1,11 +1,20 @@
-"""Loopy belief propagation: no label floods a graph, and sums that oscillate are averaged."""
+"""Loopy belief propagation: no label floods a graph, sums that oscillate are averaged, and forms change nothing."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gmcrf import FactorGraph
+from gmcrf import FactorGraph, _kernels
+from gmcrf.engines.inference import Inference, plan_for
+from gmcrf.engines.propagation import cold_messages, schedule_of
+from gmcrf.engines.tables import cells
 from tests.engines.regions import PICTURES, grid_edges, picture
+from tests.engines.table_forms import one_instance, tables_of, written_out
+from tests.oracle import Enumeration
+
+pytestmark = pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")
 
 
 @pytest.mark.parametrize("name", PICTURES)
@@ -92,3 +101,63 @@ def test_a_part_does_not_depend_on_the_others(schedule):
         assert posterior.best()[y].tolist() == alone.best().tolist()
         log_z += alone.log_partition
     assert posterior.log_partition == pytest.approx(log_z)
+
+
+def distances(states):
+    return abs(np.subtract.outer(np.arange(states), np.arange(states)))
+
+
+PATTERNS = {
+    "potts": lambda random, states: np.eye(states),
+    "diagonal": lambda random, states: np.diag(random.normal(size=states)),
+    "linear": lambda random, states: -np.minimum(distances(states), 12) / 6,
+    "quadratic": lambda random, states: -np.minimum(distances(states) ** 2, 20) / 10,
+    "hard band": lambda random, states: np.where(distances(states) < 3, 0, -np.inf),
+    "plain": lambda random, states: random.normal(size=(states, states)) / 2,
+}
+
+
+def max_messages(graph, tables):
+    """After a few sweeps, each with its top at 0. Labellings would differ, since rounding breaks their ties."""
+    schedule = schedule_of(graph, np.zeros(1, np.int32))
+    messages = cold_messages(schedule, tables)
+    _kernels.propagation.Propagation(schedule, tables, messages, True, False).iterate("sweep", 4, 0, 0)
+    rows = messages.reshape(-1, tables[0].width)[:, : tables[0].states]
+    return rows - rows.max(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("states", [2, 21, 70])
+@pytest.mark.parametrize("name", PATTERNS)
+def test_messages_by_form_equal_those_of_separate_tables(name, states, dtype):
+    random, edges = np.random.default_rng(states), grid_edges(3)
+    graph = one_instance([states], [9], [((0, 0), edges)])
+    unary, pattern = 2 * random.normal(size=(9, states)), PATTERNS[name](random, states)
+    unary[4, ::2] = -np.inf
+    scales = random.choice([-0.5, 0, 0.3, 1.2], len(edges))
+    plan = plan_for(graph, Inference("loopy", tol=0, max_iter=8))
+    for forms in [{"shared": pattern}, *([] if name == "hard band" else [{"scaled": (pattern, scales)}])]:
+        scores = [{"dense": unary}, forms]
+        separate = [{"dense": array} for array in written_out(graph, scores)]
+        ours, twin = (partial(tables_of, graph, each, dtype == np.float64) for each in (scores, separate))
+        tables, expected = ours(), twin()
+        log_z = plan.marginals(expected)
+        assert_allclose([plan.marginals(tables), plan.log_partition(ours())], [log_z] * 2, atol=1e-4)
+        assert_allclose(cells(tables[0]), cells(expected[0]), atol=1e-5)
+        assert tables[1].dense is None
+        if "shared" in forms:
+            assert_allclose(tables[1].totals, expected[1].dense.sum(axis=0), atol=1e-4)
+        assert_allclose(max_messages(graph, ours()), max_messages(graph, twin()), atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 300])
+def test_a_scaled_table_between_layers_is_exact_on_a_tree(scale, dtype):
+    random, scopes = np.random.default_rng(0), [(0, 0), (1, 0), (1, 1)]
+    graph = one_instance([3, 18], [2, 2], [((0, 1), scopes)])
+    scores = [{"dense": scale * random.normal(size=(2, states))} for states in graph.states]
+    scores.append({"scaled": (random.normal(size=(3, 18)), scale * random.normal(size=3))})
+    first, second, pairs = written_out(graph, scores)
+    factors = zip([(0,), (1,), (2,), (3,), *((a, 2 + b) for a, b in scopes)], [*first, *second, *pairs])
+    oracle, plan = Enumeration([3, 3, 18, 18], factors), plan_for(graph, Inference("loopy"))
+    tables = partial(tables_of, graph, scores, dtype == np.float64)
+    assert plan.log_partition(tables())[0] == pytest.approx(oracle.log_partition, rel=1e-5)
+    assert plan.best(tables())[1][0] == pytest.approx(oracle.scores.max(), rel=1e-5)
