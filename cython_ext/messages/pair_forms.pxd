@@ -21,9 +21,11 @@ from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
+from gmcrf._kernels.score_rows cimport (
+    copy_with_top, in_range, log_product, max_product, sum_product, take_logs, take_odds,
+)
 from gmcrf._kernels.simd cimport (
-    Vec, check_width, exponential, exponentiate, if_less, lanes_of, largest, load, logarithm, max_of, maximum, scratch,
-    splat, store, sum_of,
+    Vec, check_width, exponentiate, if_less, lanes_of, largest, load, max_of, maximum, scratch, splat, store, sum_of,
 )
 from gmcrf._kernels.tables cimport Table, is_scaled, is_shared, number_at
 
@@ -164,7 +166,7 @@ cdef inline floating* scale_profile(
         if as_weights:
             store(numbers + size - lanes, splat(<floating>-INFINITY))
         for d in range(form.reach + 1):
-            numbers[d] = scale * form.profile[d]
+            numbers[d] = in_range(scale * form.profile[d], numbers)
         if as_weights:
             scaled.peak = exponentiate(numbers, size)
     return numbers
@@ -179,7 +181,7 @@ cdef inline void rescale_rows(
     cdef Py_ssize_t i, j, width = form.widths[k]
     for i in range(form.states[1 - k]):
         for j in range(width):
-            numbers[i * width + j] = <floating>(scale * source[i * width + j]) + padding[j]
+            numbers[i * width + j] = in_range(scale * source[i * width + j], numbers) + padding[j]
     scaled.scale, scaled.peak = scale, exponentiate(numbers, form.facing[k].size()) if as_weights else 0
 
 
@@ -194,31 +196,6 @@ cdef inline floating* scale_rows(
 
 cdef inline bint has_shortcut(const PairForm* form, double scale) noexcept nogil:
     return form.kind == POTTS or form.kind != PLAIN and form.attracts[scale < 0]
-
-
-cdef inline void max_product(
-    const floating* cavity, Py_ssize_t depth, const floating* table, Py_ssize_t width, floating* out
-) noexcept nogil:
-    """out[j] = max over i of cavity[i] + table[i, j]. Here `out` is not the input."""
-    cdef Py_ssize_t i, v, lanes = lanes_of(out)
-    cdef const floating* column
-    cdef Vec[floating] even, odd
-    for v in range(width // lanes):
-        column = table + v * lanes
-        even = odd = splat(cavity[depth - 1]) + load(column + (depth - 1) * width)
-        for i in range(depth // 2):
-            even = maximum(even, splat(cavity[2 * i]) + load(column + 2 * i * width))
-            odd = maximum(odd, splat(cavity[2 * i + 1]) + load(column + (2 * i + 1) * width))
-        store(out + v * lanes, maximum(even, odd))
-
-
-cdef inline floating copy_with_top(const floating* row, Py_ssize_t width, floating* out) noexcept nogil:
-    cdef Py_ssize_t v, lanes = lanes_of(row)
-    cdef Vec[floating] top = load(row)
-    for v in range(width // lanes):
-        top = maximum(top, load(row + v * lanes))
-        store(out + v * lanes, load(row + v * lanes))
-    return max_of(top)
 
 
 cdef inline void max_message(
@@ -244,9 +221,10 @@ cdef inline void max_potts(PairForm* form, double scale, const floating* cavity,
     cdef Vec[floating] row, top = splat(largest(cavity, width)), second = top, never = splat(<floating>-INFINITY)
     cdef Vec[floating] near = splat(scores[0]), far = splat(scores[form.reach]), ties = splat(<floating>0)
     if form.attracts[scale < 0] and not form.has_diagonal:
-        for v in range(width // lanes):
-            j = v * lanes
-            store(out + j, maximum(load(cavity + j) + near, top + far + load(padding + j)))
+        j, far = 0, top + far
+        while j < width:
+            store(out + j, maximum(load(cavity + j) + near, far + load(padding + j)))
+            j += lanes
         return
     second = never
     for v in range(width // lanes):
@@ -266,14 +244,31 @@ cdef inline void max_band(PairForm* form, double scale, const floating* cavity, 
     cdef const floating* scores = scale_profile(form, &form.scores, scale, False, out)
     cdef const floating* padding = <const floating*>form.padding[0]
     cdef floating* row = <floating*>form.rows[0]
-    cdef Py_ssize_t v, j, d, lanes = lanes_of(out), width = form.widths[0], reach = form.reach
-    cdef Vec[floating] best, far = splat(<floating>(copy_with_top(cavity, width, row) + scores[reach]))
-    for v in range(width // lanes):
-        j = v * lanes
-        best = maximum(far, load(row + j) + splat(scores[0]))
-        for d in range(1, reach):
-            best = maximum(best, maximum(load(row + j - d), load(row + j + d)) + splat(scores[d]))
-        store(out + j, best + load(padding + j))
+    cdef Py_ssize_t j = 0, lanes = lanes_of(out), width = form.widths[0]
+    cdef floating far = copy_with_top(cavity, width, row) + scores[form.reach]
+    while j + 4 * lanes <= width:
+        band_tile(4, row + j, scores, form.reach, far, padding + j, out + j)
+        j += 4 * lanes
+    while j < width:
+        band_tile(1, row + j, scores, form.reach, far, padding + j, out + j)
+        j += lanes
+
+
+cdef inline void band_tile(
+    int vectors, const floating* row, const floating* scores, Py_ssize_t reach, floating far, const floating* padding,
+    floating* out,
+) noexcept nogil:
+    """The first argument is a constant at each call, so the maxima stay in registers."""
+    cdef Vec[floating] best[4]
+    cdef Py_ssize_t d, lanes = lanes_of(out)
+    cdef int v
+    for v in range(vectors):
+        best[v] = maximum(splat(far), load(row + v * lanes) + splat(scores[0]))
+    for d in range(1, reach):
+        for v in range(vectors):
+            best[v] = maximum(best[v], maximum(load(row + v * lanes - d), load(row + v * lanes + d)) + splat(scores[d]))
+    for v in range(vectors):
+        store(out + v * lanes, best[v] + load(padding + v * lanes))
 
 
 # noinline
@@ -330,59 +325,20 @@ cdef inline void sum_message(
     PairForm* form, double scale, Py_ssize_t k, const floating* cavity, floating* out
 ) noexcept nogil:
     """It works with probabilities, and again with logs if a sum is so small that it may have lost terms."""
-    cdef const floating* padding = <const floating*>form.padding[k]
     cdef floating* logs = <floating*>form.rows[0]
     cdef floating* odds = <floating*>form.rows[2]
-    cdef Py_ssize_t v, j, lanes = lanes_of(out), width = form.widths[k]
+    cdef Py_ssize_t width = form.widths[k]
     cdef floating top = copy_with_top(cavity, form.widths[1 - k], logs)
-    cdef Vec[floating] sums, shift = splat(<floating>(top if top > -INFINITY else 0)), lost = splat(<floating>-INFINITY)
-    cdef Vec[floating] tiny = splat(<floating>(1e-25 if sizeof(floating) == 4 else 1e-280))
-    for v in range(form.widths[1 - k] // lanes):
-        store(odds + v * lanes, exponential(load(logs + v * lanes) - shift))
+    take_odds(logs, top, form.widths[1 - k], odds)
     if not has_shortcut(form, scale):
         sum_product(odds, form.states[1 - k], scale_rows(form, scale, k, True, out), width, out)
     elif form.kind == POTTS:
         sum_potts(form, scale_profile(form, &form.weights, scale, True, out), odds, out)
     else:
         sum_band(form, scale_profile(form, &form.weights, scale, True, out), odds, out)
-    shift = splat(<floating>(top + (form.weights.peak if has_shortcut(form, scale) else form.weight_rows[k].peak)))
-    for v in range(width // lanes):
-        j = v * lanes
-        sums = load(out + j)
-        lost = maximum(lost, if_less(sums, tiny, load(padding + j), lost))
-        store(out + j, logarithm(maximum(sums, tiny)) + shift + load(padding + j))
-    if max_of(lost) > -INFINITY:
+    top += form.weights.peak if has_shortcut(form, scale) else form.weight_rows[k].peak
+    if not take_logs(out, top, form.states[k], width):
         log_product(logs, form.states[1 - k], scale_rows(form, scale, k, False, out), width, out)
-
-
-cdef inline void sum_product(
-    const floating* odds, Py_ssize_t depth, const floating* table, Py_ssize_t width, floating* out
-) noexcept nogil:
-    cdef Py_ssize_t i, v, lanes = lanes_of(out)
-    cdef const floating* column
-    cdef Vec[floating] even, odd
-    for v in range(width // lanes):
-        column, odd = table + v * lanes, splat(<floating>0)
-        even = splat(odds[depth - 1]) * load(column + (depth - 1) * width) if depth % 2 else odd
-        for i in range(depth // 2):
-            even = even + splat(odds[2 * i]) * load(column + 2 * i * width)
-            odd = odd + splat(odds[2 * i + 1]) * load(column + (2 * i + 1) * width)
-        store(out + v * lanes, even + odd)
-
-
-# noinline
-cdef inline void log_product(
-    const floating* cavity, Py_ssize_t depth, const floating* table, Py_ssize_t width, floating* out
-) noexcept nogil:
-    """out[j] = log sum over i of exp(cavity[i] + table[i, j]). Here `out` is not the input."""
-    cdef Py_ssize_t i, v, lanes = lanes_of(out)
-    cdef Vec[floating] top, total, zero = splat(<floating>0), never = splat(<floating>-INFINITY)
-    max_product(cavity, depth, table, width, out)
-    for v in range(width // lanes):
-        top, total = if_less(never, load(out + v * lanes), load(out + v * lanes), zero), zero
-        for i in range(depth):
-            total = total + exponential(splat(cavity[i]) + load(table + i * width + v * lanes) - top)
-        store(out + v * lanes, load(out + v * lanes) + logarithm(maximum(total, splat(<floating>1))))
 
 
 cdef inline void sum_potts(PairForm* form, const floating* weights, const floating* odds, floating* out) noexcept nogil:

@@ -7,4 +7,5 @@ from .junction_tree import JunctionTree as JunctionTree
 from .mean_field import MeanField as MeanField
 from .propagation import Forest as Forest
 from .propagation import Loopy as Loopy
+from .reweighted import TreeReweighted as TreeReweighted
 from .triangles import OrderedTrees as OrderedTrees

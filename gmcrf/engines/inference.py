@@ -19,6 +19,7 @@ ENGINES = {
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
     "mean_field": "MeanField",
+    "trw": "TreeReweighted",
     "gibbs": "Gibbs",
 }
 _LISTS = {
