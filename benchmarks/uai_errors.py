@@ -4,19 +4,22 @@
 
 PR is the error in log10 Z. MAR is the mean, over variables, of the largest error in a probability. MAP is how far
 the labelling's natural-log score falls short of the exact one or, where that is unknown, of the published one.
+The last rows are the mean size of the errors, and an engine's time for all the models.
 """
 
 import json
 import math
 import sys
+import time
+import warnings
 
 import numpy as np
-from common import data
+from common import data, duration
 
 import gmcrf
 from gmcrf.io.uai import read_evidence
 
-ENGINES = ["loopy", "gibbs"]
+ENGINES = ["loopy", "mean_field", "trw", "gibbs"]
 
 
 def pr_error(graph, posterior, facts, path):
@@ -40,28 +43,39 @@ def map_error(graph, posterior, facts, path):
 ERRORS = {"PR": pr_error, "MAR": mar_error, "MAP": map_error}
 
 
-def cell(error, graph, posterior, facts, path):
+def measure(error, engine, graph, evidence, facts, path):
+    """(the error or None, its cell in the table, seconds)."""
+    began = time.process_time()
+    posterior = graph.infer(evidence, engine=engine)
     try:
-        found = error(graph, posterior, facts, path)
+        size = error(graph, posterior, facts, path)
     except gmcrf.DataError:
-        return "none found"
-    return "–" if found is None else f"{found:.3g}{'' if posterior.converged else ' †'}"
+        return math.inf, "none found", time.process_time() - began
+    cell = "–" if size is None else f"{size:.3g}{'' if posterior.converged else ' †'}"
+    return size, cell, time.process_time() - began
 
 
 def main(names):
+    warnings.simplefilter("ignore", gmcrf.ConvergenceWarning)
     folder = data() / "graphs/uai"
     index = json.loads((folder / "index.json").read_text())
-    columns = [f"{engine} {task}" for engine in ENGINES for task in ERRORS]
-    print(f"| Model | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
-    for name in names or index:
-        path = folder / f"{name}.uai"
-        graph, evidence = gmcrf.FactorGraph.read_uai(path), read_evidence(path.with_suffix(".uai.evid"))
-        cells = []
-        for engine in ENGINES:
-            posterior = graph.infer(evidence, engine=engine)
-            cells += [cell(error, graph, posterior, index[name], path) for error in ERRORS.values()]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    print("\n† Not converged. – No answer to compare with. Negative under MAP: better than the published labelling.")
+    paths = {name: folder / f"{name}.uai" for name in names or index}
+    models = {
+        name: (gmcrf.FactorGraph.read_uai(path), read_evidence(path.with_suffix(".uai.evid")), index[name], path)
+        for name, path in paths.items()
+    }
+    for task, error in ERRORS.items():
+        print(f"| {task} | {' | '.join(ENGINES)} |\n|---|{'--:|' * len(ENGINES)}")
+        rows = []
+        for name, model in models.items():
+            rows.append([measure(error, engine, *model) for engine in ENGINES])
+            print(f"| {name} | {' | '.join(cell for _, cell, _ in rows[-1])} |", flush=True)
+        columns = list(zip(*rows))
+        sizes = [np.array([size for size, _, _ in column if size is not None]) for column in columns]
+        means = [np.mean(each.clip(0) if task == "MAP" else abs(each)) if len(each) else math.nan for each in sizes]
+        print(f"| Mean size | {' | '.join(f'{mean:.3g}' for mean in means)} |")
+        print(f"| Time | {' | '.join(duration(sum(cell[2] for cell in column)) for column in columns)} |\n")
+    print("† Not converged. – No answer to compare with. Negative under MAP: better than the published labelling.")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ cdef enum:
 
 cdef struct Course:  # how one part is faring
     float residual, damping
-    bint is_done
+    bint is_done, oscillates
     int32_t annealed  # how many of its first sweeps take a share of each belief
     int32_t averaged  # how many sweeps are in its means
     double mean_log_z

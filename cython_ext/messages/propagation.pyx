@@ -4,8 +4,9 @@
     cavity[f, v]  = belief[v] - message[f, v]
     message[f, v] = log sum, or max, over the other members of exp(table + their cavities)
 
-A state that a message rules out stays ruled out, and so is its cavity. bethe.pxd makes sums from the messages. Each
-part stops on its own, so its result does not depend on what it is batched with.
+A state that a message rules out stays ruled out, and so is its cavity. bethe.pxd makes sums from the messages, and
+oscillation.pxd deals with those that do not settle. Each part stops on its own, so its result does not depend on what
+it is batched with.
 
 Annealing. A sweep hands each new message straight on, so a node hears the evidence behind it once for every walk
 that leads from there, and nothing yet from ahead. In a grid there are 2^d such walks of length d. Where couplings are
@@ -18,29 +19,26 @@ A cold start on a part with many cycles therefore takes only a share of each bel
 At first share[v] = 1 / (sum over v's factors of 1 - 1 / arity), or 2 / degree among pairs. Then a node sends on no
 more than it hears, the free energy is convex, and no label is favoured by the order. The shares rise to 1 in equal
 steps, so that regions settle in the order of their evidence.
-
-Averaging. On frustrated graphs the messages never settle, and any one sweep is far too sure of itself. A part that is
-still restless near the end makes its last sweeps undamped, to roam widely, and ends with their mean messages and the
-mean of their estimates of log Z.
 """
 
 cimport cython
 cimport gmcrf._kernels.numpy_api as cnp
 from cython cimport floating
 from libc.math cimport INFINITY, log2
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from libcpp.queue cimport priority_queue
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport doubles, int32s
-from gmcrf._kernels.bethe cimport bethe, estimate
+from gmcrf._kernels.bethe cimport bethe
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.loopy_messages cimport (
     BACK, BOTH, FORWARD, Course, Run, prepare_separate_pairs, read_forms, refresh, send, send_all,
 )
-from gmcrf._kernels.messages cimport add_row, allocate, scale_row, start_work
+from gmcrf._kernels.messages cimport allocate, start_work
+from gmcrf._kernels.oscillation cimport add_to_means, has_turned, take_means
 from gmcrf._kernels.schedules cimport Factor, Message, Node, Schedule
 from gmcrf._kernels.simd cimport flush_denormals, restore_mode
 from gmcrf._kernels.tables cimport Table
@@ -51,6 +49,7 @@ cdef enum:
     REFRESH = 8  # iterations after which beliefs are summed afresh, against drift
     MANY_CYCLES = 100  # a part with fewer is annealed only in a long run, and if it is denser than a ladder
     LONG_RUN = 100  # iterations; models, which solve many small graphs, allow fewer
+    PROBE = 10  # iterations between looks for oscillation
     MOST_ANNEALED = 20  # sweeps
 
 cdef double RESTLESS = 0.1  # a residual above this, late in a run, is taken for oscillation
@@ -93,8 +92,9 @@ cdef class Propagation:
     ):
         """Pass messages, and return (iterations, residual) of the worst part.
 
-        Damping begins `patience` iterations after any annealing. With `average`, restless parts average the last
-        quarter of a long run. The schedule "upward" is the first half of one sweep.
+        With `patience`, damping waits for so many iterations after any annealing, and in sweeps until a part
+        oscillates. With `average`, restless parts average the last quarter of a long run.
+        The schedule "upward" is the first half of one sweep.
         """
         cdef int order = ["sweep", "parallel", "residual", "upward"].index(schedule)
         cdef Py_ssize_t averaged = most // 4 if average and most >= LONG_RUN else 0
@@ -212,8 +212,9 @@ cdef Py_ssize_t by_rounds(Run* run, Schedule plan, const Settings* settings, flo
     cdef vector[float] counts
     cdef const Factor* factors = plan.factors.data()
     cdef floating* sums = NULL  # of the messages that are being averaged
+    cdef floating* trail = NULL  # for `has_turned`
     cdef Course* course
-    cdef Py_ssize_t p, iteration = 0, count = plan.factors.size(), parts = run.courses.size()
+    cdef Py_ssize_t p, late, iteration = 0, count = plan.factors.size(), parts = run.courses.size()
     cdef Py_ssize_t moving, listed = parts, annealing, restless
     if settings.order == PARALLEL:
         run.updated = allocate(&run.work, plan.belief_size, messages)
@@ -245,6 +246,12 @@ cdef Py_ssize_t by_rounds(Run* run, Schedule plan, const Settings* settings, flo
             send_all(run, plan, factors, count, BACK, messages)
         if iteration % REFRESH == 0:
             refresh(run, plan, messages)
+        for p in range(parts if settings.patience else 0):
+            course = &run.courses[p]
+            late = iteration - course.annealed - settings.patience + 2
+            if late >= 0 and late % PROBE <= 2 and not course.is_done and not course.oscillates:
+                trail = trail if trail else <floating*>allocate(&run.work, 2 * plan.belief_size, messages)
+                course.oscillates = has_turned(run, plan, p, trail) and late % PROBE == 2
         if restless:
             sums = sums if sums else <floating*>allocate(&run.work, plan.message_size, messages)
             add_to_means(run, plan, factors, count, sums)
@@ -264,7 +271,8 @@ cdef void steer(Course* course, const Settings* settings, Py_ssize_t iteration) 
         return
     if course.averaged or iteration == settings.most - settings.averaged and course.residual > RESTLESS:
         course.averaged += 1
-    course.damping = 0 if course.averaged or iteration < course.annealed + settings.patience else settings.damping
+    cdef bint is_damped = course.oscillates if settings.patience else iteration >= course.annealed
+    course.damping = settings.damping if is_damped and not course.averaged else 0
     course.residual = 0
 
 
@@ -276,39 +284,6 @@ cdef Py_ssize_t list_active(Run* run, const Factor* factors, Py_ssize_t count, v
         active[kept] = factors[f]
         kept += not run.courses[factors[f].part].is_done
     return kept
-
-
-cdef int add_to_means(Run* run, Schedule plan, const Factor* factors, Py_ssize_t count, floating* sums) except -1 nogil:
-    """Count the present messages of these factors, and their parts' estimates of log Z."""
-    cdef vector[double] log_z = vector[double](run.courses.size())
-    cdef const Message* message
-    cdef Course* course
-    cdef Py_ssize_t f, m, p
-    for f in range(count):
-        for m in range(factors[f].first, factors[f].first + factors[f].arity):
-            message = &plan.messages[m]
-            add_row(sums + message.at, <floating*>run.messages + message.at, plan.nodes[message.node].width)
-    if not run.is_max:
-        estimate(run, plan, factors, count, NULL, log_z.data(), sums)
-    for p in range(<Py_ssize_t>run.courses.size()):
-        course = &run.courses[p]
-        if course.averaged:
-            course.mean_log_z += (log_z[p] - course.mean_log_z) / course.averaged
-    return 0
-
-
-cdef void take_means(Run* run, Schedule plan, double tol, const floating* sums) noexcept nogil:
-    """Put the mean messages in place in the parts that were averaged, unless those have settled after all."""
-    cdef const Node* node
-    cdef Py_ssize_t m, p, sweeps
-    cdef int64_t at
-    for p in range(<Py_ssize_t>run.courses.size()):
-        run.courses[p].averaged *= run.courses[p].residual > tol
-    for m in range(<Py_ssize_t>plan.messages.size()):
-        node, at = &plan.nodes[plan.messages[m].node], plan.messages[m].at
-        sweeps = run.courses[node.part].averaged
-        if sweeps:
-            scale_row(<floating*>run.messages + at, sums + at, <floating>(1.0 / sweeps), node.width)
 
 
 cdef Py_ssize_t by_urgency(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels.propagation import Propagation
 
 MAX_ITER, TOL, DAMPING = 200, 1e-4, 0.5
-PATIENCE = 20  # undamped iterations, after which messages that still move are taken to oscillate
+PATIENCE = 20  # undamped iterations, before messages that oscillate are damped
 
 
 @dataclass(frozen=True)
