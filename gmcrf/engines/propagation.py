@@ -106,7 +106,7 @@ class LoopySolver(Solver):
         if ending is None:
             is_sequential = schedule != "parallel"
             patience = PATIENCE if is_sequential and options.damping is None else 0
-            average = patience > 0 and not is_max and not self._warm
+            average = patience > 0 and not self._warm
             ending = run.iterate(schedule, most, tol, damping, patience, is_sequential and is_cold, average)
         iterations, residual = ending
         return run, messages, Progress(iterations, residual, residual <= (tol or TOL))
