@@ -58,12 +58,17 @@ class Graph:
         """The same graph and topology, with no more states `allowed` than these masks have."""
         twin = copy.copy(self)
         twin.topology = self.topology
-        twin.allowed = list(masks if self.allowed is None else map(np.logical_and, self.allowed, masks))
+        earlier = self.allowed or [np.ones((len(group.scopes), n), bool) for group, n in zip(self.nodes, self.states)]
+        twin.allowed = [np.ascontiguousarray(np.logical_and(old, new)) for old, new in zip(earlier, masks, strict=True)]
         return twin
 
     @property
     def nodes(self) -> list[Group]:
         return self.groups[: len(self.states)]
+
+    def by_layer(self, values: Array) -> list[Array]:
+        """Cut an array with all the variables along its last axis, layer after layer, into views."""
+        return np.split(values, np.cumsum([len(group.scopes) for group in self.nodes])[:-1], axis=-1)
 
     def instances(self) -> int:
         return len(self.groups[0].offsets) - 1

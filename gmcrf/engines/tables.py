@@ -21,10 +21,12 @@ class SparseScores(np.ndarray[Any, Any]):
     places: Array | None = None
 
 
-def blank_tables(graph: Graph, is_double: bool) -> Tables:
-    """A table of zeros for each group."""
-    shapes = zip(graph.groups, graph.shapes)
-    return [Table(len(group.scopes), shape, _kernels.padded(shape[-1]), is_double) for group, shape in shapes]
+def blank_tables(graph: Graph, is_double: bool, is_padded: bool = True) -> Tables:
+    """A table of zeros for each group. Vectorised kernels need padding, which makes binary tables far larger."""
+    return [
+        Table(len(group.scopes), shape, _kernels.padded(shape[-1]) if is_padded else shape[-1], is_double)
+        for group, shape in zip(graph.groups, graph.shapes)
+    ]
 
 
 def copies(tables: Tables) -> Tables:
@@ -34,6 +36,11 @@ def copies(tables: Tables) -> Tables:
 def cells(table: Table) -> Array:
     """A (cliques, *shape) view of a table's dense form."""
     return table.own().reshape(table.count, *table.shape[:-1], table.width)[..., : table.states]
+
+
+def is_shared(table: Table) -> bool:
+    """Whether all cliques have the same scores."""
+    return table.dense is None and table.values is None and table.scales is None
 
 
 def padded_table(table: Table, scores: Array) -> Array:
@@ -59,7 +66,7 @@ def restrict(tables: Tables, allowed: list[Array]) -> Tables:
 
 
 def constraints_of(table: Table, is_double: bool) -> Table:
-    """The table with 0 for every finite score."""
+    """The table with 0 for every finite score. The scaled form is all finite, and so is dropped."""
 
     def zero_finite(scores: Array) -> Array:
         zeros = aligned_zeros(1, scores.size, is_double).reshape(scores.shape)

@@ -16,7 +16,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels.layer import DEFAULT_LAYER, Labels, Loss
 from gmcrf.structures.distribution import Seed
 from gmcrf.structures.factor_graph.packed_factors import PackedFactors
-from gmcrf.structures.factor_graph.variables import is_integer
+from gmcrf.structures.factor_graph.variables import Allowed, is_integer
 from gmcrf.structures.packed import PackedDistribution, Pass
 
 
@@ -73,7 +73,7 @@ class GraphPosterior:
     A labelling is an array of states, by variable id; with `names=True` it is a dict, in the user's names.
     """
 
-    def __init__(self, packed: PackedFactors, plan: Plan, evidence: dict[int, set[int]]) -> None:
+    def __init__(self, packed: PackedFactors, plan: Plan, evidence: Allowed) -> None:
         self._packed, self._evidence = packed, evidence
         self._masks = packed.masks(evidence) if evidence else None
         self._plan = plan if self._masks is None else plan.given(self._masks)
@@ -120,8 +120,7 @@ class GraphPosterior:
         return score
 
     def _factor_name(self, factor: int) -> str:
-        block = next(block for block in reversed(self._packed.blocks) if block.first <= factor)
-        scope = list(map(self._packed.variables.name, block.scopes[factor - block.first].tolist()))
+        scope = list(map(self._packed.variables.name, self._packed.scope_of(factor)))
         return f"factor {factor} over {scope!r:.80}"
 
     def _why_impossible(self) -> str:
@@ -188,16 +187,21 @@ class GraphPosterior:
         group_of, clique_of = packed.homes
         return self._factor_name(int(np.flatnonzero((group_of == group) & (clique_of == clique))[0]))
 
-    @property
-    def bound(self) -> float:
-        """A score that no labelling exceeds. `best()` is proved to be optimal if its score equals this."""
+    @cached_property
+    def gap(self) -> float:
+        """How far the score of `best()` can lie below the highest. It is 0 where that is exact."""
         self.best()
-        return float(self._block_in(self._plan.best_may_be_exact()).upper_bound(Query.MAX)[0]) + self._packed.constant
+        return float(self._block_in(self._plan.best_may_be_exact()).gap(Query.MAX)[0])
+
+    @cached_property
+    def bound(self) -> float:
+        """A score that no labelling exceeds: that of `best()` plus the `gap`."""
+        return self._score(self._best) + self.gap
 
     @cached_property
     def log_partition_bound(self) -> float:
         """A number that the true log Z does not exceed."""
-        return self._check(float(self._block.upper_bound(Query.SUM)[0]) + self._packed.constant)
+        return self.log_partition + float(self._block.gap(Query.SUM)[0])
 
     def _shown(self, labelling: Array, names: bool) -> Any:
         return self._packed.variables.named(labelling) if names else labelling.copy()
