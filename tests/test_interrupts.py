@@ -88,6 +88,7 @@ JOBS = {
     "expansion_moves": lambda: image(50, 30).infer(engine="expansion").best,
     "reweighting best": lambda: grid(40, 30).infer(engine="trw", tol=0).best,
     "reweighting sums": lambda: lazy("marginals", grid(40, 30).infer(engine="trw")),
+    "mean_field": lambda: lazy("marginals", grid(20, 30).infer(engine="mean_field", tol=0)),
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),

@@ -10,9 +10,9 @@ it is batched with.
 
 Annealing. A sweep hands each new message straight on, so a node hears the evidence behind it once for every walk
 that leads from there, and nothing yet from ahead. In a grid there are 2^d such walks of length d. Where couplings are
-strong enough to pass on more than half of a message, the label that the first corner happens to favour grows as it
-goes, saturates, and floods the grid in one sweep. That is a stable fixed point, so more sweeps do not undo it.
-A cold start on a part with many cycles therefore takes only a share of each belief:
+strong enough to pass on more than half of a message, the label of the region that the sweep enters first grows as it
+goes, saturates, and overruns the regions ahead, all in one sweep. That is a stable fixed point, which more sweeps do
+not undo. A cold start on a part with many cycles therefore takes only a share of each belief:
 
     cavity[f, v] = share[v] * belief[v] - message[f, v]
 
@@ -51,6 +51,7 @@ cdef enum:
     LONG_RUN = 100  # iterations; models, which solve many small graphs, allow fewer
     PROBE = 10  # iterations between looks for oscillation
     MOST_ANNEALED = 20  # sweeps
+    MOST_AVERAGED = 1000  # sweeps, whose sum float32 can still hold
 
 cdef double RESTLESS = 0.1  # a residual above this, late in a run, is taken for oscillation
 
@@ -97,7 +98,7 @@ cdef class Propagation:
         The schedule "upward" is the first half of one sweep.
         """
         cdef int order = ["sweep", "parallel", "residual", "upward"].index(schedule)
-        cdef Py_ssize_t averaged = most // 4 if average and most >= LONG_RUN else 0
+        cdef Py_ssize_t averaged = min(most // 4, <Py_ssize_t>MOST_AVERAGED) if average and most >= LONG_RUN else 0
         cdef Settings settings = Settings(<Order>order, most, patience, averaged, tol, damping, anneal)
         cdef Py_ssize_t iterations
         cdef unsigned mode = flush_denormals()
