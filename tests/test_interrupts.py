@@ -94,6 +94,7 @@ JOBS = {
     "reweighting best": lambda: grid(40, 30).infer(engine="trw", tol=0).best,
     "reweighting sums": lambda: lazy("marginals", grid(40, 30).infer(engine="trw")),
     "annealing and labellings": lambda: grid(20, 30).infer(engine="search", memory=0).best,
+    "mean_field": lambda: lazy("marginals", grid(20, 30).infer(engine="mean_field", tol=0)),
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),
     "junction_passes": lambda: lazy("marginals", grid(15).infer(engine="junction_tree")),
