@@ -59,7 +59,7 @@ cdef class Greedy:
     cdef int eliminate(self, int32_t v) except -1 nogil
     cdef bint run(self, Py_ssize_t attempt, Cost limit) except -1 nogil
     cdef int hold(self, int32_t v) except -1 nogil
-    cdef int run_holding(self, const vector[int32_t]& dispensable, double most_cells, Py_ssize_t attempt) except -1 nogil
+    cdef int run_holding(self, const vector[int32_t]& dispensable, double cells, Py_ssize_t attempt) except -1 nogil
 
 
 @cython.final

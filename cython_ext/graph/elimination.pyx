@@ -245,10 +245,10 @@ cdef class Greedy:
         self.order.push_back(v)
         return 0
 
-    cdef int run_holding(self, const vector[int32_t]& dispensable, double most_cells, Py_ssize_t attempt) except -1 nogil:
-        """Eliminate all, with no message larger than `most_cells`. When stuck, hold the last dispensable vertex."""
+    cdef int run_holding(self, const vector[int32_t]& dispensable, double cells, Py_ssize_t attempt) except -1 nogil:
+        """Eliminate all, with no message of more `cells`. When stuck, hold the last dispensable vertex."""
         cdef Py_ssize_t v, count = self.vertices.size(), left = count
-        self.most_bits, self.attempt, self.cost = bits_of(most_cells), attempt, Cost(0, 0)
+        self.most_bits, self.attempt, self.cost = bits_of(cells), attempt, Cost(0, 0)
         for v in range(count - 1, -1, -1):
             self.offer(v)
         while <Py_ssize_t>self.order.size() < count:

@@ -143,7 +143,9 @@ cdef class Compiler:
             axis.strides[0] *= self.graph.states[variables[k]]
         return axis
 
-    cdef int32_t add_layout(self, int32_t group, const int32_t* variables, Py_ssize_t arity, bint is_cut) except -1 nogil:
+    cdef int32_t add_layout(
+        self, int32_t group, const int32_t* variables, Py_ssize_t arity, bint is_cut
+    ) except -1 nogil:
         """With the members in the order of `ranked`."""
         cdef Layout layout
         cdef Py_ssize_t i, k
@@ -379,7 +381,9 @@ def compile_parts(Domains domains not None, parts, most_cells, double memory):
     )
 
 
-def compile_neighbourhoods(Topology graph not None, parts, list masks not None, labelling not None, cells, region, seed):
+def compile_neighbourhoods(
+    Topology graph not None, parts, list masks not None, labelling not None, double cells, double region, seed
+):
     """A Plan for labellings near this one. Of the states that the masks allow, it has as many as fit in messages of so
     many `cells`, around a random centre for every `region` variables.
     """

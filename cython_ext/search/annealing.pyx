@@ -6,7 +6,7 @@ Fields are kept up to date, so a variable that stays costs one look at its own. 
 the level field[v, state] + temperature * log(uniform), and moves to any other state above that. With two states this is
 Metropolis's rule.
 
-Fields are sums and differences, so the factors' scores must be finite and of one order of size: see `softened` in
+Fields are sums and differences, so the factors' scores must be finite and of one order of size: see `soften` in
 gmcrf/engines/search/constraints.py. A state that its node's table or the mask forbids is never entered.
 """
 
@@ -103,9 +103,9 @@ cdef class Annealer:
             gather(<Table>table, self.graph.clique[f], padded.data())
             for i in range((<Table>table).rows):
                 for j in range(i * (<Table>table).width, i * (<Table>table).width + (<Table>table).states):
-                    self.cells.push_back(
-                        number_at(<Table>table, (<Table>table).pattern_data, j) if is_scaled(<Table>table) else padded[j]
-                    )
+                    if is_scaled(<Table>table):
+                        padded[j] = number_at(<Table>table, (<Table>table).pattern_data, j)
+                    self.cells.push_back(padded[j])
             if is_shared(<Table>table) or is_scaled(<Table>table):
                 common[g] = self.factors[f].first
         return 0
@@ -144,7 +144,7 @@ cdef class Annealer:
     def run(self, parts, states, Py_ssize_t sweeps, double heat, bint scrambles, uint64_t seed):
         """Anneal each part's labelling in place, which should be a local optimum.
 
-        The first temperature is `heat` times a typical move's loss there. `scrambles` starts from random states instead.
+        The first temperature is `heat` times a typical move's loss there. `scrambles` starts from random states.
         """
         cdef Py_ssize_t p, count = len(parts)
         cdef const int32_t* chosen = indices_of(parts, count, 0, self.graph.part_count)
@@ -195,7 +195,7 @@ cdef class Chain:
         return 0
 
     cdef double typical_loss(self) except? -1 nogil:
-        """A low quantile of what it costs a variable to take its next best state. Hard constraints fill the high ones."""
+        """A low quantile of what a variable loses by its next best state. Hard constraints fill the high ones."""
         cdef vector[double] losses
         cdef const double* field
         cdef Py_ssize_t v, x
@@ -232,7 +232,9 @@ cdef class Chain:
             link += 1
         self.states[v] = state
 
-    cdef int anneal(self, Py_ssize_t part, Py_ssize_t sweeps, double heat, bint scrambles, uint64_t seed) except -1 nogil:
+    cdef int anneal(
+        self, Py_ssize_t part, Py_ssize_t sweeps, double heat, bint scrambles, uint64_t seed
+    ) except -1 nogil:
         """Cool geometrically, to a tenth of the typical loss."""
         cdef Py_ssize_t sweep, v, x, count, above
         cdef int32_t state, chosen

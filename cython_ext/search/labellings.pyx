@@ -181,7 +181,7 @@ cdef int32_t best_state(Topology graph, void** tables, Py_ssize_t v, int32_t* st
     return best
 
 
-cdef inline int wake_around(Topology graph, Py_ssize_t v, vector[int32_t]& waiting, uint8_t* is_waiting) except -1 nogil:
+cdef inline int wake_around(Topology graph, int32_t v, vector[int32_t]& waiting, uint8_t* is_waiting) except -1 nogil:
     cdef Py_ssize_t i, e, f
     for i in range(graph.first_incident[v], graph.first_incident[v + 1]):
         f = graph.factor[graph.incident[i]]

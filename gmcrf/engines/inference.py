@@ -44,7 +44,7 @@ class Inference:
             labelling and "loopy" for sums. The options below are for the engines that are given by name.
         memory: The most that a junction tree may take, in bytes or as "4GB".
         work: The junction-tree cells per variable above which "auto" prefers an approximate engine; None is no limit.
-        max_iter: The most iterations or sweeps of an approximate engine. Here and below, None is the engine's own default.
+        max_iter: The most iterations of an approximate engine. Here and below, None is the engine's own default.
         tol: When such an engine stops: for "loopy", once no log message moves by more.
         damping: The share of each old message that "loopy" keeps.
         schedule: The order of its messages: "sweep", "parallel" or "residual".

@@ -10,8 +10,8 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column, Extents
-from gmcrf.errors import DataError
 from gmcrf.engines.plan import Query
+from gmcrf.errors import DataError
 from gmcrf.labels.layer import Labels, Loss, by_layer, by_sequence, decode_rows
 from gmcrf.structures.packed import PackedDistribution
 from gmcrf.threads import each

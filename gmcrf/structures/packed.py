@@ -31,7 +31,7 @@ class Pass(NamedTuple):
     query: Query
     engine: str
     progress: Progress | None  # None if it was exact
-    values: Array | None  # each instance's log Z or best score
+    values: Array  # each instance's log Z or best score; empty for samples
 
 
 class PackedDistribution:
@@ -94,13 +94,13 @@ class PackedDistribution:
             check_possible(values, self.inputs.first)
         return values
 
-    def _note(self, query: Query, plan: Plan, values: Array | None = None) -> None:
+    def _note(self, query: Query, plan: Plan, values: Array) -> None:
         """Record a pass, and warn if its answers are in doubt. An impossible instance is an error instead."""
         if plan.progress is None and self._one_question:
             return
         latest = Pass(query, plan.ran or plan.name, plan.progress, values)
         self.passes = [*(one for one in self.passes if one.query is not query), latest]
-        if plan.progress and not plan.progress.converged and (values is None or first_not_finite(values) < 0):
+        if plan.progress and not plan.progress.converged and first_not_finite(values) < 0:
             warn(_doubt(latest), ConvergenceWarning)
 
     def _with(self, plan: Plan, tables: Tables) -> "PackedDistribution":
@@ -170,7 +170,8 @@ class PackedDistribution:
             return progress.gaps
         plan, tables = plan_for(self.graph, Inference("trw")), copies(self._tables)
         bounds = plan.best(tables)[1] if query is Query.MAX else plan.log_partition(tables)
-        return bounds + plan.progress.gaps - answers
+        gaps = plan.progress and plan.progress.gaps
+        return bounds - answers if gaps is None else bounds + gaps - answers
 
     def marginals(self, layer: int = 0, is_last: bool = True) -> Array:
         """The (variables, states) probabilities of a layer. They are kept, so they must not be changed."""
@@ -233,7 +234,7 @@ class PackedDistribution:
             self.log_partition(is_last=False)
         plan = self._plan.fresh()
         samples = plan.sample(self._scores(is_last), n, random)
-        self._note(Query.SAMPLE, plan)
+        self._note(Query.SAMPLE, plan, np.empty(0))
         return samples
 
     def windows(self, layer: int, starts: Array, bounds: Offsets, allowed: Array, is_last: bool = True) -> Array:

@@ -205,6 +205,7 @@ APPROXIMATE += [{"engine": "mean_field"}]
 APPROXIMATE += [{"engine": "trw"}]
 
 
+@pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")
 @pytest.mark.parametrize("shape", [forest, *LOOPY])
 @pytest.mark.parametrize("options", APPROXIMATE, ids=lambda options: "-".join(map(str, options.values())))
 class TestApproximateEngines:

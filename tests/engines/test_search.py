@@ -53,7 +53,7 @@ def test_search_finds_the_optimum_of_small_graphs_and_bounds_it(memory):
     for case in cases():
         posterior = case.infer(engine="search", memory=memory)
         if not case.is_possible:
-            with pytest.raises(gmcrf.DataError, match="impossible|no labelling"):
+            with pytest.raises(gmcrf.DataError, match=r"impossible|no labelling"):
                 posterior.best()
             continue
         top = case.oracle.scores.max()
@@ -143,7 +143,7 @@ def test_a_models_inputs_get_the_same_labels_alone_and_in_a_batch():
     X = [nx.gnm_random_graph(14, 45, seed) for seed in range(5)]
     for graph in X:
         nx.set_node_attributes(graph, {node: str(node % 4) for node in graph}, "hint")
-    y = [list(nx.greedy_color(graph).get(node) % 3 for node in graph) for graph in X]
+    y = [[nx.greedy_color(graph)[node] % 3 for node in graph] for graph in X]
     model = gmcrf.CRF([Nodes(given), Edges()]).fit(X, y)
     search = gmcrf.Inference("search", memory=0)
     batch = model.distribution(X, inference=search)

@@ -9,8 +9,8 @@ from gmcrf.engines.tables import Tables
 BAN = -1e12  # a lower score is taken for a hard constraint
 
 
-def softened(tables: Tables, layers: int, penalty: float) -> Tables:
-    """The tables with each ban in a factor replaced by minus `penalty` times the largest magnitude of the other scores.
+def soften(tables: Tables, layers: int, penalty: float) -> Tables:
+    """Replace each ban in a factor by minus `penalty` times the largest magnitude of the other scores.
 
     Node tables hold the evidence, and keep their bans.
     """

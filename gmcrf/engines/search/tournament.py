@@ -16,7 +16,7 @@ from gmcrf._kernels.junction_plan import compile_neighbourhoods
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.engines.junction_tree import JunctionTreeSolver
-from gmcrf.engines.search.constraints import softened
+from gmcrf.engines.search.constraints import soften
 from gmcrf.engines.tables import Tables
 from gmcrf.threads import together
 
@@ -49,8 +49,8 @@ class Tournament:
         deadline: float,
     ) -> None:
         self._graph, self._topology = graph, graph.topology
-        self._tables = softened(tables, len(graph.states), FIRM)
-        self._annealer = Annealer(self._topology, parts, softened(tables, len(graph.states), LENIENT), masks)
+        self._tables = soften(tables, len(graph.states), FIRM)
+        self._annealer = Annealer(self._topology, parts, soften(tables, len(graph.states), LENIENT), masks)
         self._masks, self._ranks = masks, [np.argsort(np.argsort(-rows, kind="stable")) for rows in beliefs]
         self._seed, self._deadline = seed * 1_000_003, deadline
 

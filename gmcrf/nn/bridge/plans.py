@@ -14,12 +14,11 @@ from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Lengths
 from gmcrf.engines.plan import Plan
-from gmcrf.engines.tables import Tables, blank_tables, cells, copies, padded_table, restrict
+from gmcrf.engines.tables import LARGEST_FLOAT32_SCORE, Tables, blank_tables, cells, copies, padded_table, restrict
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels
 from gmcrf.nn.autograd import Inputs, differentiable
 from gmcrf.nn.tensors import array_of, precision_of, row_weights, tensor_like
-from gmcrf.structures.factor_graph.packed_factors import LARGEST_FLOAT32_SCORE
 from gmcrf.structures.packed import Fault, PackedDistribution
 from gmcrf.structures.segments.semi_markov import SegmentChart, SemiMarkov
 from gmcrf.training.objectives.likelihood import FullGold, PartialGold
