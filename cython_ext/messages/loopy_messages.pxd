@@ -16,7 +16,7 @@ from gmcrf._kernels.pair_forms cimport (
 from gmcrf._kernels.products cimport MAX, SUM, step_rows
 from gmcrf._kernels.schedules cimport Factor, Message, Node, Schedule
 from gmcrf._kernels.simd cimport (
-    Vec, exponentiate, if_less, lanes_of, largest, load, logarithm, max_of, maximum, splat, store,
+    Vec, exponentiate, if_less, lanes_less, lanes_of, largest, load, logarithm, max_of, maximum, splat, store,
 )
 from gmcrf._kernels.tables cimport Table, is_scaled, is_shared
 
@@ -199,8 +199,8 @@ cdef inline void compute_pairs(
     cdef Vec[floating] lost, sums, least = splat(tiny(out))
     for n in range(count):
         cavity(run, plan, factors + n, 1 - k, cavities + n * source, source)
-    for n in range(0 if run.is_max else count):
-        exponentiate(cavities + n * source, source)
+        if not run.is_max:
+            exponentiate(cavities + n * source, source)
     for n in range(count // together):
         pair = shared if shared.facing[0] else &run.separate_pairs[plan.messages[factors[n].first].factor]
         row = <const floating*>pair.facing[k]
@@ -217,7 +217,7 @@ cdef inline void compute_pairs(
             sums = load(out + n * width + v * lanes)
             lost = maximum(lost, if_less(sums, least, load(row + v * lanes), lost))
             store(out + n * width + v * lanes, logarithm(maximum(sums, least)))
-        if max_of(lost) > -INFINITY:
+        if lanes_less(splat(<floating>-INFINITY), lost):
             compute_in_logs(run, plan, factors + n, k, out + n * width)
 
 
@@ -305,7 +305,9 @@ cdef inline float commit(
     cdef Py_ssize_t width = member(plan, factors, k).width
     if width == lanes_of(rows):  # a constant width unrolls the loops
         return commit_rows(run, plan, factors, count, step, k, rows, lanes_of(rows), run.is_measuring)
-    return commit_rows(run, plan, factors, count, step, k, rows, width, run.is_measuring)
+    if run.is_measuring:
+        return commit_rows(run, plan, factors, count, step, k, rows, width, True)
+    return commit_rows(run, plan, factors, count, step, k, rows, width, False)
 
 
 cdef enum Way:
