@@ -56,9 +56,9 @@ class ChainPlan(Plan):
         """None unless every clique is one token, or a token and the next."""
         groups = graph.groups
         links: dict[int, int] = {}
-        folds = {}
+        folds, pieces = {}, []
         for number in range(len(graph.states), len(groups)):
-            layers, scopes, offsets = groups[number]
+            layers, scopes, _ = groups[number]
             layer = layers[0]
             if len(layers) == 1:
                 folds[number] = scopes
@@ -66,13 +66,15 @@ class ChainPlan(Plan):
                 return None
             elif layer not in links and is_chain(scopes, groups[layer].offsets):
                 links[layer] = number
-            elif (scopes[:, 1] == scopes[:, 0] + 1).all():
-                chains_so_far = np.cumsum(np.diff(groups[layer].offsets) > 0, dtype=np.int32)
-                folds[number] = scopes[:, 1] - np.repeat(chains_so_far, np.diff(offsets))
             else:
+                pieces.append(number)
+        for number in pieces:
+            (layer, _), scopes, offsets = groups[number]
+            # Without a whole chain, pieces of one make a forest, which keeps their tables shared.
+            if layer not in links or not (scopes[:, 1] == scopes[:, 0] + 1).all():
                 return None
-        if any(len(groups[number].layers) == 2 and groups[number].layers[0] not in links for number in folds):
-            return None  # pieces of chains make a forest, which keeps their tables shared
+            chains_so_far = np.cumsum(np.diff(groups[layer].offsets) > 0, dtype=np.int32)
+            folds[number] = scopes[:, 1] - np.repeat(chains_so_far, np.diff(offsets))
         return cls(graph, links, folds)
 
     def _chains(self, tables: Tables) -> list[Chains]:
