@@ -7,6 +7,7 @@ from . import plot as plot
 from . import tasks as tasks
 from . import templates as templates
 from . import testing as testing
+from .data.networks import Network as Network
 from .data.sequences import Document as Document
 from .data.tokenizers import Text as Text
 from .data.tokenizers import tokenize as tokenize

@@ -3,6 +3,7 @@
 from gmcrf.features.fields import bias, column, edge_attributes, given, word
 from gmcrf.features.gazetteers import gazetteer
 from gmcrf.features.labels import computed, equal, forbid_if, of_labels, same_type
+from gmcrf.features.matrices import similarity
 from gmcrf.features.pattern_files import read_patterns
 from gmcrf.features.spans import span_count, span_in, span_length, span_text
 from gmcrf.features.trees import (
@@ -88,6 +89,7 @@ __all__ = [
     "read",
     "right",
     "same_type",
+    "similarity",
     "spacing",
     "span_count",
     "span_in",

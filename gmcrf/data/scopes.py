@@ -9,6 +9,8 @@ import numpy as np
 from gmcrf._kernels.scopes import boundaries, runs
 from gmcrf.data.arrays import Array, Offsets, first_true, offsets_from
 from gmcrf.data.functions import Function
+from gmcrf.data.matrices import Matrix, as_tokens, stack_rows
+from gmcrf.data.networks import Network
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.trees import as_trees
 from gmcrf.errors import DataError
@@ -74,7 +76,7 @@ class Adjacent:
             if (i := first_true(np.diff(batch.offsets) % self.width)) is not None:
                 raise DataError(f"sequence {batch.first + i}: its tokens do not fill rows of {self.width}")
         elif batch.documents is None and batch.size:
-            raise DataError("a grid needs a width, or inputs that are Documents of rows")
+            raise DataError("a grid needs a width, or inputs that are Documents of rows or images")
         rows = batch.sentences if self.width is None else np.arange(0, batch.size + 1, self.width)
         tokens = np.arange(batch.size)
         row = rows.searchsorted(tokens, side="right") - 1
@@ -86,24 +88,50 @@ class Adjacent:
 
 @dataclass(frozen=True)
 class GraphEdges:
-    """The edges of inputs that are networkx graphs, in their order, without self-loops."""
+    """The edges of inputs that are Networks or networkx graphs, without self-loops."""
 
+    undirected: bool = False  # whether an edge that a Network lists both ways round counts once
     arity = 2
 
     def of(self, batch: Sequences) -> tuple[Array, Offsets]:
-        pairs, counts = [], []
-        for i, edges in enumerate(self.edges(batch)):
-            number = {node: batch.offsets[i] + n for n, node in enumerate(batch[i].nodes)}
-            pairs += [(number[source], number[target]) for source, target, _ in edges]
-            counts.append(len(edges))
-        return np.array(pairs, np.int32).reshape(-1, 2), offsets_from(counts)
+        by_graph = [self._pairs(graph) + start for graph, start in zip(self._graphs(batch), batch.offsets)]
+        scopes = np.concatenate([np.empty((0, 2), np.int32), *by_graph], dtype=np.int32)
+        return scopes, offsets_from(map(len, by_graph))
+
+    def attributes(self, batch: Sequences) -> Matrix | list[Any]:
+        """The features of each edge: rows of a matrix if all the inputs have one, and otherwise tokens."""
+        by_graph = [self._attributes(graph, batch.first + i) for i, graph in enumerate(self._graphs(batch))]
+        matrices = [rows for rows in by_graph if not isinstance(rows, list)]
+        if len(widths := {matrix.shape[1] for matrix in matrices}) > 1:
+            raise DataError(f"edge_features must have one width in all networks, not {sorted(widths)}")
+        if matrices and sum(map(len, matrices)) == sum(map(len, by_graph)):
+            return stack_rows(matrices)
+        return [token for rows in by_graph for token in (rows if isinstance(rows, list) else as_tokens(rows))]
+
+    def _pairs(self, graph: Any) -> Array:
+        if isinstance(graph, Network):
+            return graph.edges[graph.edge_rows(self.undirected)]
+        number = {node: n for n, node in enumerate(graph.nodes)}
+        pairs = [(number[source], number[target]) for source, target in graph.edges() if source != target]
+        return np.array(pairs, np.int64).reshape(-1, 2)
+
+    def _attributes(self, graph: Any, number: int) -> Matrix | list[Any]:
+        if not isinstance(graph, Network):
+            return [attributes for source, target, attributes in graph.edges(data=True) if source != target]
+        rows, features = graph.edge_rows(self.undirected), graph.edge_features
+        if features is None and len(rows):
+            raise DataError(f"network {number} has no edge_features for edge_attributes to read")
+        if features is None:
+            return []
+        return [features[row] for row in rows.tolist()] if isinstance(features, list) else features[rows]
 
     @staticmethod
-    def edges(batch: Sequences) -> Iterator[list[tuple[Any, Any, Any]]]:
+    def _graphs(batch: Sequences) -> Iterator[Any]:
         for i, graph in enumerate(batch):
-            if not hasattr(graph, "adj"):
-                raise DataError(f"sequence {batch.first + i}: Edges needs a networkx graph, not {graph!r:.40}")
-            yield [edge for edge in graph.edges(data=True) if edge[0] != edge[1]]
+            if not (hasattr(graph, "adj") or isinstance(graph, Network)):
+                wanted = "Edges needs a networkx graph or a gmcrf.Network"
+                raise DataError(f"sequence {batch.first + i}: {wanted}, not {graph!r:.40}")
+            yield graph
 
 
 @dataclass(frozen=True)

@@ -12,20 +12,24 @@ from gmcrf._kernels import feature_dicts, word_forms
 from gmcrf._kernels.expansion import Expander
 from gmcrf._kernels.scopes import boundaries
 from gmcrf._kernels.strings import Strings
+from gmcrf.data.array_inputs import ArrayInputs
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Group
-from gmcrf.data.scopes import GraphEdges
+from gmcrf.data.matrices import Matrix, SparseRows, to_dense, to_sparse
+from gmcrf.data.scopes import GraphEdges, Scopes
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
 from gmcrf.features.emitters import EmitterInput, Emitting
 from gmcrf.features.fields import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
 from gmcrf.features.labels import Computed, Forbidden
+from gmcrf.features.matrices import Similarity
 from gmcrf.features.transforms import Transform, view
 from gmcrf.features.trees import Each
 from gmcrf.labels.layer import Labels
 
 Name = str | int  # of a vector: its key in a token's dict, or its feature's number in the template
 
+EDGE_COLUMNS = "edge"  # the name of the columns of a matrix of edge features
 MEMO_LIMIT = 1 << 20  # entries that one expander may remember, which bounds memory on endless input
 _NUMBERS_AS_TEXT = rb"(:[\[(\s]*[-+]?\.?\d[-+.\deE,;\s\])]*)?"  # what follows a key whose value is, or spells, numbers
 
@@ -67,11 +71,17 @@ class Extractor:
     """Numbers attributes by one numbering, which it extends if `grow`. If not, threads may share it.
 
     Constant features are attributes only `on_nodes`, the cliques of a layer's variables; elsewhere they make the shared
-    table. `layers` are those of the cliques' members.
+    table. `layers` are those of the cliques' members, and `scopes` says where the cliques go.
     """
 
     def __init__(
-        self, features: Sequence[Feature], layers: list[Labels], on_nodes: bool, numbering: Numbering, grow: bool
+        self,
+        features: Sequence[Feature],
+        layers: list[Labels],
+        on_nodes: bool,
+        numbering: Numbering,
+        grow: bool,
+        scopes: Scopes | None = None,
     ) -> None:
         self._layers, self._on_nodes = layers, on_nodes and layers[0].on_tokens  # whether clique t is token t
         self._vocabulary, self._sizes, self._grow = numbering.vocabulary, numbering.sizes, grow
@@ -80,13 +90,15 @@ class Extractor:
         self._is_blind = not numbered
         self._categorical = {n: f for n, f in numbered if isinstance(f, Categorical)}
         self._numeric = {n: f for n, f in numbered if isinstance(f, Numeric)}
+        self._edges = scopes if isinstance(scopes, GraphEdges) else GraphEdges()
+        self._similarities = {n: f for n, f in numbered if isinstance(f, Similarity)}
         self._given = [f for f in features if isinstance(f, Given)]
         self._computed = {n: f for n, f in numbered if isinstance(f, Computed)}
         self._forbidden = {n: f for n, f in numbered if isinstance(f, Forbidden)}
         self._each = {n: f for n, f in numbered if isinstance(f, Each)}
         self._emitting = [n for n, f in numbered if isinstance(f, Emitting)]
         self._inner = {
-            n: Extractor(times, layers, on_nodes, numbering.nested[n], grow)
+            n: Extractor(times, layers, on_nodes, numbering.nested[n], grow, scopes)
             for n, f in numbered
             if (times := getattr(f, "times", None)) is not None
         }
@@ -107,6 +119,10 @@ class Extractor:
         """`read` has the columns that an outer extractor has read already, by source."""
         attributes = self._expand(batch, group, read) if self._categorical else None
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
+        for number, similarity in self._similarities.items():
+            vectors[number] = Vectors(
+                similarity.rows(batch, group.scopes), np.arange(len(group.scopes), dtype=np.int32)
+            )
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
             attributes = more if attributes is None else _join(attributes, more)
@@ -190,11 +206,17 @@ class Extractor:
 
     def _read_given(self, feature: Given, batch: Sequences, group: Group, vectors: dict[Name, Vectors]) -> Attributes:
         """Also adds to `vectors`."""
-        tokens, scopes = batch.tokens, group.scopes
+        scopes = group.scopes
         if feature.of_edges:
-            tokens = [attributes for edges in GraphEdges.edges(batch) for _, _, attributes in edges]
-        elif not self._on_nodes:
-            tokens = [tokens[t] for t in scopes[:, -1].tolist()]
+            tokens = self._edges.attributes(batch)
+            if not isinstance(tokens, list):
+                return self._read_matrix(tokens, np.arange(len(scopes)), EDGE_COLUMNS, vectors)
+        elif isinstance(batch, ArrayInputs) and feature.function is None:
+            return self._read_matrix(batch.matrix(), scopes[:, -1], "", vectors)
+        else:
+            tokens = batch.tokens
+            if not self._on_nodes:
+                tokens = [tokens[t] for t in scopes[:, -1].tolist()]
         if feature.function is not None:
             name, call = feature.function.name, feature.function.call
             tokens = [{name: call(token)} for token in tokens]
@@ -212,6 +234,20 @@ class Extractor:
         if listed or self._sizes:
             self._check_vector_keys(tokens, listed, place)
         return Attributes(starts, ids, values)
+
+    def _read_matrix(self, matrix: Matrix, rows: Array, name: str, vectors: dict[Name, Vectors]) -> Attributes:
+        """Clique c has row `rows[c]`: as the vector `name`, or as attributes if the model was fitted on sparse rows."""
+        if name in self._sizes or (self._grow and not isinstance(matrix, SparseRows)):
+            if (size := self._sizes.setdefault(name, matrix.shape[1])) != matrix.shape[1]:
+                raise DataError(f"{'edges' if name else 'tokens'} must have {size} features, not {matrix.shape[1]}")
+            vectors[name] = Vectors(to_dense(matrix), rows.astype(np.int32))
+            return Attributes(np.zeros(len(rows) + 1, np.int64), np.empty(0, np.int32), None)
+        sparse = to_sparse(matrix)[rows]
+        used, codes = np.unique(sparse.columns, return_inverse=True)
+        prefix = f"{name}:" if name else ""
+        names = [f"{prefix}{column}" for column in used.tolist()]
+        ids = feature_dicts.read([names], self._vocabulary, self._grow, str)[1]
+        return Attributes(sparse.starts, ids[codes], sparse.values)
 
     def _check_vector_keys(self, tokens: list[Any], listed: dict[str, Any], place: Callable[[int], str]) -> None:
         """Refuse a key that holds a vector in one place and a number in another. The model would ignore one."""

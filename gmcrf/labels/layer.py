@@ -112,8 +112,8 @@ def number_labels(labels: list[Any], numbers: dict[Any, int], place: Place, grow
 
     values = np.full(len(labels), -1, np.int32)
     choices = {}
-    token = -1
-    while (token := packing.look_up(labels, numbers, values, token + 1)) < len(labels):
+    token, codes = -1, {**numbers, None: -1}  # what needs no second look
+    while (token := packing.look_up(labels, codes, values, token + 1)) < len(labels):
         label = labels[token]
         if isinstance(label, set | frozenset | list):
             if not label:
@@ -121,7 +121,7 @@ def number_labels(labels: list[Any], numbers: dict[Any, int], place: Place, grow
             choices[token] = sorted({number(member, token) for member in sorted(label, key=repr)})
             values[token] = choices.pop(token)[0] if len(choices[token]) == 1 else -1
         elif not (label is None or (isinstance(label, float | np.floating) and np.isnan(label))):
-            values[token] = number(label, token)
+            values[token] = codes[label] = number(label, token)
     if (values >= 0).all():
         return Evidence(values, None)
     mask = (values[:, None] == np.arange(len(numbers))) | (values[:, None] < 0)

@@ -18,7 +18,7 @@ from gmcrf.labels.layer import Label, by_layer
 from gmcrf.model.entities import Span, are_texts, find_spans, score_texts, tokenise
 from gmcrf.model.explain.explainable import Explainable
 from gmcrf.model.fitted import FittedModel, Weight
-from gmcrf.model.inputs import Inputs, as_sequence, pack_inputs
+from gmcrf.model.inputs import Inputs, as_sequence, flat_answers, pack_inputs
 from gmcrf.model.sklearn_base import Estimator
 from gmcrf.structures.distribution import Answer, Distribution, decode
 from gmcrf.structures.posterior import Posterior
@@ -293,7 +293,7 @@ class CRF(Explainable, Estimator):
     ) -> Distribution:
         fitted, threads = self.fitted_, thread_count(self.n_jobs)
         if not (may_be_texts and are_texts(X := as_sequence(X))):
-            return fitted.distribution(pack_inputs(X), threads, keep, inference)
+            return fitted.distribution(pack_inputs(X, fitted.arrays), threads, keep, inference)
         from gmcrf.model.text_distribution import TextDistribution
 
         batch = tokenise(self.tokenizer_, list(X)).cut(self.tokenizer_.for_corpus, fitted.structure.on_documents)
@@ -323,7 +323,7 @@ class CRF(Explainable, Estimator):
 
     def predict_single(self, x: Any, *, allowed: Answer = None) -> list[Label]:
         """`predict` for one input."""
-        if allowed is not None or isinstance(x, str) or self.task_ is not None:
+        if allowed is not None or isinstance(x, str) or self.task_ is not None or self.fitted_.arrays:
             return self.predict([x], allowed=None if allowed is None else [allowed])[0]
         block = self.fitted_.score(pack_inputs([x]), one_question=True)
         return decode(block, block.best())[0]
@@ -405,7 +405,8 @@ class CRF(Explainable, Estimator):
 
             gold = checked_spans(X, y)
             return [score_texts(self.tokenizer_, X, gold, answered_spans(gold, self.spans(X)), sample_weight)]
-        marker = Evaluator(self.fitted_, pack_inputs(X), y, thread_count(self.n_jobs))
+        batch = pack_inputs(X, self.fitted_.arrays)
+        marker = Evaluator(self.fitted_, batch, flat_answers(batch, y), thread_count(self.n_jobs))
         return marker.scores(self.fitted_.weights, strict, sample_weight)
 
     @property

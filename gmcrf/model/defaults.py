@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.data.sequences import Sequences
+from gmcrf.data.array_inputs import Images, Networks
+from gmcrf.data.networks import Network
+from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.data.texts import Spacing, Texts
 from gmcrf.data.trees import Trees
 from gmcrf.features.fields import Field, bias, column, given
 from gmcrf.features.trees import first_child, left, parent, right
 from gmcrf.features.vectors import WordVectors
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
-from gmcrf.structures.graph.templates import ParentChild
+from gmcrf.structures.graph.templates import Edges, ParentChild, grid
 
 spacing = Field(Spacing())
 """What stands before the token in raw text: none, space, line or paragraph."""
@@ -29,7 +31,11 @@ class BuiltIn:
         """The first column is taken for a word, and any others for tags or the like."""
         if isinstance(batch, Trees):
             return [Nodes(bias, [_node_features(column(name)) for name in batch.nodes.columns]), ParentChild()]
+        if isinstance(batch, Images):
+            return [Nodes(given, bias), *grid()]
         token, word = batch.first_token(), column(0)
+        if has_edges(batch):
+            return [Nodes(bias, word if isinstance(token, str) else given), Edges()]
         if isinstance(token, dict) or _is_vector(token):
             return [Nodes(given), Chain(), Start(), End()]
         features = [bias, _word_features(word)]
@@ -38,6 +44,11 @@ class BuiltIn:
         if isinstance(batch, Texts):
             features += [_spacing_features(word), _mention_features(word)]
         return [Nodes(features), Chain(), Start(), End()]
+
+
+def has_edges(batch: Sequences) -> bool:
+    """Whether the inputs say which tokens are neighbours, so that a chain would not suit them."""
+    return isinstance(batch, Images) or (isinstance(batch, Networks | TokenLists) and isinstance(batch[0], Network))
 
 
 def _is_vector(token: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gmcrf.data.array_inputs import ArrayForm, ArrayInputs
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.data.sequences import Sequences, TokenLists
@@ -15,6 +16,7 @@ from gmcrf.engines.inference import Inference
 from gmcrf.errors import DataError
 from gmcrf.features.extraction import CliqueFeatures, Extractor, Numbering
 from gmcrf.labels.spans import SpanReader
+from gmcrf.model.array_distribution import ArrayDistribution
 from gmcrf.potentials.base import Block, Cached, Potential, Scorer
 from gmcrf.potentials.candidates import Shortlists
 from gmcrf.potentials.dense import DenseWeights
@@ -23,6 +25,7 @@ from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import TiedWeights
 from gmcrf.structures.base import Structure
 from gmcrf.structures.distribution import Distribution, ScoreBlock
+from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.structures.packed import PackedDistribution
 
 KEPT_BLOCKS = 256  # of about half a megabyte each
@@ -75,6 +78,11 @@ class FittedModel(Cached):
     def _prepared(self) -> list[Any]:
         return self.scorer.prepare(self.weights)
 
+    @property
+    def arrays(self) -> ArrayForm | None:
+        """The form of the arrays that it was fitted on, if they were images, networks or multi-label rows."""
+        return self.structure.arrays if isinstance(self.structure, GraphStructure) else None
+
     def numberings(self) -> list[Numbering]:
         return [
             _numbering(potentials, template.features)
@@ -126,7 +134,10 @@ class FittedModel(Cached):
         self, batch: Sequences, threads: int = 1, keep: bool = False, inference: Inference | None = None
     ) -> Distribution:
         """The distribution of a batch, block by block."""
-        return Distribution(self.structure.layers, self.blocks(batch, keep, inference), batch, threads)
+        blocks = self.blocks(batch, keep, inference)
+        if isinstance(batch, ArrayInputs):
+            return ArrayDistribution(self.structure.layers, blocks, batch, threads)
+        return Distribution(self.structure.layers, blocks, batch, threads)
 
     def without_zeros(self) -> Self:
         return self.kept(self.weights != 0)

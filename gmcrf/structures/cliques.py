@@ -12,6 +12,7 @@ from gmcrf.engines.limits import check_arity
 from gmcrf.errors import DataError
 from gmcrf.features import fields as spelling
 from gmcrf.features.fields import Feature, Numeric, Pattern, flatten_features
+from gmcrf.features.matrices import Similarity
 from gmcrf.labels.layer import DEFAULT_LAYER
 
 Forbid = Iterable[Any] | Callable[..., bool]
@@ -72,8 +73,10 @@ class Cliques:
         self.symmetric = symmetric
         self.features = distinct([*flatten_features(features), *[spelling.bias] * bias])
         for feature in (inner for outer in self.features for inner in getattr(outer, "times", [outer])):
-            if getattr(feature, "of_edges", False) and scopes != GraphEdges():
+            if getattr(feature, "of_edges", False) and not isinstance(scopes, GraphEdges):
                 raise ValueError(f"{name}: edge_attributes is a feature of Edges")
+            if isinstance(feature, Similarity) and scopes.arity != 2:
+                raise ValueError(f"{name}: similarity is a feature of pairs")
             fields = (feature.field,) if isinstance(feature, Numeric) else getattr(feature, "reads", ())
             if beyond := [field.member for field in fields if not -scopes.arity <= field.member < scopes.arity]:
                 raise ValueError(f"{name}: a feature reads member {beyond[0]} of cliques of {scopes.arity}")

@@ -85,5 +85,5 @@ def one_input(model: Explainable, x: Any) -> Sequences:
     if x is None:
         raise TypeError("give one input x: a sequence, a tree, a graph or a raw text")
     if not isinstance(x, str):
-        return pack_inputs([x])
+        return pack_inputs([x], model.fitted_.arrays)
     return tokenise(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.fitted_.structure.on_documents)

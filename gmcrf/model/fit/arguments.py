@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gmcrf.data.array_inputs import ArrayInputs
 from gmcrf.data.functions import Function
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.sharded import sample_weights
@@ -16,7 +17,7 @@ from gmcrf.model.fit.data import TrainingData
 from gmcrf.model.fit.expectations import DataWithExpectations, Expect, check_expectations
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.streams import Files, gather, is_pair
-from gmcrf.model.inputs import as_sequence, examples, pack_inputs
+from gmcrf.model.inputs import as_sequence, examples, pack_inputs, pack_training_arrays
 
 if TYPE_CHECKING:
     from gmcrf.model.fit.cluster import Cluster
@@ -50,6 +51,8 @@ def read_arguments(
         if files is not None:
             X, y = files.read() if cluster is None else cluster.read(files)
         X = as_sequence(X)
+        if y is not None:
+            X = pack_training_arrays(X, y := list(y), settings.stated_templates())
         tokenizer = Tokenizer(None if settings.tokenizer is None else Function.of(settings.tokenizer), not are_texts(X))
         if y is None:
             X = X if are_texts(X) else pack_inputs(X)
@@ -84,6 +87,8 @@ def _read_dev(
     X, y = _sources(X, y, may_be_unlabelled=False)
     if isinstance(X, Files):
         X, y = X.like(like, files).read()
+    if isinstance(like, ArrayInputs):
+        X = pack_inputs(X, like.form)
     batch, labels = examples(tokenizer, X, y)
     return batch, list(labels)
 

@@ -16,7 +16,7 @@ from gmcrf.display.sizes import bytes_of
 from gmcrf.engines.inference import Choice, Inference
 from gmcrf.features.emitters import emitters_of
 from gmcrf.features.fields import given
-from gmcrf.model.defaults import BuiltIn
+from gmcrf.model.defaults import BuiltIn, has_edges
 from gmcrf.structures.base import Structure
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
 from gmcrf.training.loop import Limits
@@ -127,12 +127,18 @@ class Settings:
         has_scheme = any(layer.scheme for layer in earlier.layers)
         return replace(self, templates=templates, scheme=self.scheme or ("auto" if has_scheme else "plain"))
 
+    def stated_templates(self) -> list[Cliques]:
+        """The templates that do not depend on the data."""
+        return [] if self.templates is None else _flatten(self.templates, None)
+
     def templates_for(self, batch: Sequences) -> tuple[list[Cliques], str]:
         """The templates, and the span scheme. With none given, the first token decides."""
         is_text, templates = isinstance(batch, Texts), self.templates
         is_built_in = templates is None and isinstance(batch.first_token(), str | Row)
         if templates is None:
-            templates = BuiltIn() if is_built_in or isinstance(batch, Trees) else [Nodes(given), Chain()]
+            templates = (
+                BuiltIn() if is_built_in or isinstance(batch, Trees) or has_edges(batch) else [Nodes(given), Chain()]
+            )
         templates = _flatten(templates, batch)
         if not templates:
             raise ValueError(f"templates must be a list of Nodes, Chain or Cliques, not {self.templates!r}")
@@ -165,9 +171,9 @@ def _has_built_in(templates: Any) -> bool:
     return any(map(_has_built_in, templates)) if isinstance(templates, list | tuple) else isinstance(templates, BuiltIn)
 
 
-def _flatten(templates: Any, batch: Sequences) -> list[Cliques]:
+def _flatten(templates: Any, batch: Sequences | None) -> list[Cliques]:
     if isinstance(templates, BuiltIn):
-        return templates.suited_to(batch)
+        return [] if batch is None else templates.suited_to(batch)
     if isinstance(templates, Cliques):
         return [templates]
     if not isinstance(templates, list | tuple):

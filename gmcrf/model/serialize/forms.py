@@ -93,7 +93,13 @@ _STRUCTURE_STEPS: list[Upgrade] = []
 
 KINDS = {
     "network": Kind("gmcrf.model.fitted.FittedModel", "structure potentials weights"),
-    "structure": Kind("gmcrf.structures.graph.structure.GraphStructure", _STRUCTURE, *_STRUCTURE_STEPS),
+    "structure": Kind(
+        "gmcrf.structures.graph.structure.GraphStructure",
+        f"{_STRUCTURE} arrays",
+        add_keys(arrays=None),
+        *_STRUCTURE_STEPS,
+    ),
+    "array_form": Kind("gmcrf.data.array_inputs.ArrayForm", "kind width labels"),
     "labels": Kind("gmcrf.labels.layer.Labels", _LABELS, *_LABELS_STEPS),
     "parser": Kind("gmcrf.structures.constituency.structure.Parser", _STRUCTURE, *_STRUCTURE_STEPS),
     "treebank": Kind("gmcrf.structures.constituency.treebank.Treebank", f"{_LABELS} chains rules", *_LABELS_STEPS),
@@ -119,7 +125,7 @@ KINDS = {
     "listed": Kind("gmcrf.data.scopes.Listed", "function arity"),
     "same": Kind("gmcrf.data.scopes.Same", "arity"),
     "adjacent": Kind("gmcrf.data.scopes.Adjacent", "down width"),
-    "graph_edges": Kind("gmcrf.data.scopes.GraphEdges"),
+    "graph_edges": Kind("gmcrf.data.scopes.GraphEdges", "undirected", add_keys(undirected=False)),
     "repeats": Kind("gmcrf.structures.graph.templates.Repeats", "key reach"),
     "inference": Kind(
         "gmcrf.engines.inference.Inference",
@@ -162,6 +168,7 @@ KINDS = {
     "pattern": Kind("gmcrf.features.fields.Pattern", "literals fields"),
     "numeric": Kind("gmcrf.features.fields.Numeric", "field vectors"),
     "given": Kind("gmcrf.features.fields.Given", "function of_edges"),
+    "similarity": Kind("gmcrf.features.matrices.Similarity", "scales channels"),
     "lower": Kind("gmcrf.features.transforms.Lower"),
     "affix": Kind("gmcrf.features.transforms.Affix", "length"),
     "shape": Kind("gmcrf.features.transforms.Shape", "longest"),

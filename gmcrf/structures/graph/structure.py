@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.data.array_inputs import ArrayForm, ArrayInputs
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph, Group
 from gmcrf.data.scopes import Boundary, Listed, Runs
@@ -17,6 +18,7 @@ from gmcrf.engines.inference import plan_for
 from gmcrf.engines.plan import Plan
 from gmcrf.engines.transitions import side_by_side
 from gmcrf.errors import DataError
+from gmcrf.features.extraction import Extractor, Numbering
 from gmcrf.features.fields import constants
 from gmcrf.labels.evidence import Evidence
 from gmcrf.structures.base import GoldCells, Metric, Options, Question, Structure
@@ -30,6 +32,8 @@ BLOCK_TOKENS = (256, 8192)  # at least enough to dwarf Python's share of the wor
 class GraphStructure(Structure):
     """Chains, trees, skip-chains and users' own graphs. The graph's shape picks the engine."""
 
+    arrays: ArrayForm | None = None  # if the model was fitted on images, networks or multi-label rows
+
     @classmethod
     def build(
         cls, templates: Sequence[Cliques], batch: Sequences, y: Iterable[Any], options: Options
@@ -39,7 +43,8 @@ class GraphStructure(Structure):
         layers, gold = build_layers(templates, batch, y, options)
         complete = complete_templates(templates, layers, options.boundaries)
         on_words, on_documents = isinstance(batch.first_token(), str), batch.documents is not None
-        return GraphStructure(layers, complete, on_words, on_documents, options.inference), gold
+        arrays = batch.form if isinstance(batch, ArrayInputs) else None
+        return GraphStructure(layers, complete, on_words, on_documents, options.inference, arrays), gold
 
     def graph(self, batch: Sequences) -> Graph:
         groups = []
@@ -48,6 +53,10 @@ class GraphStructure(Structure):
             if type(template.scopes) is Listed:
                 _check_members(template, groups[-1], batch)
         return Graph(self.states, groups)
+
+    def extractor(self, template: int, numbering: Numbering, grow: bool) -> Extractor:
+        cliques, is_nodes = self.templates[template], template < len(self.layers)
+        return Extractor(cliques.features, self.axes[template], is_nodes, numbering, grow, cliques.scopes)
 
     def plan(self, graph: Graph) -> Plan:
         return plan_for(graph, self.inference)

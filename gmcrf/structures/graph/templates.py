@@ -95,7 +95,7 @@ def factorial(layers: Sequence[str], *features: Any) -> list[Cliques]:
 def grid(*features: Any, width: int | None = None, layer: str = DEFAULT_LAYER, bias: bool = True) -> list[Cliques]:
     """Joins each cell to the next across and the next down, with weights for each direction.
 
-    An input is a Document of rows, or its cells row by row if `width` is given.
+    An input is an image, a Document of rows, or its cells row by row if `width` is given.
     """
     width = None if width is None else positive(width, "width")
     return [
@@ -125,7 +125,7 @@ class Triangles(Cliques):
 
 
 class Edges(Cliques):
-    """Joins the ends of each edge of inputs that are networkx graphs. Labels go in the order of the nodes.
+    """Joins the ends of each edge of inputs that are Networks or networkx graphs. Labels go in the order of the nodes.
 
     Unless `directed`, the table that does not depend on the input is symmetric.
     """
@@ -133,6 +133,5 @@ class Edges(Cliques):
     def __init__(
         self, *features: Any, directed: bool = False, layer: str = DEFAULT_LAYER, bias: bool = True, forbid: Forbid = ()
     ) -> None:
-        super().__init__(
-            "edges", GraphEdges(), features, layers=layer, bias=bias, forbid=forbid, symmetric=not directed
-        )
+        scopes = GraphEdges(undirected=not directed)
+        super().__init__("edges", scopes, features, layers=layer, bias=bias, forbid=forbid, symmetric=not directed)
