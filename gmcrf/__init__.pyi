@@ -52,6 +52,7 @@ from .structures.factor_graph.posterior import GraphPosterior as GraphPosterior
 from .structures.graph.scores import infer_chain as infer_chain
 from .structures.graph.templates import Between as Between
 from .structures.graph.templates import Edges as Edges
+from .structures.graph.templates import LabelPairs as LabelPairs
 from .structures.graph.templates import ParentChild as ParentChild
 from .structures.graph.templates import Siblings as Siblings
 from .structures.graph.templates import Skip as Skip

@@ -32,6 +32,7 @@ from gmcrf.structures.constituency.templates import Brackets, Rules
 from gmcrf.structures.graph.templates import (
     Between,
     Edges,
+    LabelPairs,
     ParentChild,
     Siblings,
     Skip,
@@ -50,6 +51,7 @@ __all__ = [
     "Cliques",
     "Edges",
     "End",
+    "LabelPairs",
     "Nodes",
     "ParentChild",
     "Rules",

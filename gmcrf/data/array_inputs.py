@@ -49,6 +49,10 @@ class ArrayInputs(Sequences):
         """The features, with a row for each token."""
         return stack_rows(self._matrices)
 
+    def column_names(self, columns: Array) -> list[str]:
+        """The names that these columns of `matrix` have as attributes."""
+        return list(map(str, columns.tolist()))
+
     @cached_property
     def tokens(self) -> list[Any]:  # type: ignore[override]
         return as_tokens(self.matrix())
@@ -146,8 +150,12 @@ class Networks(ArrayInputs):
         ]
         for i, matrix in enumerate(matrices):
             if isinstance(matrix, list):
-                raise DataError(f"network {i} has a list of tokens as its features, where others have a matrix")
+                raise DataError(f"network {i} has a list of tokens as its features, where a matrix is needed")
         super().__init__(list(networks), matrices, [(len(matrix),) for matrix in matrices])  # type: ignore[arg-type]
+
+    @cached_property
+    def tokens(self) -> list[Any]:  # type: ignore[override]
+        return [token for network in self._inputs for token in network]
 
     @staticmethod
     def holds(first: Any) -> bool:

@@ -83,6 +83,11 @@ class Graph:
         return np.arange(len(cells)), cells
 
 
+def both_directions(group: Group) -> Group:
+    """Each pair (i, j) of a group, followed by (j, i)."""
+    return Group(group.layers, np.hstack([group.scopes, group.scopes[:, ::-1]]).reshape(-1, 2), 2 * group.offsets)
+
+
 def cells_of(group: Group, labelling: Labelling, shape: Shape) -> Array:
     """Where each clique's states fall in a row-major table of this shape."""
     cells = np.zeros(len(group.scopes), np.int32)

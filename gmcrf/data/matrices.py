@@ -76,7 +76,7 @@ def as_numbers(value: Any, name: str) -> Array:
 
 def check_finite(numbers: Array, name: str) -> Array:
     """Return the array, or say where it holds a value that no feature may have."""
-    if numbers.size and not (-LARGEST_VALUE <= numbers.min() and numbers.max() <= LARGEST_VALUE):
+    if numbers.size and not (numbers.min() >= -LARGEST_VALUE and numbers.max() <= LARGEST_VALUE):
         index = tuple(np.argwhere(~(np.abs(numbers) <= LARGEST_VALUE))[0])
         raise _not_finite(name, numbers[index], index)
     return numbers

@@ -14,7 +14,7 @@ from gmcrf._kernels.scopes import boundaries
 from gmcrf._kernels.strings import Strings
 from gmcrf.data.array_inputs import ArrayInputs
 from gmcrf.data.arrays import Array, Offsets
-from gmcrf.data.graph import Group
+from gmcrf.data.graph import Group, both_directions
 from gmcrf.data.matrices import Matrix, SparseRows, to_dense, to_sparse
 from gmcrf.data.scopes import GraphEdges, Scopes
 from gmcrf.data.sequences import Column, Sequences
@@ -71,7 +71,8 @@ class Extractor:
     """Numbers attributes by one numbering, which it extends if `grow`. If not, threads may share it.
 
     Constant features are attributes only `on_nodes`, the cliques of a layer's variables; elsewhere they make the shared
-    table. `layers` are those of the cliques' members, and `scopes` says where the cliques go.
+    table. `layers` are those of the cliques' members, and `scopes` says where the cliques go. With
+    `both_ways`, pair c is read as two cliques: 2c as it is, and 2c + 1 the other way round.
     """
 
     def __init__(
@@ -82,6 +83,7 @@ class Extractor:
         numbering: Numbering,
         grow: bool,
         scopes: Scopes | None = None,
+        both_ways: bool = False,
     ) -> None:
         self._layers, self._on_nodes = layers, on_nodes and layers[0].on_tokens  # whether clique t is token t
         self._vocabulary, self._sizes, self._grow = numbering.vocabulary, numbering.sizes, grow
@@ -91,6 +93,7 @@ class Extractor:
         self._categorical = {n: f for n, f in numbered if isinstance(f, Categorical)}
         self._numeric = {n: f for n, f in numbered if isinstance(f, Numeric)}
         self._edges = scopes if isinstance(scopes, GraphEdges) else GraphEdges()
+        self._readings = 2 if both_ways else 1
         self._similarities = {n: f for n, f in numbered if isinstance(f, Similarity)}
         self._given = [f for f in features if isinstance(f, Given)]
         self._computed = {n: f for n, f in numbered if isinstance(f, Computed)}
@@ -98,7 +101,7 @@ class Extractor:
         self._each = {n: f for n, f in numbered if isinstance(f, Each)}
         self._emitting = [n for n, f in numbered if isinstance(f, Emitting)]
         self._inner = {
-            n: Extractor(times, layers, on_nodes, numbering.nested[n], grow, scopes)
+            n: Extractor(times, layers, on_nodes, numbering.nested[n], grow, scopes, both_ways)
             for n, f in numbered
             if (times := getattr(f, "times", None)) is not None
         }
@@ -113,7 +116,9 @@ class Extractor:
         self._idle: list[Expander] = []  # those that no thread is using
 
     def observe(self, batch: Sequences, group: Group) -> CliqueFeatures:
-        return NOTHING if self._is_blind else self._observe(batch, group, {})
+        if self._is_blind:
+            return NOTHING
+        return self._observe(batch, group if self._readings == 1 else both_directions(group), {})
 
     def _observe(self, batch: Sequences, group: Group, read: dict[Any, Column]) -> CliqueFeatures:
         """`read` has the columns that an outer extractor has read already, by source."""
@@ -126,7 +131,9 @@ class Extractor:
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
             attributes = more if attributes is None else _join(attributes, more)
-        nested: dict[int, Any] = {n: EmitterInput(batch, group.scopes) for n in self._emitting}
+        nested: dict[int, Any] = {
+            n: EmitterInput(batch, group.scopes[:: self._readings].copy()) for n in self._emitting
+        }
         for number, each in self._each.items():
             more = self._read_each(number, each, batch, group)
             attributes = more if attributes is None else _join(attributes, more)
@@ -208,11 +215,12 @@ class Extractor:
         """Also adds to `vectors`."""
         scopes = group.scopes
         if feature.of_edges:
-            tokens = self._edges.attributes(batch)
+            tokens, edges = self._edges.attributes(batch), np.arange(len(scopes)) // self._readings
             if not isinstance(tokens, list):
-                return self._read_matrix(tokens, np.arange(len(scopes)), EDGE_COLUMNS, vectors)
+                return self._read_matrix(tokens, edges, EDGE_COLUMNS, _edge_column_names, vectors)
+            tokens = [tokens[edge] for edge in edges.tolist()]
         elif isinstance(batch, ArrayInputs) and feature.function is None:
-            return self._read_matrix(batch.matrix(), scopes[:, -1], "", vectors)
+            return self._read_matrix(batch.matrix(), scopes[:, -1], "", batch.column_names, vectors)
         else:
             tokens = batch.tokens
             if not self._on_nodes:
@@ -235,8 +243,10 @@ class Extractor:
             self._check_vector_keys(tokens, listed, place)
         return Attributes(starts, ids, values)
 
-    def _read_matrix(self, matrix: Matrix, rows: Array, name: str, vectors: dict[Name, Vectors]) -> Attributes:
-        """Clique c has row `rows[c]`: as the vector `name`, or as attributes if the model was fitted on sparse rows."""
+    def _read_matrix(
+        self, matrix: Matrix, rows: Array, name: str, names: Callable[[Array], list[str]], vectors: dict[Name, Vectors]
+    ) -> Attributes:
+        """Clique c has row `rows[c]`: as the vector `name`, or as attributes with `names` if training's were sparse."""
         if name in self._sizes or (self._grow and not isinstance(matrix, SparseRows)):
             if (size := self._sizes.setdefault(name, matrix.shape[1])) != matrix.shape[1]:
                 raise DataError(f"{'edges' if name else 'tokens'} must have {size} features, not {matrix.shape[1]}")
@@ -244,9 +254,7 @@ class Extractor:
             return Attributes(np.zeros(len(rows) + 1, np.int64), np.empty(0, np.int32), None)
         sparse = to_sparse(matrix)[rows]
         used, codes = np.unique(sparse.columns, return_inverse=True)
-        prefix = f"{name}:" if name else ""
-        names = [f"{prefix}{column}" for column in used.tolist()]
-        ids = feature_dicts.read([names], self._vocabulary, self._grow, str)[1]
+        ids = feature_dicts.read([names(used)], self._vocabulary, self._grow, str)[1]
         return Attributes(sparse.starts, ids[codes], sparse.values)
 
     def _check_vector_keys(self, tokens: list[Any], listed: dict[str, Any], place: Callable[[int], str]) -> None:
@@ -274,6 +282,10 @@ class Extractor:
 
     def _knows(self, attribute: str | bytes) -> bool:
         return bool(feature_dicts.read([[attribute]], self._vocabulary, False, str)[1][0] >= 0)
+
+
+def _edge_column_names(columns: Array) -> list[str]:
+    return [f"{EDGE_COLUMNS}:{column}" for column in columns.tolist()]
 
 
 def _derivations(views: list[tuple[Transform, ...]]) -> list[tuple[int, Any]]:

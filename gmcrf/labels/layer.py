@@ -151,6 +151,8 @@ def _layer_of(labels: Any, name: str, names: list[str], sequence: int, length: i
         return labels
     if labels is None:
         return [None] * length
+    if isinstance(labels, np.ndarray) and hasattr(labels, "mask") and len(names) == 1:
+        return labels.tolist()  # with None where it is masked
     if isinstance(labels, Mapping):
         if labels.keys() <= set(names):
             return labels.get(name, [None] * length)

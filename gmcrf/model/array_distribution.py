@@ -1,14 +1,14 @@
 """The distribution over the labels of images, networks and multi-label rows, which answers in arrays."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gmcrf.data.array_inputs import ArrayInputs
 from gmcrf.data.arrays import Array
 from gmcrf.labels.layer import Labels, Loss, by_sequence
-from gmcrf.structures.distribution import Answer, Distribution, Masks, ScoreBlock, Seed
+from gmcrf.structures.distribution import Answer, Distribution, ScoreBlock, Seed
 from gmcrf.structures.packed import PackedDistribution
 
 
@@ -41,8 +41,11 @@ class ArrayDistribution(Distribution):
     def sample(self, n: int = 1, seed: Seed = None) -> list[list[Answer]]:
         return [[self._reshape(answer, i) for answer in drawn] for i, drawn in enumerate(super().sample(n, seed))]
 
-    def _masks(self, y: Iterable[Answer]) -> Masks:
-        return super()._masks(self._inputs.flat_answers(y))
+    def given(self, allowed: Iterable[Answer]) -> Self:
+        return super().given(self._inputs.flat_answers(allowed))
+
+    def log_probability(self, y: Iterable[Answer]) -> Array:
+        return super().log_probability(self._inputs.flat_answers(y))
 
     def _reshape(self, answer: Answer, i: int) -> Answer:
         def reshape(layer: str, labels: Any) -> Array:

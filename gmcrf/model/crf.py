@@ -140,7 +140,8 @@ class CRF(Explainable, Estimator):
         An error leaves the model as it was. Ctrl-C leaves it with the best weights so far, and is raised.
 
         Args:
-            X: A list of sequences, trees or raw texts. Without y: the paths of column files, a `gmcrf.Files`, or pairs
+            X: A list of sequences, trees, raw texts, images or `gmcrf.Network`s; or the matrix of multi-label data.
+                Without y: the paths of column files, a `gmcrf.Files`, or pairs
                 of a sequence and its labels; or, with `expectations`, unlabelled sequences. It may be an iterator.
             y: Each input's answer: a label for each token, or spans as (start, end, label) for raw texts and parsers.
                 A label may be None where it is unknown, or a set of allowed labels.
@@ -286,13 +287,13 @@ class CRF(Explainable, Estimator):
             An object with `best`, `marginals`, `n_best`, `sample`, `entropy`, `log_probability` and `given`.
         """
         chosen = None if inference is None else Inference.of(inference)
-        return self._distribution(as_sequence(X), may_be_texts=True, keep=True, inference=chosen)
+        return self._distribution(X, may_be_texts=True, keep=True, inference=chosen)
 
     def _distribution(
         self, X: Inputs, may_be_texts: bool, keep: bool = False, inference: Inference | None = None
     ) -> Distribution:
         fitted, threads = self.fitted_, thread_count(self.n_jobs)
-        if not (may_be_texts and are_texts(X := as_sequence(X))):
+        if fitted.arrays or not (may_be_texts and are_texts(X := as_sequence(X))):
             return fitted.distribution(pack_inputs(X, fitted.arrays), threads, keep, inference)
         from gmcrf.model.text_distribution import TextDistribution
 
@@ -313,13 +314,14 @@ class CRF(Explainable, Estimator):
 
         Returns:
             For each input its tokens' labels, a tree's (start, end, label) spans, or a text's `Span`s. With several
-            layers, each is a dict of lists by layer.
+            layers, each is a dict of lists by layer. Images, networks and multi-label data give arrays shaped like y.
         """
         if self.task_ is not None:
             return Answers(self.task_.predict(self, X, allowed))
         if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := as_sequence(X)):
             return self.spans(X)
-        return Answers(self._given(X, allowed).best())
+        best = self._given(X, allowed).best()
+        return Answers(best) if self._label_columns is None else np.reshape(best, (-1, self._label_columns))  # type: ignore[return-value]
 
     def predict_single(self, x: Any, *, allowed: Answer = None) -> list[Label]:
         """`predict` for one input."""
@@ -335,8 +337,17 @@ class CRF(Explainable, Estimator):
 
         Returns:
             For each input, a dict of probabilities for each token; or with `as_arrays`, a (tokens, classes) array.
+            Images and networks always give arrays, and multi-label data the (rows, labels) probabilities of 1.
         """
-        return Answers(self._given(X, allowed).probabilities(as_arrays))
+        marginals = self._given(X, allowed).probabilities(as_arrays)
+        if self._label_columns is None:
+            return Answers(marginals)
+        return np.reshape(marginals, (-1, self._label_columns, len(self.classes_))) @ np.array(self.classes_)
+
+    @property
+    def _label_columns(self) -> int | None:
+        """How many labels each row has, if the model is of multi-label data."""
+        return (self.fitted_.arrays and self.fitted_.arrays.labels) or None
 
     def predict_marginals_single(self, x: Any, *, allowed: Answer = None) -> list[dict[Label, float]]:
         """`predict_marginals` for one input."""
@@ -354,8 +365,9 @@ class CRF(Explainable, Estimator):
 
     def infer(self, x: Any, *, allowed: Answer = None) -> Posterior:
         """The `distribution` of one sequence, with the probabilities of neighbours and of spans too."""
-        block = self.fitted_.score(pack_inputs([x]))
-        return Posterior(block if allowed is None else block.given(block.masks([allowed])))
+        batch = pack_inputs([x], self.fitted_.arrays)
+        block = self.fitted_.score(batch)
+        return Posterior(block if allowed is None else block.given(block.masks(list(flat_answers(batch, [allowed])))))
 
     @overload
     def spans(self, text: str, tokens: Iterable[Any] | None = None, *, layer: str | None = None) -> list[Span]: ...  # type: ignore[overload-overlap]
@@ -381,7 +393,7 @@ class CRF(Explainable, Estimator):
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
         """Accuracy, and precision, recall and F1 of spans, overall and per label."""
-        scores = self._scores(as_sequence(X), y, strict, None)
+        scores = self._scores(self._listed(X), y, strict, None)
         return scores[0] if len(scores) == 1 else by_layer(self.fitted_.structure.layers, scores)
 
     def score(self, X: Inputs, y: Iterable[Any], sample_weight: Iterable[float] | None = None) -> float:
@@ -392,9 +404,12 @@ class CRF(Explainable, Estimator):
         """
         from gmcrf.model.evaluator import checked_sample_weight, mean_score
 
-        X = as_sequence(X)
+        X = self._listed(X)
         weights = None if sample_weight is None else checked_sample_weight(sample_weight, len(X))
         return mean_score(self._scores(X, y, False, weights))
+
+    def _listed(self, X: Inputs) -> Any:
+        return pack_inputs(X, self.fitted_.arrays) if self.fitted_.arrays else as_sequence(X)
 
     def _scores(self, X: Any, y: Iterable[Any], strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
         from gmcrf.model.evaluator import Evaluator
@@ -411,7 +426,7 @@ class CRF(Explainable, Estimator):
 
     @property
     def classes_(self) -> Any:
-        """The labels, in order of first appearance."""
+        """The labels, in order of first appearance; or sorted, if the inputs were arrays."""
         layers = self.fitted_.structure.layers
         return by_layer(layers, [list(layer.classes) for layer in layers])
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.data.array_inputs import Images, Networks
+from gmcrf.data.label_rows import LabelRows
 from gmcrf.data.networks import Network
 from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.data.texts import Spacing, Texts
@@ -17,7 +18,7 @@ from gmcrf.features.fields import Field, bias, column, given
 from gmcrf.features.trees import first_child, left, parent, right
 from gmcrf.features.vectors import WordVectors
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
-from gmcrf.structures.graph.templates import Edges, ParentChild, grid
+from gmcrf.structures.graph.templates import Edges, LabelPairs, ParentChild, grid
 
 spacing = Field(Spacing())
 """What stands before the token in raw text: none, space, line or paragraph."""
@@ -31,6 +32,8 @@ class BuiltIn:
         """The first column is taken for a word, and any others for tags or the like."""
         if isinstance(batch, Trees):
             return [Nodes(bias, [_node_features(column(name)) for name in batch.nodes.columns]), ParentChild()]
+        if isinstance(batch, LabelRows):
+            return [Nodes(given), LabelPairs()]
         if isinstance(batch, Images):
             return [Nodes(given, bias), *grid()]
         token, word = batch.first_token(), column(0)
@@ -48,7 +51,9 @@ class BuiltIn:
 
 def has_edges(batch: Sequences) -> bool:
     """Whether the inputs say which tokens are neighbours, so that a chain would not suit them."""
-    return isinstance(batch, Images) or (isinstance(batch, Networks | TokenLists) and isinstance(batch[0], Network))
+    return isinstance(batch, Images | LabelRows) or (
+        isinstance(batch, Networks | TokenLists) and isinstance(batch[0], Network)
+    )
 
 
 def _is_vector(token: Any) -> bool:

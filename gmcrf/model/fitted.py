@@ -18,6 +18,7 @@ from gmcrf.features.extraction import CliqueFeatures, Extractor, Numbering
 from gmcrf.labels.spans import SpanReader
 from gmcrf.model.array_distribution import ArrayDistribution
 from gmcrf.potentials.base import Block, Cached, Potential, Scorer
+from gmcrf.potentials.both_ways import read_both_ways
 from gmcrf.potentials.candidates import Shortlists
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
@@ -72,7 +73,12 @@ class FittedModel(Cached):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.structure.shapes, self.potentials)
+        groups = zip(self.structure.templates, self.structure.shapes, self.potentials)
+        potentials = [
+            [read_both_ways(potential, shape) for potential in listed] if template.is_read_twice else listed
+            for template, shape, listed in groups
+        ]
+        return Scorer(self.structure.shapes, potentials)
 
     @cached_property
     def _prepared(self) -> list[Any]:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from gmcrf.data.array_inputs import ArrayForm, ArrayInputs, Images, Networks
+from gmcrf.data.label_rows import LabelRows, Pairs, label_matrix
+from gmcrf.data.matrices import as_matrix, is_sparse
 from gmcrf.data.networks import Network
 from gmcrf.data.scopes import Adjacent
 from gmcrf.data.sequences import Sequences, TokenLists
@@ -26,6 +28,8 @@ def as_sequence(X: Inputs) -> Any:
         raise DataError("X is one tree; pass a list of trees")
     if isinstance(X, Network):
         raise DataError("X is one Network; pass a list of networks, and a list with the labels of each")
+    if is_sparse(X):
+        raise DataError("X is one sparse matrix; pass a list of them, or of gmcrf.Network")
     if isinstance(X, Sequences):
         return X
     items = X if isinstance(X, list) else [X] if _is_page(X) else list(_rows(X))
@@ -78,28 +82,46 @@ def pack_inputs(X: Inputs, form: ArrayForm | None = None) -> Sequences:
 
 
 def _pack_arrays(X: Inputs, form: ArrayForm) -> Sequences:
-    items = as_sequence(X)
-    batch = Images(items) if items and form.kind == "images" else pack_inputs(items)
-    if isinstance(batch, ArrayInputs) and batch.width != form.width:
-        raise DataError(
-            f"the model was fitted on {form.kind} with {form.width} features at each token, "
-            f"but {batch.unit} 0 has {batch.width}; X is a list of {form.kind}"
-        )
+    batch: ArrayInputs
+    if form.kind == "rows":
+        batch = LabelRows(as_matrix(X, "X"), form.labels)
+    elif items := as_sequence(X):
+        batch = Images(items) if form.kind == "images" else Networks(items)
+    else:
+        return TokenLists([])
+    if batch.width != form.width:
+        hint = "; X is a list of images" * (form.kind == "images")
+        raise DataError(f"{batch.unit} 0 has {batch.width} features, but the model was fitted on {form.width}{hint}")
     return batch
 
 
-def pack_training_arrays(X: Any, y: list[Any], templates: Sequence[Cliques]) -> Any:
-    """X packed as images if the labels or the templates show it to be those, and otherwise as it is.
+def pack_training_arrays(X: Any, y: Any, templates: Sequence[Cliques]) -> tuple[Any, Any]:
+    """X packed as multi-label rows or as images, if the labels or the templates show it to be those; and y.
 
-    X alone cannot tell: an array of three axes may also be a sequence of matrices.
+    X alone cannot tell: a matrix may also be sequences of numbers, and an array of three axes a sequence of matrices.
     """
+    if _is_multi_label(X, y, templates):
+        return LabelRows(as_matrix(X, "X"), label_matrix(y).shape[1]), y
+    X, y = as_sequence(X), list(y)
     if isinstance(X, Sequences) or not X or not _is_array(X[0]):
-        return X
-    axes, labels = np.ndim(X[0]), next((answer for answer in y if answer is not None), None)
+        return X, y
+    labels = next((answer for answer in y if answer is not None), None)
     if isinstance(labels, Mapping):
         labels = next(iter(labels.values()), None)
     has_grid = any(isinstance(t.scopes, Adjacent) and t.scopes.width is None for t in templates)
-    return Images(X) if axes >= 2 and (has_grid or (_is_array(labels) and np.ndim(labels) >= 2)) else X
+    are_images = np.ndim(X[0]) >= 2 and (has_grid or (_is_array(labels) and np.ndim(labels) >= 2))
+    return Images(X) if are_images else X, y
+
+
+def _is_multi_label(X: Any, y: Any, templates: Sequence[Cliques]) -> bool:
+    if isinstance(X, Sequences):
+        return False
+    if is_sparse(X) or any(isinstance(template.scopes, Pairs) for template in templates):
+        return True
+    if not all(len(getattr(matrix, "shape", ())) == 2 for matrix in (X, y)):
+        return False
+    is_numeric = np.asarray(X).dtype.kind in "biuf"
+    return is_numeric and X.shape[1] != y.shape[1] and (is_sparse(y) or np.asarray(y).dtype.kind in "biuf")
 
 
 def _is_array(value: Any) -> bool:

@@ -34,6 +34,7 @@ class Potential(Cached):
     """
 
     may_forbid: ClassVar[bool] = False  # whether the input can make a score -inf, and so rule the gold out
+    scores_each_reading: ClassVar[bool] = True  # of an undirected pair's two; if not, it scores the pair once
 
     @property
     def size(self) -> int:

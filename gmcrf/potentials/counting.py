@@ -240,8 +240,11 @@ class FeatureCounter:
     def _shared(
         self, all_pairs: bool, forbidden: Array, symmetric: bool, check: Check, least: int
     ) -> tuple[Potential, Array]:
-        wanted = (all_pairs | (self._cell_counts >= least)).reshape(self._shape) & ~forbidden
-        chosen = np.flatnonzero(np.triu(wanted | wanted.T) if symmetric else wanted)
+        counts = self._cell_counts.reshape(self._shape)
+        if symmetric:
+            counts = counts + counts.T - np.diag(counts.diagonal())
+        wanted = (all_pairs | (counts >= least)) & ~forbidden
+        chosen = np.flatnonzero(np.triu(wanted) if symmetric else wanted)
         check(len(chosen) * len(self._constants))
         repeats = np.array(list(self._constants.values()), np.float32)
         owners, cells = (np.repeat(np.arange(len(repeats), dtype=np.int32), len(chosen)), np.tile(chosen, len(repeats)))
@@ -249,7 +252,7 @@ class FeatureCounter:
         potential = SharedWeights(
             self._shape, list(self._constants), repeats, owners, *places, self._on_nodes, symmetric
         )
-        return potential, self._step_sizes(self._cell_counts[cells], repeats[owners])
+        return potential, self._step_sizes(counts.ravel()[cells], repeats[owners])
 
 
 def _magnitudes(squares: Array, counts: Array) -> Array:

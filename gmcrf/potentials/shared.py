@@ -33,6 +33,8 @@ class SharedWeights(Potential):
     on_nodes: bool
     symmetric: bool  # each weight also scores the cell across the diagonal
 
+    scores_each_reading = False
+
     @property
     def size(self) -> int:
         return len(self.cells)

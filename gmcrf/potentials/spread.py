@@ -13,6 +13,7 @@ import numpy as np
 from gmcrf._kernels.tables import Table
 from gmcrf.data.arrays import Array
 from gmcrf.potentials.base import Potential, padded_shape
+from gmcrf.potentials.both_ways import BothWays
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
@@ -145,12 +146,38 @@ class SpreadComputed(Spread):
         return None, np.zeros(len(cells), np.int32), design[0][cliques, cells]
 
 
+class SpreadBothWays(Spread):
+    def __init__(self, potential: BothWays) -> None:
+        self._inner, self._shape = spread(potential.inner), potential.shape
+        super().__init__(replace(potential, inner=self._inner), self._inner.places, self._inner.size)
+
+    def prepare(self, spread: Array) -> Any:
+        return self._inner.prepare(spread)
+
+    def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
+        self._potential.add_gradient(design, gradient, residuals)
+
+    def lines(self, design: Any) -> Array:
+        return self._inner.lines(design.inner)
+
+    def firing(self, design: Any, cliques: Array, cells: Array) -> Firing:
+        width = padded_shape(self._shape)[1]
+        readings = np.column_stack([2 * cliques, 2 * cliques + 1]).ravel()
+        both_cells = np.column_stack([cells, cells % width * width + cells // width]).ravel()
+        starts, places, values = self._inner.firing(design.inner, readings, both_cells)
+        if starts is None:
+            shape = len(cliques), 2 * math.prod(places.shape[1:])
+            return None, places.reshape(shape), values.reshape(shape) / 2
+        return starts[::2].copy(), places, values / 2
+
+
 _FORMS: dict[type, type[Spread]] = {
     SparseWeights: SpreadSparse,
     DenseWeights: SpreadDense,
     SharedWeights: SpreadShared,
     TiedWeights: SpreadTied,
     ComputedWeight: SpreadComputed,
+    BothWays: SpreadBothWays,
 }
 
 

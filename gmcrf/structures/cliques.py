@@ -12,6 +12,7 @@ from gmcrf.engines.limits import check_arity
 from gmcrf.errors import DataError
 from gmcrf.features import fields as spelling
 from gmcrf.features.fields import Feature, Numeric, Pattern, flatten_features
+from gmcrf.features.labels import OfLabels
 from gmcrf.features.matrices import Similarity
 from gmcrf.labels.layer import DEFAULT_LAYER
 
@@ -37,7 +38,7 @@ class Cliques:
     variable of `layers[k]`; one name serves all members. Each feature has weights for tuples of labels,
     and `bias` adds one table that does not depend on the input. `forbid` lists the tuples of labels that
     must never occur, or is a function of the labels that is true for those. With `symmetric`, the order of
-    a pair does not matter to `bias` or `forbid`.
+    a pair does not matter: its score is the mean of those of its two directions, and `forbid` holds in both.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Cliques:
     layers: tuple[str, ...]
     forbid: tuple[Any, ...]  # tuples of labels, and functions of labels
     symmetric: bool
+    both_ways: bool  # whether the features are symmetric too, as they are in all but the oldest models
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class Cliques:
             raise ValueError(f"{name}: cliques need at least one member, and a layer for each")
         if symmetric and self.layers != self.layers[:1] * 2:
             raise ValueError(f"{name}: only pairs within one layer can be symmetric")
-        self.symmetric = symmetric
+        self.symmetric = self.both_ways = symmetric
         self.features = distinct([*flatten_features(features), *[spelling.bias] * bias])
         for feature in (inner for outer in self.features for inner in getattr(outer, "times", [outer])):
             if getattr(feature, "of_edges", False) and not isinstance(scopes, GraphEdges):
@@ -87,6 +89,11 @@ class Cliques:
         """The name of the structure that it belongs to."""
         return self.scopes.structure if isinstance(self.scopes, PartScopes) else "graph"
 
+    @property
+    def is_read_twice(self) -> bool:
+        """Whether the features of each pair are read in both directions, since they may tell the two apart."""
+        return self.both_ways and not all(f == spelling.bias or _ignores_order(f) for f in self.features)
+
     def _rule(self, labels: Any) -> tuple[Any, ...]:
         rule = tuple(labels) if len(self.layers) > 1 and isinstance(labels, tuple | list) else (labels,)
         if len(rule) != len(self.layers):
@@ -96,6 +103,12 @@ class Cliques:
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.features[:4])) + ", ..." * (len(self.features) > 4)
         return f"{type(self).__name__}({self.name}: {shown})"
+
+
+def _ignores_order(feature: Feature) -> bool:
+    if not (isinstance(feature, OfLabels) and isinstance(feature.test, str)):
+        return False
+    return all(isinstance(f, Similarity) or f in (spelling.bias, spelling.edge_attributes) for f in feature.times)
 
 
 def _as_list(forbid: Iterable[Any]) -> list[Any]:

@@ -26,6 +26,6 @@ def train(network: Network, labels: Any, *, edges: Any = None, **params: Any) ->
 
 
 def classify(model: CRF, network: Network, known: Any = None) -> Array:
-    """Give the most probable label of each node. The `known` labels, in the form that `train` takes, inform the rest."""
+    """Give the most probable label of each node. The `known` labels, as `train` takes them, inform the rest."""
     [marginals] = model.predict_marginals([network], allowed=None if known is None else [known], as_arrays=True)
     return np.array(model.classes_)[marginals.argmax(axis=1)]

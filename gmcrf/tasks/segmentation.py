@@ -66,7 +66,7 @@ def features(image: Any, step: int = STEP) -> Array:
     pixels = read_image(image, 0)
     pixels = (pixels - pixels.mean(axis=(0, 1))) / (pixels.std() or 1)
     colour = _pool(pixels, step)
-    height, width, channels = colour.shape
+    height, width = colour.shape[:2]
     position = np.stack(np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij"), axis=2)
     shades = np.concatenate([colour.mean(axis=2, keepdims=True), 3 * np.diff(colour[..., :4], axis=2)], axis=2)
     basis = np.concatenate([np.tanh(shades), position], axis=2)

@@ -1,19 +1,20 @@
 """Labelling the cells of tables, such as headers, data and notes."""
 
-import csv
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from gmcrf.data.networks import Network
 from gmcrf.errors import DataError
+from gmcrf.io.csv_tables import read_csv, write_csv
+from gmcrf.io.files import FilePath, Source
+from gmcrf.io.writing import check_not_input
 from gmcrf.model.crf import CRF
 from gmcrf.templates import Edges, Nodes, bias, edge_attributes, given
 
-__all__ = ["label", "network", "train"]
+__all__ = ["label", "label_csv", "network", "read_csv", "train"]
 
 Table: TypeAlias = Sequence[Sequence[Any]]  # rows of cells, which may differ in length
 Place: TypeAlias = tuple[int, int]
@@ -34,27 +35,45 @@ def train(tables: Iterable[Table], labels: Iterable[Table], *, edges: Any = None
         edges: Templates in place of those that join each cell to the next across and the next down; `[]` is none.
         params: Those of `gmcrf.CRF`.
     """
+    tables, labels = list(tables), list(labels)
+    if len(tables) != len(labels):
+        raise DataError(f"there are {len(tables)} tables but {len(labels)} tables of labels")
     X, y = [], []
-    for table, answers in zip(tables, labels, strict=True):
+    for number, (table, answers) in enumerate(zip(tables, map(_rows, labels))):
         graph, places = network(table)
+        if missing := [(r, c) for r, c in places if r >= len(answers) or c >= len(answers[r])]:
+            raise DataError(f"table {number}: its labels have no cell at (row, column) {missing[0]}")
         X.append(graph)
-        y.append([answers[row][column] or None for row, column in places])
+        y.append([answers[row][column] if _text(answers[row][column]) else None for row, column in places])
     edges = Edges(edge_attributes, directed=True, bias=False) if edges is None else edges
     return CRF([Nodes(given, bias), edges], **params).fit(X, y)
 
 
 def label(model: CRF, table: Table) -> list[list[Any]]:
     """Give each cell's label, in rows of the table's shape, with None for an empty cell."""
-    graph, places = network(table)
+    graph, places = network(table := _rows(table))
     labels: list[list[Any]] = [[None] * len(row) for row in table]
     for (row, column), answer in zip(places, model.predict_single(graph)):
         labels[row][column] = answer
     return labels
 
 
+def label_csv(model: CRF, source: Source, output: FilePath, encoding: str = "utf-8", delimiter: str = ",") -> None:
+    """Label a CSV file, and write one with the row, column, text and label of each cell. Both count from 1."""
+    check_not_input(output, source)
+    table = read_csv(source, encoding, delimiter)
+    cells = [
+        (row + 1, column + 1, table[row][column], answer)
+        for row, answers in enumerate(label(model, table))
+        for column, answer in enumerate(answers)
+        if answer is not None
+    ]
+    write_csv(output, [("row", "column", "text", "label"), *cells])
+
+
 def network(table: Table) -> tuple[Network, list[Place]]:
     """Make a graph of the cells that are not empty, and give the (row, column) of each."""
-    texts = {(r, c): text for r, row in enumerate(table) for c, cell in enumerate(row) if (text := _text(cell))}
+    texts = {(r, c): text for r, row in enumerate(_rows(table)) for c, cell in enumerate(row) if (text := _text(cell))}
     places, kinds = list(texts), [_kind(text) for text in texts.values()]
     features = [list(_text_features(text)) for text in texts.values()]
     edges, edge_features = [], []
@@ -70,13 +89,20 @@ def network(table: Table) -> tuple[Network, list[Place]]:
             for i, cell in enumerate(line):
                 context = [*about, f"before={around[i]}", f"after={around[i + 2]}"]
                 features[cell] += [f"{direction} {kinds[cell]} {fact}" for fact in context]
-            for first, second in zip(line, line[1:]):
+            for first, second in pairwise(line):
                 gap = _bucket(places[second][1 - axis] - places[first][1 - axis] - 1)
                 edges.append((first, second))
                 edge_features.append(
                     [direction, f"{direction} {kinds[first]} {kinds[second]}", f"{direction} gap={gap}"]
                 )
     return Network(features, edges, edge_features), places
+
+
+def _rows(table: Any) -> list[Any]:
+    rows = list(table) if isinstance(table, Iterable) and not isinstance(table, str) else [table]
+    if any(isinstance(row, str) or not isinstance(row, Iterable) for row in rows):
+        raise DataError(f"a table is a list of rows of cells, as read_csv gives it, not {table!r:.40}")
+    return list(map(list, rows))
 
 
 def _text(cell: Any) -> str:

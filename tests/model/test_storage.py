@@ -17,7 +17,7 @@ from gmcrf import CRF, Chain, ModelFileError, Nodes
 from gmcrf.model.serialize import forms
 from gmcrf.templates import word
 from tests.model.corpora import dicts, words
-from tests.model.fixtures import make_extensions
+from tests.model.fixtures import make_arrays, make_extensions, make_one_way_edges
 from tests.model.fixtures.make_format_1 import FUNCTIONS, GRAPHS, INPUTS, trained, trained_on_graphs
 from tests.model.fixtures.make_format_1_candidates import WORDS
 from tests.model.fixtures.make_format_1_trees import TREES
@@ -56,6 +56,19 @@ def test_engines_and_structures_keep_their_answers(name):
     expected = json.loads((FIXTURES / f"{name}.json").read_text())
     answers = make_extensions.answers(gmcrf.load(FIXTURES / f"{name}.crf", {"OneToken": make_extensions.OneToken()}))
     assert answers == expected | {"log_partition": pytest.approx(expected["log_partition"], abs=1e-4)}
+
+
+@pytest.mark.parametrize("name", make_arrays.INPUTS)
+def test_models_of_arrays_keep_their_answers(name):
+    marginals = gmcrf.load(FIXTURES / f"{name}.crf").predict_marginals(make_arrays.INPUTS[name])
+    np.testing.assert_allclose(list(marginals), json.loads((FIXTURES / f"{name}.json").read_text()), atol=1e-5)
+
+
+def test_undirected_edges_of_the_first_release_keep_their_answers():
+    """That release read the features of an edge in one direction only."""
+    marginals = gmcrf.load(FIXTURES / "one_way_edges.crf").predict_marginals_single(make_one_way_edges.GRAPH)
+    expected = json.loads((FIXTURES / "one_way_edges.json").read_text())
+    assert marginals == [pytest.approx(row, abs=1e-5) for row in expected]
 
 
 def kinds_in(path):

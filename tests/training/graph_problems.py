@@ -45,11 +45,13 @@ class Twin:
     symmetric: bool = False
 
     def terms(self, x, scope, labels):
-        for name, value in self.features(x, scope).items():
-            cell = tuple(sorted(labels)) if self.symmetric and name == "bias" else labels
-            yield (self.name, self.layers, name, cell), value
-        for name, value in self.tied(x, scope, labels).items():
-            yield (self.name, self.layers, name, ()), value
+        readings = [(scope, labels), (scope[::-1], labels[::-1])][: 1 + self.symmetric]
+        for scope, labels in readings:
+            for name, value in self.features(x, scope).items():
+                cell = tuple(sorted(labels)) if self.symmetric and name == "bias" else labels
+                yield (self.name, self.layers, name, cell), value / len(readings)
+            for name, value in self.tied(x, scope, labels).items():
+                yield (self.name, self.layers, name, ()), value / len(readings)
 
 
 @dataclass
@@ -207,6 +209,7 @@ def large(size):
 
 def pull(x, scopes, firsts, seconds):
     """Forbids (1, 1) where the second token is small."""
+    x = tokens(x)
     return [
         [[-np.inf if a == b == 1 and x[t]["size"] < 1 else x[s]["size"] * a - b for b in seconds] for a in firsts]
         for s, t in scopes
@@ -346,6 +349,23 @@ def _problems():
         "undirected edges",
         [words, Edges(edge_attributes, forbid=[(2, 1)])],
         [nodes(), Twin("edges", PAIR, _edges, _edge_features, bans=lambda x, s, y: set(y) == {1, 2}, symmetric=True)],
+        *("junction_tree", ONE, (5, 0, 4, 1, 5, 3), _network),
+    )
+    yield (
+        "undirected edges with features of their ends",
+        [words, Edges(given, of_labels(gap), equal([edge_attributes, given]), computed(pull))],
+        [
+            nodes(),
+            Twin(
+                *("edges", PAIR, _edges, both),
+                tied=lambda x, s, y: (
+                    {"gap": gap(*y), "pull": tokens(x)[s[0]]["size"] * y[0] - y[1]}
+                    | _times("equal", y[0] == y[1], last_token(x, s) | x.edges[tuple(list(x)[t] for t in s)])
+                ),
+                bans=lambda x, s, y: y == (1, 1) and min(tokens(x)[t]["size"] for t in s) < 1,
+                symmetric=True,
+            ),
+        ],
         *("junction_tree", ONE, (5, 0, 4, 1, 5, 3), _network),
     )
     yield (

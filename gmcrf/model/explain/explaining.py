@@ -211,10 +211,11 @@ def _changes(graph: Graph, number: int, chosen: Labelling, rival: Labelling) -> 
 def _contributions(fitted: FittedModel, block: Block, chosen: Labelling, rival: Labelling) -> Iterator[Contribution]:
     structure, graph = fitted.structure, block.plan.graph
     changes = [_changes(graph, number, chosen, rival) for number in range(len(graph.groups))]
-    for weight_group, design, prepared in zip(weight_groups(fitted), block.designs, fitted._prepared):
+    scoring = zip(weight_groups(fitted), fitted.scorer.members, block.designs, fitted._prepared)
+    for weight_group, (_, potential), design, prepared in scoring:
         template, group = structure.templates[weight_group.template], graph.groups[weight_group.template]
         shape = structure.shapes[weight_group.template]
-        attribution = Attribution(weight_group.potential, design, prepared, shape, len(group.scopes))
+        attribution = Attribution(potential, design, prepared, shape, len(group.scopes))
         for clique, counts in changes[weight_group.template].items():
             scope = tuple(group.scopes[clique].tolist())
             labels, others = (

@@ -42,8 +42,10 @@ class WeightGroup(NamedTuple):
 
 
 def weight_groups(fitted: FittedModel) -> list[WeightGroup]:
-    scorer = fitted.scorer
-    return [WeightGroup(*member, fitted.weights[share]) for member, share in zip(scorer.members, scorer.slices)]
+    templates = range(len(fitted.potentials))
+    return [
+        WeightGroup(template, *share) for template in templates for share in fitted.shares(template, fitted.weights)
+    ]
 
 
 def state_names(structure: Structure, template: int, cell: int) -> tuple[Any, ...]:

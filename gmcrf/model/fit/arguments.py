@@ -50,9 +50,9 @@ def read_arguments(
         files = X.with_layout(layout) if isinstance(X, Files) else None
         if files is not None:
             X, y = files.read() if cluster is None else cluster.read(files)
-        X = as_sequence(X)
         if y is not None:
-            X = pack_training_arrays(X, y := list(y), settings.stated_templates())
+            X, y = pack_training_arrays(X, y, settings.stated_templates())
+        X = as_sequence(X)
         tokenizer = Tokenizer(None if settings.tokenizer is None else Function.of(settings.tokenizer), not are_texts(X))
         if y is None:
             X = X if are_texts(X) else pack_inputs(X)

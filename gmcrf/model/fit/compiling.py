@@ -68,7 +68,8 @@ class CorpusCounter:
             _check_labels(structure, part, graph, evidence, self._forbidden)
             observed = [extractor.observe(part, group) for extractor, group in zip(extractors, graph.groups)]
             for number, (counter, features, group) in enumerate(zip(self._counters, observed, graph.groups)):
-                counter.count(features, len(group.scopes), structure.gold_cells(graph, number, evidence))
+                readings = len(group.scopes) * (2 if structure.templates[number].is_read_twice else 1)
+                counter.count(features, readings, structure.gold_cells(graph, number, evidence))
             observed = [_store(features, keep) for features in observed]
             answers = Gold(evidence, gold.weights[sequences])
             yield FeaturizedBlock(batch.first + sequences, part.size, graph, observed, answers)

@@ -38,6 +38,8 @@ class EmitterWeights(Potential):
     arity: int
     hidden: int  # see Scoring
 
+    scores_each_reading = False
+
     @property
     def size(self) -> int:
         return sum(math.prod(shape) for _, shape in self.layout) - len(self.zeros)

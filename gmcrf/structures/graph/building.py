@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
+from gmcrf.data.array_inputs import ArrayInputs
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.limits import check_table_size
 from gmcrf.errors import DataError, DataWarning
@@ -46,6 +47,8 @@ def _layer(
     name: str, labels: list[Any], batch: Sequences, wanted: str, earlier: list[Labels]
 ) -> tuple[Labels, Evidence]:
     numbers = {label: n for n, label in enumerate(dict.fromkeys(c for layer in earlier for c in layer.classes))}
+    if isinstance(batch, ArrayInputs):
+        numbers = {label: n for n, label in enumerate(dict.fromkeys([*numbers, *_sorted_classes(labels)]))}
     known = number_labels(labels, numbers, batch.place, grow=True)
     classes = list(numbers)
     if not classes:
@@ -63,6 +66,14 @@ def _layer(
         return Labels(name, classes), known
     recoding = Recoding.covering(classes, known.values, batch.sentences, scheme, known.mask)
     return Labels(name, recoding.classes, scheme), Evidence(*recoding.encode(known.values, batch.sentences, known.mask))
+
+
+def _sorted_classes(labels: list[Any]) -> list[Any]:
+    """The distinct labels in order, or none if they are not all numbers or all strings."""
+    kinds = set(map(type, labels)) - {type(None)}
+    if not (kinds <= {bool, int, float} or kinds == {str}):
+        return []
+    return sorted(label for label in set(labels) if label is not None and label == label)
 
 
 def _recognise_scheme(classes: list[Any], known: Evidence, batch: Sequences, earlier: Labels | None) -> str | None:

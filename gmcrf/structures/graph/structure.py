@@ -11,7 +11,7 @@ import numpy as np
 
 from gmcrf.data.array_inputs import ArrayForm, ArrayInputs
 from gmcrf.data.arrays import Array
-from gmcrf.data.graph import Graph, Group
+from gmcrf.data.graph import Graph, Group, both_directions
 from gmcrf.data.scopes import Boundary, Listed, Runs
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.inference import plan_for
@@ -56,7 +56,9 @@ class GraphStructure(Structure):
 
     def extractor(self, template: int, numbering: Numbering, grow: bool) -> Extractor:
         cliques, is_nodes = self.templates[template], template < len(self.layers)
-        return Extractor(cliques.features, self.axes[template], is_nodes, numbering, grow, cliques.scopes)
+        return Extractor(
+            cliques.features, self.axes[template], is_nodes, numbering, grow, cliques.scopes, cliques.is_read_twice
+        )
 
     def plan(self, graph: Graph) -> Plan:
         return plan_for(graph, self.inference)
@@ -109,7 +111,10 @@ class GraphStructure(Structure):
     def gold_cells(self, graph: Graph, template: int, gold: list[Evidence]) -> GoldCells:
         from gmcrf.potentials.counting import gold_cells
 
-        return gold_cells(graph.groups[template], gold, self.shapes[template])
+        group = graph.groups[template]
+        return gold_cells(
+            both_directions(group) if self.templates[template].is_read_twice else group, gold, self.shapes[template]
+        )
 
 
 def _check_members(template: Cliques, group: Group, batch: Sequences) -> None:

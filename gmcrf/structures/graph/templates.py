@@ -1,6 +1,6 @@
 """Ready-made clique templates for graphs beyond the chain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.functions import Function
+from gmcrf.data.label_rows import LabelNumber, Pairs
 from gmcrf.data.scopes import Adjacent, Family, GraphEdges, Same, packed_pairs
 from gmcrf.data.sequences import Sequences
 from gmcrf.features.fields import Field, flatten_features, positive, word
@@ -127,7 +128,7 @@ class Triangles(Cliques):
 class Edges(Cliques):
     """Joins the ends of each edge of inputs that are Networks or networkx graphs. Labels go in the order of the nodes.
 
-    Unless `directed`, the table that does not depend on the input is symmetric.
+    Unless `directed`, no score depends on which end of an edge comes first.
     """
 
     def __init__(
@@ -135,3 +136,22 @@ class Edges(Cliques):
     ) -> None:
         scopes = GraphEdges(undirected=not directed)
         super().__init__("edges", scopes, features, layers=layer, bias=bias, forbid=forbid, symmetric=not directed)
+
+
+class LabelPairs(Cliques):
+    """Joins the labels of multi-label data, with a table for each pair.
+
+    `pairs` lists the columns of the matrix of labels to join, two by two. By default all are joined.
+    """
+
+    def __init__(self, pairs: Iterable[Sequence[int]] | None = None) -> None:
+        label = Field(LabelNumber())
+        scopes = Pairs(None if pairs is None else tuple(sorted(set(map(_label_pair, pairs)))))
+        super().__init__("label_pairs", scopes, label.of(0) & label, bias=False)
+
+
+def _label_pair(pair: Any) -> tuple[int, int]:
+    numbers = np.asarray(pair)
+    if numbers.shape != (2,) or numbers.dtype.kind not in "iu" or not 0 <= numbers.min() < numbers.max():
+        raise ValueError(f"LabelPairs needs pairs of two different column numbers, not {pair!r:.40}")
+    return int(numbers.min()), int(numbers.max())
