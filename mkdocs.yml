@@ -51,6 +51,7 @@ nav:
       - tutorials/feeds.md
       - tutorials/neural.md
       - tutorials/graphs.md
+      - tutorials/recipes.md
   - Switching:
       - coming-from.md
   - Commands and data:
@@ -65,6 +66,7 @@ nav:
       - explaining.md
   - Structures:
       - custom.md
+      - arrays.md
       - trees.md
       - charts.md
       - factor-graphs.md

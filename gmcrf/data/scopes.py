@@ -1,7 +1,7 @@
 """Where cliques go: each class turns a batch of inputs into an integer array of scopes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -90,7 +90,7 @@ class Adjacent:
 class GraphEdges:
     """The edges of inputs that are Networks or networkx graphs, without self-loops."""
 
-    undirected: bool = field(default=False, compare=False)  # whether a Network's edge, listed both ways, counts once
+    undirected: bool = False  # whether an edge that a Network lists both ways round counts once
     arity = 2
 
     def of(self, batch: Sequences) -> tuple[Array, Offsets]:

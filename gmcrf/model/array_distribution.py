@@ -24,7 +24,7 @@ class ArrayDistribution(Distribution):
         def ask(block: PackedDistribution) -> list[Answer]:
             labelling = block.best() if loss is None else block.least_loss(loss)
             labels = [names[states] for names, states in zip(self._labels.values(), labelling)]
-            return by_sequence(self._layers, [np.split(flat, block.inputs.offsets[1:-1]) for flat in labels])
+            return by_sequence(self._layers, [np.split(flat, block.inputs.offsets[1:])[:-1] for flat in labels])
 
         return [self._reshape(answer, i) for i, answer in enumerate(self._gather(ask))]
 

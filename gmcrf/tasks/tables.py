@@ -1,10 +1,11 @@
 """Labelling the cells of tables, such as headers, data and notes."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
-from typing import Any, TypeAlias
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 from gmcrf.data.networks import Network
 from gmcrf.errors import DataError
@@ -19,11 +20,19 @@ __all__ = ["label", "label_csv", "network", "read_csv", "train"]
 Table: TypeAlias = Sequence[Sequence[Any]]  # rows of cells, which may differ in length
 Place: TypeAlias = tuple[int, int]
 
+ROUNDING = 0.002  # the share by which a total may differ from the sum of its parts
 _KINDS = {
-    "year": r"(18|19|20)\d\d(\.0)?",
-    "number": r"[-+(]?[$€£]?\d*[\d,. ]*\d(e[-+]?\d+)?[%)]?",
-    "mark": r"\(\w{1,2}\)|n/?a|\W+",
+    "year": re.compile(r"(18|19|20)\d\d(\.0)?"),
+    "number": re.compile(r"[-+(]?[$€£]?(\d[\d, ]*(\.\d*)?|\.\d+)([eE][-+]?\d+)?[%)]?"),
+    "mark": re.compile(r"\(\w{1,2}\)|n/?a|\W+", re.IGNORECASE),
 }
+
+
+class _Cell(NamedTuple):
+    kind: str
+    opening: str  # its first word
+    size: float  # its absolute value, or 0 if it is no number
+    features: tuple[str, ...]
 
 
 def train(tables: Iterable[Table], labels: Iterable[Table], *, edges: Any = None, **params: Any) -> CRF:
@@ -72,30 +81,46 @@ def label_csv(model: CRF, source: Source, output: FilePath, encoding: str = "utf
 
 
 def network(table: Table) -> tuple[Network, list[Place]]:
-    """Make a graph of the cells that are not empty, and give the (row, column) of each."""
+    """Make a graph of the cells that are not empty, and give the (row, column) of each.
+
+    Each cell is joined to the next in its row and in its column. An edge's features are its direction, with the two
+    cells' kinds, the number of empty cells between them, and the first word of the first.
+    """
     texts = {(r, c): text for r, row in enumerate(_rows(table)) for c, cell in enumerate(row) if (text := _text(cell))}
-    places, kinds = list(texts), [_kind(text) for text in texts.values()]
-    features = [list(_text_features(text)) for text in texts.values()]
+    places, cells = list(texts), list(map(_describe, texts.values()))
+    features = [list(cell.features) for cell in cells]
     edges, edge_features = [], []
     for direction, axis in (("across", 0), ("down", 1)):
         lines: dict[int, list[int]] = {}
-        for cell, place in enumerate(places):
-            lines.setdefault(place[axis], []).append(cell)
+        for number, place in enumerate(places):
+            lines.setdefault(place[axis], []).append(number)
         for rank, (_, line) in enumerate(sorted(lines.items())):
-            numbers = round(4 * sum(kinds[cell] == "number" for cell in line) / len(line))
-            about = [f"rank={_bucket(rank)}", f"last={_bucket(len(lines) - 1 - rank)}"]
-            about += [f"cells={_bucket(len(line))}", f"numbers={numbers}"]
-            around = ["none", *(kinds[cell] for cell in line), "none"]
-            for i, cell in enumerate(line):
-                context = [*about, f"before={around[i]}", f"after={around[i + 2]}"]
-                features[cell] += [f"{direction} {kinds[cell]} {fact}" for fact in context]
+            position = [f"rank={_bucket(rank)}", f"last={_bucket(len(lines) - 1 - rank)}"]
+            for number, facts in zip(line, _context([cells[number] for number in line])):
+                features[number] += [f"{direction} {cells[number].kind} {fact}" for fact in position + facts]
             for first, second in pairwise(line):
                 gap = _bucket(places[second][1 - axis] - places[first][1 - axis] - 1)
+                facts = ["", f"{cells[first].kind} {cells[second].kind}", f"gap={gap}", f"after={cells[first].opening}"]
                 edges.append((first, second))
-                edge_features.append(
-                    [direction, f"{direction} {kinds[first]} {kinds[second]}", f"{direction} gap={gap}"]
-                )
+                edge_features.append([f"{direction} {fact}" for fact in facts])
     return Network(features, edges, edge_features), places
+
+
+def _context(line: list[_Cell]) -> list[list[str]]:
+    """What a row or a column says of each of its cells: its make-up, the neighbours, and whether the cell is a sum."""
+    kinds = ["none", *(cell.kind for cell in line), "none"]
+    about = [f"cells={_bucket(len(line))}", f"numbers={round(4 * kinds.count('number') / len(line))}"]
+    contexts = [[*about, f"before={before}", f"after={after}"] for before, after in zip(kinds, kinds[2:])]
+    sizes = [cell.size for cell in line if cell.size]
+    sums, largest = [0.0, *accumulate(sizes)], max(sizes, default=0)
+    for i, (size, facts) in enumerate(zip(sizes, (facts for cell, facts in zip(line, contexts) if cell.size))):
+        if size == largest:
+            facts.append("largest")
+        for name, start, goal in (("next", i + 1, sums[i + 1] + size), ("previous", i, sums[i] - size)):
+            end = bisect_left(sums, goal - size * ROUNDING)
+            if end < len(sums) and sums[end] <= goal + size * ROUNDING and abs(end - start) > 1:
+                facts.append(f"sum of {name}")
+    return contexts
 
 
 def _rows(table: Any) -> list[Any]:
@@ -114,16 +139,15 @@ def _bucket(count: int) -> int:
 
 
 @lru_cache(1 << 12)
-def _kind(text: str) -> str:
-    matches = (kind for kind, pattern in _KINDS.items() if len(text) < 40 and re.fullmatch(pattern, text, re.I))
-    return next(matches, "capitals" if text.isupper() else "text")
-
-
-@lru_cache(1 << 12)
-def _text_features(text: str) -> tuple[str, ...]:
-    kind = _kind(text)
+def _describe(text: str) -> _Cell:
+    matches = (kind for kind, pattern in _KINDS.items() if len(text) < 40 and pattern.fullmatch(text))
+    kind = next(matches, "capitals" if text.isupper() else "text")
     if kind == "number":
-        return (kind, f"digits={len(text.partition('.')[0])}", f"whole={text.endswith('.0') or '.' not in text}")
+        size = float(re.sub(r"[^\d.]", "", text.lower().partition("e")[0]))
+        return _Cell(
+            kind, kind, size, (kind, f"digits={len(str(int(size)))}", f"whole={size % 1 == 0}", f"100={size == 100}")
+        )
     words = re.findall(r"\w+|\S", re.sub(r"\d", "0", text.lower()))
     ends = (f"first={words[0]}", f"last={words[-1]}", f"lower={text[0].islower()}")
-    return (kind, f"words={_bucket(len(words))}", *ends, *(f"word={word}" for word in dict.fromkeys(words[:12])))
+    bag = (f"word={word}" for word in dict.fromkeys(words[:12]))
+    return _Cell(kind, words[0], 0.0, (kind, f"words={_bucket(len(words))}", *ends, *bag))

@@ -60,8 +60,8 @@ def test_images_give_the_model_of_documents_of_rows(segmenter):
         assert (
             segmenter.predict_single(image).tolist() == np.reshape(twin.predict_single(document), mask.shape).tolist()
         )
-    right = np.concatenate([(guess == mask).ravel() for guess, mask in zip(segmenter.predict(IMAGES), MASKS)])
-    assert segmenter.score(IMAGES, MASKS) == pytest.approx(right.mean())
+    gold, guess = (np.concatenate(list(labels), axis=None) for labels in (MASKS, segmenter.predict(IMAGES)))
+    assert segmenter.score(IMAGES, MASKS) == pytest.approx(f1_score(gold, guess, average="macro"))
 
 
 def test_every_answer_has_the_shape_of_its_image(segmenter):
@@ -154,7 +154,7 @@ def test_a_matrix_of_labels_gives_the_model_of_a_layer_for_each(tagger):
         np.testing.assert_allclose(tagger.predict_marginals(X), wanted, atol=2e-3)
     assert tagger.predict(ROWS).tolist() == [[row[name][0] for name in names] for row in twin.predict(ROWS[:, None])]
     assert tagger.score(sparse.csr_array(ROWS), TARGETS) == pytest.approx(
-        f1_score(TARGETS, tagger.predict(ROWS), average="micro")
+        f1_score(TARGETS.ravel(), tagger.predict(ROWS).ravel(), average="macro")
     )
     assert tagger.predict(ROWS[:0]).shape == (0, 3)
 
@@ -256,5 +256,5 @@ def test_mistakes_in_prediction_are_named(segmenter, classifier, tagger):
     ],
 )
 def test_mistakes_in_templates_are_refused(mistake):
-    with pytest.raises(ValueError, match="similarity|channels|LabelPairs"):
+    with pytest.raises(ValueError, match=r"similarity|channels|LabelPairs"):
         mistake()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.data.arrays import Array
+from gmcrf.data.scopes import GraphEdges
 from gmcrf.labels.layer import Labels
 from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials.base import Potential
@@ -27,7 +28,8 @@ def _states(old: Labels, new: Labels) -> Array:
 
 
 def _is_alike(one: Cliques, other: Cliques) -> bool:
-    return (one.scopes, one.layers, one.symmetric) == (other.scopes, other.layers, other.symmetric)
+    are_edges = isinstance(one.scopes, GraphEdges) and isinstance(other.scopes, GraphEdges)  # of any version
+    return (are_edges or one.scopes == other.scopes) and (one.layers, one.symmetric) == (other.layers, other.symmetric)
 
 
 def _matches(earlier: Structure, later: Structure) -> Iterator[tuple[int, int, Match]]:
