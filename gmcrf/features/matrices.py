@@ -24,8 +24,10 @@ class Similarity(Feature):
         """Float32 (pairs, scales)."""
         if not len(scopes):
             return np.empty((0, len(self.scales)), np.float32)
-        is_array = isinstance(batch, ArrayInputs)
-        vectors = to_dense(batch.matrix() if is_array else as_matrix(batch.tokens, f"for {self!r}, the tokens"))
+        if isinstance(batch, ArrayInputs):
+            vectors = to_dense(batch.matrix())
+        else:
+            vectors = to_dense(as_matrix(batch.tokens, f"for {self!r}, the tokens"))
         if self.channels is not None:
             if max(self.channels) >= vectors.shape[1]:
                 raise DataError(f"{self!r} reads channel {max(self.channels)}, but there are {vectors.shape[1]}")

@@ -105,7 +105,7 @@ def pack_training_arrays(X: Any, y: Any, templates: Sequence[Cliques]) -> tuple[
     X, y = as_sequence(X), list(y)
     if isinstance(X, Sequences) or not X or not _is_array(X[0]):
         return X, y
-    labels = next((answer for answer in y if answer is not None), None)
+    labels: Any = next((answer for answer in y if answer is not None), None)
     if isinstance(labels, Mapping):
         labels = next(iter(labels.values()), None)
     has_grid = any(isinstance(t.scopes, Adjacent) and t.scopes.width is None for t in templates)

@@ -22,7 +22,8 @@ def train(network: Network, labels: Any, *, edges: Any = None, **params: Any) ->
         params: Those of `gmcrf.CRF`.
     """
     templates = [Nodes(given, bias), Edges() if edges is None else edges]
-    return CRF(templates, **{"pairs": "all"} | params).fit([network], [labels])
+    params.setdefault("pairs", "all")
+    return CRF(templates, **params).fit([network], [labels])
 
 
 def classify(model: CRF, network: Network, known: Any = None) -> Array:
