@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels import sparse_sums as sparse_sums
     from gmcrf._kernels import sparse_viterbi as sparse_viterbi
     from gmcrf._kernels import triangles as triangles
+    from gmcrf._kernels import unrolled_passes as unrolled_passes
     from gmcrf._kernels import viterbi as viterbi
 else:  # hidden from type checkers, which would take any misspelt name for a kernel
 

@@ -12,3 +12,4 @@ from .propagation import Loopy as Loopy
 from .reweighted import TreeReweighted as TreeReweighted
 from .search.portfolio import Search as Search
 from .triangles import OrderedTrees as OrderedTrees
+from .unrolled import Unrolled as Unrolled

@@ -33,6 +33,7 @@ class Engine(Extension):
         exact_where_trees_fit: Whether it is exact at least where a junction tree of the same limits is.
         reads_scores: Whether it may have an `objection`.
         reads_evidence: Whether its `plan` depends on `graph.allowed`, and so is made again for other evidence.
+        fits_marginals: Whether training differentiates its marginals, by `Solver.fit`, and its `best` follows them.
     """
 
     exact: ClassVar[bool] = False
@@ -41,6 +42,7 @@ class Engine(Extension):
     exact_where_trees_fit: ClassVar[bool] = False
     reads_scores: ClassVar[bool] = False
     reads_evidence: ClassVar[bool] = False
+    fits_marginals: ClassVar[bool] = False
 
     def plan_whole(self, graph: Graph) -> Plan | None:
         """A plan for the whole graph, if the engine can tell that it suits without finding the connected parts."""
@@ -86,6 +88,14 @@ class Solver:
 
         The tables stay as they are. If it finds no possible labelling it writes any states, and the caller sees
         that from their score.
+        """
+        raise NotImplementedError
+
+    def fit(self, tables: Tables, gold: Array | None, allowed: list[Array] | None, weights: Array, out: Array) -> None:
+        """Add the log loss of its marginals to each instance's entry of `out`, and leave weight * the derivatives.
+
+        The labels are `gold`, int32 over all variables, whose score is then added to the loss. Or they are each
+        layer's mask in `allowed`. With neither, the loss is 0.
         """
         raise NotImplementedError
 

@@ -66,6 +66,26 @@ class CompositePlan(Plan):
         maximising = [one.engine for one in self._assigned(Query.MAX) or []]
         return all(engine.exact or (summing and engine.exact_where_trees_fit) for engine in maximising)
 
+    @property
+    def fits_marginals(self) -> bool:  # type: ignore[override]
+        return any(one.engine.fits_marginals for one in self._assigned(Query.SUM) or [])
+
+    def fitting(self, gold: Labelling | None = None, allowed: list[Array] | None = None) -> Self:
+        twin, states = self.fresh(), gold and (gold[0] if len(gold) == 1 else np.concatenate(gold))
+        twin._summing = [
+            one._replace(solver=Fitting(one.solver, states, allowed) if one.engine.fits_marginals else one.solver)
+            for one in self._assigned(Query.SUM) or []
+        ]
+        return twin
+
+    def maximising(self) -> Self:
+        if not self.fits_marginals:
+            return self
+        from gmcrf.engines.propagation import Loopy
+
+        engines = [Loopy() if engine.fits_marginals else engine for engine in self._planner.engines]
+        return type(self)(self._planner.graph, engines, self._memory, self._seed)
+
     def best_may_be_exact(self) -> bool:
         return any(engine.exact or engine.exact_where_trees_fit for engine in self._planner.engines_for(Query.MAX))
 
@@ -198,6 +218,16 @@ class CompositePlan(Plan):
         for engine, _, parts in self._planner.assign(Query.SUM):
             flags[parts] &= engine.exact
         return flags
+
+
+class Fitting(Solver):
+    """A solver's `fit` to some labels, in the form of a sum."""
+
+    def __init__(self, solver: Solver, gold: Array | None, allowed: list[Array] | None) -> None:
+        self._solver, self._gold, self._allowed = solver, gold, allowed
+
+    def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
+        self._solver.fit(tables, self._gold, self._allowed, np.ones(len(log_z)) if weights is None else weights, log_z)
 
 
 def _names(assignments: list[Assignment]) -> str:

@@ -18,6 +18,7 @@ ENGINES = {
     "triangles": "OrderedTrees",
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
+    "unrolled": "Unrolled",
     "trw": "TreeReweighted",
     "mean_field": "MeanField",
     "gibbs": "Gibbs",
@@ -28,6 +29,7 @@ ENGINES = {
 _QUICK_TREE = "junction_tree, where it is quick"  # elsewhere, a search may make the tree for a maximum much smaller
 _LISTS = {
     "auto": ("chain", "triangles", "forest", "min_cut", _QUICK_TREE, "search", "junction_tree", "loopy"),
+    "exact": ("chain", "triangles", "forest", "junction_tree"),
     "triangles": ("triangles", "forest"),  # a tree of only children has no triangle
 }
 
@@ -65,7 +67,7 @@ class Inference:
     def __post_init__(self) -> None:
         if isinstance(self.engine, list):
             object.__setattr__(self, "engine", tuple(self.engine))
-        names = ("auto", *ENGINES)
+        names = ("auto", "exact", *ENGINES)
         if not self._choices or not all(isinstance(one, Engine) or one in names for one in self._given):
             raise ValueError(f"engine must be one of {', '.join(names)}, an Engine or a list, not {self.engine!r}")
         check_options(self)
@@ -105,10 +107,14 @@ class Inference:
         options = vars(self) | ({"work": None} if choice == self._choices[-1] else {})  # the last has no alternative
         return kind(**{field.name: options[field.name] for field in fields(kind) if field.name in options})
 
-    def for_training(self) -> Self:
-        """The same choice, with its engines' defaults for training in place of any None."""
-        if self.engine == "auto":  # the same as below, without importing engines that a chain does not need
-            return with_defaults(self, **TRAINING)
+    def for_training(self, on_cycles: str = "loopy") -> Self:
+        """The choice as a model keeps it, with its engines' defaults for training in place of any None.
+
+        A model predicts with the inference that it was trained for. So "auto" becomes the exact engines, and then the
+        one `on_cycles`, for both sums and maxima.
+        """
+        if self.engine == "auto":  # without importing engines that a chain does not need
+            return with_defaults(replace(self, engine=("exact", on_cycles)), **TRAINING)
         named = [self._engine(choice).for_training() for choice in self._choices if isinstance(choice, str)]
         defaults = {name: value for engine in named for name, value in vars(engine).items() if name in TRAINING}
         chosen = tuple(one.for_training() if isinstance(one, Engine) else one for one in self._given)

@@ -62,6 +62,7 @@ class Plan(ABC):
     graph: Graph
     exact = True
     can_sum = True
+    fits_marginals = False  # whether an engine that sums does; see `Engine`
     best_keeps_tables = False  # whether `best` leaves its tables as they were
     progress: Progress | None = None  # of the last call, if that was approximate
     ran: str | None = None  # the engines of the last call, if they may differ from `name`
@@ -72,6 +73,14 @@ class Plan(ABC):
 
     def given(self, masks: Sequence[Array]) -> Self:
         """The plan for tables that forbid what each layer's (variables, states) mask leaves out. It may be cheaper."""
+        return self
+
+    def fitting(self, gold: Labelling | None = None, allowed: list[Array] | None = None) -> Self:
+        """The plan in which `Solver.fit`, with these labels, stands for the sums of engines that fit marginals."""
+        return self
+
+    def maximising(self) -> Self:
+        """The plan whose `best` seeks the highest score, even where this one's follows the marginals."""
         return self
 
     def fresh(self, warm: bool = False) -> Self:

@@ -200,7 +200,7 @@ class PackedDistribution:
         tables = [constraints_of(table, table.is_double) for table in self._tables]
         for nodes, scores in zip(tables, gains):
             cells(nodes)[:] += scores
-        return PackedDistribution(self._plan, tables, self.layers, self.inputs, True, self._fault).best()
+        return PackedDistribution(self._plan.maximising(), tables, self.layers, self.inputs, True, self._fault).best()
 
     def confidence(self, labelling: Labelling, layer: int = 0, is_last: bool = True) -> Array:
         """The marginal probability of the label that each variable of a layer has in this labelling."""

@@ -92,6 +92,7 @@ class Trainer(ABC):
     at_limit: ClassVar[str] = "finished"  # what reaching it means; "max_iter" is warned of
     steps_by_count: ClassVar[bool] = True  # whether frequent features get smaller step sizes
     trains_emitters: ClassVar[bool] = False
+    sums: ClassVar[bool] = True  # whether it learns from marginals, and not from the best labelling
 
     def block_size(self, batch: Sequences, gold: Sequence[Evidence], most: int) -> int | None:
         """The tokens in a block, for a trainer that steps after each. Blocks of up to `most` stay in the cache."""

@@ -45,7 +45,7 @@ class TrainingData:
         templates, scheme = settings.templates_for(self.batch)
         kept = self.earlier.structure if self.earlier and self.anchored else None
         labels = [*(kept.layers if kept else ()), *more_labels]
-        options = Options(settings.boundaries, scheme, Inference.of(settings.inference).for_training(), labels)
+        options = Options(settings.boundaries, scheme, settings.inference_for(templates, self.batch.size), labels)
         structure, evidence = structure_class(templates).build(templates, self.batch, self.y, options)
         if kept:
             structure.on_documents |= kept.on_documents

@@ -14,6 +14,7 @@ from gmcrf.data.texts import Texts
 from gmcrf.data.trees import Trees
 from gmcrf.display.sizes import bytes_of
 from gmcrf.engines.inference import Choice, Inference
+from gmcrf.engines.options import training_work, with_defaults
 from gmcrf.features.emitters import emitters_of
 from gmcrf.features.fields import given
 from gmcrf.model.defaults import BuiltIn, has_edges
@@ -113,6 +114,14 @@ class Settings:
         """Refuse any other trainer for a purpose that only L-BFGS serves."""
         if not isinstance(self.trainer_for(self.templates_for(batch)[0]), LBFGS):
             raise ValueError(f"only the trainer lbfgs works with {purpose}")
+
+    def inference_for(self, templates: list[Cliques], tokens: int) -> Inference:
+        """The engines with which the model trains on so many tokens, and then predicts."""
+        inference = Inference.of(self.inference)
+        if inference.engine == "auto":
+            inference = with_defaults(inference, work=training_work(tokens))
+        is_unrolled = self.objective == "likelihood" and self.trainer_for(templates).sums
+        return inference.for_training("unrolled" if is_unrolled else "loopy")
 
     def piecewise(self) -> Self:
         """The settings for a second attempt with the piecewise objective."""

@@ -85,6 +85,15 @@ def unknown_name(what: str, name: object) -> ValueError:
     return ModelFileError(f"it has the unknown {what} {name!r:.60}; if a newer gmcrf saved it, open it with that")
 
 
+def _keep_the_engines_of_auto(saved: Values) -> Values:
+    """In version 1, "auto" was the exact engines and then loopy belief propagation, which the weights suit."""
+    engine = saved["engine"]
+    listed = engine if isinstance(engine, list | tuple) else [engine]
+    if "auto" in listed:
+        engine = tuple(name for one in listed for name in (("exact", "loopy") if one == "auto" else (one,)))
+    return saved | {"engine": engine, "time_limit": None}
+
+
 # Classes that inherit their fields share the keys and the steps.
 _LABELS = "name classes scheme"
 _LABELS_STEPS: list[Upgrade] = []
@@ -130,7 +139,7 @@ KINDS = {
     "inference": Kind(
         "gmcrf.engines.inference.Inference",
         "engine memory work max_iter tol damping schedule seed time_limit",
-        add_keys(time_limit=None),
+        _keep_the_engines_of_auto,
     ),
     "forward_backward": Kind("gmcrf.engines.chain.ForwardBackward"),
     "forest": Kind("gmcrf.engines.propagation.Forest"),
@@ -140,6 +149,7 @@ KINDS = {
     "expansion": Kind("gmcrf.engines.cuts.Expansion", "max_iter"),
     "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
     "tree_reweighted": Kind("gmcrf.engines.reweighted.TreeReweighted", "max_iter tol"),
+    "unrolled": Kind("gmcrf.engines.unrolled.Unrolled", "rounds"),
     "mean_field": Kind("gmcrf.engines.mean_field.MeanField", "max_iter tol"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
     "search": Kind(

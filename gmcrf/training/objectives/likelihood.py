@@ -51,15 +51,33 @@ class PartialGold:
     """The gold is a mask, and the loss is log Z minus the masked log Z."""
 
     def __init__(self, plan: Plan, known: list[Evidence]) -> None:
-        self._allowed = [layer.allowed(states) for layer, states in zip(known, plan.graph.states)]
-        self._plan = plan.fresh(warm=True)  # with messages of its own
+        self.allowed = [layer.allowed(states) for layer, states in zip(known, plan.graph.states)]
+        self.plan = plan.fresh(warm=True)  # with messages of its own
 
     def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array:
-        masked = restrict(copies(tables), self._allowed)
-        losses = plan.marginals(tables, weights) - self._plan.marginals(masked, weights)
+        masked = restrict(copies(tables), self.allowed)
+        losses = plan.marginals(tables, weights) - self.plan.marginals(masked, weights)
         for table, gold in zip(tables, masked):
             table.subtract_marginals(gold)
         return losses
+
+
+class MarginalGold:
+    """On the parts that an engine unrolls, the loss is -log(the gold's marginal), summed over the variables.
+
+    The other parts keep their likelihood, whose first log Z the engine's `fit` stands in for.
+    """
+
+    def __init__(self, plan: Plan, known: list[Evidence]) -> None:
+        self._gold: Loss
+        if all(layer.mask is None for layer in known):
+            self._gold, self._plan = FullGold(plan.graph, known), plan.fitting([layer.values for layer in known])
+        else:
+            self._gold = partial = PartialGold(plan, known)
+            self._plan, partial.plan = plan.fitting(allowed=partial.allowed), plan.fitting()
+
+    def residuals(self, plan: Plan, tables: Tables, weights: Array) -> Array:
+        return self._gold.residuals(self._plan, tables, weights)
 
 
 class Loss(Protocol):
@@ -87,7 +105,7 @@ class TrainingBlock(NamedTuple):
         """The instances whose gold has no probability under these scores."""
         plan = self.block.plan
         with np.errstate(invalid="ignore"):
-            if plan.can_sum:
+            if plan.can_sum and not plan.fits_marginals:
                 return np.flatnonzero(~np.isfinite(self.gold.residuals(plan, tables, self.weights)))
             return np.flatnonzero(~np.isfinite(plan.best(restrict(tables, self.allowed()))[1]))
 
@@ -95,6 +113,8 @@ class TrainingBlock(NamedTuple):
 def gold_for(plan: Plan, evidence: list[Evidence], objective: str) -> Loss:
     """What gives a block's loss under one of the `OBJECTIVES`."""
     is_full, graph = all(layer.mask is None for layer in evidence), plan.graph
+    if objective == "likelihood" and plan.fits_marginals:
+        return MarginalGold(plan, evidence)
     if objective == "likelihood":
         return FullGold(graph, evidence) if is_full else PartialGold(plan, evidence)
     if graph.clique_groups < len(graph.groups):
@@ -132,8 +152,8 @@ class Likelihood:
     ) -> None:
         self.scorer, self.blocks, self.size = scorer, blocks, scorer.size
         self._tidy = tidy
-        self.is_local = not all(isinstance(block.gold, FullGold | PartialGold) for block in blocks)
-        self.exact = self.is_local or all(plan.exact for plan in self.plans())
+        self.is_local = not all(isinstance(block.gold, FullGold | PartialGold | MarginalGold) for block in blocks)
+        self.exact = self.is_local or all(plan.exact or plan.fits_marginals for plan in self.plans())
         # Shared tables round the same way at every token; the tokens' own errors partly cancel.
         tokens = sum(float(np.diff(b.block.plan.graph.groups[0].offsets) @ b.weights) for b in blocks)
         self.noise = 1e-8 * tokens + 3e-7 * math.sqrt(tokens)

@@ -98,6 +98,8 @@ class MistakeDriven(Online):
     calibrate: bool = True
     epsilon: float = 0.0
 
+    sums: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_fields(self, averaging=FLAG, calibrate=FLAG, epsilon=number(0))

@@ -1,0 +1,77 @@
+"""A fixed number of message passes. A model is trained through them, and so learns weights that suit them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmcrf import _kernels
+from gmcrf._kernels.labellings import part_scores
+from gmcrf.data.arrays import Array
+from gmcrf.data.graph import Graph
+from gmcrf.engines.base import Engine, Solver
+from gmcrf.engines.options import check_options
+from gmcrf.engines.propagation import Loopy
+from gmcrf.engines.tables import Tables, cells, constraints_of, copies
+
+if TYPE_CHECKING:
+    from gmcrf._kernels.unrolled_passes import Passes
+
+import os
+ROUNDS = int(os.environ.get("ROUNDS", 3))
+PREPARED_CELLS = 1 << 26  # room for tables that differ from factor to factor
+
+
+@dataclass(frozen=True)
+class Unrolled(Engine):
+    """Belief propagation that stops after a few rounds, on any graph. It is a model's default on large cycles.
+
+    Training differentiates the rounds, and fits their marginals to the labels (Domke 2013). So the messages need not
+    converge. Its best labelling gives each variable its most probable state, as far as the constraints allow.
+
+    Args:
+        rounds: Each is a pass through the variables and one back.
+    """
+
+    rounds: int = ROUNDS
+
+    name = "unrolled"
+    accepts_all = True
+    fits_marginals = True
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def plan(self, graph: Graph, parts: Array) -> tuple["UnrolledSolver", Array]:
+        return UnrolledSolver(graph, parts, self.rounds), parts[:0]
+
+
+class UnrolledSolver(Solver):
+    def __init__(self, graph: Graph, parts: Array, rounds: int) -> None:
+        self._graph, self._parts, self._rounds = graph, parts, rounds
+
+    def _passes(self, tables: Tables) -> "Passes":
+        topology = self._graph.topology
+        return _kernels.unrolled_passes.Passes(topology, self._parts, tables, 2 * self._rounds, PREPARED_CELLS)
+
+    def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
+        self._passes(tables).sum(weights, overwrite, log_z)
+
+    def best(self, tables: Tables, states: Array) -> None:
+        topology, layers = self._graph.topology, len(self._graph.states)
+        marginals = copies(tables[:layers])
+        self._passes([*marginals, *tables[layers:]]).sum(None, True, None)
+        is_chosen = np.zeros(topology.part_count, bool)
+        is_chosen[self._parts] = True
+        likeliest = np.concatenate([cells(nodes).argmax(axis=1) for nodes in marginals], dtype=np.int32)
+        np.copyto(states, likeliest, where=is_chosen[topology.variable_parts()])
+
+        broken = self._parts[part_scores(topology, self._parts, tables, states) == -np.inf]
+        if len(broken):
+            gains = [constraints_of(table, table.is_double) for table in tables]
+            for nodes, probabilities in zip(gains, marginals):
+                cells(nodes)[:] += cells(probabilities)
+            Loopy().plan(self._graph, broken)[0].best(gains, states)
+
+    def fit(self, tables: Tables, gold: Array | None, allowed: list[Array] | None, weights: Array, out: Array) -> None:
+        self._passes(tables).fit(gold, allowed, weights, out)
