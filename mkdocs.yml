@@ -52,6 +52,7 @@ nav:
       - tutorials/neural.md
       - tutorials/graphs.md
       - tutorials/images.md
+      - tutorials/recipes.md
   - Switching:
       - coming-from.md
   - Commands and data:
@@ -66,6 +67,7 @@ nav:
       - explaining.md
   - Structures:
       - custom.md
+      - arrays.md
       - trees.md
       - charts.md
       - factor-graphs.md

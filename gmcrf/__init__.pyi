@@ -7,6 +7,7 @@ from . import plot as plot
 from . import tasks as tasks
 from . import templates as templates
 from . import testing as testing
+from .data.networks import Network as Network
 from .data.sequences import Document as Document
 from .data.tokenizers import Text as Text
 from .data.tokenizers import tokenize as tokenize
@@ -53,6 +54,7 @@ from .structures.factor_graph.posterior import GraphPosterior as GraphPosterior
 from .structures.graph.scores import infer_chain as infer_chain
 from .structures.graph.templates import Between as Between
 from .structures.graph.templates import Edges as Edges
+from .structures.graph.templates import LabelPairs as LabelPairs
 from .structures.graph.templates import ParentChild as ParentChild
 from .structures.graph.templates import Siblings as Siblings
 from .structures.graph.templates import Skip as Skip

@@ -1,13 +1,21 @@
 """Whatever users pass as X, packed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from gmcrf.data.array_inputs import ArrayForm, ArrayInputs, Images, Networks
+from gmcrf.data.label_rows import LabelRows, Pairs, label_matrix
+from gmcrf.data.matrices import as_matrix, is_sparse
+from gmcrf.data.networks import Network
+from gmcrf.data.scopes import Adjacent
 from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.data.trees import Tree, Trees
 from gmcrf.errors import DataError
 from gmcrf.model.entities import are_texts, label_tokens
+from gmcrf.structures.cliques import Cliques
 
 Inputs = Iterable[Any]
 
@@ -18,6 +26,10 @@ def as_sequence(X: Inputs) -> Any:
         raise DataError("X is one string, not a list of texts or of sequences")
     if isinstance(X, Tree):
         raise DataError("X is one tree; pass a list of trees")
+    if isinstance(X, Network):
+        raise DataError("X is one Network; pass a list of networks, and a list with the labels of each")
+    if is_sparse(X):
+        raise DataError("X is one sparse matrix; pass a list of them, or of gmcrf.Network")
     if isinstance(X, Sequences):
         return X
     items = X if isinstance(X, list) else [X] if _is_page(X) else list(_rows(X))
@@ -44,13 +56,74 @@ def _is_page(value: Any) -> bool:
 
 def examples(tokenizer: Tokenizer, X: Any, y: Iterable[Any]) -> tuple[Sequences, Iterable[Any]]:
     X = as_sequence(X)
-    return label_tokens(tokenizer, X, y) if are_texts(X) else (pack_inputs(X), y)
+    if are_texts(X):
+        return label_tokens(tokenizer, X, y)
+    batch = pack_inputs(X)
+    return batch, flat_answers(batch, y)
 
 
-def pack_inputs(X: Inputs) -> Sequences:
-    if type(X) is list and X and type(X[0]) is list:  # the usual case, first for the sake of one-sentence calls
+def flat_answers(batch: Sequences, y: Iterable[Any]) -> Iterable[Any]:
+    """The answers with a flat list of labels for each input, where they may be arrays of another shape."""
+    return batch.flat_answers(y) if isinstance(batch, ArrayInputs) else y
+
+
+def pack_inputs(X: Inputs, form: ArrayForm | None = None) -> Sequences:
+    """Pack the inputs. `form` is that of the model's training data, if those were arrays."""
+    if form is None and type(X) is list and X and type(X[0]) is list:  # first for the sake of one-sentence calls
         return TokenLists(X)
+    if form is not None and not isinstance(X, Sequences):
+        return _pack_arrays(X, form)
     items = as_sequence(X)
     if isinstance(items, Sequences):
         return items
+    if items and Networks.holds(items[0]):
+        return Networks(items)
     return Trees.of(items) if items and isinstance(items[0], Tree) else TokenLists(items)
+
+
+def _pack_arrays(X: Inputs, form: ArrayForm) -> Sequences:
+    batch: ArrayInputs
+    if form.kind == "rows":
+        batch = LabelRows(as_matrix(X, "X"), form.labels)
+    elif items := as_sequence(X):
+        batch = Images(items) if form.kind == "images" else Networks(items)
+    else:
+        return TokenLists([])
+    if batch.width != form.width:
+        hint = "; X is a list of images" * (form.kind == "images")
+        raise DataError(f"{batch.unit} 0 has {batch.width} features, but the model was fitted on {form.width}{hint}")
+    return batch
+
+
+def pack_training_arrays(X: Any, y: Any, templates: Sequence[Cliques]) -> tuple[Any, Any]:
+    """X packed as multi-label rows or as images, if the labels or the templates show it to be those; and y.
+
+    X alone cannot tell: a matrix may also be sequences of numbers, and an array of three axes a sequence of matrices.
+    """
+    if _is_multi_label(X, y, templates):
+        return LabelRows(as_matrix(X, "X"), label_matrix(y).shape[1]), y
+    X, y = as_sequence(X), list(y)
+    if isinstance(X, Sequences) or not X or not _is_array(X[0]):
+        return X, y
+    labels: Any = next((answer for answer in y if answer is not None), None)
+    if isinstance(labels, Mapping):
+        labels = next(iter(labels.values()), None)
+    has_grid = any(isinstance(t.scopes, Adjacent) and t.scopes.width is None for t in templates)
+    are_images = np.ndim(X[0]) >= 2 and (has_grid or (_is_array(labels) and np.ndim(labels) >= 2))
+    return Images(X) if are_images else X, y
+
+
+def _is_multi_label(X: Any, y: Any, templates: Sequence[Cliques]) -> bool:
+    if isinstance(X, Sequences):
+        return False
+    if is_sparse(X) or any(isinstance(template.scopes, Pairs) for template in templates):
+        return True
+    if not all(len(getattr(matrix, "shape", ())) == 2 for matrix in (X, y)):
+        return False
+    is_numeric = np.asarray(X).dtype.kind in "biuf"
+    return is_numeric and X.shape[1] != y.shape[1] and (is_sparse(y) or np.asarray(y).dtype.kind in "biuf")
+
+
+def _is_array(value: Any) -> bool:
+    """Whether numpy can take a value as it is, as it can a tensor or a PIL image."""
+    return hasattr(value, "__array__") or hasattr(value, "__array_interface__")

@@ -1,6 +1,6 @@
 """Ready-made clique templates for graphs beyond the chain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.functions import Function
+from gmcrf.data.label_rows import LabelNumber, Pairs
 from gmcrf.data.scopes import Adjacent, Family, GraphEdges, Same, packed_pairs
 from gmcrf.data.sequences import Sequences
 from gmcrf.features.fields import Field, flatten_features, positive, word
@@ -95,7 +96,7 @@ def factorial(layers: Sequence[str], *features: Any) -> list[Cliques]:
 def grid(*features: Any, width: int | None = None, layer: str = DEFAULT_LAYER, bias: bool = True) -> list[Cliques]:
     """Joins each cell to the next across and the next down, with weights for each direction.
 
-    An input is a Document of rows, or its cells row by row if `width` is given.
+    An input is an image, a Document of rows, or its cells row by row if `width` is given.
     """
     width = None if width is None else positive(width, "width")
     return [
@@ -125,14 +126,32 @@ class Triangles(Cliques):
 
 
 class Edges(Cliques):
-    """Joins the ends of each edge of inputs that are networkx graphs. Labels go in the order of the nodes.
+    """Joins the ends of each edge of inputs that are Networks or networkx graphs. Labels go in the order of the nodes.
 
-    Unless `directed`, the table that does not depend on the input is symmetric.
+    Unless `directed`, no score depends on which end of an edge comes first.
     """
 
     def __init__(
         self, *features: Any, directed: bool = False, layer: str = DEFAULT_LAYER, bias: bool = True, forbid: Forbid = ()
     ) -> None:
-        super().__init__(
-            "edges", GraphEdges(), features, layers=layer, bias=bias, forbid=forbid, symmetric=not directed
-        )
+        scopes = GraphEdges(undirected=not directed)
+        super().__init__("edges", scopes, features, layers=layer, bias=bias, forbid=forbid, symmetric=not directed)
+
+
+class LabelPairs(Cliques):
+    """Joins the labels of multi-label data, with a table for each pair.
+
+    `pairs` lists the columns of the matrix of labels to join, two by two. By default all are joined.
+    """
+
+    def __init__(self, pairs: Iterable[Sequence[int]] | None = None) -> None:
+        label = Field(LabelNumber())
+        scopes = Pairs(None if pairs is None else tuple(sorted(set(map(_label_pair, pairs)))))
+        super().__init__("label_pairs", scopes, label.of(0) & label, bias=False)
+
+
+def _label_pair(pair: Any) -> tuple[int, int]:
+    numbers = np.asarray(pair)
+    if numbers.shape != (2,) or numbers.dtype.kind not in "iu" or not 0 <= numbers.min() < numbers.max():
+        raise ValueError(f"LabelPairs needs pairs of two different column numbers, not {pair!r:.40}")
+    return int(numbers.min()), int(numbers.max())

@@ -1,0 +1,153 @@
+"""Labelling the cells of tables, such as headers, data and notes."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+from gmcrf.data.networks import Network
+from gmcrf.errors import DataError
+from gmcrf.io.csv_tables import read_csv, write_csv
+from gmcrf.io.files import FilePath, Source
+from gmcrf.io.writing import check_not_input
+from gmcrf.model.crf import CRF
+from gmcrf.templates import Edges, Nodes, bias, edge_attributes, given
+
+__all__ = ["label", "label_csv", "network", "read_csv", "train"]
+
+Table: TypeAlias = Sequence[Sequence[Any]]  # rows of cells, which may differ in length
+Place: TypeAlias = tuple[int, int]
+
+ROUNDING = 0.002  # the share by which a total may differ from the sum of its parts
+_KINDS = {
+    "year": re.compile(r"(18|19|20)\d\d(\.0)?"),
+    "number": re.compile(r"[-+(]?[$€£]?(\d[\d, ]*(\.\d*)?|\.\d+)([eE][-+]?\d+)?[%)]?"),
+    "mark": re.compile(r"\(\w{1,2}\)|n/?a|\W+", re.IGNORECASE),
+}
+
+
+class _Cell(NamedTuple):
+    kind: str
+    opening: str  # its first word
+    size: float  # its absolute value, or 0 if it is no number
+    features: tuple[str, ...]
+
+
+def train(tables: Iterable[Table], labels: Iterable[Table], *, edges: Any = None, **params: Any) -> CRF:
+    """Train a labeller of cells.
+
+    Args:
+        tables: Each is a list of rows of cells. Empty cells get no label.
+        labels: For each table, rows of the same shape. None or "" leaves a cell's label unknown.
+        edges: Templates in place of those that join each cell to the next across and the next down; `[]` is none.
+        params: Those of `gmcrf.CRF`.
+    """
+    tables, labels = list(tables), list(labels)
+    if len(tables) != len(labels):
+        raise DataError(f"there are {len(tables)} tables but {len(labels)} tables of labels")
+    X, y = [], []
+    for number, (table, answers) in enumerate(zip(tables, map(_rows, labels))):
+        graph, places = network(table)
+        if missing := [(r, c) for r, c in places if r >= len(answers) or c >= len(answers[r])]:
+            raise DataError(f"table {number}: its labels have no cell at (row, column) {missing[0]}")
+        X.append(graph)
+        y.append([answers[row][column] if _text(answers[row][column]) else None for row, column in places])
+    edges = Edges(edge_attributes, directed=True, bias=False) if edges is None else edges
+    return CRF([Nodes(given, bias), edges], **params).fit(X, y)
+
+
+def label(model: CRF, table: Table) -> list[list[Any]]:
+    """Give each cell's label, in rows of the table's shape, with None for an empty cell."""
+    graph, places = network(table := _rows(table))
+    labels: list[list[Any]] = [[None] * len(row) for row in table]
+    for (row, column), answer in zip(places, model.predict_single(graph)):
+        labels[row][column] = answer
+    return labels
+
+
+def label_csv(model: CRF, source: Source, output: FilePath, encoding: str = "utf-8", delimiter: str = ",") -> None:
+    """Label a CSV file, and write one with the row, column, text and label of each cell. Both count from 1."""
+    check_not_input(output, source)
+    table = read_csv(source, encoding, delimiter)
+    cells = [
+        (row + 1, column + 1, table[row][column], answer)
+        for row, answers in enumerate(label(model, table))
+        for column, answer in enumerate(answers)
+        if answer is not None
+    ]
+    write_csv(output, [("row", "column", "text", "label"), *cells])
+
+
+def network(table: Table) -> tuple[Network, list[Place]]:
+    """Make a graph of the cells that are not empty, and give the (row, column) of each.
+
+    Each cell is joined to the next in its row and in its column. An edge's features are its direction, with the two
+    cells' kinds, the number of empty cells between them, and the first word of the first.
+    """
+    texts = {(r, c): text for r, row in enumerate(_rows(table)) for c, cell in enumerate(row) if (text := _text(cell))}
+    places, cells = list(texts), list(map(_describe, texts.values()))
+    features = [list(cell.features) for cell in cells]
+    edges, edge_features = [], []
+    for direction, axis in (("across", 0), ("down", 1)):
+        lines: dict[int, list[int]] = {}
+        for number, place in enumerate(places):
+            lines.setdefault(place[axis], []).append(number)
+        for rank, (_, line) in enumerate(sorted(lines.items())):
+            position = [f"rank={_bucket(rank)}", f"last={_bucket(len(lines) - 1 - rank)}"]
+            for number, facts in zip(line, _context([cells[number] for number in line])):
+                features[number] += [f"{direction} {cells[number].kind} {fact}" for fact in position + facts]
+            for first, second in pairwise(line):
+                gap = _bucket(places[second][1 - axis] - places[first][1 - axis] - 1)
+                facts = ["", f"{cells[first].kind} {cells[second].kind}", f"gap={gap}", f"after={cells[first].opening}"]
+                edges.append((first, second))
+                edge_features.append([f"{direction} {fact}" for fact in facts])
+    return Network(features, edges, edge_features), places
+
+
+def _context(line: list[_Cell]) -> list[list[str]]:
+    """What a row or a column says of each of its cells: its make-up, the neighbours, and whether the cell is a sum."""
+    kinds = ["none", *(cell.kind for cell in line), "none"]
+    about = [f"cells={_bucket(len(line))}", f"numbers={round(4 * kinds.count('number') / len(line))}"]
+    contexts = [[*about, f"before={before}", f"after={after}"] for before, after in zip(kinds, kinds[2:])]
+    sizes = [cell.size for cell in line if cell.size]
+    sums, largest = [0.0, *accumulate(sizes)], max(sizes, default=0)
+    for i, (size, facts) in enumerate(zip(sizes, (facts for cell, facts in zip(line, contexts) if cell.size))):
+        if size == largest:
+            facts.append("largest")
+        for name, start, goal in (("next", i + 1, sums[i + 1] + size), ("previous", i, sums[i] - size)):
+            end = bisect_left(sums, goal - size * ROUNDING)
+            if end < len(sums) and sums[end] <= goal + size * ROUNDING and abs(end - start) > 1:
+                facts.append(f"sum of {name}")
+    return contexts
+
+
+def _rows(table: Any) -> list[Any]:
+    rows = list(table) if isinstance(table, Iterable) and not isinstance(table, str) else [table]
+    if any(isinstance(row, str) or not isinstance(row, Iterable) for row in rows):
+        raise DataError(f"a table is a list of rows of cells, as read_csv gives it, not {table!r:.40}")
+    return list(map(list, rows))
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None or cell != cell else str(cell).strip()
+
+
+def _bucket(count: int) -> int:
+    return min(count, count.bit_length() + 1, 7)
+
+
+@lru_cache(1 << 12)
+def _describe(text: str) -> _Cell:
+    matches = (kind for kind, pattern in _KINDS.items() if len(text) < 40 and pattern.fullmatch(text))
+    kind = next(matches, "capitals" if text.isupper() else "text")
+    if kind == "number":
+        size = float(re.sub(r"[^\d.]", "", text.lower().partition("e")[0]))
+        return _Cell(
+            kind, kind, size, (kind, f"digits={len(str(int(size)))}", f"whole={size % 1 == 0}", f"100={size == 100}")
+        )
+    words = re.findall(r"\w+|\S", re.sub(r"\d", "0", text.lower()))
+    ends = (f"first={words[0]}", f"last={words[-1]}", f"lower={text[0].islower()}")
+    bag = (f"word={word}" for word in dict.fromkeys(words[:12]))
+    return _Cell(kind, words[0], 0.0, (kind, f"words={_bucket(len(words))}", *ends, *bag))
