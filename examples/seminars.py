@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 import gmcrf
-from gmcrf.templates import Chain, Nodes, Skip, bias, column
+from gmcrf.templates import Chain, Nodes, Skip, bias, both_ends, column
 
 FIELDS = ["stime", "etime", "location", "speaker"]
 FOLDS = 5
@@ -58,15 +58,19 @@ def chain(common):
     return [Nodes(bias, words, shapes, mixed, gaps, lines), Chain()]
 
 
+def context(common):
+    pairs = [header & opener, shape[-1] & gap, shape[1] & gap[1]]
+    return [header, opener, *common.window(-3, 3), *shape.window(-1, 1), *pairs]
+
+
 def skip_chain(common):
     """The chain, and edges between repeated capitalised words that see the context of both."""
+    return [*chain(common), Skip(feature.of(end) for end in (0, 1) for feature in context(common))]
 
-    def context(end):
-        fields = [header, opener, *common.window(-3, 3), *shape.window(-1, 1)]
-        pairs = [(header, opener), (shape[-1], gap), (shape[1], gap[1])]
-        return [field.of(end) for field in fields] + [first.of(end) & second.of(end) for first, second in pairs]
 
-    return [*chain(common), Skip(context(0), context(1))]
+def all_pairs(common):
+    """The chain, and edges between all pairs of equal capitalised words, with one set of weights for both ends."""
+    return [*chain(common), Skip(both_ends(context(common)), reach=None)]
 
 
 def cross_validate(structure, inference, X, y, seed=0):
@@ -88,7 +92,8 @@ def main(path):
     texts, spans = gmcrf.read_spans(path, labels=",".join(FIELDS))
     X, y = list(map(tokens, texts)), list(map(labels, texts, spans))
     results = {}
-    for name, structure, inference in [("chain", chain, "chain"), ("skip-chain", skip_chain, "loopy")]:
+    models = [("chain", chain, "chain"), ("skip-chain", skip_chain, "loopy"), ("all pairs", all_pairs, "loopy")]
+    for name, structure, inference in models:
         began = time.perf_counter()
         results[name] = cross_validate(structure, inference, X, y)
         scores = "  ".join(f"{field} {f1:.1f}" for field, f1 in results[name].items())

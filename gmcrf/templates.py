@@ -1,6 +1,6 @@
 """Clique templates and the features that score them. docs/features.md is the guide."""
 
-from gmcrf.features.fields import bias, column, edge_attributes, given, word
+from gmcrf.features.fields import bias, both_ends, column, edge_attributes, given, word
 from gmcrf.features.gazetteers import gazetteer
 from gmcrf.features.labels import computed, equal, forbid_if, of_labels, same_type
 from gmcrf.features.pattern_files import read_patterns
@@ -61,6 +61,7 @@ __all__ = [
     "XPath",
     "ancestors",
     "bias",
+    "both_ends",
     "candidates",
     "capitalised",
     "child_count",

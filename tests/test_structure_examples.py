@@ -22,7 +22,7 @@ def test_seminars_finds_the_fields_of_regular_announcements(tmp_path, capsys):
             f"We welcome <speaker>{name}</speaker> this week.\n"
         )
     perfect = dict.fromkeys(["stime", "etime", "location", "speaker"], 100)
-    assert run("seminars", tmp_path) == {"chain": perfect, "skip-chain": perfect}
+    assert run("seminars", tmp_path) == {"chain": perfect, "skip-chain": perfect, "all pairs": perfect}
     assert "speaker 100.0" in capsys.readouterr().out
 
 

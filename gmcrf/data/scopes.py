@@ -1,6 +1,6 @@
 """Where cliques go: each class turns a batch of inputs into an integer array of scopes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -133,17 +133,25 @@ class Listed:
     arity: int
 
     def of(self, batch: Sequences) -> tuple[Array, Offsets]:
+        return self.across(batch, [batch.offsets])
+
+    def across(self, batch: Sequences, members: Sequence[Offsets]) -> tuple[Array, Offsets]:
+        """The scopes, given the offsets of each member's layer, or one array of offsets for all."""
         by_sequence = [self._rows(batch, i) for i in range(len(batch))]
         offsets = offsets_from(map(len, by_sequence))
         scopes = np.concatenate([np.empty((0, self.arity), np.int64), *by_sequence], dtype=np.int64)
         owners = np.repeat(np.arange(len(batch)), np.diff(offsets))
-        lengths = np.diff(batch.offsets)[owners]
-        if (clique := first_true((scopes < 0) | (scopes >= lengths[:, None]))) is not None:
+        bounds = np.stack(members, axis=1)
+        lengths = np.diff(bounds, axis=0)[owners]
+        if (clique := first_true((scopes < 0) | (scopes >= lengths))) is not None:
+            limit = f"positions run from 0 to {lengths[clique, 0] - 1}"
+            if len(members) > 1:
+                limit = f"its members' layers have {lengths[clique].tolist()} tokens"
             raise DataError(
                 f"sequence {batch.first + owners[clique]}: {self.function.name} gave the scope "
-                f"{scopes[clique].tolist()}, but positions run from 0 to {lengths[clique] - 1}"
+                f"{scopes[clique].tolist()}, but {limit}"
             )
-        scopes += batch.offsets[owners, None]
+        scopes += bounds[owners]
         return scopes[np.argsort(scopes[:, -1], kind="stable")].astype(np.int32), offsets
 
     def _rows(self, batch: Sequences, i: int) -> Array:

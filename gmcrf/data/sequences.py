@@ -34,6 +34,7 @@ class Extents(Protocol):
 
     offsets: Offsets
     sentences: Offsets
+    documents: Offsets | None
     first: int
 
     def place(self, token: int) -> str: ...
@@ -41,6 +42,8 @@ class Extents(Protocol):
 
 class Lengths:
     """The `Extents` of inputs that are known only by their scores."""
+
+    documents: Offsets | None = None
 
     def __init__(self, offsets: Offsets, first: int = 0) -> None:
         self.offsets, self.sentences, self.first = offsets, offsets, first

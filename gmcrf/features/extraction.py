@@ -98,6 +98,7 @@ class Extractor:
         # Wapiti also gives pair weights to the keys of first tokens, where no pair is scored.
         is_wapiti = any(f.dialect == "wapiti" for feature in self._categorical.values() for f in feature.reads)
         self._counts_firsts = grow and is_wapiti and len(layers) == 2 and len(self._categorical) == len(numbered)
+        self._has_derived_tokens = any(layer.source for layer in layers)
         self._idle: list[Expander] = []  # those that no thread is using
 
     def observe(self, batch: Sequences, group: Group) -> CliqueFeatures:
@@ -105,6 +106,9 @@ class Extractor:
 
     def _observe(self, batch: Sequences, group: Group, read: dict[Any, Column]) -> CliqueFeatures:
         """`read` has the columns that an outer extractor has read already, by source."""
+        inputs, cliques = batch, group
+        if self._has_derived_tokens:
+            batch, group = self._at_last_layer(batch, group)
         attributes = self._expand(batch, group, read) if self._categorical else None
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
         for feature in self._given:
@@ -116,9 +120,15 @@ class Extractor:
             attributes = more if attributes is None else _join(attributes, more)
         if self._inner or self._computed or self._forbidden:
             nested |= {n: feature.cliques(batch, group) for n, feature in self._forbidden.items()}
-            nested |= {n: inner._observe(batch, group, read) for n, inner in self._inner.items()}
-            nested |= {n: feature.tables(batch, group, self._layers) for n, feature in self._computed.items()}
+            nested |= {n: inner._observe(inputs, cliques, read) for n, inner in self._inner.items()}
+            nested |= {n: feature.tables(inputs, cliques, self._layers) for n, feature in self._computed.items()}
         return CliqueFeatures(attributes, vectors, nested)
+
+    def _at_last_layer(self, batch: Sequences, group: Group) -> tuple[Sequences, Group]:
+        """The tokens of the last member's layer. That member stands in for those whose layers have other tokens."""
+        last = self._layers[-1]
+        members = [k if layer.source == last.source else -1 for k, layer in enumerate(self._layers)]
+        return last.tokens_of(batch), group._replace(scopes=group.scopes.take(members, axis=1))
 
     def _expand(self, batch: Sequences, group: Group, read: dict[Any, Column]) -> Attributes:
         columns = []

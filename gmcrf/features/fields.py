@@ -307,6 +307,21 @@ def flatten_features(features: Any) -> Iterator[Feature]:
         raise TypeError(f"{features!r} is not a feature; build one from gmcrf.templates.word or column")
 
 
+def both_ends(*features: Any) -> list[Pattern]:
+    """Read features at both members of a pair, with one set of weights. A value that both have counts twice.
+
+    Args:
+        features: Fields and their conjunctions, in any nesting of lists.
+    """
+    patterns = []
+    for feature in dict.fromkeys(flatten_features(features)):
+        if not isinstance(feature, Field | Conjunction):
+            raise TypeError(f"both_ends takes fields and their conjunctions, not {feature!r}")
+        literals = (f"both_ends({feature!r})=", *["|"] * (len(feature.reads) - 1), "")
+        patterns += [Pattern(literals, feature.of(end).reads) for end in (0, 1)]
+    return patterns
+
+
 def column(key: int | str) -> Field:
     """Make a field that reads the input.
 

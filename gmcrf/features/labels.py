@@ -86,9 +86,10 @@ class Computed(Feature):
         """(cliques, states of each member)."""
         classes = [layer.classes for layer in layers]
         tables = np.empty((len(group.scopes), *map(len, classes)), np.float32)
+        starts = np.stack([layer.tokens_of(batch).offsets for layer in layers], axis=1)
         for i in np.flatnonzero(np.diff(group.offsets)).tolist():
             cliques, place = slice(*group.offsets[i : i + 2]), f"sequence {batch.first + i}: {self!r}"
-            values = _numbers(self.function.call(batch[i], group.scopes[cliques] - batch.offsets[i], *classes), place)
+            values = _numbers(self.function.call(batch[i], group.scopes[cliques] - starts[i], *classes), place)
             if values.shape != tables[cliques].shape:
                 raise DataError(f"{place} must give the shape {tables[cliques].shape}, not {values.shape}")
             tables[cliques] = values

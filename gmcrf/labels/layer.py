@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array, Offsets, first_true
 from gmcrf.data.graph import Labelling
-from gmcrf.data.sequences import Extents
+from gmcrf.data.sequences import Extents, Sequences
 from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.recoding import Recoding
 from gmcrf.labels.spelling import span_types
+
+if TYPE_CHECKING:
+    from gmcrf.data.layer_tokens import LayerTokens
 
 DEFAULT_LAYER = "label"
 LABELS_AT_ONCE = 1 << 20
@@ -32,6 +35,19 @@ class Labels:
     scheme: str | None = None
 
     on_tokens: ClassVar[bool] = True  # whether variable t is token t
+
+    @property
+    def source(self) -> "LayerTokens | None":
+        """What gives the layer's tokens, unless they are the input's."""
+        return None
+
+    def tokens_of(self, batch: Sequences) -> Sequences:
+        """The layer's tokens for a block of inputs."""
+        return batch
+
+    def extents_of(self, inputs: Extents) -> Extents:
+        """Where the layer's tokens lie, for any number of inputs."""
+        return inputs
 
     @cached_property
     def recoding(self) -> Recoding | None:
@@ -81,8 +97,9 @@ class Labels:
 
     def masks(self, layers: list["Labels"], y: Sequence[Any], inputs: Extents) -> list[Array]:
         """Of the first of `layers`: a (variables, states) mask for each, from labels in the form of `y`."""
-        flat = flat_labels(y, [layer.name for layer in layers], inputs.offsets, inputs.first)
-        return [layer.allowed(items, inputs.place) for layer, items in zip(layers, flat)]
+        extents = {layer.name: layer.extents_of(inputs) for layer in layers}
+        flat = labels_by_layer(y, {name: tokens.offsets for name, tokens in extents.items()}, inputs.first)
+        return [layer.allowed(items, extents[layer.name].place) for layer, items in zip(layers, flat)]
 
     def states_of(self, label: Any) -> list[int]:
         """The states of a label or a span type, or the one state of this name. There are none if the layer lacks it."""
@@ -132,16 +149,21 @@ def number_labels(labels: list[Any], numbers: dict[Any, int], place: Place, grow
 
 
 def flat_labels(y: Iterable[Any], names: list[str], offsets: Offsets, first: int = 0) -> list[list[Any]]:
+    """`labels_by_layer` for layers that are all on the same tokens."""
+    return labels_by_layer(y, dict.fromkeys(names, offsets), first)
+
+
+def labels_by_layer(y: Iterable[Any], offsets: Mapping[str, Offsets], first: int = 0) -> list[list[Any]]:
     """Each layer's labels end to end. With several layers, a sequence's labels are a dict by layer."""
-    sequences, lengths = list(y), np.diff(offsets)
-    if len(sequences) != len(lengths):
-        raise DataError(f"there are {len(lengths)} sequences but {len(sequences)} lists of labels")
-    layers = []
-    for name in names:
+    sequences, names, layers = list(y), list(offsets), []
+    for name, lengths in zip(names, map(np.diff, offsets.values())):
+        if len(sequences) != len(lengths):
+            raise DataError(f"there are {len(lengths)} sequences but {len(sequences)} lists of labels")
         lists = [_layer_of(labels, name, names, first + i, lengths[i]) for i, labels in enumerate(sequences)]
         labels, bounds = packing.flatten(lists, first)
         if (i := first_true(np.diff(bounds) != lengths)) is not None:
-            raise DataError(f"sequence {first + i} has {lengths[i]} tokens but {bounds[i + 1] - bounds[i]} labels")
+            counts = f"{lengths[i]} tokens but {bounds[i + 1] - bounds[i]} labels"
+            raise DataError(f"sequence {first + i} has {counts}" + f" in the layer {name!r}" * (len(names) > 1))
         layers.append(labels)
     return layers
 
@@ -153,7 +175,10 @@ def _layer_of(labels: Any, name: str, names: list[str], sequence: int, length: i
         return [None] * length
     if isinstance(labels, Mapping):
         if labels.keys() <= set(names):
-            return labels.get(name, [None] * length)
+            listed = labels.get(name, [None] * length)
+            if isinstance(listed, str | bytes) or not isinstance(listed, Iterable):
+                raise DataError(f"sequence {sequence}: the labels of {name!r} must be a list, not {listed!r:.40}")
+            return listed
     elif len(names) == 1 and isinstance(labels, Iterable) and not isinstance(labels, str | bytes):
         return labels
     wanted = "a list" if len(names) == 1 else f"a dict of lists, keyed by {names}"
@@ -166,6 +191,12 @@ def layer_number(layers: list[Labels], name: str | None) -> int:
     if name not in names and (name is not None or len(names) > 1):
         raise ValueError(f"layer must be one of {names}")
     return 0 if name is None else names.index(name)
+
+
+def require_input_tokens(layers: Iterable[Labels], purpose: str) -> None:
+    """Refuse layers that have tokens of their own, for a purpose that needs a label for each token of the input."""
+    if names := [layer.name for layer in layers if layer.source]:
+        raise DataError(f"{purpose} cannot take the layer {names[0]!r}, which has tokens of its own")
 
 
 def by_layer(layers: list[Labels], values: list[Any]) -> Any:
@@ -185,5 +216,6 @@ def decode_rows(layers: list[Labels], labellings: Labelling, tokens: int) -> lis
         step = 1 + LABELS_AT_ONCE // max(states.shape[1], 1)
         for first in range(0, len(states), step):
             piece = states[first : first + step]
-            column += layer.decode(piece.ravel(), np.arange(len(piece) + 1) * tokens)
+            length = states.shape[1] if layer.source else tokens
+            column += layer.decode(piece.ravel(), np.arange(len(piece) + 1) * length)
     return by_sequence(layers, columns)

@@ -12,7 +12,7 @@ from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.errors import DataError
-from gmcrf.labels.layer import layer_number
+from gmcrf.labels.layer import layer_number, require_input_tokens
 from gmcrf.labels.spans import Found
 from gmcrf.model.fitted import FittedModel
 from gmcrf.threads import each
@@ -76,6 +76,7 @@ def find_spans(
 ) -> list[list[Span]]:
     """The spans of each text, in the layer of this name."""
     layer = layer_number(fitted.structure.layers, name)
+    require_input_tokens([fitted.structure.layers[layer]], "the spans of a raw text")
     batch = tokenise(tokenizer, texts)
     reader = fitted.span_readers[layer]
     batch.cut(tokenizer.for_corpus, fitted.structure.on_documents)

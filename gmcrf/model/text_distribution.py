@@ -11,7 +11,7 @@ from gmcrf.data.arrays import Array, best_pairs
 from gmcrf.data.texts import Texts
 from gmcrf.io.annotations.alignment import token_labels
 from gmcrf.io.annotations.repairs import checked_spans
-from gmcrf.labels.layer import Loss, layer_number, number_labels
+from gmcrf.labels.layer import Loss, layer_number, number_labels, require_input_tokens
 from gmcrf.labels.marks import PartialSpans
 from gmcrf.model.entities import Span
 from gmcrf.model.fitted import FittedModel
@@ -29,6 +29,7 @@ class TextDistribution(Distribution):
 
     def __init__(self, fitted: FittedModel, blocks: Sequence[ScoreBlock], batch: Texts, threads: int = 1) -> None:
         super().__init__(fitted.structure.layers, blocks, batch, threads)
+        require_input_tokens(self._layers, "the spans of a raw text")
         self._reader, self._batch = fitted.span_readers[layer_number(self._layers, None)], batch
         bounds = batch.located.offsets
         is_divided = len(batch) != len(batch.texts) or (batch.offsets != bounds).any()

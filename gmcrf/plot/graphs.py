@@ -14,6 +14,7 @@ from gmcrf.data.scopes import Adjacent, GraphEdges
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.trees import Tree, Trees
 from gmcrf.display.tables import printable
+from gmcrf.labels.layer import require_input_tokens
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.explainable import one_input
 from gmcrf.model.explain.showing import (
@@ -78,6 +79,7 @@ def graph(model: CRF | FactorGraph, x: Any = None, *, start: int = 0, ax: Axes |
     if is_parser(model.fitted_):
         return tree(*_predicted_tree(model, x), ax=ax)
     structure, batch = model.fitted_.structure, one_input(model, x)
+    require_input_tokens(structure.layers, "a picture of the graph")
     predicted, layers = prediction(model.fitted_, batch), len(structure.layers)
     kinds = [template.scopes for template in structure.templates]
     is_row = not isinstance(batch, Trees) and not any(isinstance(kind, Adjacent | GraphEdges) for kind in kinds)

@@ -139,7 +139,9 @@ def marginals(
         tokens, classes, table, best, count = _span_marginals(model, x, start)
     else:
         layers, batch = model.fitted_.structure.layers, one_input(model, x)
-        number, predicted, count = layer_number(layers, layer), prediction(model.fitted_, batch), batch.size
+        number, predicted = layer_number(layers, layer), prediction(model.fitted_, batch)
+        batch = layers[number].tokens_of(batch)
+        count = batch.size
         window, classes = window_of(start, MOST_TOKENS, count), layers[number].classes
         tokens, table = token_names(batch)[window], predicted.marginals[number][window]
         best = list(map(classes.index, predicted.labels[number][window]))

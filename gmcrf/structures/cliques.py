@@ -6,6 +6,7 @@ from typing import Any
 
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.functions import Function
+from gmcrf.data.layer_tokens import LayerTokens
 from gmcrf.data.scopes import Boundary, GraphEdges, Listed, Runs, Scopes
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.limits import check_arity
@@ -108,10 +109,21 @@ def distinct(features: Iterable[Feature]) -> tuple[Feature, ...]:
 
 
 class Nodes(Cliques):
-    """Scores each token's label."""
+    """Scores each token's label.
 
-    def __init__(self, *features: Any, layer: str = DEFAULT_LAYER, forbid: Forbid = ()) -> None:
-        super().__init__("nodes", Runs(1), features, layers=layer, bias=False, forbid=forbid)
+    `tokens` is a function from one input to a list of other tokens, such as a dict of features for each row of a
+    table. The layer then has a variable for each of those, and its features and its other templates read them.
+    """
+
+    def __init__(
+        self,
+        *features: Any,
+        layer: str = DEFAULT_LAYER,
+        tokens: Callable[[Any], Iterable[Any]] | None = None,
+        forbid: Forbid = (),
+    ) -> None:
+        scopes = Runs(1) if tokens is None else LayerTokens(Function.of(tokens))
+        super().__init__("nodes", scopes, features, layers=layer, bias=False, forbid=forbid)
 
 
 class Chain(Cliques):

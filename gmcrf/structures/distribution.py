@@ -115,8 +115,8 @@ class Distribution:
         """The `marginals` with a dict for each token; for a tree, one dict by (start, end, label)."""
 
         def ask(block: PackedDistribution) -> list[Any]:
-            layers, offsets = enumerate(self._layers), block.inputs.offsets
-            columns = [layer.probabilities(block.marginals(n), offsets, as_arrays) for n, layer in layers]
+            layers = enumerate(self._layers)
+            columns = [layer.probabilities(block.marginals(n), block.offsets(n), as_arrays) for n, layer in layers]
             return by_sequence(self._layers, columns)
 
         return self._gather(ask)
@@ -218,10 +218,10 @@ def one_each(y: Iterable[Answer], count: int) -> list[Answer]:
 
 def decode(block: PackedDistribution, labelling: list[Array]) -> list[Answer]:
     """Each instance's answer, from the states of a whole block."""
-    layers, offsets = block.layers, block.inputs.offsets
+    layers = block.layers
     if len(layers) == 1:
-        return layers[0].decode(labelling[0], offsets)
-    return by_sequence(layers, [layer.decode(states, offsets) for layer, states in zip(layers, labelling)])
+        return layers[0].decode(labelling[0], block.offsets(0))
+    return by_sequence(layers, [layer.decode(labelling[n], block.offsets(n)) for n, layer in enumerate(layers)])
 
 
 def _decode_samples(block: PackedDistribution, samples: list[Array]) -> list[list[Answer]]:

@@ -79,6 +79,10 @@ class PackedDistribution:
         """Of the latest approximate pass."""
         return next((one.progress for one in reversed(self.passes) if one.progress is not None), None)
 
+    def offsets(self, layer: int) -> Offsets:
+        """Each instance's share of a layer's tokens."""
+        return self.graph.groups[layer].offsets if self.layers[layer].source else self.inputs.offsets
+
     def _scores(self, is_last: bool = True) -> Tables:
         """Tables to use up. `is_last` says that the question needs no more of them."""
         if not (is_last and self._one_question):

@@ -99,7 +99,7 @@ class Posterior:
         if isinstance(labels, str):
             raise TypeError("labels must be a list, with one label for each token of the span")
         allowed = self._block.layers[number].allowed(list(labels), lambda t: f"token {start + t}")
-        length = self._block.inputs.offsets[-1]
+        length = self._block.offsets(number)[-1]
         if not 0 <= start < start + len(allowed) <= length:
             raise DataError(f"a span of {len(allowed)} from token {start} is not within {length} tokens")
         starts, bounds = np.array([start], np.int64), offsets_from([len(allowed)])

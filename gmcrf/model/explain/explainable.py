@@ -67,12 +67,15 @@ class Explainable:
         return self
 
     def show(self, x: Any, *, layer: str | None = None) -> "MarkedText | MarkedTokens | MarkedTree":
-        """One input with its predictions and their probabilities, to print or to display in a notebook."""
+        """One input with its predictions and their probabilities, to print or to display in a notebook.
+
+        Of layers with different tokens, it shows those that have the tokens of `layer`, or else of the first.
+        """
         from gmcrf.model.explain.showing import marked_sequence, marked_text
 
         if isinstance(x, str):
             return marked_text(cast("CRF", self), x, layer)
-        return marked_sequence(self.fitted_, one_input(self, x))
+        return marked_sequence(self.fitted_, one_input(self, x), layer)
 
     def _repr_html_(self) -> str:
         from gmcrf.model.explain.showing import model_html

@@ -8,7 +8,8 @@ and its own gradient gives that bracket when its residuals are 1 at y's cell and
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,7 @@ class Explanation:
     rival: Any
     tokens: list[str]
     exact: bool
+    other_tokens: dict[str, list[str]] = field(default_factory=dict)  # of the layers whose tokens are not `tokens`
 
     def heading(self) -> str:
         if self.rival is None:
@@ -88,8 +90,8 @@ class Explanation:
             return self._token(self.position)
         return "{} [{}:{}]".format(printable(" ".join(self.tokens[slice(*self.position)]), 60), *self.position)
 
-    def _token(self, position: int) -> str:
-        name = printable(self.tokens[position], 24)
+    def _token(self, position: int, layer: str = "") -> str:
+        name = printable(self.other_tokens.get(layer, self.tokens)[position], 24)
         return name if name == f"[{position}]" else f"{name} [{position}]"
 
     def rows(self, top: int = SHOWN) -> list[tuple[float, str, str]]:
@@ -106,7 +108,8 @@ class Explanation:
         if (one.template, one.positions, one.layers) == ("nodes", (self.position,), (self.layer,)):
             return ""
         labels = " vs ".join(" → ".join(map(str, labels)) or NONE for labels in (one.labels, one.instead_of))
-        return f"{one.template} at {', '.join(map(self._token, dict.fromkeys(one.positions)))}: {labels}"
+        members = map(self._token, one.positions, chain(one.layers, repeat("")))  # a span has two positions
+        return f"{one.template} at {', '.join(dict.fromkeys(members))}: {labels}"
 
     def _table(self) -> list[list[Any]]:
         if self.rival is None:
@@ -140,16 +143,18 @@ class Explanation:
 def explain(
     fitted: FittedModel, batch: Sequences, at: Any, label: Any, instead_of: Any, layer: str | None
 ) -> Explanation:
-    layers, tokens = fitted.structure.layers, token_names(batch)
+    layers = fitted.structure.layers
     number = layer_number(layers, layer)
     explained = layers[number]
+    tokens = token_names(explained.tokens_of(batch))
     question, block = fitted.structure.question(number, tokens, at), fitted.compile(batch)
     distribution = PackedDistribution(block.plan, fitted.scorer.tables(block, fitted._prepared), layers, batch)
 
     def best_within(mask: Array) -> Labelling | None:
         if explained.on_tokens and not mask.any(axis=1).all():
             return None
-        masks = [np.ones((1, 1), bool)] * number + [mask]
+        masks = [np.ones((1, 1), bool)] * len(layers)
+        masks[number] = mask
         labelling, totals = distribution.given(masks).try_best()
         return labelling if np.isfinite(totals).all() else None
 
@@ -187,6 +192,7 @@ def explain(
         None if rival is None else rival_labels,
         tokens,
         distribution.exact,
+        {other.name: token_names(other.tokens_of(batch)) for other in layers if other.source != explained.source},
     )
 
 

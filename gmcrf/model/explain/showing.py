@@ -191,12 +191,19 @@ def marked_text(model: "CRF", text: str, layer: str | None) -> MarkedText:
     return MarkedText(text, model.spans(text, layer=layer), colour_numbers(reader.kinds))
 
 
-def marked_sequence(fitted: FittedModel, batch: Sequences) -> MarkedTokens | MarkedTree:
+def marked_sequence(fitted: FittedModel, batch: Sequences, layer: str | None = None) -> MarkedTokens | MarkedTree:
     if is_parser(fitted):
         return marked_tree(fitted, batch)
     layers, (labels, confidence, *_) = fitted.structure.layers, prediction(fitted, batch)
-    names = [layer.name for layer in layers]
-    return MarkedTokens(token_names(batch), names, labels, confidence, colour_numbers(layers[-1].classes))
+    chosen = layers[0 if layer is None else layer_number(layers, layer)]
+    shown = [n for n, other in enumerate(layers) if other.source == chosen.source]
+    return MarkedTokens(
+        token_names(chosen.tokens_of(batch)),
+        [layers[n].name for n in shown],
+        [labels[n] for n in shown],
+        [confidence[n] for n in shown],
+        colour_numbers(layers[shown[-1]].classes),
+    )
 
 
 def training_note(report: Mapping[str, Any]) -> str:

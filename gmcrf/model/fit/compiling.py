@@ -9,7 +9,7 @@ import numpy as np
 
 from gmcrf.data.arrays import Array, ranges
 from gmcrf.data.graph import Graph, cells_of
-from gmcrf.data.sequences import Sequences
+from gmcrf.data.sequences import Extents, Sequences
 from gmcrf.errors import DataError
 from gmcrf.features.emitters import emitters_of
 from gmcrf.features.extraction import Attributes, CliqueFeatures, Numbering, Vectors
@@ -116,29 +116,33 @@ Cut = Iterator[tuple[Sequences, Array, Graph, list[Evidence]]]  # each block, it
 
 
 def _cut(structure: Structure, batch: Sequences, gold: Gold, tokens: int) -> Cut:
+    offsets = [layer.extents_of(batch).offsets for layer in structure.layers]
     for part in batch.blocks(tokens):
-        evidence = [layer.part(batch.tokens_of(part)) for layer in gold.evidence]
-        yield part, np.arange(len(part)) + (part.first - batch.first), structure.graph(part), evidence
+        begin, end = part.first - batch.first, part.first - batch.first + len(part)
+        evidence = [layer.part(slice(bounds[begin], bounds[end])) for layer, bounds in zip(gold.evidence, offsets)]
+        yield part, np.arange(begin, end), structure.graph(part), evidence
 
 
 def _cut_in_order(structure: Structure, batch: Sequences, gold: Gold, tokens: int, order: Array) -> Cut:
     """Cut the corpus in another order than its own. Errors still name each place as the corpus does."""
     for part in batch.take(order).blocks(tokens):
         sequences = order[part.first :][: len(part)]
-        starts, ends = batch.offsets[sequences], batch.offsets[sequences + 1]
-        part.place = partial(_place, batch, ranges(starts, ends - starts))  # type: ignore[method-assign]
+        evidence = []
+        for layer, known, states in zip(structure.layers, gold.evidence, structure.states):
+            corpus = layer.extents_of(batch)
+            starts, ends = corpus.offsets[sequences], corpus.offsets[sequences + 1]
+            layer.tokens_of(part).place = partial(_place, corpus, ranges(starts, ends - starts))  # type: ignore[method-assign]
+            evidence.append(_concatenate(list(map(known.part, map(slice, starts, ends))), states))
         try:
             graph = structure.graph(part)
         except DataError:
             for i in sequences.tolist():
                 structure.graph(batch.part(i, i + 1))
             raise
-        spans = list(map(slice, starts, ends))
-        evidence = [_concatenate(list(map(layer.part, spans)), n) for layer, n in zip(gold.evidence, graph.states)]
         yield part, sequences, graph, evidence
 
 
-def _place(batch: Sequences, tokens: Array, token: int) -> str:
+def _place(batch: Extents, tokens: Array, token: int) -> str:
     return batch.place(tokens[token])
 
 
@@ -198,4 +202,5 @@ def _check_labels(
         if cells.any() and len(refused := np.flatnonzero(cells.ravel()[cells_of(group, labelling, cells.shape)])):
             scope = group.scopes[refused[0]]
             labels = [structure.layers[k].by_state[labelling[k][v]] for k, v in zip(group.layers, scope)]
-            raise DataError(f"{batch.place(scope[-1])}: {template.name} forbids the gold labels {labels}")
+            place = structure.layers[group.layers[-1]].tokens_of(batch).place(scope[-1])
+            raise DataError(f"{place}: {template.name} forbids the gold labels {labels}")

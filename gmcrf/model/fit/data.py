@@ -50,7 +50,8 @@ class TrainingData:
         if kept:
             structure.on_documents |= kept.on_documents
         else:
-            check_coverage(templates, self.batch)
+            derived = {layer.name for layer in structure.layers if layer.source}
+            check_coverage([template for template in templates if template.layers[-1] not in derived], self.batch)
         if isinstance(self.batch, Texts) and structure.layers[0].classes == ["O"]:
             raise DataError("no text has a span to learn from")
         weights = self._instance_weights()

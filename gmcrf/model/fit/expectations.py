@@ -21,7 +21,7 @@ from gmcrf.errors import DataError, DataWarning
 from gmcrf.features.extraction import Extractor, Numbering
 from gmcrf.features.fields import Categorical, Feature, Given, readable
 from gmcrf.labels.evidence import Evidence
-from gmcrf.labels.layer import DEFAULT_LAYER, Labels, layer_number
+from gmcrf.labels.layer import DEFAULT_LAYER, Labels, layer_number, require_input_tokens
 from gmcrf.labels.spelling import is_tag, span_types, spelling_of, standard_tags
 from gmcrf.model.fit.compiling import Gold
 from gmcrf.model.fit.data import TrainingData
@@ -136,6 +136,7 @@ class DataWithExpectations(TrainingData):
 
     def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
         structure, gold = super().build_structure(settings, layers_of(self.expectations))
+        require_input_tokens(structure.layers, "expectations")
         check_labels(self.expectations, structure.layers, gold.evidence)
         gold.weights[[labels is None for labels in self.y]] = 0  # the likelihood passes over these
         return structure, gold

@@ -95,6 +95,8 @@ KINDS = {
     "network": Kind("gmcrf.model.fitted.FittedModel", "structure potentials weights"),
     "structure": Kind("gmcrf.structures.graph.structure.GraphStructure", _STRUCTURE, *_STRUCTURE_STEPS),
     "labels": Kind("gmcrf.labels.layer.Labels", _LABELS, *_LABELS_STEPS),
+    "derived_labels": Kind("gmcrf.labels.derived.DerivedLabels", f"{_LABELS} tokens", *_LABELS_STEPS),
+    "layer_tokens": Kind("gmcrf.data.layer_tokens.LayerTokens", "function"),
     "parser": Kind("gmcrf.structures.constituency.structure.Parser", _STRUCTURE, *_STRUCTURE_STEPS),
     "treebank": Kind("gmcrf.structures.constituency.treebank.Treebank", f"{_LABELS} chains rules", *_LABELS_STEPS),
     "segmenter": Kind("gmcrf.structures.segments.structure.Segmenter", _STRUCTURE, *_STRUCTURE_STEPS),

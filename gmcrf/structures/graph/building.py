@@ -5,16 +5,20 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
-from gmcrf.data.sequences import Sequences
+from gmcrf.data.scopes import Runs
+from gmcrf.data.sequences import Extents, Sequences
+from gmcrf.data.texts import Texts
 from gmcrf.engines.limits import check_table_size
 from gmcrf.errors import DataError, DataWarning
+from gmcrf.labels.derived import DerivedLabels
 from gmcrf.labels.evidence import Evidence
-from gmcrf.labels.layer import Labels, flat_labels, number_labels
+from gmcrf.labels.layer import Labels, labels_by_layer, number_labels
 from gmcrf.labels.recoding import Recoding
 from gmcrf.labels.schemes import detect, misfits, scheme_named, strays
 from gmcrf.structures.base import Options
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start, distinct
 from gmcrf.structures.components import from_state, settings_of, with_distinct_names
+from gmcrf.structures.graph.sources import layer_sources
 
 MOST_LABELS = 5000  # a chain's time and memory grow with the square of this
 
@@ -24,11 +28,19 @@ def build_layers(
 ) -> tuple[list[Labels], list[Evidence]]:
     """The layers that the templates name, and the gold as their states."""
     names = list(dict.fromkeys(name for template in templates for name in template.layers))
+    sources = layer_sources(templates)
+    if sources and isinstance(batch, Texts):
+        raise DataError("a layer with tokens of its own needs inputs that are lists of tokens, not raw texts")
+    extents: dict[str, Extents] = {name: sources[name].extents(batch) if name in sources else batch for name in names}
     coded = [
-        _layer(name, labels, batch, options.scheme, [layer for layer in options.earlier if layer.name == name])
-        for name, labels in zip(names, flat_labels(y, names, batch.offsets))
+        _layer(name, labels, extents[name], options.scheme, [layer for layer in options.earlier if layer.name == name])
+        for name, labels in zip(names, labels_by_layer(y, {name: extents[name].offsets for name in names}))
     ]
-    return [layer for layer, _ in coded], [gold for _, gold in coded]
+    layers = [
+        DerivedLabels(name, layer.classes, layer.scheme, tokens=sources[name]) if name in sources else layer
+        for name, (layer, _) in zip(names, coded)
+    ]
+    return layers, [gold for _, gold in coded]
 
 
 def complete_templates(templates: Sequence[Cliques], layers: list[Labels], boundaries: bool) -> list[Cliques]:
@@ -42,9 +54,7 @@ def complete_templates(templates: Sequence[Cliques], layers: list[Labels], bound
     return _merge(needed, {layer.name: layer for layer in layers})
 
 
-def _layer(
-    name: str, labels: list[Any], batch: Sequences, wanted: str, earlier: list[Labels]
-) -> tuple[Labels, Evidence]:
+def _layer(name: str, labels: list[Any], batch: Extents, wanted: str, earlier: list[Labels]) -> tuple[Labels, Evidence]:
     numbers = {label: n for n, label in enumerate(dict.fromkeys(c for layer in earlier for c in layer.classes))}
     known = number_labels(labels, numbers, batch.place, grow=True)
     classes = list(numbers)
@@ -65,7 +75,7 @@ def _layer(
     return Labels(name, recoding.classes, scheme), Evidence(*recoding.encode(known.values, batch.sentences, known.mask))
 
 
-def _recognise_scheme(classes: list[Any], known: Evidence, batch: Sequences, earlier: Labels | None) -> str | None:
+def _recognise_scheme(classes: list[Any], known: Evidence, batch: Extents, earlier: Labels | None) -> str | None:
     """The span scheme of the labels, or None for plain tags. A label that breaks with the others is an error."""
 
     def refuse(number: int, cause: str) -> DataError:
@@ -96,6 +106,8 @@ def _merge(templates: list[Cliques], layers: dict[str, Labels]) -> list[Cliques]
     """One template for each set of cliques, with what it forbids spelt out."""
     alike: dict[Any, list[Cliques]] = {}
     for template in templates:
+        if template.scopes == Runs(1) and (source := layers[template.layers[0]].source):
+            template = from_state(Cliques, settings_of(template) | {"scopes": source})
         alike.setdefault((template.scopes, template.layers, template.symmetric), []).append(template)
     merged = []
     for same in alike.values():

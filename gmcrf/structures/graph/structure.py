@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gmcrf.data.arrays import Array
+from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph, Group
+from gmcrf.data.layer_tokens import LayerTokens
 from gmcrf.data.scopes import Boundary, Listed, Runs
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.inference import plan_for
@@ -19,6 +20,7 @@ from gmcrf.engines.transitions import side_by_side
 from gmcrf.errors import DataError
 from gmcrf.features.fields import constants
 from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.layer import Labels
 from gmcrf.structures.base import GoldCells, Metric, Options, Question, Structure
 from gmcrf.structures.cliques import Cliques
 
@@ -44,10 +46,17 @@ class GraphStructure(Structure):
     def graph(self, batch: Sequences) -> Graph:
         groups = []
         for template, layers in zip(self.templates, self.members):
-            groups.append(Group(layers, *template.scopes.of(batch)))
+            if self._has_derived_tokens:
+                groups.append(Group(layers, *_scopes_across(template, [self.layers[n] for n in layers], batch)))
+            else:
+                groups.append(Group(layers, *template.scopes.of(batch)))
             if type(template.scopes) is Listed:
-                _check_members(template, groups[-1], batch)
+                _check_members(template, groups[-1], self.layers, batch)
         return Graph(self.states, groups)
+
+    @cached_property
+    def _has_derived_tokens(self) -> bool:
+        return any(layer.source for layer in self.layers)
 
     def plan(self, graph: Graph) -> Plan:
         return plan_for(graph, self.inference)
@@ -68,7 +77,7 @@ class GraphStructure(Structure):
             math.prod(shape)
             for shape, template in zip(self.shapes, self.templates)
             if len(shape) == 1 or len(constants(template.features)) < len(template.features)
-            if len(shape) > 1 or template.scopes == Runs(1)
+            if len(shape) > 1 or template.scopes == Runs(1) or isinstance(template.scopes, LayerTokens)
         )
         return min(max(BLOCK_CELLS // cells, BLOCK_TOKENS[0], side_by_side(self.shapes, cells)), BLOCK_TOKENS[1])
 
@@ -103,8 +112,17 @@ class GraphStructure(Structure):
         return gold_cells(graph.groups[template], gold, self.shapes[template])
 
 
-def _check_members(template: Cliques, group: Group, batch: Sequences) -> None:
+def _scopes_across(template: Cliques, members: list[Labels], batch: Sequences) -> tuple[Array, Offsets]:
+    """A template's scopes, each member numbered within its layer. A user's function is given the input itself."""
+    scopes = template.scopes
+    if isinstance(scopes, Listed):
+        return scopes.across(batch, [layer.tokens_of(batch).offsets for layer in members])
+    return scopes.of(batch if isinstance(scopes, LayerTokens) else members[-1].tokens_of(batch))
+
+
+def _check_members(template: Cliques, group: Group, layers: list[Labels], batch: Sequences) -> None:
     for one, other in combinations(range(len(group.layers)), 2):
         repeated = group.scopes[group.scopes[:, one] == group.scopes[:, other], one]
         if group.layers[one] == group.layers[other] and len(repeated):
-            raise DataError(f"{batch.place(repeated[0])}: a clique of {template.name} has this variable twice")
+            place = layers[group.layers[one]].tokens_of(batch).place(repeated[0])
+            raise DataError(f"{place}: a clique of {template.name} has this variable twice")

@@ -25,7 +25,7 @@ class Repeats:
     """Each token and the `reach` nearest before it that have its key, so a word's cliques grow linearly."""
 
     key: Field | Function
-    reach: int
+    reach: int | None
     arity = 2
 
     def of(self, batch: Sequences) -> tuple[Array, Offsets]:
@@ -42,7 +42,7 @@ class Repeats:
         order = np.argsort(groups, kind="stable")
         tokens, groups = tokens[order], groups[order]
         pairs = [np.empty((2, 0), np.int64)]
-        for back in range(1, self.reach + 1):
+        for back in range(1, (self.reach or len(tokens)) + 1):
             if not (alike := groups[back:] == groups[:-back]).any():
                 break
             pairs.append(np.stack([tokens[:-back][alike], tokens[back:][alike]]))
@@ -55,19 +55,20 @@ class Skip(Cliques):
     """Joins repeated words, so that what is clear at one mention helps at another.
 
     `key` is a field, or a function of a word that gives a key, True for the word itself, or None or False for no
-    cliques. Each token is joined to the `reach` nearest before it with its key.
+    cliques. Each token is joined to the `reach` nearest before it with its key, or with None to them all.
     """
 
     def __init__(
         self,
         *features: Any,
         key: Field | Callable[[str], Any] = capitalised,
-        reach: int = 1,
+        reach: int | None = 1,
         layer: str = DEFAULT_LAYER,
         bias: bool = True,
         forbid: Forbid = (),
     ) -> None:
-        scopes = Repeats(key if isinstance(key, Field) else Function.of(key), positive(reach, "reach"))
+        reach = None if reach is None else positive(reach, "reach")
+        scopes = Repeats(key if isinstance(key, Field) else Function.of(key), reach)
         super().__init__("skip", scopes, features, layers=layer, bias=bias, forbid=forbid)
 
 

@@ -11,6 +11,7 @@ from gmcrf.io.columns.layout import Layout, layout_for_inputs
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.formats import DEFAULT, format_named, sniff
 from gmcrf.io.formats.base import Format, ReadOptions
+from gmcrf.labels.layer import require_input_tokens
 from gmcrf.model.crf import CRF
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.components import components_of
@@ -66,6 +67,7 @@ def options_for(model: CRF, format: Format, options: ReadOptions) -> ReadOptions
         return options._replace(classes=list(map(str, model.fitted_.span_readers[0].kinds)))
     if len(layers) > 1:
         raise DataError("the model has several layers of labels; use it from Python")
+    require_input_tokens(layers, "a command")
     layout = layout_of(model) if "inputs" in format.options else None
     return options._replace(classes=list(map(str, layers[0].classes)), layout=layout, knows_any=partial(_knows, model))
 
