@@ -14,9 +14,10 @@ from gmcrf.data.texts import Texts
 from gmcrf.data.trees import Trees
 from gmcrf.display.sizes import bytes_of
 from gmcrf.engines.inference import Choice, Inference
+from gmcrf.engines.options import training_work, with_defaults
 from gmcrf.features.emitters import emitters_of
 from gmcrf.features.fields import given
-from gmcrf.model.defaults import BuiltIn
+from gmcrf.model.defaults import BuiltIn, has_edges
 from gmcrf.structures.base import Structure
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
 from gmcrf.training.loop import Limits
@@ -114,6 +115,14 @@ class Settings:
         if not isinstance(self.trainer_for(self.templates_for(batch)[0]), LBFGS):
             raise ValueError(f"only the trainer lbfgs works with {purpose}")
 
+    def inference_for(self, templates: list[Cliques], tokens: int) -> Inference:
+        """The engines with which the model trains on so many tokens, and then predicts."""
+        inference = Inference.of(self.inference)
+        if inference.engine == "auto":
+            inference = with_defaults(inference, work=training_work(tokens))
+        is_unrolled = self.objective == "likelihood" and self.trainer_for(templates).sums
+        return inference.for_training("unrolled" if is_unrolled else "loopy")
+
     def piecewise(self) -> Self:
         """The settings for a second attempt with the piecewise objective."""
         return replace(self, objective="piecewise", checkpoint=self.checkpoint and f"{self.checkpoint}.piecewise")
@@ -127,12 +136,18 @@ class Settings:
         has_scheme = any(layer.scheme for layer in earlier.layers)
         return replace(self, templates=templates, scheme=self.scheme or ("auto" if has_scheme else "plain"))
 
+    def stated_templates(self) -> list[Cliques]:
+        """The templates that do not depend on the data."""
+        return [] if self.templates is None else _flatten(self.templates, None)
+
     def templates_for(self, batch: Sequences) -> tuple[list[Cliques], str]:
         """The templates, and the span scheme. With none given, the first token decides."""
         is_text, templates = isinstance(batch, Texts), self.templates
         is_built_in = templates is None and isinstance(batch.first_token(), str | Row)
         if templates is None:
-            templates = BuiltIn() if is_built_in or isinstance(batch, Trees) else [Nodes(given), Chain()]
+            templates = (
+                BuiltIn() if is_built_in or isinstance(batch, Trees) or has_edges(batch) else [Nodes(given), Chain()]
+            )
         templates = _flatten(templates, batch)
         if not templates:
             raise ValueError(f"templates must be a list of Nodes, Chain or Cliques, not {self.templates!r}")
@@ -165,9 +180,9 @@ def _has_built_in(templates: Any) -> bool:
     return any(map(_has_built_in, templates)) if isinstance(templates, list | tuple) else isinstance(templates, BuiltIn)
 
 
-def _flatten(templates: Any, batch: Sequences) -> list[Cliques]:
+def _flatten(templates: Any, batch: Sequences | None) -> list[Cliques]:
     if isinstance(templates, BuiltIn):
-        return templates.suited_to(batch)
+        return [] if batch is None else templates.suited_to(batch)
     if isinstance(templates, Cliques):
         return [templates]
     if not isinstance(templates, list | tuple):

@@ -85,6 +85,15 @@ def unknown_name(what: str, name: object) -> ValueError:
     return ModelFileError(f"it has the unknown {what} {name!r:.60}; if a newer gmcrf saved it, open it with that")
 
 
+def _keep_the_engines_of_auto(saved: Values) -> Values:
+    """In version 1, "auto" was the exact engines and then loopy belief propagation, which the weights suit."""
+    engine = saved["engine"]
+    listed = engine if isinstance(engine, list | tuple) else [engine]
+    if "auto" in listed:
+        engine = tuple(name for one in listed for name in (("exact", "loopy") if one == "auto" else (one,)))
+    return saved | {"engine": engine, "time_limit": None}
+
+
 # Classes that inherit their fields share the keys and the steps.
 _LABELS = "name classes scheme"
 _LABELS_STEPS: list[Upgrade] = []
@@ -93,7 +102,13 @@ _STRUCTURE_STEPS: list[Upgrade] = []
 
 KINDS = {
     "network": Kind("gmcrf.model.fitted.FittedModel", "structure potentials weights"),
-    "structure": Kind("gmcrf.structures.graph.structure.GraphStructure", _STRUCTURE, *_STRUCTURE_STEPS),
+    "structure": Kind(
+        "gmcrf.structures.graph.structure.GraphStructure",
+        f"{_STRUCTURE} arrays",
+        add_keys(arrays=None),
+        *_STRUCTURE_STEPS,
+    ),
+    "array_form": Kind("gmcrf.data.array_inputs.ArrayForm", "kind width labels"),
     "labels": Kind("gmcrf.labels.layer.Labels", _LABELS, *_LABELS_STEPS),
     "derived_labels": Kind("gmcrf.labels.derived.DerivedLabels", f"{_LABELS} tokens", *_LABELS_STEPS),
     "layer_tokens": Kind("gmcrf.data.layer_tokens.LayerTokens", "function"),
@@ -121,12 +136,12 @@ KINDS = {
     "listed": Kind("gmcrf.data.scopes.Listed", "function arity"),
     "same": Kind("gmcrf.data.scopes.Same", "arity"),
     "adjacent": Kind("gmcrf.data.scopes.Adjacent", "down width"),
-    "graph_edges": Kind("gmcrf.data.scopes.GraphEdges"),
+    "graph_edges": Kind("gmcrf.data.scopes.GraphEdges", "undirected", add_keys(undirected=False)),
     "repeats": Kind("gmcrf.structures.graph.templates.Repeats", "key reach"),
     "inference": Kind(
         "gmcrf.engines.inference.Inference",
         "engine memory work max_iter tol damping schedule seed time_limit",
-        add_keys(time_limit=None),
+        _keep_the_engines_of_auto,
     ),
     "forward_backward": Kind("gmcrf.engines.chain.ForwardBackward"),
     "forest": Kind("gmcrf.engines.propagation.Forest"),
@@ -136,6 +151,7 @@ KINDS = {
     "expansion": Kind("gmcrf.engines.cuts.Expansion", "max_iter"),
     "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
     "tree_reweighted": Kind("gmcrf.engines.reweighted.TreeReweighted", "max_iter tol"),
+    "unrolled": Kind("gmcrf.engines.unrolled.Unrolled", "rounds"),
     "mean_field": Kind("gmcrf.engines.mean_field.MeanField", "max_iter tol"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),
     "search": Kind(
@@ -164,6 +180,7 @@ KINDS = {
     "pattern": Kind("gmcrf.features.fields.Pattern", "literals fields"),
     "numeric": Kind("gmcrf.features.fields.Numeric", "field vectors"),
     "given": Kind("gmcrf.features.fields.Given", "function of_edges"),
+    "similarity": Kind("gmcrf.features.matrices.Similarity", "scales channels"),
     "lower": Kind("gmcrf.features.transforms.Lower"),
     "affix": Kind("gmcrf.features.transforms.Affix", "length"),
     "shape": Kind("gmcrf.features.transforms.Shape", "longest"),
