@@ -61,3 +61,8 @@ def test_ocr_reaches_its_target(data):
 
 def test_snakes_reaches_its_target(data):
     assert run("snakes", data / "graphs/snakes.npz") >= 0.99
+
+
+def test_entities_and_relations_are_better_joint_than_apart():
+    results = run("relations", 300)
+    assert all(joint > apart + 2 for joint, apart in zip(results["joint"], results["apart"]))

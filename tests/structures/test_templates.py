@@ -194,3 +194,13 @@ def test_coupling_helps_the_alignment_example(capsys):
     scores = runpy.run_path(str(Path(__file__).parents[2] / "examples/alignment.py"))["scores"]
     assert scores["coupled"] > scores["uncoupled"] + 0.02
     assert "coupled" in capsys.readouterr().out
+
+
+def test_a_skip_can_join_all_pairs_with_one_set_of_weights_for_both_ends():
+    x = ["p", "Lee", "q", "Lee", "r", "Lee"]
+    skip = gmcrf.Skip(gmcrf.templates.both_ends(word[-1]), reach=None, bias=False)
+    model = gmcrf.CRF([skip]).fit([x], [list("ONONON")])
+    weights = {weight.feature: weight.value for weight in model.weights()}
+    assert sorted(weights) == [f"both_ends(word[-1])={before}" for before in "pqr"]
+    all_names, none = model.log_likelihood([x, x], [list("ONONON"), list("OOOOOO")])
+    assert all_names - none == pytest.approx(2 * sum(weights.values()), abs=1e-5)  # each mention is in two pairs

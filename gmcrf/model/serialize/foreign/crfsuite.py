@@ -130,6 +130,8 @@ def obstacle(model: "CRF") -> str | None:
     (layer, *other_layers), (nodes, *others) = structure.layers, structure.templates
     if other_layers:
         return "several layers of labels"
+    if layer.source:
+        return "a layer with tokens of its own"
     if layer.scheme:
         return 'a span scheme (train with scheme="plain")'
     if any(template.scopes != Runs(2) for template in others):
