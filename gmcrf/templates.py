@@ -1,6 +1,6 @@
 """Clique templates and the features that score them. docs/features.md is the guide."""
 
-from gmcrf.features.fields import bias, column, edge_attributes, given, word
+from gmcrf.features.fields import bias, both_ends, column, edge_attributes, given, word
 from gmcrf.features.gazetteers import gazetteer
 from gmcrf.features.labels import computed, equal, forbid_if, of_labels, same_type
 from gmcrf.features.matrices import similarity
@@ -64,6 +64,7 @@ __all__ = [
     "XPath",
     "ancestors",
     "bias",
+    "both_ends",
     "candidates",
     "capitalised",
     "child_count",

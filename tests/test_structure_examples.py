@@ -22,7 +22,7 @@ def test_seminars_finds_the_fields_of_regular_announcements(tmp_path, capsys):
             f"We welcome <speaker>{name}</speaker> this week.\n"
         )
     perfect = dict.fromkeys(["stime", "etime", "location", "speaker"], 100)
-    assert run("seminars", tmp_path) == {"chain": perfect, "skip-chain": perfect}
+    assert run("seminars", tmp_path) == {"chain": perfect, "skip-chain": perfect, "all pairs": perfect}
     assert "speaker 100.0" in capsys.readouterr().out
 
 
@@ -61,3 +61,8 @@ def test_ocr_reaches_its_target(data):
 
 def test_snakes_reaches_its_target(data):
     assert run("snakes", data / "graphs/snakes.npz") >= 0.99
+
+
+def test_entities_and_relations_are_better_joint_than_apart():
+    results = run("relations", 300)
+    assert all(joint > apart + 2 for joint, apart in zip(results["joint"], results["apart"]))

@@ -30,6 +30,17 @@ static inline void trim_heap() { malloc_trim(0); }
 static inline void trim_heap() {}
 #endif
 
+#ifdef __linux__
+#include <sys/mman.h>
+// As numpy does for its arrays. Faults on small pages would be half the cost of a large graph.
+static inline void prefer_huge_pages(void* start, size_t size) {
+    size_t skipped = -(uintptr_t)start % 4096;
+    if (size >= 1 << 22) madvise((char*)start + skipped, size - skipped, MADV_HUGEPAGE);
+}
+#else
+static inline void prefer_huge_pages(void*, size_t) {}
+#endif
+
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define X86(name) _mm512_##name

@@ -15,19 +15,7 @@ from gmcrf._kernels.tables cimport Table
 
 from math import prod
 
-cdef extern from *:
-    """
-    #ifdef __linux__
-    #include <sys/mman.h>
-    #endif
-    // As numpy does for its arrays. Faults on small pages would be half the cost of a large graph.
-    static void prefer_huge_pages(void* start, size_t size) {
-    #ifdef MADV_HUGEPAGE
-        size_t skipped = -(uintptr_t)start % 4096;
-        if (size >= 1 << 22) madvise((char*)start + skipped, size - skipped, MADV_HUGEPAGE);
-    #endif
-    }
-    """
+cdef extern from "simd.h":
     void prefer_huge_pages(void* start, size_t size)
 
 cnp.import_array()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels.unrolled_passes import Passes
 
 import os
+
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 PREPARED_CELLS = 1 << 26  # room for tables that differ from factor to factor
 

@@ -9,7 +9,6 @@ import numpy as np
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
-from gmcrf.engines.inference import Inference
 from gmcrf.errors import DataError
 from gmcrf.labels.layer import Labels
 from gmcrf.model.evaluator import checked_sample_weight
@@ -50,7 +49,8 @@ class TrainingData:
         if kept:
             structure.on_documents |= kept.on_documents
         else:
-            check_coverage(templates, self.batch)
+            derived = {layer.name for layer in structure.layers if layer.source}
+            check_coverage([template for template in templates if template.layers[-1] not in derived], self.batch)
         if isinstance(self.batch, Texts) and structure.layers[0].classes == ["O"]:
             raise DataError("no text has a span to learn from")
         weights = self._instance_weights()

@@ -110,6 +110,8 @@ KINDS = {
     ),
     "array_form": Kind("gmcrf.data.array_inputs.ArrayForm", "kind width labels"),
     "labels": Kind("gmcrf.labels.layer.Labels", _LABELS, *_LABELS_STEPS),
+    "derived_labels": Kind("gmcrf.labels.derived.DerivedLabels", f"{_LABELS} tokens", *_LABELS_STEPS),
+    "layer_tokens": Kind("gmcrf.data.layer_tokens.LayerTokens", "function"),
     "parser": Kind("gmcrf.structures.constituency.structure.Parser", _STRUCTURE, *_STRUCTURE_STEPS),
     "treebank": Kind("gmcrf.structures.constituency.treebank.Treebank", f"{_LABELS} chains rules", *_LABELS_STEPS),
     "segmenter": Kind("gmcrf.structures.segments.structure.Segmenter", _STRUCTURE, *_STRUCTURE_STEPS),
