@@ -65,5 +65,6 @@ from .training.optimizers.online import SGD as SGD
 from .training.optimizers.online import AdaGrad as AdaGrad
 from .training.optimizers.online import PassiveAggressive as PassiveAggressive
 from .training.optimizers.online import Perceptron as Perceptron
+from .training.optimizers.svm import SVM as SVM
 
 __version__: str

@@ -1,4 +1,4 @@
-"""The perceptron, passive-aggressive and AROW updates, one instance after another.
+"""The perceptron, passive-aggressive, AROW and Frank-Wolfe updates, one instance after another.
 
 A block is decoded at once, but each instance's update sees the weights that the one before left. With d the
 features of the gold minus those of the decoded labelling, S the diagonal of scales, a the instance's weight, and
@@ -11,6 +11,10 @@ the loss max(0, cost - w.d), the update is w += t S d if still w.d <= 0, where t
     AROW          loss / (d'Sd + 1 / (c a)), and then 1/S += c a d^2
 
 The mean of the weights over time is w - sums / clock, where `sums` adds each change times the clock.
+
+Frank-Wolfe has another d: from the instance's point in the dual to the corner of the decoded labelling, along which
+the expected cost rises by `gain`. It goes the fraction f = (gain - w.d) / (c a d'd) of the way, clipped to [0, 1], so
+t = f c a. Its mean counts step k as k steps: the clock adds up 1, 2, 3, ...
 """
 
 cimport cython
@@ -24,9 +28,9 @@ from gmcrf._kernels.arrays cimport bools, copied, doubles, floats, indices_of, i
 cnp.import_array()
 
 cdef enum Rule:
-    PERCEPTRON, PA, PA_I, PA_II, AROW
+    PERCEPTRON, PA, PA_I, PA_II, AROW, FRANK_WOLFE
 
-RULES = ("perceptron", "PA", "PA-I", "PA-II", "AROW")
+RULES = ("perceptron", "PA", "PA-I", "PA-II", "AROW", "Frank-Wolfe")
 
 cdef struct Part:  # one potential's share of the differences
     Py_ssize_t first
@@ -100,6 +104,46 @@ def differing(tuple layers, scopes, offsets, tuple shape, list gold, list decode
     return bounds, signs, copied(cnp.NPY_INT32, cliques.data(), i), copied(cnp.NPY_INT32, cells.data(), i)
 
 
+def toward(cliques, cells, values, corner_cliques, corner_cells, signs):
+    """The way from one sparse vector over (clique, cell) to another. Both are in order of clique.
+
+    Returns (cliques, cells, the first's values, the second's minus the first's), where either is not 0.
+    """
+    cdef Py_ssize_t i = 0, j = 0, k, first, count = len(values), corners = len(signs)
+    cdef const int32_t* clique = int32s(cliques, count)
+    cdef const int32_t* cell = int32s(cells, count)
+    cdef const double* value = doubles(values, count)
+    cdef const int32_t* corner_clique = int32s(corner_cliques, corners)
+    cdef const int32_t* corner_cell = int32s(corner_cells, corners)
+    cdef const float* sign = floats(signs, corners)
+    results = [new_array(kind, count + corners) for kind in (cnp.NPY_INT32, cnp.NPY_INT32)]
+    results += [new_array(kind, count + corners) for kind in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT64)]
+    cdef int32_t* out_clique = int32s(results[0], 0)
+    cdef int32_t* out_cell = int32s(results[1], 0)
+    cdef double* start = doubles(results[2], 0)
+    cdef double* way = doubles(results[3], 0)
+    cdef Py_ssize_t size = 0
+    cdef int32_t c
+    with nogil:
+        while i < count or j < corners:
+            c = clique[i] if j == corners or (i < count and clique[i] < corner_clique[j]) else corner_clique[j]
+            first = size
+            while i < count and clique[i] == c:
+                out_clique[size], out_cell[size], start[size], way[size] = c, cell[i], value[i], -value[i]
+                size += value[i] != 0
+                i += 1
+            while j < corners and corner_clique[j] == c:
+                k = first
+                while k < size and out_cell[k] != corner_cell[j]:
+                    k += 1
+                if k == size:
+                    out_clique[k], out_cell[k], start[k], way[k] = c, corner_cell[j], 0, 0
+                    size += 1
+                way[k] += sign[j]
+                j += 1
+    return tuple([result[:size].copy() for result in results])
+
+
 @cython.final
 cdef class Steps:
     """Changes the arrays that it is given. A scale of 0 marks a place with no weight; `sums` may be None."""
@@ -114,6 +158,7 @@ cdef class Steps:
     cdef vector[Entry] difference  # the first `kept` are d
     cdef Py_ssize_t kept
     cdef public int64_t clock
+    cdef public int64_t count  # of Frank-Wolfe's steps
 
     def __cinit__(self, weights, scales, sums, str rule, double c):
         self.arrays, self.rule, self.c, self.clock = (weights, scales, sums), RULES.index(rule), c, 1
@@ -179,18 +224,26 @@ cdef class Steps:
                 self.scales[entry.place] = 1 / (1 / <double>self.scales[entry.place] + c * d * d)
         return loss
 
-    def take(self, list differences, costs, amounts, bint is_moving=True):
-        """Learn from one block, and return its weighted loss. An instance whose cost is 0 is left alone.
+    cdef double advance(self, double gain, double amount) noexcept nogil:
+        """Returns Frank-Wolfe's fraction."""
+        cdef Entry entry
+        cdef double fraction, change, norm = 0, c = self.c * amount
+        for entry in self.difference.data()[:self.kept]:
+            gain -= entry.value * self.weights[entry.place]
+            norm += entry.value * entry.value
+        if not gain > 0:
+            return 0
+        fraction = 1 if gain >= c * norm else gain / (c * norm)
+        for entry in self.difference.data()[:self.kept]:
+            change = fraction * c * entry.value
+            self.weights[entry.place] += change
+            if self.sums:
+                self.sums[entry.place] += self.clock * change
+        return fraction
 
-        `differences` holds, per potential: (its first place, bounds and signs as from `differing`, and what fires at
-        those cliques and cells as (starts, places, values)).
-        """
-        cdef Py_ssize_t i, listed, entries, instances = len(amounts)
-        cdef const double* cost = doubles(costs, instances)
-        cdef const double* amount = doubles(amounts, instances)
-        cdef vector[Part] parts
+    cdef int read(self, list differences, Py_ssize_t instances, vector[Part]& parts) except -1:
+        cdef Py_ssize_t listed, entries
         cdef Part part
-        cdef double loss = 0
         for first, bounds, signs, (starts, places, values) in differences:
             listed, entries = len(places) if starts is None else len(starts) - 1, cnp.PyArray_Size(places)
             if len(bounds) != instances + 1 or first < 0:
@@ -200,6 +253,40 @@ cdef class Steps:
             part.places = indices_of(places, entries, 0, <Py_ssize_t>self.gathered.size() - part.first)
             part.signs, part.values = floats(signs, listed), floats(values, entries)
             parts.push_back(part)
+        return 0
+
+    def frank_wolfe(self, list differences, gains, amounts):
+        """Step for each instance of one block. Returns the fractions, and the clock before each step."""
+        cdef Py_ssize_t i, instances = len(amounts)
+        cdef const double* gain = doubles(gains, instances)
+        cdef const double* amount = doubles(amounts, instances)
+        cdef vector[Part] parts
+        self.read(differences, instances, parts)
+        fractions, clocks = new_array(cnp.NPY_FLOAT64, instances), new_array(cnp.NPY_FLOAT64, instances)
+        cdef double* fraction = doubles(fractions, instances)
+        cdef double* clock = doubles(clocks, instances)
+        with nogil:
+            for i in range(instances):
+                fraction[i], clock[i] = 0, self.clock
+                if amount[i] > 0:
+                    self.gather(parts, i)
+                    fraction[i] = self.advance(gain[i], amount[i])
+                    self.count += 1
+                    self.clock += self.count
+        return fractions, clocks
+
+    def take(self, list differences, costs, amounts, bint is_moving=True):
+        """Learn from one block, and return its weighted loss. An instance whose cost is 0 is left alone.
+
+        `differences` holds, per potential: (its first place, bounds and signs as from `differing`, and what fires at
+        those cliques and cells as (starts, places, values)).
+        """
+        cdef Py_ssize_t i, instances = len(amounts)
+        cdef const double* cost = doubles(costs, instances)
+        cdef const double* amount = doubles(amounts, instances)
+        cdef vector[Part] parts
+        cdef double loss = 0
+        self.read(differences, instances, parts)
         with nogil:
             for i in range(instances):
                 if cost[i] > 0 and amount[i] > 0:

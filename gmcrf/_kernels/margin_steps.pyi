@@ -11,10 +11,20 @@ def differing(
     gold: list[Int32s],
     decoded: list[Int32s],
 ) -> tuple[Int64s, Floats, Int32s, Int32s] | None: ...
+def toward(
+    cliques: Int32s, cells: Int32s, values: Doubles, corner_cliques: Int32s, corner_cells: Int32s, signs: Floats
+) -> tuple[Int32s, Int32s, Doubles, Doubles]: ...
 
 class Steps:
     clock: int
+    count: int
     def __init__(self, weights: Floats, scales: Floats, sums: Doubles | None, rule: str, c: float) -> None: ...
+    def frank_wolfe(
+        self,
+        differences: list[tuple[int, Int64s, Floats, tuple[Int64s | None, Int32s, Floats]]],
+        gains: Doubles,
+        amounts: Doubles,
+    ) -> tuple[Doubles, Doubles]: ...
     def take(
         self,
         differences: list[tuple[int, Int64s, Floats, tuple[Int64s | None, Int32s, Floats]]],

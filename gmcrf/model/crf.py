@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -53,6 +53,9 @@ class CRF(Explainable, Estimator):
         scheme: "auto" recognises a span scheme such as IOB2 in the labels, or name one. The model then tells a span's
             first, inner and last tokens apart, and never predicts an ill-formed span. "plain" takes labels as they are.
             None is "auto" for raw texts, or words without templates.
+        hidden_states: For each layer that is never labelled, its name and how many states it has.
+        class_weight: A dict from labels or span types to weights, or "balanced", which is inverse to their counts.
+            Training then makes it costlier to miss a label of more weight.
         tokenizer: For raw texts: a function from a text to its tokens, in place of the built-in one.
         objective: "likelihood" is exact where the graph allows, and otherwise Bethe's estimate. "piecewise" and
             "pseudolikelihood" are cheaper.
@@ -66,7 +69,7 @@ class CRF(Explainable, Estimator):
             optimum.
         checkpoint: A file that training keeps its state in, and resumes from if it is there.
         memory: The most that training may take, in bytes or as "4GB". None is all that the machine has.
-        random_state: Seeds the trainers that shuffle or draw weights. None draws a seed.
+        random_state: Seeds the trainers that shuffle or draw weights, and the start of hidden states. None draws a seed.
         n_jobs: Threads. None is every core that the process may use.
         verbose: Whether to show progress on standard error.
     """
@@ -81,6 +84,8 @@ class CRF(Explainable, Estimator):
         min_count: int = 1,
         boundaries: bool = False,
         scheme: str | None = None,
+        hidden_states: Mapping[str, int] | None = None,
+        class_weight: Mapping[Label, float] | str | None = None,
         tokenizer: Callable[[str], Iterable[Any]] | None = None,
         objective: str = "likelihood",
         inference: Inference | Choice | None = None,
@@ -102,6 +107,8 @@ class CRF(Explainable, Estimator):
         self.min_count = min_count
         self.boundaries = boundaries
         self.scheme = scheme
+        self.hidden_states = hidden_states
+        self.class_weight = class_weight
         self.tokenizer = tokenizer
         self.objective = objective
         self.inference = inference

@@ -31,6 +31,7 @@ class Options(NamedTuple):
     scheme: str = "plain"
     inference: Inference = DEFAULT
     earlier: Sequence[Labels] = ()
+    hidden: Sequence[str] = ()  # the layers that are never labelled, and so have no scheme
 
 
 class Metric(Protocol):

@@ -69,6 +69,7 @@ def train(optimiser: Optimiser, limits: Limits, monitor: Monitor) -> Outcome:
         with _progress(verbose) as show:
             for number, iterate in enumerate(optimiser.iterates(), len(history)):
                 entry = {"iteration": number, **iterate._asdict(), "seconds": time.perf_counter() - began}
+                entry |= optimiser.notes()
                 history.append(entry)
                 if dev_score is not None:
                     entry["dev"] = dev_score(weights := optimiser.weights())
@@ -131,4 +132,5 @@ def _log_iteration(entry: dict[str, Any]) -> None:
 
 def _status(entry: dict[str, Any]) -> str:
     dev = f", dev {entry['dev']:.4f}" if "dev" in entry else ""
-    return f"objective {entry['objective']:.2f}, {entry['active']:,} active weights{dev}"
+    gap = f", gap {entry['gap']:.2f}" if "gap" in entry else ""
+    return f"objective {entry['objective']:.2f}{gap}, {entry['active']:,} active weights{dev}"

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ from gmcrf.checks import check_value, one_of
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.layer import Labels
 from gmcrf.training.objectives.likelihood import Likelihood, Objective
 
 # name -> (module within gmcrf, class)
@@ -20,6 +21,7 @@ TRAINERS = {
     "perceptron": ("training.optimizers.online", "Perceptron"),
     "passive-aggressive": ("training.optimizers.online", "PassiveAggressive"),
     "arow": ("training.optimizers.online", "AROW"),
+    "svm": ("training.optimizers.svm", "SVM"),
     "adam": ("nn.trainer", "Adam"),
 }
 
@@ -47,6 +49,8 @@ class Problem:
     seed: int = 0
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
+    layers: Sequence[Labels] = ()
+    class_weights: Sequence[Array] = ()  # per layer, if the trainer applies them itself
 
     @property
     def likelihood(self) -> Likelihood:
@@ -65,6 +69,10 @@ class Optimiser(ABC):
     @abstractmethod
     def weights(self) -> Array:
         """A float32 copy of the weights of the last iterate, whole even after Ctrl-C."""
+
+    def notes(self) -> dict[str, float]:
+        """What else the history should say of the last iterate."""
+        return {}
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         """Why to stop here, if at all: "converged", "diverged", "stalled" or "finished".
@@ -101,6 +109,12 @@ class Trainer(ABC):
         """The order in which sequences of these lengths are cut into blocks. None is that of the corpus."""
         return None
 
+    def weigh_classes(self, problem: Problem, weights: list[Array]) -> Problem:
+        """The problem under each layer's class weights. A trainer that follows a gradient gets them in the objective."""
+        from gmcrf.training.objectives.class_weights import softmax_margins
+
+        return replace(problem, objective=softmax_margins(problem.likelihood, problem.layers, weights))
+
     @abstractmethod
     def optimiser(self, problem: Problem) -> Optimiser: ...
 
@@ -117,5 +131,5 @@ def describe_trainer(trainer: Any) -> str | dict[str, Any] | None:
     names = {home: name for name, home in TRAINERS.items()}
     name = names.get((type(trainer).__module__.removeprefix("gmcrf."), type(trainer).__name__))
     if name is not None:
-        return {"name": name, **asdict(trainer)}
+        return {"name": name, **{field.name: getattr(trainer, field.name) for field in fields(trainer)}}
     return trainer if isinstance(trainer, str) else None

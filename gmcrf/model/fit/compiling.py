@@ -1,7 +1,7 @@
 """From a structure and its corpus to a model without weights, and the blocks that train it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -90,6 +90,7 @@ class CorpusCounter:
         min_count: int,
         check: Check = lambda _: None,
         earlier: FittedModel | None = None,
+        hidden: Collection[str] = (),
     ) -> tuple[FittedModel, Array]:
         """The model that the counts call for, with weights of zero; and a step size for each weight."""
         structure, least = self.structure, 1 if isinstance(pairs, str) else pairs
@@ -97,6 +98,7 @@ class CorpusCounter:
         step_sizes = [np.empty(0, np.float32)]
         for t, (counter, template) in enumerate(zip(self._counters, structure.templates)):
             has_all = pairs in ("all", "all-states" if t < len(structure.layers) else "all-transitions")
+            has_all |= any(name in hidden for name in template.layers)  # no pair of theirs is ever seen
             made = counter.potentials(has_all, min_count, self._forbidden[t], template.symmetric, check, least)
             for number, emitter in emitters_of(template.name, template.features).items():
                 cells, before = math.prod(structure.shapes[t]), potentials_for(template, earlier)

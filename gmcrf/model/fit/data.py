@@ -15,6 +15,7 @@ from gmcrf.labels.layer import Labels
 from gmcrf.model.evaluator import checked_sample_weight
 from gmcrf.model.fit.compiling import Gold
 from gmcrf.model.fit.coverage import check_coverage
+from gmcrf.model.fit.hidden import hidden_layers, starting_noise
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import CorpusStore
 from gmcrf.model.fitted import FittedModel
@@ -44,8 +45,10 @@ class TrainingData:
             raise DataError("there is no token to train on")
         templates, scheme = settings.templates_for(self.batch)
         kept = self.earlier.structure if self.earlier and self.anchored else None
-        labels = [*(kept.layers if kept else ()), *more_labels]
+        hidden = hidden_layers(settings.hidden_states, templates)
+        labels = [*(kept.layers if kept else ()), *more_labels, *hidden]
         options = Options(settings.boundaries, scheme, Inference.of(settings.inference).for_training(), labels)
+        options = options._replace(hidden=[layer.name for layer in hidden])
         structure, evidence = structure_class(templates).build(templates, self.batch, self.y, options)
         if kept:
             structure.on_documents |= kept.on_documents
@@ -70,6 +73,10 @@ class TrainingData:
     def pairs(self, settings: Settings) -> str | int:
         """Which (feature, label) pairs get a weight."""
         return settings.pairs
+
+    def noise(self, model: FittedModel, gold: Gold, problem: Problem) -> Array | None:
+        """What to add to the starting weights, so that hidden states come to differ."""
+        return starting_noise(model, gold.evidence, self.earlier, problem.step_sizes, problem.seed)
 
     def complete(self, problem: Problem, structure: Structure) -> Problem:
         """Add to the labels' loss whatever else there is to learn from."""

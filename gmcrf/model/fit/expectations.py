@@ -26,6 +26,7 @@ from gmcrf.labels.spelling import is_tag, span_types, spelling_of, standard_tags
 from gmcrf.model.fit.compiling import Gold
 from gmcrf.model.fit.data import TrainingData
 from gmcrf.model.fit.settings import Settings
+from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.base import Structure
 from gmcrf.training.objectives.expectation import Expectations, Targets
 from gmcrf.training.trainers import Problem
@@ -142,6 +143,12 @@ class DataWithExpectations(TrainingData):
 
     def pairs(self, settings: Settings) -> str:
         return "all"  # without gold, no pair would be seen
+
+    def noise(self, model: FittedModel, gold: Gold, problem: Problem) -> Array | None:
+        """Expectations tell the labels of their layer apart."""
+        told = layer_number(model.structure.layers, self.expectations[0].layer)
+        evidence = [layer._replace(mask=None) if n == told else layer for n, layer in enumerate(gold.evidence)]
+        return super().noise(model, gold._replace(evidence=evidence), problem)
 
     def complete(self, problem: Problem, structure: Structure) -> Problem:
         if self.store or not all(plan.exact for plan in problem.likelihood.plans()):

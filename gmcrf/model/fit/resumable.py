@@ -41,6 +41,8 @@ class ResumableTraining(Training):
         yield from (array for layer in self.gold.evidence for array in layer if array is not None)
         for _, potential in self.model.scorer.members:  # candidates and constraints show in no step size
             yield from (value for value in potential.__getstate__().values() if isinstance(value, np.ndarray))
+        if settings.class_weight is not None:
+            yield repr(settings.class_weight)
         if problem.anchored and problem.start is not None:
             yield problem.start
 

@@ -2,13 +2,14 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from gmcrf.checks import COUNT, FLAG, Rule, check_fields, instance_of, integer, number, one_of, optional
+from gmcrf.checks import COUNT, FLAG, Rule, above, check_fields, instance_of, integer, number, one_of, optional
 from gmcrf.data.sequences import Row, Sequences
 from gmcrf.data.texts import Texts
 from gmcrf.data.trees import Trees
@@ -45,6 +46,22 @@ RULES = {
     "warm_start": FLAG,
     "memory": optional(Rule(lambda value: 0 < bytes_of(value) < math.inf, "a positive size")),
     "scheme": instance_of(str | None, 'None, "auto", "plain" or a scheme\'s name'),
+    "hidden_states": optional(
+        Rule(
+            lambda value: isinstance(value, Mapping) and all(map(COUNT.holds, value.values())),
+            "a dict from a layer's name to its number of states",
+        )
+    ),
+    "class_weight": optional(
+        Rule(
+            lambda value: (
+                all(map(above(0, 1e12).holds, value.values()))
+                if isinstance(value, Mapping)
+                else isinstance(value, str) and value == "balanced"
+            ),
+            '"balanced" or a dict from labels to weights above 0',
+        )
+    ),
     "trainer": instance_of(Trainer | str | None, f"one of {', '.join(TRAINERS)}, or an object such as gmcrf.SGD()"),
     "checkpoint": instance_of(str | os.PathLike | None, "None or a path"),
     "random_state": Rule(
@@ -66,6 +83,8 @@ class Settings:
     min_count: int
     boundaries: bool
     scheme: str | None
+    hidden_states: Mapping[str, int] | None
+    class_weight: Mapping[Any, float] | str | None
     tokenizer: Any
     objective: str
     inference: Inference | Choice | None
@@ -145,6 +164,8 @@ def _native(value: Any) -> Any:
     """The value with Python's scalars in place of numpy's, which a search over an array of values passes."""
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, Mapping):
+        return {_native(key): _native(item) for key, item in value.items()}
     if not is_dataclass(value) or isinstance(value, type):
         return value
     settings = getattr(value, "__dict__", {})  # of a trainer or an Inference

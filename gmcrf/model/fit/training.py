@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from gmcrf.model.fitted import FittedModel
 from gmcrf.model.task import Decoder
 from gmcrf.threads import thread_count
 from gmcrf.training.loop import Monitor, Outcome, train
+from gmcrf.training.objectives.likelihood import Likelihood
 from gmcrf.training.trainers import History, Problem
 
 Report = dict[str, Any]
@@ -51,16 +52,29 @@ class Training:
         self.corpus.count(counter, data.batch, self.gold, packing)
 
         # The counts decide which weights the model has. The blocks are compiled for those.
-        pairs = data.pairs(settings)
-        self.model, step_sizes = counter.model(data.batch, pairs, settings.min_count, budget.spend, data.earlier)
+        pairs, hidden = data.pairs(settings), settings.hidden_states or ()
+        self.model, step_sizes = counter.model(
+            data.batch, pairs, settings.min_count, budget.spend, data.earlier, hidden
+        )
         objective = self.corpus.compile(self.model, counter.renumber, settings.objective, packing)
         del counter
 
         problem = Problem(objective, step_sizes, unit=self.gold.unit, threads=threads, seed=settings.random_state)
         if data.earlier:
             problem = replace(problem, start=warm_start.weights_for(self.model, data.earlier), anchored=data.anchored)
-        self.problem = data.complete(problem, structure)
+        self.problem = data.complete(replace(problem, layers=structure.layers), structure)
+        self._noise = data.noise(self.model, self.gold, problem)
+        if settings.class_weight is not None:
+            self.problem = self._weigh_classes(settings.class_weight)
         self.dev_score = _dev_scorer(self.model, *data.dev, threads, data.task) if data.dev else None
+
+    def _weigh_classes(self, setting: str | Mapping[Any, float]) -> Problem:
+        from gmcrf.training.objectives.class_weights import class_weights
+
+        problem = self.problem
+        if not isinstance(problem.objective, Likelihood):
+            raise ValueError("class_weight works neither on a cluster nor with expectations")
+        return self.trainer.weigh_classes(problem, class_weights(setting, problem.layers, problem.objective))
 
     def _packing(self, most: int, seed: int, room: float) -> Packing:
         """How to cut the corpus: as the trainer wants it, or else into an even share for each thread."""
@@ -84,8 +98,10 @@ class Training:
             watch: The user's callback.
             scored: Whether to score each iterate on the development data.
         """
-        problem = replace(self.problem, c1=settings.c1, c2=settings.c2)
-        optimiser = self.trainer.optimiser(problem if start is None else replace(problem, start=start))
+        start = self.problem.start if start is None else start
+        if self._noise is not None:  # in each run, since a strong penalty may have made hidden states alike again
+            start = self._noise if start is None else start + self._noise
+        optimiser = self.trainer.optimiser(replace(self.problem, c1=settings.c1, c2=settings.c2, start=start))
 
         def ends(history: History) -> bool:
             def snapshot(pruned: bool) -> Fitted:

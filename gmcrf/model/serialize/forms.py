@@ -202,7 +202,11 @@ REPORT = Form(
     "objective iterations weights active engine exact messages_converged stop kept history params checkpoint search",
     is_open=True,  # users may add notes to it
 )
-PARAMS = Form("c1 c2 pairs min_count boundaries scheme objective trainer max_iter tol patience random_state")
+PARAMS = Form(
+    "c1 c2 pairs min_count boundaries scheme objective trainer max_iter tol patience random_state "
+    "hidden_states class_weight",
+    add_keys(hidden_states=None, class_weight=None),
+)
 
 _DESCENT = (
     "block_tokens rate period "
@@ -216,6 +220,7 @@ TRAINERS = {
     "perceptron": Form(_MARGIN),
     "passive-aggressive": Form(f"{_MARGIN} variant c error_sensitive"),
     "arow": Form(f"{_MARGIN} variance gamma"),
+    "svm": Form("block_tokens loss gap averaging calibrate"),
     "adam": Form("rate decay weight_decay batch_tokens clip average bfloat16"),
 }
 

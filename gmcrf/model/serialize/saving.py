@@ -1,7 +1,7 @@
 """A fitted CRF to a file's bytes, and a file's root record to the model's state."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -67,7 +67,11 @@ def _write_report(report: Values) -> Values:
     history = [{key: value for key, value in entry.items() if key != "seconds"} for entry in report["history"]]
     params = dict(report["params"])
     if isinstance(params.get("trainer"), dict):
-        params["trainer"] = _write_named(forms.TRAINERS, "trainer", params["trainer"])
+        trainer = params["trainer"]
+        trainer = trainer | {"loss": _write_loss(trainer["loss"])} if "loss" in trainer else trainer
+        params["trainer"] = _write_named(forms.TRAINERS, "trainer", trainer)
+    if isinstance(params.get("class_weight"), Mapping):  # labels need not be strings, as JSON's keys must
+        params["class_weight"] = list(params["class_weight"].items())
     params = _write_record(forms.PARAMS, "the list of parameters", params)
     return _write_record(forms.REPORT, "the report", report | {"history": history, "params": params}, _REPORT_VERSION)
 
@@ -77,7 +81,28 @@ def _read_report(saved: Values) -> Values:
     params = _read_record(forms.PARAMS, "the list of parameters", report["params"])
     if isinstance(params.get("trainer"), dict):
         params["trainer"] = _read_named(forms.TRAINERS, "trainer", params["trainer"])
+        if "loss" in params["trainer"]:
+            params["trainer"]["loss"] = _read_loss(params["trainer"]["loss"])
+    if isinstance(params.get("class_weight"), list):
+        params["class_weight"] = dict(params["class_weight"])
     return report | {"params": params}
+
+
+def _write_loss(loss: Any) -> Any:
+    """An SVM's loss: its name, the list of its dict's items, or the name of its function in a dict."""
+    from gmcrf.training.optimizers.svm import loss_name
+
+    if isinstance(loss, Mapping):
+        return list(loss.items())
+    return {"name": loss_name(loss)} if callable(loss) else loss
+
+
+def _read_loss(saved: Any) -> Any:
+    from gmcrf.training.optimizers.svm import UnsavedLoss
+
+    if isinstance(saved, list):
+        return dict(saved)
+    return UnsavedLoss(saved["name"]) if isinstance(saved, dict) else saved
 
 
 def _write_record(form: Form, what: str, values: Values, version_key: str = "version") -> Values:

@@ -24,8 +24,9 @@ def build_layers(
 ) -> tuple[list[Labels], list[Evidence]]:
     """The layers that the templates name, and the gold as their states."""
     names = list(dict.fromkeys(name for template in templates for name in template.layers))
+    schemes = {name: "plain" if name in options.hidden else options.scheme for name in names}
     coded = [
-        _layer(name, labels, batch, options.scheme, [layer for layer in options.earlier if layer.name == name])
+        _layer(name, labels, batch, schemes[name], [layer for layer in options.earlier if layer.name == name])
         for name, labels in zip(names, flat_labels(y, names, batch.offsets))
     ]
     return [layer for layer, _ in coded], [gold for _, gold in coded]
@@ -49,7 +50,7 @@ def _layer(
     known = number_labels(labels, numbers, batch.place, grow=True)
     classes = list(numbers)
     if not classes:
-        raise DataError(f"no token has a known {name}")
+        raise DataError(f"no token has a known {name}; if that layer is hidden, give its size in hidden_states")
     if len(classes) > MOST_LABELS:
         raise DataError(
             f"there are {len(classes):,} different labels, past the limit of {MOST_LABELS:,}; "

@@ -14,7 +14,7 @@ from gmcrf.data.graph import Graph, Labelling
 from gmcrf.engines.tables import Tables
 from gmcrf.potentials.base import Shape, padded_shape
 from gmcrf.potentials.spread import LINE, Firing, spread
-from gmcrf.training.objectives.likelihood import Likelihood
+from gmcrf.training.objectives.likelihood import Decoding, Likelihood
 
 LINES_BYTES = 1 << 27  # for remembering which lines blocks use; past it, they are listed again at each step
 
@@ -94,25 +94,33 @@ class Blockwise:
         for number, group, form, share in self._weighted:
             form.add_gradient(designs[number], gradient[share], residuals[group])
 
-    def by_max(self, block: int, counts_only: bool = False) -> Mistakes:
-        """Decode a block, and list the weights on which the gold and the best labelling differ."""
-        example = self._blocks[block]
+    def decode(self, block: int) -> Decoding:
         self._prepared = prepared = self._prepared or self._prepare()
-        gold, best, is_wrong = self._likelihood.by_max(block, prepared)
-        graph, wrong = example.block.plan.graph, np.zeros(len(example.weights))
-        for marks, nodes in zip(is_wrong, graph.groups):
-            count_marked(marks, nodes.offsets, wrong)
-        if counts_only or not np.count_nonzero(wrong):
-            return Mistakes(wrong, [])
-        listed = [_differing(graph, number, shape, gold, best) for number, shape in enumerate(self._shapes)]
-        differences = []
+        return self._likelihood.by_max(block, prepared)
+
+    def differing(self, block: int, decoding: Decoding) -> list[Any]:
+        """Per group, the cells on which the gold and the best labelling differ; see margin_steps.differing."""
+        graph, (gold, best, _) = self._blocks[block].block.plan.graph, decoding
+        return [_differing(graph, number, shape, gold, best) for number, shape in enumerate(self._shapes)]
+
+    def firings(self, block: int, listed: list[Any]) -> list[tuple[int, Array, Array, Firing]]:
+        """Per potential, the weights that score the cells of such a list; see margin_steps.Steps.take."""
+        designs, differences = self._blocks[block].block.designs, []
         for number, group, form, share in self._weighted:
             if listed[group] is not None:
                 bounds, signs, cliques, cells = listed[group]
-                differences.append(
-                    (share.start, bounds, signs, form.firing(example.block.designs[number], cliques, cells))
-                )
-        return Mistakes(wrong, differences)
+                differences.append((share.start, bounds, signs, form.firing(designs[number], cliques, cells)))
+        return differences
+
+    def by_max(self, block: int, counts_only: bool = False) -> Mistakes:
+        """Decode a block, and list the weights on which the gold and the best labelling differ."""
+        example, decoding = self._blocks[block], self.decode(block)
+        graph, wrong = example.block.plan.graph, np.zeros(len(example.weights))
+        for marks, nodes in zip(decoding.is_wrong, graph.groups):
+            count_marked(marks, nodes.offsets, wrong)
+        if counts_only or not np.count_nonzero(wrong):
+            return Mistakes(wrong, [])
+        return Mistakes(wrong, self.firings(block, self.differing(block, decoding)))
 
 
 def _differing(graph: Graph, number: int, shape: Shape, gold: Labelling, best: Labelling) -> Any:

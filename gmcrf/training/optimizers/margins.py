@@ -20,8 +20,7 @@ OCTAVES = 8  # it lies between 2^-8 and 2^8
 
 class Margins(Epochs):
     def __init__(self, problem: Problem, settings: "MistakeDriven") -> None:
-        if problem.likelihood.is_local:
-            raise ValueError('this trainer decodes whole graphs, so the objective must be "likelihood"')
+        check_decodes(problem)
         super().__init__(problem)
         objective, self._settings = self.objective, settings
         update, c, variance = settings.terms()
@@ -60,25 +59,35 @@ class Margins(Epochs):
         return weights[self.objective.places]
 
     def finish(self, weights: Array) -> Array:
-        """Scale the weights to fit the penalised likelihood, by bisection. Margins fix only their direction."""
-        problem, whole = self._problem, self._problem.likelihood
-        if not self._settings.calibrate or problem.anchored or not all(plan.can_sum for plan in whole.plans()):
-            return weights
-        sample = whole.blocks[:: -(-len(whole.blocks) // SAMPLE_BLOCKS)]
-        likelihood = Likelihood(whole.scorer, sample, problem.threads)
-        share = len(sample) / len(whole.blocks) / problem.unit
-        l1, l2 = share * problem.c1 * np.abs(weights).sum(), share * problem.c2 * _dot(weights, weights)
-        octave, reach = 0.0, OCTAVES / 2
-        while reach > 0.05:
-            gradients = likelihood.evaluate(weights * np.float32(2**octave))[1]
-            slope = sum(_dot(gradient, weights) for gradient in gradients) + l1 + 2 * l2 * 2**octave
-            octave, reach = octave + (reach if slope < 0 else -reach), reach / 2
-        return weights * np.float32(2**octave)
+        return calibrate(self._problem, weights) if self._settings.calibrate else weights
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         """Without a mistake the weights stay as they are, but their average still moves."""
         loss = history[-1]["objective"]
         return "converged" if len(history) > 1 and (loss < self._enough or (not loss and self._sums is None)) else None
+
+
+def check_decodes(problem: Problem) -> None:
+    """Refuse an objective that a trainer which decodes would ignore."""
+    if problem.likelihood.is_local:
+        raise ValueError('this trainer decodes whole graphs, so the objective must be "likelihood"')
+
+
+def calibrate(problem: Problem, weights: Array) -> Array:
+    """Scale the weights to fit the penalised likelihood, by bisection. Margins fix only their direction."""
+    whole = problem.likelihood
+    if problem.anchored or not all(plan.can_sum for plan in whole.plans()):
+        return weights
+    sample = whole.blocks[:: -(-len(whole.blocks) // SAMPLE_BLOCKS)]
+    likelihood = Likelihood(whole.scorer, sample, problem.threads)
+    share = len(sample) / len(whole.blocks) / problem.unit
+    l1, l2 = share * problem.c1 * np.abs(weights).sum(), share * problem.c2 * _dot(weights, weights)
+    octave, reach = 0.0, OCTAVES / 2
+    while reach > 0.05:
+        gradients = likelihood.evaluate(weights * np.float32(2**octave))[1]
+        slope = sum(_dot(gradient, weights) for gradient in gradients) + l1 + 2 * l2 * 2**octave
+        octave, reach = octave + (reach if slope < 0 else -reach), reach / 2
+    return weights * np.float32(2**octave)
 
 
 def _dot(a: Array, b: Array) -> float:

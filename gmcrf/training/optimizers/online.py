@@ -110,6 +110,9 @@ class MistakeDriven(Online):
         """Of each instance, from its numbers of wrong variables and of all."""
         raise NotImplementedError
 
+    def weigh_classes(self, problem: Problem, weights: list[Array]) -> Problem:
+        raise ValueError("this trainer takes no class_weight; svm, lbfgs, sgd, adagrad and adam do")
+
     def optimiser(self, problem: Problem) -> Epochs:
         return Margins(problem, self)
 

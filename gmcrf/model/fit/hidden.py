@@ -1,0 +1,75 @@
+"""Hidden states: layers that are never labelled, and the random start that lets their states come to differ.
+
+Labels that the gold never tells apart get the same gradient from the same weights, so from zero they would stay alike.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.layer import Labels
+from gmcrf.model.fitted import FittedModel
+from gmcrf.potentials.dense import DenseWeights
+from gmcrf.potentials.shared import SharedWeights
+from gmcrf.potentials.sparse import SparseWeights
+from gmcrf.structures.cliques import Cliques
+
+import os
+NOISE = float(os.environ.get("NOISE", 0.3))  # the standard deviation of a starting weight, in units of its step size
+
+
+def hidden_layers(counts: Mapping[str, int] | None, templates: Sequence[Cliques]) -> list[Labels]:
+    """The layers of the setting `hidden_states`, whose labels are 0, 1, and so on."""
+    if not counts:
+        return []
+    names = list(dict.fromkeys(name for template in templates for name in template.layers))
+    if absent := [name for name in counts if name not in names]:
+        raise ValueError(f"hidden_states names the layer {absent[0]!r}, but the templates have only {names}")
+    if len(counts) == len(names) or any(template.structure != "graph" for template in templates):
+        raise ValueError("a hidden layer needs a labelled layer beside it, in a graph of cliques")
+    return [Labels(name, list(range(count))) for name, count in counts.items()]
+
+
+def _twins(layer: Labels, gold: Evidence, earlier: Sequence[Labels]) -> Array:
+    """A mask of the states whose label is allowed exactly where another is. An earlier model has told its own apart."""
+    if gold.mask is None or not gold.mask.size:
+        return np.zeros(len(layer.label_of), bool)
+    learnt = {label for old in earlier if old.name == layer.name for label in old.classes}
+    is_new = np.array([label not in learnt for label in layer.classes])
+    # A class that is known somewhere has no twin.
+    is_new[layer.label_of[gold.values[gold.values >= 0]]] = False
+    alike: dict[bytes, list[int]] = {}
+    for number in np.flatnonzero(is_new).tolist():
+        alike.setdefault(np.packbits(gold.mask[:, layer.label_of == number].any(axis=1)).tobytes(), []).append(number)
+    # A scheme adds tags that complete it. They are allowed only where nothing is known, and are no hidden states.
+    twins = [number for numbers in alike.values() if len(numbers) > 1 for number in numbers]
+    is_twin = np.isin(layer.label_of, twins)
+    if layer.scheme and twins:
+        is_twin &= gold.mask[gold.mask.mean(axis=1) < 1].any(axis=0)
+    return is_twin
+
+
+def starting_noise(
+    model: FittedModel, gold: Sequence[Evidence], earlier: FittedModel | None, step_sizes: Array, seed: int
+) -> Array | None:
+    """Random values for the weights of labels that the gold never tells apart, and 0 for the others.
+
+    It is None if there are no such labels.
+    """
+    structure = model.structure
+    old = earlier.structure.layers if earlier else []
+    twins = [_twins(layer, known, old) for layer, known in zip(structure.layers, gold)]
+    if not any(mask.any() for mask in twins):
+        return None
+    chosen = np.zeros(len(step_sizes), bool)
+    for template, (layers, shape) in enumerate(zip(structure.members, structure.shapes)):
+        for potential, share in model.shares(template, chosen):
+            if isinstance(potential, SparseWeights | DenseWeights | SharedWeights):
+                for layer, states, axis in zip(layers, np.unravel_index(potential.cells, shape), structure.axes[template]):
+                    if axis is structure.layers[layer]:
+                        share |= twins[layer][states]
+    noise = np.zeros(len(chosen), np.float32)
+    noise[chosen] = np.random.default_rng(seed).normal(0, NOISE, np.count_nonzero(chosen)) * step_sizes[chosen]
+    return noise
