@@ -52,8 +52,10 @@ class Evaluator:
 
 
 def mean_score(layers: Iterable[dict[str, Any]]) -> float:
-    """The mean of each layer's main score."""
-    return float(np.mean([main_score(scores) for scores in layers]))
+    """The mean of each layer's main score. A layer without gold labels, such as a hidden one, does not count."""
+    layers = list(layers)
+    labelled = [scores for scores in layers if scores.get("tokens") != 0]
+    return float(np.mean([main_score(scores) for scores in labelled or layers]))
 
 
 def checked_sample_weight(sample_weight: Iterable[float], count: int) -> Array:

@@ -50,7 +50,7 @@ class Problem:
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
     layers: Sequence[Labels] = ()
-    class_weights: Sequence[Array] = ()  # per layer, if the trainer applies them itself
+    class_margins: Sequence[Array] = ()  # per layer, if the trainer applies class weights itself
 
     @property
     def likelihood(self) -> Likelihood:
@@ -100,6 +100,7 @@ class Trainer(ABC):
     at_limit: ClassVar[str] = "finished"  # what reaching it means; "max_iter" is warned of
     steps_by_count: ClassVar[bool] = True  # whether frequent features get smaller step sizes
     trains_emitters: ClassVar[bool] = False
+    noise: ClassVar[float] = 0.3  # the standard deviation of hidden states' first weights, in step sizes
 
     def block_size(self, batch: Sequences, gold: Sequence[Evidence], most: int) -> int | None:
         """The tokens in a block, for a trainer that steps after each. Blocks of up to `most` stay in the cache."""
@@ -109,11 +110,11 @@ class Trainer(ABC):
         """The order in which sequences of these lengths are cut into blocks. None is that of the corpus."""
         return None
 
-    def weigh_classes(self, problem: Problem, weights: list[Array]) -> Problem:
-        """The problem under each layer's class weights. A trainer that follows a gradient gets them in the objective."""
-        from gmcrf.training.objectives.class_weights import softmax_margins
+    def weigh_classes(self, problem: Problem, margins: list[Array]) -> Problem:
+        """The problem with each layer's `class_margins`. A trainer that follows a gradient gets them in the objective."""
+        from gmcrf.training.objectives.costs import Costs, with_costs
 
-        return replace(problem, objective=softmax_margins(problem.likelihood, problem.layers, weights))
+        return replace(problem, objective=with_costs(problem.likelihood, list(map(Costs.of, problem.layers, margins))))
 
     @abstractmethod
     def optimiser(self, problem: Problem) -> Optimiser: ...

@@ -74,9 +74,9 @@ class TrainingData:
         """Which (feature, label) pairs get a weight."""
         return settings.pairs
 
-    def noise(self, model: FittedModel, gold: Gold, problem: Problem) -> Array | None:
+    def noise(self, model: FittedModel, gold: Gold, scales: Array, seed: int) -> Array | None:
         """What to add to the starting weights, so that hidden states come to differ."""
-        return starting_noise(model, gold.evidence, self.earlier, problem.step_sizes, problem.seed)
+        return starting_noise(model, gold.evidence, self.earlier, scales, seed)
 
     def complete(self, problem: Problem, structure: Structure) -> Problem:
         """Add to the labels' loss whatever else there is to learn from."""

@@ -144,11 +144,11 @@ class DataWithExpectations(TrainingData):
     def pairs(self, settings: Settings) -> str:
         return "all"  # without gold, no pair would be seen
 
-    def noise(self, model: FittedModel, gold: Gold, problem: Problem) -> Array | None:
+    def noise(self, model: FittedModel, gold: Gold, scales: Array, seed: int) -> Array | None:
         """Expectations tell the labels of their layer apart."""
         told = layer_number(model.structure.layers, self.expectations[0].layer)
         evidence = [layer._replace(mask=None) if n == told else layer for n, layer in enumerate(gold.evidence)]
-        return super().noise(model, gold._replace(evidence=evidence), problem)
+        return super().noise(model, gold._replace(evidence=evidence), scales, seed)
 
     def complete(self, problem: Problem, structure: Structure) -> Problem:
         if self.store or not all(plan.exact for plan in problem.likelihood.plans()):

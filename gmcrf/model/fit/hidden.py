@@ -16,8 +16,6 @@ from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.cliques import Cliques
 
-import os
-NOISE = float(os.environ.get("NOISE", 0.3))  # the standard deviation of a starting weight, in units of its step size
 
 
 def hidden_layers(counts: Mapping[str, int] | None, templates: Sequence[Cliques]) -> list[Labels]:
@@ -52,24 +50,25 @@ def _twins(layer: Labels, gold: Evidence, earlier: Sequence[Labels]) -> Array:
 
 
 def starting_noise(
-    model: FittedModel, gold: Sequence[Evidence], earlier: FittedModel | None, step_sizes: Array, seed: int
+    model: FittedModel, gold: Sequence[Evidence], earlier: FittedModel | None, scales: Array, seed: int
 ) -> Array | None:
-    """Random values for the weights of labels that the gold never tells apart, and 0 for the others.
+    """A normal draw for each weight of labels that the gold never tells apart, and 0 for the others.
 
-    It is None if there are no such labels.
+    Its standard deviation is the weight's scale, or 1 if that is less. The result is None without such labels.
     """
     structure = model.structure
     old = earlier.structure.layers if earlier else []
     twins = [_twins(layer, known, old) for layer, known in zip(structure.layers, gold)]
     if not any(mask.any() for mask in twins):
         return None
-    chosen = np.zeros(len(step_sizes), bool)
+    chosen = np.zeros(len(scales), bool)
     for template, (layers, shape) in enumerate(zip(structure.members, structure.shapes)):
         for potential, share in model.shares(template, chosen):
             if isinstance(potential, SparseWeights | DenseWeights | SharedWeights):
-                for layer, states, axis in zip(layers, np.unravel_index(potential.cells, shape), structure.axes[template]):
-                    if axis is structure.layers[layer]:
+                by_member = np.unravel_index(potential.cells, shape)
+                for layer, states, axis in zip(layers, by_member, structure.axes[template]):
+                    if axis is structure.layers[layer]:  # and not the kinds of a segment
                         share |= twins[layer][states]
     noise = np.zeros(len(chosen), np.float32)
-    noise[chosen] = np.random.default_rng(seed).normal(0, NOISE, np.count_nonzero(chosen)) * step_sizes[chosen]
+    noise[chosen] = np.random.default_rng(seed).standard_normal(np.count_nonzero(chosen)) * np.minimum(scales[chosen], 1)
     return noise

@@ -63,18 +63,18 @@ class Training:
         if data.earlier:
             problem = replace(problem, start=warm_start.weights_for(self.model, data.earlier), anchored=data.anchored)
         self.problem = data.complete(replace(problem, layers=structure.layers), structure)
-        self._noise = data.noise(self.model, self.gold, problem)
+        self._noise = data.noise(self.model, self.gold, self.trainer.noise * step_sizes, problem.seed)
         if settings.class_weight is not None:
             self.problem = self._weigh_classes(settings.class_weight)
         self.dev_score = _dev_scorer(self.model, *data.dev, threads, data.task) if data.dev else None
 
     def _weigh_classes(self, setting: str | Mapping[Any, float]) -> Problem:
-        from gmcrf.training.objectives.class_weights import class_weights
+        from gmcrf.training.objectives.class_weights import class_margins
 
         problem = self.problem
         if not isinstance(problem.objective, Likelihood):
             raise ValueError("class_weight works neither on a cluster nor with expectations")
-        return self.trainer.weigh_classes(problem, class_weights(setting, problem.layers, problem.objective))
+        return self.trainer.weigh_classes(problem, class_margins(setting, problem.layers, problem.objective))
 
     def _packing(self, most: int, seed: int, room: float) -> Packing:
         """How to cut the corpus: as the trainer wants it, or else into an even share for each thread."""

@@ -1,4 +1,11 @@
-"""Class weights: from the user's setting to a weight for each label, and from those to the costs of a likelihood."""
+"""Class weights, as margins: to miss a gold label of weight w costs log(w / the least weight of its layer).
+
+A labelling's likelihood is one term, in which no label can be weighted alone. But with these costs in the sum over
+labellings, each wrong one counts w times as much for each label that it misses. So equal weights change nothing.
+
+Shifting each label's score by log w would match a weighted logistic regression, but compounds along runs of labels,
+until a rare label takes over whole sequences.
+"""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,18 +17,24 @@ from gmcrf.errors import DataWarning
 from gmcrf.labels.layer import Label, Labels
 from gmcrf.labels.spelling import span_types
 from gmcrf.structures.constituency.labels import Constituents
-from gmcrf.training.objectives.costs import Costs, outcomes, with_costs
+from gmcrf.training.objectives.costs import outcomes
 from gmcrf.training.objectives.likelihood import Likelihood
 
 
-def class_weights(setting: str | Mapping[Label, float], layers: Sequence[Labels], gold: Likelihood) -> list[Array]:
-    """Per layer, the weight of each of its `outcomes`. Warns of a label in the setting that no layer has."""
+def class_margins(setting: str | Mapping[Label, float], layers: Sequence[Labels], gold: Likelihood) -> list[Array]:
+    """Per layer, the (gold, predicted) costs of its `outcomes`."""
+    weights = _weights(setting, layers, gold)
+    return [np.log(one / one.min())[:, None] * (1 - np.eye(len(one))) for one in weights]
+
+
+def _weights(setting: str | Mapping[Label, float], layers: Sequence[Labels], gold: Likelihood) -> list[Array]:
+    """Per layer, the weight of each outcome. Warns of a label in the setting that no layer has."""
     if isinstance(setting, str):
         return [_balanced(_counts(layer, number, gold)) for number, layer in enumerate(layers)]
     names = list(map(_names, layers))
     known = {name for of_layer in names for of_outcome in of_layer for name in of_outcome}
     if absent := [label for label in setting if label not in known]:
-        warnings.warn(f"class_weight names labels that the data lacks: {absent[:5]}", DataWarning, stacklevel=6)
+        warnings.warn(f"class_weight names labels that the data lacks: {absent[:5]}", DataWarning, stacklevel=8)
 
     def weight(choices: Sequence[Label]) -> float:
         return next((setting[name] for name in choices if name in setting), 1.0)
@@ -34,7 +47,7 @@ def _names(layer: Labels) -> list[tuple[Label, ...]]:
     labels = outcomes(layer)[0]
     if isinstance(layer, Constituents):
         return [(label, *label) if isinstance(label, tuple) else (label,) for label in labels]
-    return [(label,) if kind is None else (label, kind) for label, kind in zip(labels, span_types(labels))]
+    return list(zip(labels, span_types(labels)))
 
 
 def _counts(layer: Labels, number: int, gold: Likelihood) -> Array:
@@ -59,11 +72,3 @@ def _balanced(counts: Array) -> Array:
     return counts.sum() / np.count_nonzero(counts) / np.where(counts > 0, counts, counts.max())
 
 
-def softmax_margins(likelihood: Likelihood, layers: Sequence[Labels], weights: Sequence[Array]) -> Likelihood:
-    import os
-    mode = os.environ.get("CW", "gold")
-    def costs(w):
-        l = np.log(w)
-        m = {"gold": (l - l.min())[:, None] + 0 * l, "ratio": l[:, None] - l, "plus": np.maximum(l[:, None] - l, 0)}[mode]
-        return m * (1 - np.eye(len(w)))
-    return with_costs(likelihood, [Costs.of(layer, costs(w)) for layer, w in zip(layers, weights)])

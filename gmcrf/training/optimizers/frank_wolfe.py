@@ -181,13 +181,13 @@ def _check(problem: Problem) -> None:
 
 
 def _costs(problem: Problem, settings: "SVM") -> list[Costs]:
-    """Each layer's loss, times the weight of the gold's class."""
+    """Each layer's loss, plus the margins of any class weights."""
     labels = [outcomes(layer)[0] for layer in problem.layers]
     if isinstance(settings.loss, Mapping):
         sets = list(map(set, labels))
         if absent := [pair for pair in settings.loss if not any(known.issuperset(pair) for known in sets)]:
             warnings.warn(f"the loss names labels that the data lacks: {absent[:5]}", DataWarning, stacklevel=8)
     tables = list(map(settings.costs, labels))
-    for table, weights in zip(tables, problem.class_weights):
-        table *= weights[:, None]
+    for table, margins in zip(tables, problem.class_margins):
+        table += margins
     return list(map(Costs.of, problem.layers, tables))

@@ -71,6 +71,7 @@ class SGD(Online):
     calibration_trials: int = 20
 
     steps_by_count: ClassVar[bool] = True
+    noise: ClassVar[float] = 6.0  # states that start close stay so, since the noise of the steps swamps their difference
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,6 +99,8 @@ class MistakeDriven(Online):
     calibrate: bool = True
     epsilon: float = 0.0
 
+    noise: ClassVar[float] = 0.03  # any breaks a tie, and no penalty takes it away again
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_fields(self, averaging=FLAG, calibrate=FLAG, epsilon=number(0))
@@ -110,7 +113,7 @@ class MistakeDriven(Online):
         """Of each instance, from its numbers of wrong variables and of all."""
         raise NotImplementedError
 
-    def weigh_classes(self, problem: Problem, weights: list[Array]) -> Problem:
+    def weigh_classes(self, problem: Problem, margins: list[Array]) -> Problem:
         raise ValueError("this trainer takes no class_weight; svm, lbfgs, sgd, adagrad and adam do")
 
     def optimiser(self, problem: Problem) -> Epochs:

@@ -88,9 +88,9 @@ class SVM(Online):
                 table[row, column] = cost
         return table
 
-    def weigh_classes(self, problem: Problem, weights: list[Array]) -> Problem:
-        """The weight of the gold label multiplies the loss."""
-        return replace(problem, class_weights=weights)
+    def weigh_classes(self, problem: Problem, margins: list[Array]) -> Problem:
+        """The margins are added to the loss, and calibration does not see them."""
+        return replace(problem, class_margins=margins)
 
     def optimiser(self, problem: Problem) -> Optimiser:
         from gmcrf.training.optimizers.frank_wolfe import FrankWolfe
