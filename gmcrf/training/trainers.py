@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ from gmcrf.checks import check_value, one_of
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
+from gmcrf.labels.layer import Labels
 from gmcrf.training.objectives.likelihood import Likelihood, Objective
 
 # name -> (module within gmcrf, class)
@@ -20,6 +21,7 @@ TRAINERS = {
     "perceptron": ("training.optimizers.online", "Perceptron"),
     "passive-aggressive": ("training.optimizers.online", "PassiveAggressive"),
     "arow": ("training.optimizers.online", "AROW"),
+    "svm": ("training.optimizers.svm", "SVM"),
     "adam": ("nn.trainer", "Adam"),
 }
 
@@ -47,6 +49,8 @@ class Problem:
     seed: int = 0
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
+    layers: Sequence[Labels] = ()
+    class_margins: Sequence[Array] = ()  # per layer, if the trainer applies class weights itself
 
     @property
     def likelihood(self) -> Likelihood:
@@ -65,6 +69,10 @@ class Optimiser(ABC):
     @abstractmethod
     def weights(self) -> Array:
         """A float32 copy of the weights of the last iterate, whole even after Ctrl-C."""
+
+    def notes(self) -> dict[str, float]:
+        """What else the history should say of the last iterate."""
+        return {}
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
         """Why to stop here, if at all: "converged", "diverged", "stalled" or "finished".
@@ -93,6 +101,7 @@ class Trainer(ABC):
     steps_by_count: ClassVar[bool] = True  # whether frequent features get smaller step sizes
     trains_emitters: ClassVar[bool] = False
     sums: ClassVar[bool] = True  # whether it learns from marginals, and not from the best labelling
+    noise: ClassVar[float] = 0.3  # the standard deviation of hidden states' first weights, in step sizes
 
     def block_size(self, batch: Sequences, gold: Sequence[Evidence], most: int) -> int | None:
         """The tokens in a block, for a trainer that steps after each. Blocks of up to `most` stay in the cache."""
@@ -101,6 +110,12 @@ class Trainer(ABC):
     def order(self, lengths: Array, seed: int) -> Array | None:
         """The order in which sequences of these lengths are cut into blocks. None is that of the corpus."""
         return None
+
+    def weigh_classes(self, problem: Problem, margins: list[Array]) -> Problem:
+        """The problem with each layer's `class_margins`. A trainer that follows a gradient gets them in the objective."""
+        from gmcrf.training.objectives.costs import Costs, with_costs
+
+        return replace(problem, objective=with_costs(problem.likelihood, list(map(Costs.of, problem.layers, margins))))
 
     @abstractmethod
     def optimiser(self, problem: Problem) -> Optimiser: ...
@@ -118,5 +133,5 @@ def describe_trainer(trainer: Any) -> str | dict[str, Any] | None:
     names = {home: name for name, home in TRAINERS.items()}
     name = names.get((type(trainer).__module__.removeprefix("gmcrf."), type(trainer).__name__))
     if name is not None:
-        return {"name": name, **asdict(trainer)}
+        return {"name": name, **{field.name: getattr(trainer, field.name) for field in fields(trainer)}}
     return trainer if isinstance(trainer, str) else None

@@ -33,8 +33,9 @@ def build_layers(
     if sources and isinstance(batch, Texts):
         raise DataError("a layer with tokens of its own needs inputs that are lists of tokens, not raw texts")
     extents: dict[str, Extents] = {name: sources[name].extents(batch) if name in sources else batch for name in names}
+    schemes = {name: "plain" if name in options.hidden else options.scheme for name in names}
     coded = [
-        _layer(name, labels, extents[name], options.scheme, [layer for layer in options.earlier if layer.name == name])
+        _layer(name, labels, extents[name], schemes[name], [layer for layer in options.earlier if layer.name == name])
         for name, labels in zip(names, labels_by_layer(y, {name: extents[name].offsets for name in names}))
     ]
     layers = [
@@ -62,7 +63,7 @@ def _layer(name: str, labels: list[Any], batch: Extents, wanted: str, earlier: l
     known = number_labels(labels, numbers, batch.place, grow=True)
     classes = list(numbers)
     if not classes:
-        raise DataError(f"no token has a known {name}")
+        raise DataError(f"no token has a known {name}; if that layer is hidden, give its size in hidden_states")
     if len(classes) > MOST_LABELS:
         raise DataError(
             f"there are {len(classes):,} different labels, past the limit of {MOST_LABELS:,}; "

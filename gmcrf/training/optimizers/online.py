@@ -71,6 +71,7 @@ class SGD(Online):
     calibration_trials: int = 20
 
     steps_by_count: ClassVar[bool] = True
+    noise: ClassVar[float] = 6.0  # states that start close stay so, since the noise of the steps swamps their difference
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,6 +100,7 @@ class MistakeDriven(Online):
     epsilon: float = 0.0
 
     sums: ClassVar[bool] = False
+    noise: ClassVar[float] = 0.03  # any breaks a tie, and no penalty takes it away again
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,6 +113,9 @@ class MistakeDriven(Online):
     def costs(self, wrong: Array, variables: Array) -> Array:
         """Of each instance, from its numbers of wrong variables and of all."""
         raise NotImplementedError
+
+    def weigh_classes(self, problem: Problem, margins: list[Array]) -> Problem:
+        raise ValueError("this trainer takes no class_weight; svm, lbfgs, sgd, adagrad and adam do")
 
     def optimiser(self, problem: Problem) -> Epochs:
         return Margins(problem, self)
