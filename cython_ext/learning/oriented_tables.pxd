@@ -1,11 +1,12 @@
 # A factor's exponentiated table, kept once for each member with that member's axis last and padded.
+# Rows are padded to this build's vectors, which may be narrower than those of the Table that they come from.
 
 from libc.math cimport INFINITY, log
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.simd cimport VECTOR_BYTES, Vec, exponentiate, load, splat, store, sum_of
-from gmcrf._kernels.tables cimport Table, gather
+from gmcrf._kernels.tables cimport Table, gather, scatter
 
 cdef enum:
     LANES = VECTOR_BYTES // 4
@@ -20,14 +21,13 @@ cdef struct Member:
 
 cdef struct Layout:  # of one group
     void* table
-    const float* shared  # the copies, if all cliques have the same
     Member* members
     Py_ssize_t arity, span, size  # the floats in a row for each member, and in all copies
 
 
 cdef inline Layout lay_out(Table table, vector[Member]& members) except *:
     """Append a table's members to a vector that has room for them, and so does not move."""
-    cdef Layout layout = Layout(<void*>table, NULL, members.data() + members.size(), len(table.shape), 0, 0)
+    cdef Layout layout = Layout(<void*>table, members.data() + members.size(), len(table.shape), 0, 0)
     cdef Py_ssize_t states, width, cells = table.rows * table.states, inner = cells
     for states in table.shape:
         inner //= states
@@ -35,19 +35,42 @@ cdef inline Layout lay_out(Table table, vector[Member]& members) except *:
         members.push_back(Member(states, width, layout.span, layout.size, cells // states, inner))
         layout.span += width
         layout.size += cells // states * width
-    if width != table.width:
+    if table.width % LANES:
         raise ValueError("the rows of a table must be padded to whole vectors")
     return layout
 
 
-cdef inline void orient(const Layout* layout, Py_ssize_t c, float* out) noexcept nogil:
-    """Write all copies of clique c's table, scaled to a largest entry of 1."""
+cdef inline void read_rows(const Layout* layout, Py_ssize_t c, float scale, float* wide, float* out) noexcept nogil:
+    """Write scale * the scores of clique c. `wide` is room for them as the Table pads them."""
+    cdef const Member* last = &layout.members[layout.arity - 1]
+    cdef Py_ssize_t i, j, stride = (<Table>layout.table).width
+    gather(<Table>layout.table, c, wide)
+    for i in range(last.count):
+        for j in range(last.width // LANES):
+            store(out + i * last.width + j * LANES, splat(scale) * load(wide + i * stride + j * LANES))
+
+
+cdef inline void write_rows(
+    const Layout* layout, Py_ssize_t c, const float* rows, double weight, float* wide
+) noexcept nogil:
+    """Give weight * rows back to clique c."""
+    cdef const Member* last = &layout.members[layout.arity - 1]
+    cdef Py_ssize_t i, j, stride = (<Table>layout.table).width
+    memset(wide, 0, last.count * stride * sizeof(float))
+    for i in range(last.count):
+        for j in range(last.width // LANES):
+            store(wide + i * stride + j * LANES, load(rows + i * last.width + j * LANES))
+    scatter(<Table>layout.table, c, wide, weight)
+
+
+cdef inline void orient(const Layout* layout, Py_ssize_t c, float scale, float* wide, float* out) noexcept nogil:
+    """Write all copies of exp(scale * clique c's scores), scaled to a largest entry of 1."""
     cdef const Member* last = &layout.members[layout.arity - 1]
     cdef const Member* member
     cdef const float* source
     cdef float* target
     cdef Py_ssize_t k, outer, state, middle, j, middles
-    gather(<Table>layout.table, c, out + last.table)
+    read_rows(layout, c, scale, wide, out + last.table)
     exponentiate(out + last.table, last.count * last.width)
     memset(out, 0, last.table * sizeof(float))
     for k in range(layout.arity - 1):

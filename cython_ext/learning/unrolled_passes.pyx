@@ -1,22 +1,28 @@
-"""A fixed number of passes of belief propagation, and the derivative of their marginals (Domke 2013).
+"""A fixed number of passes of reweighted belief propagation, and the derivative of their marginals (Domke 2013).
 
 Passes go through a part's variables in rising and in falling order by turns, from uniform messages. A visit to v
 renews the message from each factor f that has a member earlier in the pass, and then v's cavity for each factor that
 has a later one:
 
     s[f, v](j) = FLOOR + sum over the cells x with x_v = j of psi_f(x) * product over u != v of n[u, f](x_u)
-    total[v]   = node[v] + sum over f of log s[f, v]
-    n[v, f]    = exp(total[v] - log s[f, v])
+    m[f, v]    = (1 - d_f) log s[f, v] + d_f m[f, v]
+    total[v]   = node[v] + sum over f of rho_f m[f, v]
+    n[v, f]    = exp(total[v] - m[f, v])
 
-psi = exp(scores) and n are scaled to a largest entry of 1. The marginals are the softmax of the last totals, and the
-loss is the sum over the labelled variables of -log(the marginal of the allowed states).
+psi_f = exp(scores / rho_f) and n are scaled to a largest entry of 1. The marginals are the softmax of the last totals,
+and the loss is the sum over the labelled variables of -log(the marginal of the allowed states).
+
+rho_f stands for the share of spanning trees that hold f (Wainwright et al. 2005). It is the sum of 1 / degree over the
+members, divided by arity - 1: so 1 on a chain, and 1/2 on a grid. With rho = 1 throughout, evidence is counted again
+on each way round a cycle, training learns to feed on that, and one label floods whole regions. Reweighted messages
+swing instead, which the damping d_f = (1 - rho_f) / 2 stops.
 
 Derivatives are taken by the logarithms, in which a visit is linear. Let g be the derivative by log s[f, v]. It sums
 to zero, since a message's scale does not matter, but what rounding leaves of that sum would be multiplied by the degree
 at every visit. So r = g / s - sum(g) / sum(s), as if s had been normalised, and a message hands back
 
     to log n[u, f]   n[u, f] * (the sum above, towards u, with r in the place of v's cavity)
-    to f's scores    psi_f * the outer product of r and the other cavities
+    to f's scores    psi_f / rho_f * the outer product of r and the other cavities
 
 So each message leaves a record on a tape: its factor's cavities, with s, and later r, in its target's place. A table is
 kept once for each member, with that member's axis last, so that every sum runs down whole vectors.
@@ -28,35 +34,40 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport fill
+from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
 
 from gmcrf._kernels.arrays cimport bools, doubles, floats, indices_of, int32s, new_array
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.oriented_tables cimport (
-    LANES, Layout, Member, add_row, contract, lay_out, normalise, orient, other_cavities, row_sum,
+    LANES, Layout, Member, add_row, contract, lay_out, normalise, orient, other_cavities, read_rows, row_sum, write_rows,
 )
 from gmcrf._kernels.simd cimport (
-    Vec, check_width, exponentiate, flush_denormals, load, logarithm, restore_mode, scratch, splat, store,
+    Vec, exponentiate, flush_denormals, load, logarithm, restore_mode, scratch, splat, store,
 )
-from gmcrf._kernels.tables cimport Table, gather, is_shared, scatter, score_at
+from gmcrf._kernels.tables cimport Table, is_shared, score_at
 from gmcrf._kernels.topology cimport Topology, instance_of
 
 cnp.import_array()
 
 cdef float FLOOR = 1e-25  # keeps a forbidden state's message finite, so that it can be taken out of a total again
+cdef float LEAST_RHO = 0.2  # below this, scores / rho would soon reach the floor
 
 
 cdef struct Factor:
     Layout* layout
     int64_t rows  # where its members' messages and cavities start
     int64_t tape  # in one pass's stretch of the tape
-    int64_t table  # among the prepared tables; negative if it is shared or there was no room
+    int64_t table  # among the prepared tables; negative if there was no room
+    float rho
+    bint is_original  # whether it is the first to use its prepared table
     int32_t number
     int32_t[2] first  # the position of its first member in a rising pass, and in a falling one
 
 
 cdef struct Link:  # a variable's place in a factor
     int64_t row
+    float rho
     int32_t factor, position
     uint8_t[2] is_first
 
@@ -77,6 +88,7 @@ cdef class Passes:
     cdef vector[int64_t] row_of  # per variable
     cdef vector[Layout] layouts
     cdef vector[Member] members
+    cdef vector[unordered_map[float, int64_t]] shared  # per group with one table: by rho, where it is prepared
     cdef vector[Factor] factors
     cdef vector[Link] links
     cdef vector[Node] nodes
@@ -90,16 +102,17 @@ cdef class Passes:
     cdef float *cavities
     cdef float *tape
     cdef float *prepared
-    cdef float *cells  # scratch, like the next three
+    cdef float *cells  # scratch, like the next four
+    cdef float *wide
     cdef float *products
     cdef float *oriented
     cdef float *row
 
     def __cinit__(self, Topology graph not None, parts, list tables not None, Py_ssize_t passes, Py_ssize_t room):
-        """`room` is the floats for tables that differ from factor to factor. Others are made again for each message."""
+        """`room` is the floats for prepared tables. Others are made again for each message."""
         cdef const int32_t* chosen = indices_of(parts, len(parts), 0, graph.part_count)
         cdef vector[int32_t] cursors = graph.first_variable
-        cdef Py_ssize_t g, v, largest = 0, shared = 0
+        cdef Py_ssize_t v, largest = 0
         cdef Table table
         if passes < 2:
             raise ValueError("messages need a pass each way")
@@ -108,18 +121,12 @@ cdef class Passes:
         self.parts.assign(chosen, chosen + <Py_ssize_t>len(parts))
         self.members.reserve(sum([len(shape) for shape in graph.shapes]))
         for table in tables:
-            check_width(table.width)
             self.layouts.push_back(lay_out(table, self.members))
-            largest = max(largest, self.layouts.back().size)
-            shared += self.layouts.back().size * is_shared(table)
-        self.cells = scratch(self.fixed, 4 * largest + shared)
-        self.products, self.oriented, self.row = self.cells + largest, self.cells + 2 * largest, self.cells + 3 * largest
-        shared = 4 * largest
-        for g, table in enumerate(tables):
-            if is_shared(table) and table.count:
-                self.layouts[g].shared = self.cells + shared
-                orient(&self.layouts[g], 0, self.cells + shared)
-                shared += self.layouts[g].size
+            largest = max(largest, self.layouts.back().size, table.size)
+        self.shared.resize(len(tables))
+        self.cells = scratch(self.fixed, 5 * largest)
+        self.products, self.oriented = self.cells + largest, self.cells + 2 * largest
+        self.row, self.wide = self.cells + 3 * largest, self.cells + 4 * largest
         with nogil:
             self.order.resize(graph.variable_count)
             self.row_of.resize(graph.variable_count)
@@ -136,6 +143,28 @@ cdef class Passes:
         self.scores = <float*>((<size_t>floats(self.memory, size) + 63) & ~<size_t>63)
         return 0
 
+    cdef float rho_of(self, const int32_t* scope, Py_ssize_t arity) noexcept nogil:
+        cdef float shares = 0
+        cdef Py_ssize_t k
+        for k in range(arity):
+            shares += <float>1 / (self.graph.first_incident[scope[k] + 1] - self.graph.first_incident[scope[k]])
+        return min(max(shares / (arity - 1), LEAST_RHO), <float>1)
+
+    cdef Py_ssize_t place_table(self, Factor* factor, Py_ssize_t used) except -1 nogil:
+        """Find a factor's place among the prepared tables, and return the floats that these then take."""
+        cdef unordered_map[float, int64_t]* places = &self.shared[self.graph.group[factor.number]]
+        factor.table, factor.is_original = -1, False
+        if places.count(factor.rho):
+            factor.table = places[0][factor.rho]
+        elif used + factor.layout.size <= self.room:
+            factor.table, factor.is_original = used, True
+            if is_shared(<Table>factor.layout.table):
+                places[0][factor.rho] = used
+        return used + factor.layout.size * factor.is_original
+
+    cdef inline const Layout* layout_of(self, Py_ssize_t v) noexcept nogil:
+        return &self.layouts[self.graph.layer[v]]
+
     cdef int open_part(self, Py_ssize_t part, bint taped) except -1 nogil:
         """List a part's factors, variables and links, and read its scores."""
         cdef Py_ssize_t i, e, k, v, cells = 0
@@ -147,10 +176,12 @@ cdef class Passes:
         self.links.clear()
         self.nodes.clear()
         self.span = self.stretch = self.size = 0
+        for i in range(<Py_ssize_t>self.shared.size()):
+            self.shared[i].clear()
         for i in range(self.graph.first_factor[part], self.graph.first_factor[part + 1]):
             factor.number = self.graph.factors[i]
             factor.layout = &self.layouts[self.graph.group[factor.number]]
-            factor.rows, factor.tape, factor.table = self.span, self.stretch, -1
+            factor.rows, factor.tape = self.span, self.stretch
             scope = &self.graph.variable[self.graph.first_edge[factor.number]]
             factor.first[0] = factor.first[1] = 0
             for k in range(1, factor.layout.arity):
@@ -160,19 +191,19 @@ cdef class Passes:
                     factor.first[1] = k
             self.span += factor.layout.span
             self.stretch += factor.layout.span * (factor.layout.arity - 1) * taped
-            if not factor.layout.shared and cells + factor.layout.size <= self.room:
-                factor.table, cells = cells, cells + factor.layout.size
+            factor.rho = self.rho_of(scope, factor.layout.arity)
+            cells = self.place_table(&factor, cells)
             self.place[factor.number] = self.factors.size()
             self.factors.push_back(factor)
         for i in range(self.graph.first_variable[part], self.graph.first_variable[part + 1]):
             v = self.order[i]
             node.number, node.row, node.first_link = v, self.size, self.links.size()
-            node.width = (<Table>self.tables[self.graph.layer[v]]).width
+            node.width = self.layout_of(v).span
             for k in range(self.graph.first_incident[v], self.graph.first_incident[v + 1]):
                 e = self.graph.incident[k]
                 link.factor = self.place[self.graph.factor[e]]
                 factor = self.factors[link.factor]
-                link.position = e - self.graph.first_edge[factor.number]
+                link.position, link.rho = e - self.graph.first_edge[factor.number], factor.rho
                 link.row = factor.rows + factor.layout.members[link.position].row
                 link.is_first[0], link.is_first[1] = link.position == factor.first[0], link.position == factor.first[1]
                 self.links.push_back(link)
@@ -188,15 +219,13 @@ cdef class Passes:
         self.tape = self.prepared + cells
         for node in self.nodes:
             v = node.number
-            gather(<Table>self.tables[self.graph.layer[v]], self.graph.row[v], self.scores + node.row)
+            read_rows(self.layout_of(v), self.graph.row[v], 1, self.wide, self.scores + node.row)
         return 0
 
     cdef inline const float* table_of(self, const Factor* factor) noexcept nogil:
-        if factor.layout.shared:
-            return factor.layout.shared
         if factor.table >= 0:
             return self.prepared + factor.table
-        orient(factor.layout, self.graph.clique[factor.number], self.oriented)
+        orient(factor.layout, self.graph.clique[factor.number], 1 / factor.rho, self.wide, self.oriented)
         return self.oriented
 
     cdef inline float* record_of(self, const Factor* factor, Py_ssize_t turn, Py_ssize_t position) noexcept nogil:
@@ -208,9 +237,12 @@ cdef class Passes:
         cdef Factor* factor
         for i in range(<Py_ssize_t>self.factors.size()):
             factor = &self.factors[i]
-            if factor.table >= 0:
+            if factor.is_original:
                 poll(factor.layout.size)
-                orient(factor.layout, self.graph.clique[factor.number], self.prepared + factor.table)
+                orient(
+                    factor.layout, self.graph.clique[factor.number], 1 / factor.rho, self.wide,
+                    self.prepared + factor.table,
+                )
         memset(self.messages, 0, self.span * sizeof(float))
         fill(self.cavities, self.cavities + self.span, <float>1)
         for turn in range(self.passes):
@@ -225,7 +257,7 @@ cdef class Passes:
         cdef float* record
         cdef const Link* link
         cdef const Factor* factor
-        cdef Vec[float] sums
+        cdef Vec[float] sums, fresh, damping
         for j in range(vectors):
             store(total + j * LANES, load(self.scores + node.row + j * LANES))
         for i in range(node.first_link, node.last_link):
@@ -236,7 +268,7 @@ cdef class Passes:
                 poll(factor.layout.size)
                 contract(
                     factor.layout, self.table_of(factor), link.position, self.cavities + factor.rows, self.products,
-                    message,
+                    self.cells,
                 )
                 record = self.row
                 if self.stretch:
@@ -244,11 +276,13 @@ cdef class Passes:
                     for j in range(factor.layout.span // LANES):
                         store(record + j * LANES, load(self.cavities + factor.rows + j * LANES))
                     record += link.row - factor.rows
+                damping = splat((1 - link.rho) / 2)
                 for j in range(vectors):
-                    sums = load(message + j * LANES) + splat(FLOOR)
+                    sums = load(self.cells + j * LANES) + splat(FLOOR)
                     store(record + j * LANES, sums)
-                    store(message + j * LANES, logarithm(sums))
-            add_row(total, message, 1, width)
+                    fresh = logarithm(sums)
+                    store(message + j * LANES, fresh + damping * (load(message + j * LANES) - fresh))
+            add_row(total, message, link.rho, width)
         for i in range(node.first_link, node.last_link):
             link = &self.links[i]
             if not link.is_first[~turn & 1]:
@@ -277,7 +311,7 @@ cdef class Passes:
         cdef const Link* link
         cdef const Factor* factor
         cdef const Member* member
-        cdef Vec[float] drift, zeros = splat(<float>0)
+        cdef Vec[float] drift, damping, by_message, zeros = splat(<float>0)
         for i in range(node.first_link, node.last_link):
             link = &self.links[i]
             if not link.is_first[~turn & 1]:
@@ -287,7 +321,7 @@ cdef class Passes:
                     store(self.cavities + link.row + j * LANES, zeros)
         for i in range(node.first_link, node.last_link):
             link = &self.links[i]
-            add_row(self.messages + link.row, total, 1, width)
+            add_row(self.messages + link.row, total, link.rho, width)
             if link.is_first[turn & 1]:
                 continue
             factor = &self.factors[link.factor]
@@ -295,9 +329,11 @@ cdef class Passes:
             table, record = self.table_of(factor), self.record_of(factor, turn, link.position)
             at = record + link.row - factor.rows
             drift = splat(row_sum(self.messages + link.row, width) / row_sum(at, width))
+            damping = splat((1 - link.rho) / 2)
             for j in range(vectors):
-                store(at + j * LANES, load(self.messages + link.row + j * LANES) / load(at + j * LANES) - drift)
-                store(self.messages + link.row + j * LANES, zeros)
+                by_message = load(self.messages + link.row + j * LANES)
+                store(at + j * LANES, (splat(<float>1) - damping) * (by_message / load(at + j * LANES) - drift))
+                store(self.messages + link.row + j * LANES, damping * by_message)
             for k in range(factor.layout.arity):
                 if k != link.position:
                     member = &factor.layout.members[k]
@@ -325,7 +361,7 @@ cdef class Passes:
                 for i in range(member.count):
                     add_row(self.row + i * member.width, record + member.row, others[i], member.width)
         for i in range(member.count * member.width // LANES):
-            store(self.row + i * LANES, load(self.row + i * LANES) * load(table + i * LANES))
+            store(self.row + i * LANES, load(self.row + i * LANES) * load(table + i * LANES) * splat(1 / factor.rho))
 
     cdef double compare(self, const Node* node, const int32_t* gold, const uint8_t** masks) noexcept nogil:
         """Return a variable's loss, and replace its total by the derivative."""
@@ -350,12 +386,24 @@ cdef class Passes:
                     return True
         return False
 
-    cdef double fit_part(self, Py_ssize_t part, const int32_t* gold, const uint8_t** masks, double weight) except? -1 nogil:
+    cdef double count_gold(self, const Layout* layout, Py_ssize_t c, const int32_t* scope, const int32_t* gold,
+                           float* rows) noexcept nogil:
+        """Add 1 to the gold's cell of a clique's derivatives, and return that cell's score."""
+        cdef Py_ssize_t k, last = layout.arity - 1, row = 0, state = gold[scope[last]]
+        for k in range(last):
+            row = row * layout.members[k].states + gold[scope[k]]
+        rows[row * layout.members[last].width + state] += 1
+        return score_at(<Table>layout.table, c, row * (<Table>layout.table).width + state)
+
+    cdef double fit_part(
+        self, Py_ssize_t part, const int32_t* gold, const uint8_t** masks, double weight
+    ) except? -1 nogil:
         cdef bint is_labelled = gold or self.is_labelled(part, masks)
-        cdef Py_ssize_t i, k, v, cell
+        cdef Py_ssize_t i, c
         cdef double loss = 0
-        cdef const Factor* factor
-        cdef void* table
+        cdef const int32_t* scope
+        cdef Factor factor
+        cdef Node node
         self.open_part(part, is_labelled)
         if is_labelled:
             self.forwards()
@@ -364,31 +412,23 @@ cdef class Passes:
             self.backwards()
         else:
             memset(self.scores, 0, self.size * sizeof(float))
-        for i in range(<Py_ssize_t>self.factors.size()):
-            factor = &self.factors[i]
-            table = factor.layout.table
+        for factor in self.factors:
+            c, scope = self.graph.clique[factor.number], &self.graph.variable[self.graph.first_edge[factor.number]]
             poll(factor.layout.size * self.passes)
             if is_labelled:
-                self.differentiate(factor)
+                self.differentiate(&factor)
             else:
-                memset(self.row, 0, (<Table>table).size * sizeof(float))
+                memset(self.row, 0, factor.layout.size * sizeof(float))
             if gold:
-                cell = 0
-                for k in range(factor.layout.arity):
-                    cell *= factor.layout.members[k].states if k + 1 < factor.layout.arity else (<Table>table).width
-                    cell += gold[self.graph.variable[self.graph.first_edge[factor.number] + k]]
-                self.row[cell] += 1
-                loss += score_at(<Table>table, self.graph.clique[factor.number], cell)
-            scatter(<Table>table, self.graph.clique[factor.number], self.row, weight)
-        for i in range(<Py_ssize_t>self.nodes.size()):
-            v = self.nodes[i].number
-            table = self.tables[self.graph.layer[v]]
-            if not isfinite(self.scores[self.nodes[i].row]):
+                loss += self.count_gold(factor.layout, c, scope, gold, self.row)
+            write_rows(factor.layout, c, self.row, weight, self.wide)
+        for node in self.nodes:
+            c = self.graph.row[node.number]
+            if not isfinite(self.scores[node.row]):
                 loss = INFINITY  # the derivatives have overflowed
             if gold:
-                self.scores[self.nodes[i].row + gold[v]] += 1
-                loss += score_at(<Table>table, self.graph.row[v], gold[v])
-            scatter(<Table>table, self.graph.row[v], self.scores + self.nodes[i].row, weight)
+                loss += self.count_gold(self.layout_of(node.number), c, &node.number, gold, self.scores + node.row)
+            write_rows(self.layout_of(node.number), c, self.scores + node.row, weight, self.wide)
         return loss
 
     def fit(self, gold, list allowed, weights, losses):
@@ -428,7 +468,7 @@ cdef class Passes:
         for k in range(last + 1):
             memcpy(cavities + members[k].row, self.totals + self.row_of[scope[k]], members[k].width * sizeof(float))
         add_row(cavities, self.row, -1, factor.layout.span)
-        gather(<Table>factor.layout.table, self.graph.clique[factor.number], self.cells)
+        read_rows(factor.layout, self.graph.clique[factor.number], 1 / factor.rho, self.wide, self.cells)
         for i in range(members[last].count):
             others, rest = 0, i
             for k in reversed(range(last)):
@@ -454,16 +494,16 @@ cdef class Passes:
         for i in range(<Py_ssize_t>self.factors.size() if of_factors else 0):
             factor = self.factors[i]
             poll(factor.layout.size)
-            log_z += self.factor_marginals(&factor)
+            log_z += factor.rho * self.factor_marginals(&factor)
             if overwrite:
-                scatter(<Table>factor.layout.table, self.graph.clique[factor.number], self.cells, weight)
+                write_rows(factor.layout, self.graph.clique[factor.number], self.cells, weight, self.wide)
         for i in range(<Py_ssize_t>self.nodes.size() if overwrite else 0):
             j = self.nodes[i].number
-            scatter(<Table>self.tables[self.graph.layer[j]], self.graph.row[j], self.scores + self.nodes[i].row, weight)
+            write_rows(self.layout_of(j), self.graph.row[j], self.scores + self.nodes[i].row, weight, self.wide)
         return log_z
 
     def sum(self, weights, bint overwrite, log_z):
-        """Add Bethe's estimate of each part's log Z to its instance's. With `overwrite`, leave weight * marginals.
+        """Add an estimate of each part's log Z to its instance's. With `overwrite`, leave weight * marginals.
 
         If `log_z` is None the factors are skipped, and only the node tables are written.
         """

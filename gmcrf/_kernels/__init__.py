@@ -7,7 +7,7 @@ attributes, such as `_kernels.viterbi`, which load the chosen build on first use
 import os
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gmcrf._kernels.cpu import runnable_levels
 
@@ -26,6 +26,12 @@ def select(name: str) -> None:
     level = name
     while _loaded:
         del globals()[_loaded.pop()]
+
+
+def narrowest(name: str, states: int) -> Any:
+    """The build of a kernel with the narrowest vectors that hold so many states, up to the chosen one."""
+    fitting = (one for one in levels[: levels.index(level)] if _FLOAT_LANES[one] >= states)
+    return import_module(f"{__name__}.{name}_{next(fitting, level)}")
 
 
 def padded(states: int) -> int:

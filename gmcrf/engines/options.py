@@ -11,8 +11,6 @@ QUICK_WORK = 10_000  # junction-tree cells per variable, below which no search f
 SCHEDULES = ("sweep", "parallel", "residual")
 # Inference is repeated at every step of training, so it is less fussy there than for one graph.
 TRAINING = {"work": 1000, "max_iter": 30, "tol": 3e-3}
-CORPUS_CELLS = 300_000_000  # of all its junction trees, which take about half a second
-LEAST_WORK = 50  # below this, a junction tree is as quick as any approximation
 _RULES = {
     "memory": checks.Rule(lambda size: bytes_of(size) >= 0, "a size"),
     "work": checks.optional(checks.number(0)),
@@ -32,11 +30,6 @@ def with_defaults(settings: Settings, **defaults: Any) -> Settings:
     """A copy of a dataclass with these values in those of its fields that are None."""
     missing = {name: value for name, value in defaults.items() if getattr(settings, name, False) is None}
     return replace(settings, **missing)  # type: ignore[type-var]
-
-
-def training_work(tokens: int) -> int:
-    """The junction-tree cells per variable that a corpus of so many tokens can afford at each step of training."""
-    return int(min(max(CORPUS_CELLS // tokens, LEAST_WORK), TRAINING["work"]))
 
 
 def check_options(settings: Any) -> None:

@@ -17,15 +17,12 @@ from gmcrf.engines.tables import Tables, cells, constraints_of, copies
 if TYPE_CHECKING:
     from gmcrf._kernels.unrolled_passes import Passes
 
-import os
-
-ROUNDS = int(os.environ.get("ROUNDS", 3))
-PREPARED_CELLS = 1 << 26  # room for tables that differ from factor to factor
+PREPARED_CELLS = 1 << 26  # room for exponentiated tables
 
 
 @dataclass(frozen=True)
 class Unrolled(Engine):
-    """Belief propagation that stops after a few rounds, on any graph. It is a model's default on large cycles.
+    """Reweighted belief propagation that stops after a few rounds. It is a model's default on large cycles.
 
     Training differentiates the rounds, and fits their marginals to the labels (Domke 2013). So the messages need not
     converge. Its best labelling gives each variable its most probable state, as far as the constraints allow.
@@ -34,7 +31,7 @@ class Unrolled(Engine):
         rounds: Each is a pass through the variables and one back.
     """
 
-    rounds: int = ROUNDS
+    rounds: int = 3
 
     name = "unrolled"
     accepts_all = True
@@ -52,8 +49,8 @@ class UnrolledSolver(Solver):
         self._graph, self._parts, self._rounds = graph, parts, rounds
 
     def _passes(self, tables: Tables) -> "Passes":
-        topology = self._graph.topology
-        return _kernels.unrolled_passes.Passes(topology, self._parts, tables, 2 * self._rounds, PREPARED_CELLS)
+        kernel = _kernels.narrowest("unrolled_passes", max(self._graph.states))
+        return kernel.Passes(self._graph.topology, self._parts, tables, 2 * self._rounds, PREPARED_CELLS)
 
     def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
         self._passes(tables).sum(weights, overwrite, log_z)

@@ -46,7 +46,7 @@ class TrainingData:
         kept = self.earlier.structure if self.earlier and self.anchored else None
         hidden = hidden_layers(settings.hidden_states, templates)
         labels = [*(kept.layers if kept else ()), *more_labels, *hidden]
-        options = Options(settings.boundaries, scheme, settings.inference_for(templates, self.batch.size), labels)
+        options = Options(settings.boundaries, scheme, settings.inference_for(templates), labels)
         options = options._replace(hidden=[layer.name for layer in hidden])
         structure, evidence = structure_class(templates).build(templates, self.batch, self.y, options)
         if kept:

@@ -15,7 +15,6 @@ from gmcrf.data.texts import Texts
 from gmcrf.data.trees import Trees
 from gmcrf.display.sizes import bytes_of
 from gmcrf.engines.inference import Choice, Inference
-from gmcrf.engines.options import training_work, with_defaults
 from gmcrf.features.emitters import emitters_of
 from gmcrf.features.fields import given
 from gmcrf.model.defaults import BuiltIn, has_edges
@@ -29,11 +28,13 @@ from gmcrf.training.trainers import TRAINERS, Trainer, describe_trainer, trainer
 PAIRS = ("seen", "all", "all-states", "all-transitions")
 SAVED_AS_PARTS = ("templates", "tokenizer", "inference")
 OF_THE_RUN = ("warm_start", "checkpoint", "memory", "n_jobs", "verbose")
+TOL = 1e-5
+MARGINAL_TOL = 3e-3  # a loss of marginals falls slowly for long after the answers have stopped improving
 _PENALTY = Rule(number(0, 1e30).holds, number(0).wanted)
 RULES = {
     "c1": _PENALTY,
     "c2": _PENALTY,
-    "tol": _PENALTY,
+    "tol": optional(_PENALTY),
     "min_count": COUNT,
     "max_iter": optional(COUNT),
     "patience": optional(COUNT),
@@ -91,7 +92,7 @@ class Settings:
     inference: Inference | Choice | None
     trainer: str | Trainer | None
     max_iter: int | None
-    tol: float
+    tol: float | None
     patience: int | None
     warm_start: bool
     checkpoint: str | os.PathLike[str] | None
@@ -134,20 +135,19 @@ class Settings:
         if not isinstance(self.trainer_for(self.templates_for(batch)[0]), LBFGS):
             raise ValueError(f"only the trainer lbfgs works with {purpose}")
 
-    def inference_for(self, templates: list[Cliques], tokens: int) -> Inference:
-        """The engines with which the model trains on so many tokens, and then predicts."""
-        inference = Inference.of(self.inference)
-        if inference.engine == "auto":
-            inference = with_defaults(inference, work=training_work(tokens))
+    def inference_for(self, templates: list[Cliques]) -> Inference:
+        """The engines with which the model trains, and then predicts."""
         is_unrolled = self.objective == "likelihood" and self.trainer_for(templates).sums
-        return inference.for_training("unrolled" if is_unrolled else "loopy")
+        return Inference.of(self.inference).for_training("unrolled" if is_unrolled else "loopy")
 
     def piecewise(self) -> Self:
         """The settings for a second attempt with the piecewise objective."""
         return replace(self, objective="piecewise", checkpoint=self.checkpoint and f"{self.checkpoint}.piecewise")
 
-    def limits(self, trainer: Trainer) -> Limits:
-        return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, self.tol, self.patience)
+    def limits(self, trainer: Trainer, fits_marginals: bool) -> Limits:
+        default = MARGINAL_TOL if fits_marginals else TOL
+        tol = default if self.tol is None else self.tol
+        return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, tol, self.patience)
 
     def continuing(self, earlier: Structure) -> Self:
         """The settings for `partial_fit`. Built-in features were chosen to suit the first data, and must stay."""

@@ -31,6 +31,7 @@ class EngineUse(NamedTuple):
     name: str
     exact: bool
     converged: bool
+    fits_marginals: bool
 
 
 class CorpusStore(Protocol):
@@ -92,4 +93,7 @@ class Shard:
 
     def engines(self) -> set[EngineUse]:
         plans = self._likelihood.plans()
-        return {EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged) for plan in plans}
+        return {
+            EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged, plan.fits_marginals)
+            for plan in plans
+        }

@@ -41,7 +41,7 @@ class Search:
         best: tuple[tuple[float, float], Settings, Outcome] | None = None
         outcome, is_interrupted = None, False
         for point in path:
-            rough = replace(point, tol=max(point.tol, ROUGH), patience=None, checkpoint=None, verbose=False)
+            rough = replace(point, tol=max(point.tol or 0, ROUGH), patience=None, checkpoint=None, verbose=False)
             try:
                 outcome = training.run(rough, outcome and outcome.weights, scored=False)
                 score, active = training.dev_score(outcome.weights), int(np.count_nonzero(outcome.weights))
