@@ -63,7 +63,7 @@ def potts(model, image, strength):
     graph.add_factors(y[..., None], scores)
     for first, second in ((y[:, :-1], y[:, 1:]), (y[:-1], y[1:])):
         graph.add_factors(np.stack([first, second], -1), strength * np.eye(2))
-    return np.array(model.classes_)[graph.infer("min_cut").best().reshape(y.shape)]
+    return np.array(model.classes_)[graph.infer(engine="min_cut").best().reshape(y.shape)]
 
 
 def horses(options):

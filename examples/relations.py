@@ -28,7 +28,9 @@ def draw(count, seed, noise=0.3):
     for _ in range(count):
         types = random.choice(TYPES, random.integers(1, 6)).tolist()
         pairs = combinations(range(len(types)), 2)
-        relations = {(i, j): RELATIONS.get((types[i], types[j]), "O") if random.random() < 0.8 else "O" for i, j in pairs}
+        relations = {
+            (i, j): RELATIONS.get((types[i], types[j]), "O") if random.random() < 0.8 else "O" for i, j in pairs
+        }
         cues = [[hint(relations[i, j], CUES) for i in range(j)] for j in range(len(types))]
         X.append([{"word": hint(kind, TYPES).lower(), "cues": before} for kind, before in zip(types, cues)])
         y.append({"entity": types, "relation": list(relations.values())})

@@ -17,7 +17,6 @@ from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.cliques import Cliques
 
 
-
 def hidden_layers(counts: Mapping[str, int] | None, templates: Sequence[Cliques]) -> list[Labels]:
     """The layers of the setting `hidden_states`, whose labels are 0, 1, and so on."""
     if not counts:
@@ -70,5 +69,7 @@ def starting_noise(
                     if axis is structure.layers[layer]:  # and not the kinds of a segment
                         share |= twins[layer][states]
     noise = np.zeros(len(chosen), np.float32)
-    noise[chosen] = np.random.default_rng(seed).standard_normal(np.count_nonzero(chosen)) * np.minimum(scales[chosen], 1)
+    noise[chosen] = np.random.default_rng(seed).standard_normal(np.count_nonzero(chosen)) * np.minimum(
+        scales[chosen], 1
+    )
     return noise

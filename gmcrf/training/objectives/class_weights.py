@@ -70,5 +70,3 @@ def _balanced(counts: Array) -> Array:
     if not counts.any():
         return np.ones(len(counts))
     return counts.sum() / np.count_nonzero(counts) / np.where(counts > 0, counts, counts.max())
-
-

@@ -63,7 +63,9 @@ class Costs(Potential):
         if self._is_chart:
             raise DataError("class_weight needs whole trees")
         patterns, rows = np.unique(gold.mask, axis=0, return_inverse=True)
-        return np.array([self.table[allowed].min(axis=0, initial=self.table.max()) for allowed in patterns]), rows.ravel()
+        return np.array(
+            [self.table[allowed].min(axis=0, initial=self.table.max()) for allowed in patterns]
+        ), rows.ravel()
 
     def add_scores(self, design: tuple[Array, Array], prepared: Any, table: Table) -> None:
         scores, rows = design

@@ -71,7 +71,9 @@ class SGD(Online):
     calibration_trials: int = 20
 
     steps_by_count: ClassVar[bool] = True
-    noise: ClassVar[float] = 6.0  # states that start close stay so, since the noise of the steps swamps their difference
+    noise: ClassVar[float] = (
+        6.0  # states that start close stay so, since the noise of the steps swamps their difference
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
