@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import gmcrf
+from gmcrf._kernels.annealing import Annealer
 from gmcrf._kernels.interrupts import stop_events
 from gmcrf.engines.noise import NUMBERS_AT_ONCE, uniforms
 from gmcrf.engines.options import SCHEDULES
@@ -79,6 +80,13 @@ def dense_crf(points, features, labels):
     return partial(gmcrf.dense_marginals, normal(points, labels), [kernel], n_jobs=1)
 
 
+def annealing():
+    block = grid(20, 30).infer()._block
+    graph, parts = block.graph, np.zeros(1, np.int32)
+    annealer = Annealer(graph.topology, parts, block._tables, [np.ones((400, 30), bool)])
+    return partial(annealer.run, parts, np.zeros(400, np.int32), 100, 1.0, True, 0)
+
+
 # Each gives a call that does a few million operations in the kernel that is named.
 JOBS = {
     "gibbs sums": lambda: lazy("marginals", grid(20).infer(engine="gibbs")),
@@ -93,7 +101,8 @@ JOBS = {
     "expansion_moves": lambda: image(50, 30).infer(engine="expansion").best,
     "reweighting best": lambda: grid(40, 30).infer(engine="trw", tol=0).best,
     "reweighting sums": lambda: lazy("marginals", grid(40, 30).infer(engine="trw")),
-    "annealing and labellings": lambda: grid(20, 30).infer(engine="search", memory=0).best,
+    "annealing": annealing,
+    "unrolled_passes": lambda: lazy("marginals", grid(20, 30).infer(engine="unrolled")),
     "mean_field": lambda: lazy("marginals", grid(20, 30).infer(engine="mean_field", tol=0)),
     "forests": lambda: lazy("marginals", forest(1000, 50).infer()),
     "elimination": lambda: partial(grid(80).infer, engine="junction_tree"),

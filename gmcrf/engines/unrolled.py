@@ -11,6 +11,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine, Solver
 from gmcrf.engines.options import check_options
+from gmcrf.engines.plan import Progress
 from gmcrf.engines.propagation import Loopy
 from gmcrf.engines.tables import Tables, cells, constraints_of, copies
 
@@ -47,15 +48,17 @@ class Unrolled(Engine):
 class UnrolledSolver(Solver):
     def __init__(self, graph: Graph, parts: Array, rounds: int) -> None:
         self._graph, self._parts, self._rounds = graph, parts, rounds
+        self._progress = Progress(rounds, 0.0, True)  # it has no tolerance to meet
 
     def _passes(self, tables: Tables) -> "Passes":
         kernel = _kernels.narrowest("unrolled_passes", max(self._graph.states))
         return kernel.Passes(self._graph.topology, self._parts, tables, 2 * self._rounds, PREPARED_CELLS)
 
-    def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> None:
+    def sum(self, tables: Tables, weights: Array | None, overwrite: bool, log_z: Array) -> Progress:
         self._passes(tables).sum(weights, overwrite, log_z)
+        return self._progress
 
-    def best(self, tables: Tables, states: Array) -> None:
+    def best(self, tables: Tables, states: Array) -> Progress:
         topology, layers = self._graph.topology, len(self._graph.states)
         marginals = copies(tables[:layers])
         self._passes([*marginals, *tables[layers:]]).sum(None, True, None)
@@ -70,6 +73,7 @@ class UnrolledSolver(Solver):
             for nodes, probabilities in zip(gains, marginals):
                 cells(nodes)[:] += cells(probabilities)
             Loopy().plan(self._graph, broken)[0].best(gains, states)
+        return self._progress
 
     def fit(self, tables: Tables, gold: Array | None, allowed: list[Array] | None, weights: Array, out: Array) -> None:
         self._passes(tables).fit(gold, allowed, weights, out)

@@ -187,6 +187,7 @@ QUESTIONS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")  # damping closes in on scores of 1e4 slowly
 @pytest.mark.parametrize("shape", TREES)
 @pytest.mark.parametrize("damping", [0, 0.5])
 @pytest.mark.parametrize("schedule", SCHEDULES)
@@ -201,8 +202,7 @@ def test_loopy_is_exact_on_trees(scores, schedule, damping, shape, level):
 
 
 APPROXIMATE = [*({"engine": "loopy", "schedule": s} for s in SCHEDULES), {"engine": "gibbs"}, {"memory": 0}]
-APPROXIMATE += [{"engine": "mean_field"}]
-APPROXIMATE += [{"engine": "trw"}]
+APPROXIMATE += [{"engine": name} for name in ("mean_field", "trw", "unrolled")]
 
 
 @pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")

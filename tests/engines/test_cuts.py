@@ -188,7 +188,7 @@ def test_a_whole_graph_is_cut_without_finding_its_parts(form):
     assert scores == pytest.approx([first.score(states[:64]), model.score(states) - first.score(states[:64])])
     for pattern in (-np.eye(2), np.eye(3)):
         other = Model(np.zeros((3, len(pattern))), np.array(TRIANGLE), pattern, np.ones(3), form)
-        assert MinCut().best_of_whole(other.graph, other.tables) is None
+        assert not MinCut().takes_whole(other.graph, other.tables)
 
 
 def test_a_cut_follows_a_chain_longer_than_its_runs():

@@ -114,7 +114,7 @@ def test_matches_enumeration(dtype, forms, forbidden):
     check_sum(model, dtype, tolerance=0.04)
     states, progress = model.best(dtype, max_iter=200)
     assert states.tolist() in exact.best
-    assert progress == (200, 0, True)
+    assert progress[:3] == (200, 0, True)
 
 
 def test_rows_of_several_vectors(dtype):

@@ -51,7 +51,7 @@ def test_format_1_keeps_its_answers(level, name, inputs):
     assert (FIXTURES / f"{name}.crf").stat().st_size < 60_000
 
 
-@pytest.mark.parametrize("name", ["engine_values", "custom_structure"])
+@pytest.mark.parametrize("name", ["engine_values", "cycle_engines", "custom_structure"])
 def test_engines_and_structures_keep_their_answers(name):
     expected = json.loads((FIXTURES / f"{name}.json").read_text())
     answers = make_extensions.answers(gmcrf.load(FIXTURES / f"{name}.crf", {"OneToken": make_extensions.OneToken()}))
