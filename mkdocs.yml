@@ -67,6 +67,8 @@ nav:
       - explaining.md
   - Structures:
       - custom.md
+      - layers.md
+      - hidden-states.md
       - arrays.md
       - trees.md
       - charts.md

@@ -1,11 +1,12 @@
-"""The online trainers on CoNLL-2000, beside CRFsuite's: python trainers.py [speed | accuracy]
+"""The online trainers on CoNLL-2000, beside CRFsuite's: python trainers.py [speed | accuracy | svm | classes]
 
-Speed takes half a minute, and accuracy three.
+Speed takes half a minute, and accuracy three. The structured SVM and class weights run beside the default trainer.
 """
 
 import sys
 import tempfile
 from pathlib import Path
+from statistics import mean
 
 import pycrfsuite
 import sklearn_crfsuite
@@ -17,6 +18,8 @@ import gmcrf
 CORPUS = data() / "sequences/conll2000"
 PEERS = {"sgd": "l2sgd", "adagrad": "l2sgd", "perceptron": "ap", "passive-aggressive": "pa", "arow": "arow"}
 SEEDS = 3
+PENALTIES = {"lbfgs": [0.03, 0.1, 0.3, 1], "svm": [1, 3, 10, 30]}
+RARE = ["ADJP", "ADVP", "CONJP", "PRT", "SBAR"]  # with INTJ, LST and UCP, which are too few to score
 
 
 def dicts(name):
@@ -65,8 +68,37 @@ def accuracy(X, y):
         print(f"| `{name}` | {min(scores):.2f} to {max(scores):.2f} | {theirs[peer]:.2f} |", flush=True)
 
 
+def svm(X, y):
+    """The SVM beside L-BFGS. Each takes the c2 that scores best on the last tenth of the training data."""
+    test, cut = dicts("test.txt"), len(X) * 9 // 10
+    print("| Trainer | Held-out F1 by c2 | c2 | Iterations | Stop | Test F1 |\n|---|---|--:|--:|---|--:|")
+    for trainer, penalties in PENALTIES.items():
+        held_out = {
+            c2: 100 * gmcrf.CRF(trainer=trainer, c2=c2).fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
+            for c2 in penalties
+        }
+        tried = ", ".join(f"{c2}: {f1:.2f}" for c2, f1 in held_out.items())
+        for c2 in dict.fromkeys([max(held_out, key=held_out.get), 1]):  # and the default
+            model = gmcrf.CRF(trainer=trainer, c2=c2).fit(X, y)
+            cells = [f"`{trainer}`", tried, c2, model.n_iter_, model.report_["stop"], f"{100 * model.score(*test):.2f}"]
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def classes(X, y):
+    """What class weights do for the rare kinds of chunk, with all other settings at their defaults."""
+    test = dicts("test.txt")
+    print(f"| Trainer | `class_weight` | F1 | Mean precision, recall and F1 of {', '.join(RARE)} |\n|---|---|--:|--:|")
+    for trainer in PENALTIES:
+        for name, weights in [("None", None), ("5 for those", dict.fromkeys(RARE, 5)), ("balanced", "balanced")]:
+            scores = gmcrf.CRF(trainer=trainer, class_weight=weights).fit(X, y).evaluate(*test)
+            rare = [scores["labels"][kind] for kind in RARE]
+            means = [100 * mean(one[measure] for one in rare) for measure in ("precision", "recall", "f1")]
+            shown = ", ".join(f"{value:.1f}" for value in means)
+            print(f"| `{trainer}` | {name} | {100 * scores['f1']:.2f} | {shown} |", flush=True)
+
+
 if __name__ == "__main__":
     corpus = dicts("train.txt")
-    for part in (speed, accuracy):
+    for part in (speed, accuracy, svm, classes):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part(*corpus)

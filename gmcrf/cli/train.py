@@ -1,5 +1,6 @@
 """The command that fits a model."""
 
+import re
 import time
 from typing import Any
 
@@ -11,6 +12,20 @@ from gmcrf.tasks.base import DEFAULT, TASKS
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
 PAIRS = ["seen", "all", "all-states", "all-transitions"]
+
+
+def _class_weight(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, float] | str | None:
+    """Parse `balanced`, or LABEL=WEIGHT pairs between commas. A label may itself hold commas and equals signs."""
+    if text is None or text == "balanced":
+        return text
+    weights = {}
+    rest = text
+    while pair := re.match(r" *(.+?)=([-+]?[\d.]+(?:e[-+]?\d+)?)(?:,|$)", rest):
+        weights[pair[1]] = click.FloatRange(0, min_open=True).convert(pair[2], option, context)
+        rest = rest[pair.end() :]
+    if rest or not weights:
+        raise click.BadParameter(f"{text!r} is neither balanced nor a list such as PER=3,LOC=2")
+    return weights
 
 
 @click.command()
@@ -37,6 +52,9 @@ PAIRS = ["seen", "all", "all-states", "all-transitions"]
 @click.option("--inputs", metavar="COLUMNS", help="Such as 0,1 or FORM,LEMMA.  [default: the others, or FORM]")
 @click.option("--c1", type=PENALTY, metavar="X", help="The L1 penalty.  [default: 0.02; 0 with --template]")
 @click.option("--c2", type=PENALTY, metavar="X", help="The L2 penalty.  [default: 0.15; 1 with --template]")
+@click.option(
+    "--class-weight", callback=_class_weight, metavar="A=3,B=2", help="Weights of labels or span types, or balanced."
+)
 @click.option("--tune", is_flag=True, help="Search for the best c1 and c2, or for the one that is not given.")
 @click.option("--pairs", type=click.Choice(PAIRS), help="Which (feature, label) pairs get weights.")
 @click.option("--min-count", type=COUNT, metavar="N", help="Drop features that occur less often.")

@@ -9,5 +9,6 @@ from . import nodes as nodes
 from . import parse as parse
 from . import roles as roles
 from . import segmentation as segmentation
+from . import sequences as sequences
 from . import tables as tables
 from . import tagging as tagging

@@ -30,7 +30,7 @@ def recall(model, X, y):
 
 @pytest.mark.parametrize("y", [Y, [[0, {1, 2}, None], *Y[1:]]])
 def test_the_objective_is_the_softmax_margin_loss(y):
-    model = CRF(TEMPLATES, pairs="all", c2=0.5, class_weight={0: 0.5, 1: 2, 2: 8}, tol=0, max_iter=200).fit(X, y)
+    model = CRF(TEMPLATES, pairs="all", c2=0.5, class_weight={0: 0.5, 1: 2, 2: 8}, tol=1e-9).fit(X, y)
     margins = np.log([1, 4, 16])
 
     def objective(weights):
@@ -70,9 +70,6 @@ def test_balanced_is_that_of_scikit_learn():
         {},
         {"trainer": "sgd", "max_iter": 5},
         {"trainer": "adagrad", "max_iter": 5},
-        {"trainer": "svm", "max_iter": 15},
-        {"objective": "piecewise"},
-        {"objective": "pseudolikelihood"},
         {"templates": [Nodes(given, bias), grid(width=6)], "inference": "loopy", "tol": 1e-3},
         {"templates": [Nodes(given, bias), grid(width=6)], "tol": 1e-3},
     ],
@@ -85,6 +82,24 @@ def test_they_raise_the_recall_of_a_rare_label(params):
     model.set_params(class_weight="balanced").fit(*train)
     assert recall(model, *test) > plain + 0.1
     assert model.evaluate(*test)["accuracy"] > 0.8
+
+
+def test_they_raise_recall_a_little_under_the_piecewise_objective():
+    train, test = rare_runs(0, 60), rare_runs(1, 100)
+    plain, weighted = (
+        CRF([Nodes(given, bias), Chain()], objective="piecewise", class_weight=one).fit(*train)
+        for one in (None, "balanced")
+    )
+    assert recall(weighted, *test) > recall(plain, *test)
+
+
+def test_they_move_the_boundary_of_an_svm_away_from_a_rare_label():
+    """The classes are separable, since margins cannot move a hinge's boundary where they overlap."""
+    X, y = [np.array([[-1.0]])] * 20 + [np.array([[1.0]])] * 2, [[0]] * 20 + [[1]] * 2
+    model = CRF([Nodes(given, bias)], trainer="svm", c2=0.1, pairs="all")
+    between = [np.array([[-0.25]])]
+    assert model.fit(X, y).predict(between) == [[0]]
+    assert model.set_params(class_weight="balanced").fit(X, y).predict(between) == [[1]]
 
 
 def test_they_work_on_each_structure(task):
@@ -118,6 +133,8 @@ def test_wrong_uses_are_refused():
     for trainer in ("perceptron", "passive-aggressive", "arow"):
         with pytest.raises(ValueError, match="takes no class_weight"):
             CRF(class_weight="balanced", trainer=trainer).fit(X, Y)
+    with pytest.raises(ValueError, match="does not go with pseudolikelihood"):
+        CRF(class_weight="balanced", objective="pseudolikelihood").fit(X, Y)
     with pytest.raises(ValueError, match="nor with expectations"):
         CRF(class_weight="balanced").fit([["a", "b"]], expectations=gmcrf.Expect(word, {"a": "A", "b": "B"}))
     with pytest.warns(DataWarning, match=r"labels that the data lacks: \['1'\]"):

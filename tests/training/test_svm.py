@@ -115,7 +115,7 @@ def test_it_learns_each_structure_and_closes_the_gap(task):
     duals = [entry["objective"] - entry["gap"] for entry in model.history_]
     assert max(duals) <= min(entry["objective"] for entry in model.history_) + 1e-4
     with pytest.raises(DataError, match="needs every label"):
-        model.fit(X, partial)
+        model.fit(X + X, partial + y)
 
 
 def test_the_loss_of_a_tree_counts_both_missing_and_spurious_phrases():
