@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import gmcrf
 from gmcrf import CRF, SVM, Chain, Cliques, DataError, DataWarning, Nodes
-from gmcrf.templates import given, word
+from gmcrf.templates import bias, given, grid, word
 from tests.model.corpora import words
 from tests.training.test_online_charts import Enumeration
 
@@ -116,6 +116,15 @@ def test_it_learns_each_structure_and_closes_the_gap(task):
     assert max(duals) <= min(entry["objective"] for entry in model.history_) + 1e-4
     with pytest.raises(DataError, match="needs every label"):
         model.fit(X + X, partial + y)
+
+
+def test_it_learns_a_grid_with_an_engine_that_maximises():
+    random = np.random.default_rng(0)
+    y = [np.kron(random.integers(2, size=(3, 3)), np.ones((6, 6), int)) for _ in range(12)]
+    X = [np.eye(2)[labels] + random.normal(size=(*labels.shape, 2)) for labels in y]
+    model = CRF([Nodes(given, bias), grid()], trainer="svm", max_iter=30).fit(X[:6], y[:6])
+    assert model.report_["engine"] == "loopy"
+    assert model.score(X[6:], y[6:]) > CRF([Nodes(given, bias)]).fit(X[:6], y[:6]).score(X[6:], y[6:]) + 0.1
 
 
 def test_the_loss_of_a_tree_counts_both_missing_and_spurious_phrases():

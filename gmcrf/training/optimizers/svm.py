@@ -59,6 +59,7 @@ class SVM(Online):
     calibrate: bool = True
 
     max_iter: ClassVar[int] = 100
+    sums: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
