@@ -15,7 +15,19 @@ from tests.nn.conftest import one_thread  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "examples/sample"
-RECIPES = ["feeds", "functions", "images", "networks", "nodes", "parse", "roles", "segmentation", "sequences", "tables", "tagging"]
+RECIPES = [
+    "feeds",
+    "functions",
+    "images",
+    "networks",
+    "nodes",
+    "parse",
+    "roles",
+    "segmentation",
+    "sequences",
+    "tables",
+    "tagging",
+]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 

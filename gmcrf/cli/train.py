@@ -11,6 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.tasks.base import DEFAULT, TASKS
 
 COUNT, PENALTY = click.IntRange(1), click.FloatRange(0)
+WEIGHT = click.FloatRange(0, min_open=True)
 PAIRS = ["seen", "all", "all-states", "all-transitions"]
 
 
@@ -21,7 +22,7 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
     weights = {}
     rest = text
     while pair := re.match(r" *(.+?)=([-+]?[\d.]+(?:e[-+]?\d+)?)(?:,|$)", rest):
-        weights[pair[1]] = click.FloatRange(0, min_open=True).convert(pair[2], option, context)
+        weights[pair[1]] = WEIGHT(pair[2], option, context)
         rest = rest[pair.end() :]
     if rest or not weights:
         raise click.BadParameter(f"{text!r} is neither balanced nor a list such as PER=3,LOC=2")

@@ -70,7 +70,7 @@ class CRF(Explainable, Estimator):
             optimum.
         checkpoint: A file that training keeps its state in, and resumes from if it is there.
         memory: The most that training may take, in bytes or as "4GB". None is all that the machine has.
-        random_state: Seeds the trainers that shuffle or draw weights, and the start of hidden states. None draws a seed.
+        random_state: Seeds the trainers that shuffle or draw weights, and hidden states. None draws a seed.
         n_jobs: Threads. None is every core that the process may use.
         verbose: Whether to show progress on standard error.
     """

@@ -19,7 +19,15 @@ from gmcrf.templates import Chain, Nodes, bias, given, word
 __all__ = ["classify", "probabilities", "token_labels", "train", "update"]
 
 
-def train(X: Inputs, classes: Iterable[Label], *, states: int = 4, features: Any = None, **params: Any) -> CRF:
+def train(
+    X: Inputs,
+    classes: Iterable[Label],
+    *,
+    states: int = 4,
+    features: Any = None,
+    sample_weight: Iterable[float] | None = None,
+    **params: Any,
+) -> CRF:
     """Train a classifier of sequences.
 
     Args:
@@ -27,6 +35,7 @@ def train(X: Inputs, classes: Iterable[Label], *, states: int = 4, features: Any
         classes: One for each sequence.
         states: How many hidden states each class has.
         features: Those of a token. The default is the word, or the token's own features, and a bias.
+        sample_weight: A weight for each sequence, such as a larger one for a rare class.
         params: Those of `gmcrf.CRF`.
 
     Example:
@@ -37,7 +46,7 @@ def train(X: Inputs, classes: Iterable[Label], *, states: int = 4, features: Any
     if features is None:
         has_words = bool(X) and isinstance(next(iter(X[0])), str)
         features = [word if has_words else given, bias]
-    return CRF([Nodes(features), Chain(forbid=_changes_class)], **params).fit(X, y)
+    return CRF([Nodes(features), Chain(forbid=_changes_class)], **params).fit(X, y, sample_weight=sample_weight)
 
 
 def update(model: CRF, X: Inputs, classes: Iterable[Label]) -> CRF:
@@ -99,7 +108,9 @@ def _checked(X: Inputs) -> Sequence[Any]:
         if isinstance(x, str) or not isinstance(x, Sized):
             raise DataError(f"sequence {number} must be a list of tokens, not {x!r:.40}")
         if isinstance(x, Document):
-            raise DataError(f"sequence {number} is a Document, whose chain breaks at each sentence; pass list(document)")
+            raise DataError(
+                f"sequence {number} is a Document, whose chain breaks at each sentence; pass list(document)"
+            )
         if len(x) == 0:
             raise DataError(f"sequence {number} is empty, so it has no class")
     return sequences

@@ -112,7 +112,7 @@ class Trainer(ABC):
         return None
 
     def weigh_classes(self, problem: Problem, margins: list[Array]) -> Problem:
-        """The problem with each layer's `class_margins`. A trainer that follows a gradient gets them in the objective."""
+        """Add each layer's `class_margins` to the problem: to its objective, if the trainer follows a gradient."""
         from gmcrf.training.objectives.costs import Costs, with_costs
 
         return replace(problem, objective=with_costs(problem.likelihood, list(map(Costs.of, problem.layers, margins))))

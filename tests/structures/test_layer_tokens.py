@@ -3,7 +3,7 @@
 import json
 import pickle
 from collections import Counter
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 import pytest
@@ -74,7 +74,7 @@ def counts(x, y):
     pair, tag, [topic] = y["pair"], y["tag"], y["topic"]
     fired = [("nodes", f"length:{len(x)}", (topic,))]
     fired += [("nodes", f"word={token}", (label,)) for token, label in zip([*pairs(x), *x], [*pair, *tag])]
-    fired += [("chain", "bias", labels) for labels in zip(pair, pair[1:])]
+    fired += [("chain", "bias", labels) for labels in pairwise(pair)]
     for i, j, n in arguments(x):
         fired += [("arguments", name, (tag[i], tag[j], pair[n])) for name in ("bias", f"word={x[i]}{x[j]}")]
     fired += [("members", name, (topic, label)) for token, label in zip(x, tag) for name in ("bias", f"word={token}")]

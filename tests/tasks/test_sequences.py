@@ -81,6 +81,11 @@ def test_wrong_examples_are_refused(x, name, message):
         sequences.train([["a"], x], ["down", name])
 
 
+def test_sample_weights_settle_a_tie():
+    model = sequences.train([["a"], ["a"]], ["common", "rare"], sample_weight=[1, 5])
+    assert sequences.classify(model, [["a"]]) == ["rare"]
+
+
 def test_wrong_calls_are_refused():
     with pytest.raises(gmcrf.DataError, match="10 sequences but 1 classes"):
         sequences.train(WORDS, ["up"])

@@ -108,7 +108,9 @@ class Settings:
         check_fields(self, **RULES)
         Inference.of(self.inference)
         if self.class_weight is not None and self.objective == "pseudolikelihood":
-            raise ValueError("class_weight does not go with pseudolikelihood: a rare label would take over whole inputs")
+            raise ValueError(
+                "class_weight does not go with pseudolikelihood: a rare label would take over whole inputs"
+            )
 
     @property
     def least_count(self) -> int:
