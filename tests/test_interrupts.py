@@ -84,7 +84,7 @@ def annealing():
     block = grid(20, 30).infer()._block
     graph, parts = block.graph, np.zeros(1, np.int32)
     annealer = Annealer(graph.topology, parts, block._tables, [np.ones((400, 30), bool)])
-    return partial(annealer.run, parts, np.zeros(400, np.int32), 100, 1.0, True, 0)
+    return partial(annealer.run, parts, np.zeros(400, np.int32), 5000, 1.0, True, 0)
 
 
 # Each gives a call that does a few million operations in the kernel that is named.

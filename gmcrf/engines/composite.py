@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from gmcrf._kernels.labellings import part_scores
+from gmcrf._kernels.labellings import climb, part_scores
 from gmcrf.data.arrays import Array, Offsets, offsets_from
 from gmcrf.data.graph import Graph, Labelling
 from gmcrf.engines import windows
@@ -72,7 +72,7 @@ class CompositePlan(Plan):
         return any(one.engine.fits_marginals for one in self._assigned(Query.SUM) or [])
 
     def fitting(self, gold: Labelling | None = None, allowed: list[Array] | None = None) -> Self:
-        twin, states = self.fresh(), gold and (gold[0] if len(gold) == 1 else np.concatenate(gold))
+        twin, states = self.fresh(), None if gold is None else np.concatenate(gold)
         twin._summing = [
             one._replace(solver=Fitting(one.solver, states, allowed) if one.engine.fits_marginals else one.solver)
             for one in self._assigned(Query.SUM) or []
@@ -158,20 +158,24 @@ class CompositePlan(Plan):
         self._note(assignments, [one.solver.best(tables, states) for one in assignments])
         scores = self._scores(tables, states)
         if not all(one.engine.exact for one in assignments) and (scores == -np.inf).any():
-            scores = self._rescue(tables, states, scores == -np.inf)
+            scores = self._rescue(tables, states)
         return self._by_layer(states), scores
 
-    def _rescue(self, tables: Tables, states: Array, broken: Array) -> Array:
-        """Decode again the instances that broke a constraint: exactly where that fits, and else by annealing."""
+    def _rescue(self, tables: Tables, states: Array) -> Array:
+        """Decode again the parts that broke a constraint: exactly where that fits, and else by annealing."""
         from gmcrf.engines.gibbs import Gibbs
         from gmcrf.engines.junction_tree import JunctionTree
 
-        parts = np.flatnonzero(broken[self.graph.topology.parts()[0]]).astype(np.int32)
+        topology = self.graph.topology
+        parts = np.arange(topology.part_count, dtype=np.int32)
+        parts = parts[part_scores(topology, parts, tables, states) == -np.inf]
         for engine in (JunctionTree(self._memory), Gibbs(seed=self._seed)):
             if len(parts):
-                solver, parts = engine.plan(self._planner.graph, parts)
+                solver, refused = engine.plan(self._planner.graph, parts)
                 if solver is not None:
                     solver.best(tables, states)
+                    climb(topology, parts, tables, states)
+                parts = refused
         return self._scores(tables, states)
 
     @cached_property

@@ -11,15 +11,16 @@ QUICK_WORK = 10_000  # junction-tree cells per variable, below which no search f
 SCHEDULES = ("sweep", "parallel", "residual")
 # Inference is repeated at every step of training, so it is less fussy there than for one graph.
 TRAINING = {"work": 1000, "max_iter": 30, "tol": 3e-3}
+_COUNT = checks.Rule(lambda count: checks.COUNT.holds(count) and count < 2**62, checks.COUNT.wanted)
 _RULES = {
     "memory": checks.Rule(lambda size: bytes_of(size) >= 0, "a size"),
     "work": checks.optional(checks.number(0)),
-    "max_iter": checks.optional(checks.integer(1)),
+    "max_iter": checks.optional(_COUNT),
     "tol": checks.optional(checks.number(0)),
     "damping": checks.optional(checks.number(0, below=1)),
     "schedule": checks.one_of(SCHEDULES),
     "time_limit": checks.optional(checks.number(0, below=10**9)),
-    "rounds": checks.integer(1),
+    "rounds": _COUNT,
     "seed": checks.integer(0),
 }
 

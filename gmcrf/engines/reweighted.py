@@ -11,9 +11,10 @@ from gmcrf._kernels.tables import aligned_zeros
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine, Solver
+from gmcrf.engines.centring import centre
 from gmcrf.engines.options import TRAINING, check_options, with_defaults
 from gmcrf.engines.plan import Progress
-from gmcrf.engines.tables import Tables
+from gmcrf.engines.tables import Tables, fold_unary
 
 MAX_ITER, TOL = 200, 1e-4
 # On a large part an iteration costs more and gains less, so maxima stop sooner there.
@@ -51,6 +52,14 @@ class TreeReweighted(Engine):
         return with_defaults(self, **TRAINING)
 
 
+def best_score_bounds(graph: Graph, tables: Tables) -> Array:
+    """Per instance, a score that no labelling exceeds. It uses the tables up."""
+    fold_unary(graph, tables)
+    run = TreeReweighted().plan(graph, np.arange(graph.topology.part_count, dtype=np.int32))[0].start(tables)
+    run.iterate(MAX_ITER)
+    return np.bincount(graph.topology.parts()[0], run.bounds, graph.instances())
+
+
 class ReweightedSolver(Solver):
     """With `warm`, each sum starts from the last one's messages, so the solver serves one thread."""
 
@@ -66,7 +75,7 @@ class ReweightedSolver(Solver):
         return MaxRun(self._graph, self._chains, tables, self._options.tol)
 
     def best(self, tables: Tables, states: Array) -> Progress:
-        run = self.start(tables)
+        run = self.start(centre(tables))
         run.iterate(self._options.max_iter or MAX_ITER)
         run.decode(states)
         return run.progress

@@ -172,10 +172,11 @@ class PackedDistribution:
             return np.zeros(len(answers))
         if progress.gaps is not None and np.isfinite(progress.gaps).all():
             return progress.gaps
-        plan, tables = plan_for(self.graph, Inference("trw")), copies(self._tables)
-        bounds = plan.best(tables)[1] if query is Query.MAX else plan.log_partition(tables)
-        gaps = plan.progress and plan.progress.gaps
-        return bounds - answers if gaps is None else bounds + gaps - answers
+        if query is Query.SUM:
+            return plan_for(self.graph, Inference("trw")).log_partition(copies(self._tables)) - answers
+        from gmcrf.engines.reweighted import best_score_bounds
+
+        return np.maximum(best_score_bounds(self.graph, copies(self._tables)) - answers, 0)
 
     def marginals(self, layer: int = 0, is_last: bool = True) -> Array:
         """The (variables, states) probabilities of a layer. They are kept, so they must not be changed."""

@@ -9,7 +9,7 @@ import numpy as np
 from gmcrf.checks import check_value
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError, DataWarning
-from gmcrf.structures.dense.grids import grid_features
+from gmcrf.structures.dense.grids import check_colours, grid_features
 from gmcrf.structures.dense.kernels import GaussianKernel, real_array
 from gmcrf.structures.dense.limits import WEIGHT, check_lattice_size
 from gmcrf.structures.dense.mean_field import SUM_TOLERANCE, check_settings, log_probabilities, run_mean_field
@@ -66,6 +66,7 @@ def refine(
     check_value("bilateral_weight", bilateral_weight, WEIGHT)
     probabilities = real_array("probabilities", probabilities)
     channels = _channels(real_array("image", _without_palette(image)), probabilities.shape)
+    check_colours(channels, colour_width is None and bilateral_weight != 0)
     features = grid_features(channels, probabilities.shape[-1], smooth_width, bilateral_width, colour_width)
     scores = log_probabilities(probabilities, n_jobs)
     if scores is None:

@@ -10,13 +10,13 @@ from gmcrf.checks import COUNT, check_value
 from gmcrf.data.array_inputs import read_image
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
+from gmcrf.features.fields import Feature
 from gmcrf.model.crf import CRF
 from gmcrf.templates import Nodes, bias, given, grid, similarity
 
 __all__ = ["features", "probabilities", "segment", "train"]
 
-STEP = 4
-CONTRASTS = (0.1, 0.25, 0.6)  # distances between colours, in standard deviations of the image
+STEP = 3
 
 
 def train(images: Iterable[Any], masks: Iterable[Any], *, step: int = STEP, edges: Any = None, **params: Any) -> CRF:
@@ -26,7 +26,7 @@ def train(images: Iterable[Any], masks: Iterable[Any], *, step: int = STEP, edge
         images: Arrays of (height, width, channels) or (height, width), or PIL images. Their sizes may differ.
         masks: For each image, a (height, width) array of labels. Masked entries, None and NaN are unknown.
         step: Each square of so many pixels a side is one variable, with the label of its middle pixel.
-        edges: Templates in place of the grid whose tables depend on the contrast of colours; `[]` is none.
+        edges: Templates in place of the grid whose tables depend on the features and their contrasts; `[]` is none.
         params: Those of `gmcrf.CRF`.
     """
     check_value("step", step, COUNT)
@@ -37,12 +37,22 @@ def train(images: Iterable[Any], masks: Iterable[Any], *, step: int = STEP, edge
         if mask.shape != image.shape[:2]:
             raise DataError(f"image {i}: the mask must have the shape {image.shape[:2]}, not {mask.shape}")
     if edges is None:
-        edges = grid(similarity(*CONTRASTS, channels=range(arrays[0].shape[2])))
+        edges = grid(given, _contrasts(arrays[0].shape[2]))
     X = [features(image, step) for image in arrays]
     y = [mask[np.ix_(*(_middles(length, step) for length in mask.shape))] for mask in labels]
     model = CRF([Nodes(given, bias), edges], **params).fit(X, y)
     model.report_["step"] = int(step)
     return model
+
+
+def _contrasts(colours: int) -> list[Feature]:
+    """How alike two neighbours are in each of the first groups of `features`."""
+    return [
+        similarity(0.1, 0.25, 0.6, channels=range(colours)),  # in standard deviations of the image
+        similarity(0.2, 0.6, channels=[colours]),
+        similarity(0.2, 0.6, channels=[colours + 1]),
+        similarity(0.15, channels=range(colours + 2, colours + 6)),
+    ]
 
 
 def segment(model: CRF, image: Any) -> Array:
@@ -62,7 +72,11 @@ def probabilities(model: CRF, image: Any) -> Array:
 
 
 def features(image: Any, step: int = STEP) -> Array:
-    """Describe each square of `step` pixels. Its first channels are its mean colour, standardised over the image."""
+    """Describe each square of `step` pixels.
+
+    The first channels are its mean colour, standardised over the image. The next two say how common that colour is
+    along the image's border and in its middle, and the next four are its texture. The rest add its position.
+    """
     pixels = read_image(image, 0)
     pixels = (pixels - pixels.mean(axis=(0, 1))) / (pixels.std() or 1)
     colour = _pool(pixels, step)
@@ -76,7 +90,7 @@ def features(image: Any, step: int = STEP) -> Array:
     border = np.concatenate([shades[0], shades[-1], shades[:, 0], shades[:, -1]])
     middle = shades[height // 3 : height - height // 3, width // 3 : width - width // 3].reshape(-1, shades.shape[2])
     likeness = [_log_density(shades, samples) for samples in (border, middle)]
-    return np.dstack([colour, basis, *products, *waves, texture, *likeness]).astype(np.float32)
+    return np.dstack([colour, *likeness, texture, basis, *products, *waves]).astype(np.float32)
 
 
 def _texture(grey: Array, step: int) -> Array:

@@ -11,6 +11,7 @@ from gmcrf import ConvergenceWarning, FactorGraph
 from gmcrf._kernels import labellings
 from gmcrf._kernels.annealing import Annealer
 from gmcrf._kernels.junction_plan import compile_neighbourhoods
+from gmcrf.engines.composite import CompositePlan
 from gmcrf.engines.junction_tree import JunctionTreeSolver
 from gmcrf.engines.search import portfolio, tournament
 from gmcrf.engines.tables import cells
@@ -241,3 +242,61 @@ def test_slow_annealing_mostly_ends_at_the_optimum_within_its_masks():
         Annealer(*steps.problem, masks).run(steps.parts, states, 2, 5, True, 0)
         assert not states.any()
     assert hits >= 10
+
+
+def colouring(graph, seed, size=200):
+    """Add a satisfiable colouring with many constraints, and some soft pairs."""
+    random, y = np.random.default_rng(seed), graph.add_variables(size, 3)
+    colours, pairs = random.integers(3, size=size), random.integers(size, size=(9 * size, 2))
+    graph.add_factors(
+        y[pairs[colours[pairs[:, 0]] != colours[pairs[:, 1]]][: 2 * size]], np.where(np.eye(3), -np.inf, 0)
+    )
+    graph.add_factors(np.c_[y, np.roll(y, 1)], random.normal(size=(3, 3)))
+    return graph
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_itself_meets_many_constraints(seed, monkeypatch):
+    monkeypatch.delattr(CompositePlan, "_rescue")
+    graph = colouring(FactorGraph(), seed)
+    posterior = graph.infer()
+    assert -np.inf < graph.score(posterior.best()) <= posterior.bound < np.inf
+
+
+def test_mending_one_part_leaves_the_others_and_the_bound():
+    def image():
+        return grid(0.3 * np.random.default_rng(0).normal(size=(40, 40, 2)), lambda _: 0.5 * np.eye(2))
+
+    graph = colouring(image(), 0)
+    posterior = graph.infer(engine=["min_cut", "trw"])
+    assert (posterior.best()[:1600] == image().infer().best()).all()
+    assert -np.inf < graph.score(posterior.best()) <= posterior.bound < np.inf
+
+
+@pytest.mark.parametrize("engine", ["auto", "trw"])
+@pytest.mark.parametrize("form", ["node", "shared", "scaled", "negative"])
+def test_a_large_score_does_not_hide_the_rest(form, engine):
+    def solve(large):
+        graph, table = spin_glass(0, 24), np.eye(2) - (not large)
+        if form == "node":
+            graph.add_factor([0], 1e9 * table[0])
+        elif form == "shared":
+            graph.add_factors([[0, 30], [5, 100]], 1e9 * table)
+        else:
+            sign = 1 if form == "scaled" else -1
+            graph.add_factors([[0, 30], [5, 100]], sign * table, scales=sign * np.array([1e9, 2e9]))
+        posterior = graph.infer(engine=engine)
+        return spin_glass(0, 24).score(posterior.best()), posterior.gap
+
+    assert solve(large=True) == pytest.approx(solve(large=False), abs=1e-2)
+
+
+def test_a_seed_may_be_a_numpy_integer():
+    assert (spin_glass(0, 24).infer(seed=np.int64(3)).best() == spin_glass(0, 24).infer(seed=3).best()).all()
+
+
+def test_a_long_narrow_graph_is_solved_exactly():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(24, 24))
+    posterior = grid(random.normal(size=(300, 2, 24)), lambda _: table).infer(memory="8MB")
+    assert posterior.exact and posterior.gap == 0 and posterior.exact

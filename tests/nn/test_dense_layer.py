@@ -92,3 +92,11 @@ def test_likely_mistakes_are_named():
         layer(scores, images / 255)
     with pytest.raises(NotImplementedError, match="detach"):
         layer(scores, images.float().requires_grad_())
+
+
+def test_one_dark_image_does_not_stop_a_batch():
+    image = 255 * torch.rand(1, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+    layer, scores = DenseCRF(2), torch.zeros(2, 2, 8, 8)
+    assert layer(scores, torch.cat([image, 0.04 * image])).isfinite().all()
+    with pytest.raises(DataError, match="rescale"):
+        layer(scores, torch.cat([image, image]) / 255)

@@ -12,8 +12,8 @@ import numpy as np
 from gmcrf._kernels import labellings
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
-from gmcrf.display.sizes import bytes_of
 from gmcrf.engines.base import Engine, Solver
+from gmcrf.engines.centring import centre
 from gmcrf.engines.cuts import Expansion
 from gmcrf.engines.junction_tree import JunctionTree
 from gmcrf.engines.options import MEMORY, QUICK_WORK, TRAINING, check_options, with_defaults
@@ -21,7 +21,7 @@ from gmcrf.engines.plan import Progress, Query
 from gmcrf.engines.propagation import Loopy
 from gmcrf.engines.reweighted import MAX_ITER, TOL, TreeReweighted
 from gmcrf.engines.search.costs import costs_of
-from gmcrf.engines.search.standing import Standing
+from gmcrf.engines.search.standing import CLOSED, Standing
 from gmcrf.engines.search.tournament import Tournament
 from gmcrf.engines.tables import Tables, cells, in_float32
 from gmcrf.threads import thread_count
@@ -81,7 +81,7 @@ class SearchSolver(Solver):
         self.messages = TreeReweighted().plan(graph, parts)[0]
 
     def best(self, tables: Tables, states: Array) -> Progress | None:
-        return Portfolio(self, tables, states).run()
+        return Portfolio(self, centre(tables), states).run()
 
 
 class Portfolio:
@@ -178,8 +178,7 @@ class Portfolio:
     def _solve_pruned(self, work: float | None) -> None:
         """Solve exactly the parts that fit a junction tree once their hopeless states are left out."""
         tree = JunctionTree(self._options.memory, work)
-        sizes = self._graph.topology.parts()[1][self._parts]
-        chosen = ~self._is_solved & (sizes <= bytes_of(tree.memory) / (4 * QUICK_WORK))  # others take too long to try
+        chosen = ~self._is_solved
         if not chosen.any():
             return
         solver, refused = tree.plan(self._graph.given(self._hopeful_states()), self._parts[chosen])
@@ -226,5 +225,6 @@ class Portfolio:
                 self._solve_pruned(QUICK_WORK)
             if deadline == math.inf and self._entrants >= LEAST_ENTRANTS:
                 # A score that both halves of the entrants reach alone is rarely beaten.
-                chosen[chosen] = np.abs(standing.scores_of(winner, chosen) - before[chosen]) > standing.rounding[chosen]
+                is_matched = np.isclose(standing.scores_of(winner, chosen), before[chosen], CLOSED, 0)
+                chosen[chosen] = ~is_matched | (before[chosen] == -np.inf)
             chosen &= standing.is_open & (2 * self._entrants <= most)

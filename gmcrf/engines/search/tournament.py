@@ -23,7 +23,9 @@ from gmcrf.threads import together
 SWEEPS = 100  # of an entrant's annealing
 CELLS = 4096  # of a neighbourhood's largest message
 REGION = 300  # variables for each of its centres
-LENIENT, FIRM = 1.0, 1e4  # penalties for a broken constraint: annealing must pass through some, and meetings mend them
+# Penalties for a broken constraint. Annealing must pass through some, and meetings mend them. Where constraints are
+# many, as in a colouring, only entrants with the stiffer penalty come near enough.
+ANNEALING_PENALTIES, FIRM = (1.0, 8.0), 1e4
 # Entrants and neighbourhoods take these in turn. Heat is relative to a typical move's loss.
 STARTS = ((0.5, False), (0.5, True), (1.0, True), (2.0, True))  # (heat, whether from random states)
 CHOICES = (2, 4, 3, 8, 1 << 30)  # how many of a variable's likeliest states a neighbourhood has
@@ -50,9 +52,12 @@ class Tournament:
     ) -> None:
         self._graph, self._topology = graph, graph.topology
         self._tables = soften(tables, len(graph.states), FIRM)
-        self._annealer = Annealer(self._topology, parts, soften(tables, len(graph.states), LENIENT), masks)
+        penalties = ANNEALING_PENALTIES[: 1 if self._tables is tables else None]
+        self._annealers = [
+            Annealer(self._topology, parts, soften(tables, len(graph.states), penalty), masks) for penalty in penalties
+        ]
         self._masks, self._ranks = masks, [np.argsort(np.argsort(-rows, kind="stable")) for rows in beliefs]
-        self._seed, self._deadline = seed * 1_000_003, deadline
+        self._seed, self._deadline = int(seed) * 1_000_003 % 2**62, deadline
 
     def winner(self, parts: Array, start: Array, first: int, count: int, threads: int) -> Array | None:
         """The labelling that comes of `count` entrants, numbered from `first`, which anneal from a local optimum.
@@ -75,7 +80,8 @@ class Tournament:
 
     def _entrant(self, parts: Array, start: Array, number: int) -> Array:
         states, (heat, scrambles) = start.copy(), STARTS[number % len(STARTS)]
-        self._annealer.run(parts, states, SWEEPS, heat, scrambles, (self._seed + number) % 2**63)
+        annealer = self._annealers[(number + number // len(STARTS)) % len(self._annealers)]
+        annealer.run(parts, states, SWEEPS, heat, scrambles, self._seed + number)
         labellings.climb(self._topology, parts, self._tables, states)
         return states
 
@@ -83,6 +89,8 @@ class Tournament:
         """A labelling at least as good as both. Each meeting has its own number."""
         states, mixture = ours.copy(), [mine | other for mine, other in zip(self._only(ours), self._only(theirs))]
         labellings.cross(self._topology, parts, self._tables, states, theirs)
+        if time.monotonic() > self._deadline:
+            return states
         self._solve_near(parts, states, mixture, 2 * number)
         choices = CHOICES[number % len(CHOICES)]
         likeliest = [mask & (ranks < choices) for mask, ranks in zip(self._masks, self._ranks)]

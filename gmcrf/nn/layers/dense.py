@@ -11,7 +11,7 @@ from gmcrf.errors import DataError
 from gmcrf.nn.autograd import uncompiled
 from gmcrf.nn.bridge.lattices import BatchFilter
 from gmcrf.nn.tensors import array_of, precision_of
-from gmcrf.structures.dense.grids import grid_features
+from gmcrf.structures.dense.grids import check_colours, grid_features
 from gmcrf.structures.dense.limits import WEIGHT
 from gmcrf.structures.dense.mean_field import check_settings
 
@@ -69,6 +69,8 @@ class DenseCRF(nn.Module):
             positions: (batch, coordinates, points), for points that lie on no grid. The scores and images then end
                 in the same axis of points.
         """
+        if not isinstance(scores, Tensor):
+            raise TypeError(f"scores must be a tensor, not {type(scores).__name__}")
         if scores.dim() < 3 or scores.shape[1] != self.num_labels:
             raise DataError(
                 f"scores must have the shape (batch, {self.num_labels}, height, width), not {tuple(scores.shape)}"
@@ -92,6 +94,7 @@ class DenseCRF(nn.Module):
 
     def _filters(self, images: Array, positions: Array | None) -> tuple[BatchFilter, BatchFilter]:
         """The smoothing and the bilateral filters. On a grid, all images share the first."""
+        check_colours(images, self.widths[2] is None)  # as a whole, since one image may well be dark
         features = [
             grid_features(image, self.num_labels, *self.widths, None if positions is None else positions[row])
             for row, image in enumerate(images)

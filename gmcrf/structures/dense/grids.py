@@ -41,7 +41,6 @@ def grid_features(
     smooth_widths = checked_widths("smooth_width", smooth_width, axes)[::-1]
     bilateral_widths = checked_widths("bilateral_width", bilateral_width, axes)[::-1]
     colour_widths = checked_widths("colour_width", BYTE_WIDTH if colour_width is None else colour_width, len(channels))
-    _check_colours(channels, colour_width is None)
     is_exact = np.can_cast(channels.dtype, np.float32) and max(grid) <= 1 << 24 and positions is None
     planes = np.empty((axes + len(channels), *grid), np.float32 if is_exact else np.float64)
     coordinates = np.indices(grid, planes.dtype, sparse=True) if positions is None else positions
@@ -51,7 +50,7 @@ def grid_features(
     return GridFeatures(planes[:axes], smooth_widths), GridFeatures(planes, np.r_[bilateral_widths, colour_widths])
 
 
-def _check_colours(channels: Array, expects_bytes: bool) -> None:
+def check_colours(channels: Array, expects_bytes: bool) -> None:
     """Refuse values that are not finite, or on a scale at which the default width would ignore or isolate them."""
     if channels.dtype == np.uint8 or not channels.size:
         return

@@ -205,7 +205,7 @@ class GraphPosterior:
     @cached_property
     def bound(self) -> float:
         """A score that no labelling exceeds: that of `best()` plus the `gap`."""
-        return self._score(self._best) + self.gap
+        return self._score(self._best) + self.gap * (1 + 1e-15)  # a vast gap rounds, and must not round down
 
     @cached_property
     def log_partition_bound(self) -> float:
