@@ -52,11 +52,14 @@ cdef class Network:
     """Nodes and arcs. A subclass gives each node its stretch of the arcs, and fills those by `join`."""
 
     cdef int allocate(self, Py_ssize_t count, Py_ssize_t arc_count) except -1:
-        cdef Py_ssize_t v
+        cdef Py_ssize_t v, size
         if count + arc_count >= 1 << 31:
             raise ValueError("a network is limited to 2^31 nodes and arcs")
         # numpy asks for huge pages, which are quicker to touch for the first time.
-        self.memory = new_array(cnp.NPY_UINT8, arc_count * sizeof(Arc) + count * sizeof(Node))
+        # glibc keeps twice its largest freed block, up to 32 MB. So spare room, which is never touched, saves a run
+        # of small images from faulting in all their pages again: half the time.
+        size = arc_count * sizeof(Arc) + count * sizeof(Node)
+        self.memory = new_array(cnp.NPY_UINT8, 2 * size if size < 15_000_000 else size)
         self.arcs = <Arc*>cnp.PyArray_DATA(self.memory)
         self.nodes, self.count = <Node*>(self.arcs + arc_count), count
         with nogil:
