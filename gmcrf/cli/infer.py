@@ -24,8 +24,8 @@ AMOUNT = click.FloatRange(0)
 @click.option(
     "--engine",
     metavar="NAME",
-    help="auto, chain, forest, triangles, junction_tree, min_cut, search, expansion, trw, loopy, unrolled, mean_field"
-    " or gibbs.  [default: auto]",
+    help="auto, chain, forest, triangles, junction_tree, min_cut, search, expansion, trw, loopy, convex, unrolled,"
+    " mean_field or gibbs.  [default: auto]",
 )
 @click.option("--memory", metavar="SIZE", help="The most that a junction tree may take, such as 4GB.  [default: 2GiB]")
 @click.option("--work", type=AMOUNT, metavar="CELLS", help="Approximate above this many cells per variable.")

@@ -2,6 +2,7 @@
 
 from .base import Engine as Engine
 from .chain import ForwardBackward as ForwardBackward
+from .convex import Convex as Convex
 from .cuts import Expansion as Expansion
 from .cuts import MinCut as MinCut
 from .gibbs import Gibbs as Gibbs

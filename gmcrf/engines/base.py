@@ -33,7 +33,8 @@ class Engine(Extension):
         exact_where_trees_fit: Whether it is exact at least where a junction tree of the same limits is.
         reads_scores: Whether it may have an `objection`.
         reads_evidence: Whether its `plan` depends on `graph.allowed`, and so is made again for other evidence.
-        fits_marginals: Whether training differentiates its marginals, by `Solver.fit`, and its `best` follows them.
+        fits_marginals: Whether training differentiates its marginals, by `Solver.fit`.
+        follows_marginals: Whether its `best` is each variable's most probable state, and not the highest score.
     """
 
     exact: ClassVar[bool] = False
@@ -43,6 +44,7 @@ class Engine(Extension):
     reads_scores: ClassVar[bool] = False
     reads_evidence: ClassVar[bool] = False
     fits_marginals: ClassVar[bool] = False
+    follows_marginals: ClassVar[bool] = False
 
     def plan_whole(self, graph: Graph) -> Plan | None:
         """A plan for the whole graph, if the engine can tell that it suits without finding the connected parts."""
@@ -67,6 +69,10 @@ class Engine(Extension):
     def refusal(self, graph: Graph, parts: Array) -> str:
         """Why it does not accept these parts."""
         return f"the {self.name} engine refuses a component of {graph.topology.parts()[1][parts[0]]:,} variables"
+
+    def maximising(self) -> "Engine":
+        """An engine whose `best` seeks the highest score: this one, unless it `follows_marginals`."""
+        return self
 
     def for_training(self) -> Self:
         """The engine as a model runs it. Inference is repeated at every step there, so its defaults may be looser."""

@@ -79,12 +79,14 @@ class CompositePlan(Plan):
         ]
         return twin
 
-    def maximising(self) -> Self:
-        if not self.fits_marginals:
-            return self
-        from gmcrf.engines.propagation import Loopy
+    @property
+    def follows_marginals(self) -> bool:  # type: ignore[override]
+        return any(one.engine.follows_marginals for one in self._assigned(Query.MAX) or [])
 
-        engines = [Loopy() if engine.fits_marginals else engine for engine in self._planner.engines]
+    def maximising(self) -> Self:
+        if not any(engine.follows_marginals for engine in self._planner.engines):
+            return self
+        engines = [engine.maximising() for engine in self._planner.engines]
         return type(self)(self._planner.graph, engines, self._memory, self._seed)
 
     def best_may_be_exact(self) -> bool:

@@ -18,6 +18,7 @@ ENGINES = {
     "triangles": "OrderedTrees",
     "junction_tree": "JunctionTree",
     "loopy": "Loopy",
+    "convex": "Convex",
     "unrolled": "Unrolled",
     "trw": "TreeReweighted",
     "mean_field": "MeanField",

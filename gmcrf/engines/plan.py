@@ -63,6 +63,7 @@ class Plan(ABC):
     exact = True
     can_sum = True
     fits_marginals = False  # whether an engine that sums does; see `Engine`
+    follows_marginals = False  # whether one that decodes does
     best_keeps_tables = False  # whether `best` leaves its tables as they were
     progress: Progress | None = None  # of the last call, if that was approximate
     ran: str | None = None  # the engines of the last call, if they may differ from `name`

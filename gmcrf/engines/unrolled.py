@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gmcrf import _kernels
-from gmcrf._kernels.labellings import part_scores
 from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Graph
 from gmcrf.engines.base import Engine, Solver
+from gmcrf.engines.likeliest import decode_marginals
 from gmcrf.engines.options import check_options
 from gmcrf.engines.plan import Progress
 from gmcrf.engines.propagation import Loopy
-from gmcrf.engines.tables import Tables, cells, constraints_of, copies
+from gmcrf.engines.tables import Tables, copies
 
 if TYPE_CHECKING:
     from gmcrf._kernels.unrolled_passes import Passes
@@ -23,7 +21,7 @@ PREPARED_CELLS = 1 << 26  # room for exponentiated tables
 
 @dataclass(frozen=True)
 class Unrolled(Engine):
-    """Reweighted belief propagation that stops after a few rounds. It is a model's default on large cycles.
+    """Reweighted belief propagation that stops after a few rounds. It is the default for partial labels.
 
     Training differentiates the rounds, and fits their marginals to the labels (Domke 2013). So the messages need not
     converge. Its best labelling gives each variable its most probable state, as far as the constraints allow.
@@ -37,12 +35,16 @@ class Unrolled(Engine):
     name = "unrolled"
     accepts_all = True
     fits_marginals = True
+    follows_marginals = True
 
     def __post_init__(self) -> None:
         check_options(self)
 
     def plan(self, graph: Graph, parts: Array) -> tuple["UnrolledSolver", Array]:
         return UnrolledSolver(graph, parts, self.rounds), parts[:0]
+
+    def maximising(self) -> Engine:
+        return Loopy()
 
 
 class UnrolledSolver(Solver):
@@ -59,20 +61,10 @@ class UnrolledSolver(Solver):
         return self._progress
 
     def best(self, tables: Tables, states: Array) -> Progress:
-        topology, layers = self._graph.topology, len(self._graph.states)
+        layers = len(self._graph.states)
         marginals = copies(tables[:layers])
         self._passes([*marginals, *tables[layers:]]).sum(None, True, None)
-        is_chosen = np.zeros(topology.part_count, bool)
-        is_chosen[self._parts] = True
-        likeliest = np.concatenate([cells(nodes).argmax(axis=1) for nodes in marginals], dtype=np.int32)
-        np.copyto(states, likeliest, where=is_chosen[topology.variable_parts()])
-
-        broken = self._parts[part_scores(topology, self._parts, tables, states) == -np.inf]
-        if len(broken):
-            gains = [constraints_of(table, table.is_double) for table in tables]
-            for nodes, probabilities in zip(gains, marginals):
-                cells(nodes)[:] += cells(probabilities)
-            Loopy().plan(self._graph, broken)[0].best(gains, states)
+        decode_marginals(self._graph, self._parts, tables, marginals, states)
         return self._progress
 
     def fit(self, tables: Tables, gold: Array | None, allowed: list[Array] | None, weights: Array, out: Array) -> None:

@@ -57,13 +57,13 @@ class CRF(Explainable, Estimator):
         class_weight: A dict from labels or span types to weights, or "balanced", which is inverse to their counts.
             Training then makes it costlier to miss a label of more weight.
         tokenizer: For raw texts: a function from a text to its tokens, in place of the built-in one.
-        objective: "likelihood" is exact where the graph allows, and otherwise fits marginals. "piecewise" and
+        objective: "likelihood" is exact where the graph allows, and otherwise has a stand-in. "piecewise" and
             "pseudolikelihood" are cheaper.
         inference: A `gmcrf.Inference`, an engine or its name, or a list of engines, for graphs.
         trainer: A trainer's name, or its settings. None is "lbfgs", unless a potential has a trainer of its own.
         max_iter: None is the trainer's limit: 1000 iterations for L-BFGS.
         tol: Training ends when ten iterations lower the objective by less than this fraction. None is 1e-5, or
-            0.003 where training fits marginals.
+            0.003 with the engines "convex" and "unrolled".
         patience: With development data: stop after this many iterations without a better score, and keep the best
             weights.
         warm_start: Whether `fit` starts from the weights that the model has. That saves time, and ends at the same

@@ -89,6 +89,10 @@ class Structure(ABC):
     def graph(self, batch: Sequences) -> Graph:
         """The scored parts of a batch."""
 
+    def engine_for_cycles(self, is_partial: bool) -> str:
+        """The default engine of training by likelihood, for the parts that no exact engine takes."""
+        return "loopy"
+
     @abstractmethod
     def plan(self, graph: Any) -> Plan:
         """Plan inference on what `graph` gave."""

@@ -202,7 +202,7 @@ def test_loopy_is_exact_on_trees(scores, schedule, damping, shape, level):
 
 
 APPROXIMATE = [*({"engine": "loopy", "schedule": s} for s in SCHEDULES), {"engine": "gibbs"}, {"memory": 0}]
-APPROXIMATE += [{"engine": name} for name in ("mean_field", "trw", "unrolled")]
+APPROXIMATE += [{"engine": name} for name in ("mean_field", "trw", "convex", "unrolled")]
 
 
 @pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")

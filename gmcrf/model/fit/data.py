@@ -46,9 +46,11 @@ class TrainingData:
         kept = self.earlier.structure if self.earlier and self.anchored else None
         hidden = hidden_layers(settings.hidden_states, templates)
         labels = [*(kept.layers if kept else ()), *more_labels, *hidden]
-        options = Options(settings.boundaries, scheme, settings.inference_for(templates), labels)
-        options = options._replace(hidden=[layer.name for layer in hidden])
+        options = Options(settings.boundaries, scheme, earlier=labels, hidden=[layer.name for layer in hidden])
         structure, evidence = structure_class(templates).build(templates, self.batch, self.y, options)
+        structure.inference = settings.inference_for(structure, any(layer.mask is not None for layer in evidence))
+        if kept and settings.inference is None:
+            structure.inference = kept.inference  # which its weights suit
         if kept:
             structure.on_documents |= kept.on_documents
         else:

@@ -17,7 +17,7 @@ def training_class(settings: Settings) -> type[Training]:
 def fit(settings: Settings, data: TrainingData, watch: Watch | None = None) -> Fitted:
     """Compile the corpus and train on it. If Bethe's estimate diverges, start again with the piecewise objective.
 
-    That needs an engine such as "loopy", which the default is not.
+    That takes the engine "loopy", which is the default only along sequences.
     """
     training = training_class(settings)(settings, data)
     outcome = training.run(settings, watch=watch)

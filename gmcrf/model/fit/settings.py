@@ -29,7 +29,7 @@ PAIRS = ("seen", "all", "all-states", "all-transitions")
 SAVED_AS_PARTS = ("templates", "tokenizer", "inference")
 OF_THE_RUN = ("warm_start", "checkpoint", "memory", "n_jobs", "verbose")
 TOL = 1e-5
-MARGINAL_TOL = 3e-3  # a loss of marginals falls slowly for long after the answers have stopped improving
+MARGINAL_TOL = 3e-3  # on large cycles, the loss falls slowly for long after the answers have stopped improving
 _PENALTY = Rule(number(0, 1e30).holds, number(0).wanted)
 RULES = {
     "c1": _PENALTY,
@@ -139,17 +139,17 @@ class Settings:
         if not isinstance(self.trainer_for(self.templates_for(batch)[0]), LBFGS):
             raise ValueError(f"only the trainer lbfgs works with {purpose}")
 
-    def inference_for(self, templates: list[Cliques]) -> Inference:
+    def inference_for(self, structure: Structure, is_partial: bool) -> Inference:
         """The engines with which the model trains, and then predicts."""
-        is_unrolled = self.objective == "likelihood" and self.trainer_for(templates).sums
-        return Inference.of(self.inference).for_training("unrolled" if is_unrolled else "loopy")
+        sums = self.objective == "likelihood" and self.trainer_for(structure.templates).sums
+        return Inference.of(self.inference).for_training(structure.engine_for_cycles(is_partial) if sums else "loopy")
 
     def piecewise(self) -> Self:
         """The settings for a second attempt with the piecewise objective."""
         return replace(self, objective="piecewise", checkpoint=self.checkpoint and f"{self.checkpoint}.piecewise")
 
-    def limits(self, trainer: Trainer, fits_marginals: bool) -> Limits:
-        default = MARGINAL_TOL if fits_marginals else TOL
+    def limits(self, trainer: Trainer, follows_marginals: bool) -> Limits:
+        default = MARGINAL_TOL if follows_marginals else TOL
         tol = default if self.tol is None else self.tol
         return Limits(self.max_iter or trainer.max_iter, trainer.at_limit, tol, self.patience)
 

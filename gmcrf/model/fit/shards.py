@@ -31,7 +31,7 @@ class EngineUse(NamedTuple):
     name: str
     exact: bool
     converged: bool
-    fits_marginals: bool
+    follows_marginals: bool
 
 
 class CorpusStore(Protocol):
@@ -94,6 +94,6 @@ class Shard:
     def engines(self) -> set[EngineUse]:
         plans = self._likelihood.plans()
         return {
-            EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged, plan.fits_marginals)
+            EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged, plan.follows_marginals)
             for plan in plans
         }

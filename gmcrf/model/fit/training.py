@@ -111,8 +111,8 @@ class Training:
             return bool(watch and watch(history[-1], snapshot))
 
         monitor = self._monitor(settings, Monitor(self.dev_score if scored else None, settings.verbose, ends))
-        fits_marginals = any(used.fits_marginals for used in self.corpus.engines())
-        return train(optimiser, settings.limits(self.trainer, fits_marginals), monitor)
+        follows_marginals = any(used.follows_marginals for used in self.corpus.engines())
+        return train(optimiser, settings.limits(self.trainer, follows_marginals), monitor)
 
     def _monitor(self, settings: Settings, monitor: Monitor) -> Monitor:
         return monitor

@@ -157,6 +157,7 @@ KINDS = {
     "expansion": Kind("gmcrf.engines.cuts.Expansion", "max_iter"),
     "loopy": Kind("gmcrf.engines.propagation.Loopy", "max_iter tol damping schedule"),
     "tree_reweighted": Kind("gmcrf.engines.reweighted.TreeReweighted", "max_iter tol"),
+    "convex": Kind("gmcrf.engines.convex.Convex"),
     "unrolled": Kind("gmcrf.engines.unrolled.Unrolled", "rounds"),
     "mean_field": Kind("gmcrf.engines.mean_field.MeanField", "max_iter tol"),
     "gibbs": Kind("gmcrf.engines.gibbs.Gibbs", "max_iter tol seed"),

@@ -13,7 +13,7 @@ from gmcrf.data.array_inputs import ArrayForm, ArrayInputs
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.graph import Graph, Group, both_directions
 from gmcrf.data.layer_tokens import LayerTokens
-from gmcrf.data.scopes import Boundary, Listed, Runs
+from gmcrf.data.scopes import Boundary, Listed, Runs, Same, Scopes
 from gmcrf.data.sequences import Sequences
 from gmcrf.engines.inference import plan_for
 from gmcrf.engines.plan import Plan
@@ -25,6 +25,7 @@ from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels
 from gmcrf.structures.base import GoldCells, Metric, Options, Question, Structure
 from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.graph.templates import Repeats
 
 BLOCK_CELLS = 1 << 17  # scores of one block, which stay in a core's cache
 BLOCK_TOKENS = (256, 8192)  # at least enough to dwarf Python's share of the work
@@ -68,6 +69,13 @@ class GraphStructure(Structure):
         return Extractor(
             cliques.features, self.axes[template], is_nodes, numbering, grow, cliques.scopes, cliques.is_read_twice
         )
+
+    def engine_for_cycles(self, is_partial: bool) -> str:
+        # A difference of two estimates of log Z bounds nothing, so partial labels need a loss of another kind.
+        if is_partial:
+            return "unrolled"
+        # Along a sequence, messages fade and cannot flood the graph. Bethe's estimate is then close, and the quickest.
+        return "loopy" if all(_runs_along_sequences(template.scopes) for template in self.templates) else "convex"
 
     def plan(self, graph: Graph) -> Plan:
         return plan_for(graph, self.inference)
@@ -124,6 +132,12 @@ class GraphStructure(Structure):
         return gold_cells(
             both_directions(group) if self.templates[template].is_read_twice else group, gold, self.shapes[template]
         )
+
+
+def _runs_along_sequences(scopes: Scopes) -> bool:
+    if isinstance(scopes, Repeats):
+        return scopes.reach is not None
+    return isinstance(scopes, Runs | Boundary | Same | LayerTokens)
 
 
 def _scopes_across(template: Cliques, members: list[Labels], batch: Sequences) -> tuple[Array, Offsets]:
