@@ -10,7 +10,7 @@ from gmcrf.checks import check_value, one_of
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
-from gmcrf.io.files import Source, name_of
+from gmcrf.io.files import Output, Source, name_of
 
 if TYPE_CHECKING:
     from gmcrf.io.columns.layout import Layout
@@ -78,6 +78,8 @@ class Format(ABC):
     """Its inputs: sequences of words or of rows of columns; sequences of feature dicts; or raw texts."""
     options: ClassVar[tuple[str, ...]] = ()
     """Which of `inputs`, `label`, `labels`, `unknown` and `either` it reads. The others are refused."""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """The endings of the file names that `gmcrf convert` takes to ask for this format, such as `".csv"`."""
 
     def __init_subclass__(cls) -> None:
         check_value(f"{cls.__name__}.holds", cls.holds, one_of(("tokens", "attributes", "texts")))
@@ -116,3 +118,13 @@ class Format(ABC):
         if not X:
             raise DataError(f"{name_of(source)}: the file has no tokens")
         return X, y
+
+    def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
+        """Write a new file from which `read` gives `X` and `y` back. What the format cannot hold is a `DataError`.
+
+        Args:
+            X: Inputs of the kind that it `holds`.
+            y: Labels, or for texts their (start, end, label) spans.
+            output: A path, which is replaced in one step, or a binary file.
+        """
+        raise DataError(f"files of the format {self.name} are read and tagged, but none is written anew")
