@@ -67,6 +67,7 @@ nav:
       - explaining.md
   - Structures:
       - custom.md
+      - cycles.md
       - layers.md
       - hidden-states.md
       - arrays.md

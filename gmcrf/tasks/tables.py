@@ -2,9 +2,11 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise, takewhile
+from math import log2
 from typing import Any, NamedTuple, TypeAlias
 
 from gmcrf.data.networks import Network
@@ -21,6 +23,8 @@ Table: TypeAlias = Sequence[Sequence[Any]]  # rows of cells, which may differ in
 Place: TypeAlias = tuple[int, int]
 
 ROUNDING = 0.002  # the share by which a total may differ from the sum of its parts
+MOST_WORDS = 12  # of a cell or a heading
+_SIGNS = ("largest", "sum of next", "sum of previous")
 _KINDS = {
     "year": re.compile(r"(18|19|20)\d\d(\.0)?"),
     "number": re.compile(r"[-+(]?[$€£]?(\d[\d, ]*(\.\d*)?|\.\d+)([eE][-+]?\d+)?[%)]?"),
@@ -30,7 +34,7 @@ _KINDS = {
 
 class _Cell(NamedTuple):
     kind: str
-    opening: str  # its first word
+    words: tuple[str, ...]  # the first few, if it is no number
     size: float  # its absolute value, or 0 if it is no number
     features: tuple[str, ...]
 
@@ -83,44 +87,83 @@ def label_csv(model: CRF, source: Source, output: FilePath, encoding: str = "utf
 def network(table: Table) -> tuple[Network, list[Place]]:
     """Make a graph of the cells that are not empty, and give the (row, column) of each.
 
-    Each cell is joined to the next in its row and in its column. An edge's features are its direction, with the two
-    cells' kinds, the number of empty cells between them, and the first word of the first.
+    Each cell is joined to the next in its row and in its column. An edge's features are its direction, with the number
+    of empty cells that it crosses and how its ends compare.
     """
     texts = {(r, c): text for r, row in enumerate(_rows(table)) for c, cell in enumerate(row) if (text := _text(cell))}
     places, cells = list(texts), list(map(_describe, texts.values()))
     features = [list(cell.features) for cell in cells]
     edges, edge_features = [], []
-    for direction, axis in (("across", 0), ("down", 1)):
-        lines: dict[int, list[int]] = {}
-        for number, place in enumerate(places):
-            lines.setdefault(place[axis], []).append(number)
-        for rank, (_, line) in enumerate(sorted(lines.items())):
-            position = [f"rank={_bucket(rank)}", f"last={_bucket(len(lines) - 1 - rank)}"]
-            for number, facts in zip(line, _context([cells[number] for number in line])):
-                features[number] += [f"{direction} {cells[number].kind} {fact}" for fact in position + facts]
+    rows_and_columns = _lines(places, 0), _lines(places, 1)
+    totals = [_totals(lines, cells) for lines in rows_and_columns]
+    for axis, (direction, lines) in enumerate(zip(("across", "down"), rows_and_columns)):
+        for rank, line in enumerate(lines):
+            members = [cells[number] for number in line]
+            about = [f"rank={_bucket(rank)}", f"last={_bucket(len(lines) - 1 - rank)}"]
+            of_numbers = _summary(members, [totals[1 - axis][number] for number in line])
+            for number, facts in zip(line, _context(members)):
+                facts += about + totals[axis][number]
+                features[number] += [f"{direction} {cells[number].kind} {fact}" for fact in facts]
+                if cells[number].kind in ("number", "mark"):
+                    features[number] += [f"{direction} {fact}" for fact in of_numbers]
             for first, second in pairwise(line):
                 gap = _bucket(places[second][1 - axis] - places[first][1 - axis] - 1)
-                facts = ["", f"{cells[first].kind} {cells[second].kind}", f"gap={gap}", f"after={cells[first].opening}"]
+                facts = ["", f"gap={gap}", *_relation(cells[first], cells[second])]
                 edges.append((first, second))
                 edge_features.append([f"{direction} {fact}" for fact in facts])
     return Network(features, edges, edge_features), places
 
 
+def _lines(places: list[Place], axis: int) -> list[list[int]]:
+    """The numbers of the cells in each row, or in each column."""
+    lines: dict[int, list[int]] = {}
+    for number, place in enumerate(places):
+        lines.setdefault(place[axis], []).append(number)
+    return [line for _, line in sorted(lines.items())]
+
+
 def _context(line: list[_Cell]) -> list[list[str]]:
-    """What a row or a column says of each of its cells: its make-up, the neighbours, and whether the cell is a sum."""
+    """What a row or a column says of each of its cells: its make-up, and the neighbours."""
     kinds = ["none", *(cell.kind for cell in line), "none"]
     about = [f"cells={_bucket(len(line))}", f"numbers={round(4 * kinds.count('number') / len(line))}"]
-    contexts = [[*about, f"before={before}", f"after={after}"] for before, after in zip(kinds, kinds[2:])]
-    sizes = [cell.size for cell in line if cell.size]
-    sums, largest = [0.0, *accumulate(sizes)], max(sizes, default=0)
-    for i, (size, facts) in enumerate(zip(sizes, (facts for cell, facts in zip(line, contexts) if cell.size))):
-        if size == largest:
-            facts.append("largest")
-        for name, start, goal in (("next", i + 1, sums[i + 1] + size), ("previous", i, sums[i] - size)):
-            end = bisect_left(sums, goal - size * ROUNDING)
-            if end < len(sums) and sums[end] <= goal + size * ROUNDING and abs(end - start) > 1:
-                facts.append(f"sum of {name}")
-    return contexts
+    return [[*about, f"before={before}", f"after={after}"] for before, after in zip(kinds, kinds[2:])]
+
+
+def _totals(lines: list[list[int]], cells: list[_Cell]) -> list[list[str]]:
+    """Each cell's signs of being a total: it is the largest in its line, or the sum of a run of numbers beside it."""
+    signs: list[list[str]] = [[] for _ in cells]
+    for line in lines:
+        numbers = [number for number in line if cells[number].size]
+        sizes = [cells[number].size for number in numbers]
+        sums, largest = [0.0, *accumulate(sizes)], max(sizes, default=0)
+        for i, (number, size) in enumerate(zip(numbers, sizes)):
+            if size == largest:
+                signs[number].append("largest")
+            for name, start, goal in (("next", i + 1, sums[i + 1] + size), ("previous", i, sums[i] - size)):
+                end = bisect_left(sums, goal - size * ROUNDING)
+                if end < len(sums) and sums[end] <= goal + size * ROUNDING and abs(end - start) > 1:
+                    signs[number].append(f"sum of {name}")
+    return signs
+
+
+def _summary(line: list[_Cell], signs: list[list[str]]) -> list[str]:
+    """What a line says of all its numbers: the words that head it, and what share are totals in the other direction."""
+    heading = list(takewhile(lambda cell: not cell.size, line))
+    words = dict.fromkeys(word for cell in reversed(heading) for word in cell.words)
+    counts, numbers = Counter(chain(*signs)), sum(bool(cell.size) for cell in line)
+    if not numbers:
+        return []
+    shares = [f"{sign} share={round(3 * counts[sign] / numbers)}" for sign in _SIGNS]
+    return [*shares, *(f"heading={word}" for word in islice(words, MOST_WORDS))]
+
+
+def _relation(first: _Cell, second: _Cell) -> list[str]:
+    """How a cell compares with the next: their kinds, and the words of the first or the ratio of their sizes."""
+    facts = [f"{first.kind} {second.kind}"]
+    if first.size and second.size:
+        doublings = round(log2(second.size) - log2(first.size))
+        return [*facts, f"ratio={max(-4, min(doublings, 4))}"]
+    return [*facts, f"after={first.words[:1]}", *(f"word={word}" for word in first.words)]
 
 
 def _rows(table: Any) -> list[Any]:
@@ -145,9 +188,9 @@ def _describe(text: str) -> _Cell:
     if kind == "number":
         size = float(re.sub(r"[^\d.]", "", text.lower().partition("e")[0]))
         return _Cell(
-            kind, kind, size, (kind, f"digits={len(str(int(size)))}", f"whole={size % 1 == 0}", f"100={size == 100}")
+            kind, (), size, (kind, f"digits={len(str(int(size)))}", f"whole={size % 1 == 0}", f"100={size == 100}")
         )
     words = re.findall(r"\w+|\S", re.sub(r"\d", "0", text.lower()))
     ends = (f"first={words[0]}", f"last={words[-1]}", f"lower={text[0].islower()}")
-    bag = (f"word={word}" for word in dict.fromkeys(words[:12]))
-    return _Cell(kind, words[0], 0.0, (kind, f"words={_bucket(len(words))}", *ends, *bag))
+    bag = tuple(dict.fromkeys(words[:MOST_WORDS]))
+    return _Cell(kind, bag, 0.0, (kind, f"words={_bucket(len(words))}", *ends, *(f"word={word}" for word in bag)))

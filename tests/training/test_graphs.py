@@ -174,7 +174,7 @@ def communities(seed, alike, count=6, size=30):
 def test_training_survives_messages_that_do_not_converge(inference, alike):
     (X, y), held_out = communities(0, alike), communities(1, alike)
     model = gmcrf.CRF([Nodes(given), Edges()], inference=inference, max_iter=40).fit(X, y)
-    assert model.report_["engine"].endswith("loopy" if inference else "unrolled")
+    assert model.report_["engine"].endswith("loopy" if inference else "convex")
     assert not model.report_["exact"]
     assert model.score(*held_out) >= gmcrf.CRF([Nodes(given)]).fit(X, y).score(*held_out)
 

@@ -1,4 +1,4 @@
-"""Training through a fixed number of message passes, which is the default on large cycles."""
+"""Training on large cycles: on a convex bound, or through a fixed number of message passes."""
 
 import networkx as nx
 import numpy as np
@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gmcrf
-from gmcrf import CRF, Edges, Inference, Network, Nodes
+from gmcrf import CRF, Chain, Edges, Inference, Network, Nodes, Skip
 from gmcrf.engines import Unrolled
-from gmcrf.templates import bias, equal, given, grid
+from gmcrf.templates import bias, equal, given, grid, word
 from tests.engines.test_contract import LOOPY, TREES, possible_cases
 from tests.training.graph_problems import NAMES, problem_named
 from tests.training.test_graphs import Compiled, blurred
@@ -96,7 +96,8 @@ def network_problem(random, noise, alike, degree, size=400):
 def gain(edges, X, y, test_X, test_y):
     """The accuracy with the edges, minus that without."""
     models = [CRF([Nodes(given, bias), templates]).fit(X, y) for templates in (edges, [])]
-    assert "unrolled" in models[0].report_["engine"] and models[0].converged_
+    assert models[0].report_["engine"].endswith("unrolled" if np.ma.is_masked(y[0]) else "convex")
+    assert models[0].converged_
     with_edges, without = (np.mean(np.array(list(model.predict(test_X))) == test_y) for model in models)
     return with_edges - without
 
@@ -129,21 +130,50 @@ def test_the_objective_is_the_log_loss_of_the_predicted_marginals():
     assert model.objective_ == pytest.approx(loss + 0.5 * sum(w.value**2 for w in model.weights()), rel=1e-4)
 
 
-def test_a_saved_model_predicts_as_it_was_trained(tmp_path):
+@pytest.mark.parametrize("name", NAMES)
+def test_the_convex_loss_lies_above_the_true_loss_and_has_its_slope(name):
+    problem = problem_named(name)
+    convex = Compiled(problem, inference=Inference("convex"))
+    weights = convex.random_weights(0.3)
+    for _ in range(30):  # each pass goes on from the last one's messages
+        loss, gradient = convex(weights)
+    exact_loss, _ = Compiled(problem, inference=Inference("junction_tree"))(weights)
+    assert loss > exact_loss - 1e-3
+    step = 0.05 * gradient / np.linalg.norm(gradient)
+    ahead, behind = ([convex(weights + sign * step)[0] for _ in range(30)][-1] for sign in (1, -1))
+    assert gradient @ step == pytest.approx((ahead - behind) / 2, rel=0.05)
+
+
+def test_a_model_keeps_its_engine_when_it_goes_on():
+    X, y, _, _ = image_problem(np.random.default_rng(0), 1, 2)
+    model = CRF().fit(X, y).partial_fit(X, [np.ma.masked_array(labels, np.eye(20)) for labels in y])
+    assert model.report_["engine"] == "convex"
+
+
+def test_cycles_along_a_sequence_keep_to_loopy_messages():
+    X, y = [["Lee", "met"] * 5], [["NAME", "O"] * 5]
+    for reach, engine in [(3, "loopy"), (None, "convex")]:
+        model = CRF([Nodes(word), Chain(), Skip(reach=reach)], inference=Inference(memory=0)).fit(X * 2, y * 2)
+        assert model.report_["engine"] == engine
+
+
+@pytest.mark.parametrize("inference", [None, "unrolled"])
+def test_a_saved_model_predicts_as_it_was_trained(inference, tmp_path):
     X, y, test_X, _ = image_problem(np.random.default_rng(0), 1, 2)
-    model = CRF().fit(X, y)
+    model = CRF(inference=inference).fit(X, y)
     model.save(tmp_path / "model.crf")
     for one in (model, gmcrf.load(tmp_path / "model.crf")):
         assert (one.predict(test_X)[0] == model.predict_marginals(test_X)[0].argmax(axis=2)).all()
         assert not one.infer(test_X[0]).exact
 
 
-def test_predictions_obey_constraints():
+@pytest.mark.parametrize("inference", ["convex", "unrolled"])
+def test_predictions_obey_constraints(inference):
     random, graph = np.random.default_rng(0), nx.grid_2d_graph(14, 14)
     y = [(row + column) % 2 * random.integers(2) for row, column in graph]
     for node, label in zip(graph, y):
         graph.nodes[node]["x"] = label + random.normal()
-    model = CRF([Nodes(given, bias), Edges(forbid=[(1, 1)])], inference="unrolled").fit([graph], [y])
+    model = CRF([Nodes(given, bias), Edges(forbid=[(1, 1)])], inference=inference).fit([graph], [y])
     nx.set_node_attributes(graph, 30.0, "x")
     labels = dict(zip(graph, model.predict_single(graph)))
     assert any(labels.values()) and not any(labels[one] and labels[other] for one, other in graph.edges)
