@@ -45,7 +45,7 @@ def test_cells_are_joined_across_gaps_and_sums_are_seen():
     graph, places = tables.network(SHEET)
     joined = {(places[first], places[second]) for first, second in graph.edges}
     assert {((0, 2), (3, 2)), ((2, 0), (2, 1))} < joined and len(joined) == 15
-    assert [place for place, facts in zip(places, graph) if any("sum of" in fact for fact in facts)] == [(4, 1)]
+    assert [place for place, facts in zip(places, graph) if "down number sum of previous" in facts] == [(4, 1)]
 
 
 def test_any_table_gets_labels_in_its_own_shape(labeller):
