@@ -1,12 +1,8 @@
 """The JSON that annotation tools export. Each record's keys tell which tool wrote it."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
-from gmcrf._kernels import token_lines
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io import files
@@ -14,15 +10,15 @@ from gmcrf.io.annotations import label_studio
 from gmcrf.io.annotations.counting import CHARACTERS, UTF16
 from gmcrf.io.annotations.label_studio import Fields, Project
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.record import PredictedSpan, Record
+from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.io.files import Source
+from gmcrf.io.json_values import encode, read_values
 from gmcrf.labels.marks import Mark, marks_of
 
 _REFUSALS = {"reject": "rejected", "ignore": "ignored"}
 _SPAN_KEYS = ("label", "labels", "spans", "entities", "annotations")
 _YES_OR_NO_VIEWS = ("ner", "spans")  # Prodigy's interfaces that show spans without letting them be edited
-_BLANK = re.compile(r"\s*")
 
 
 class Prodigy(Record):
@@ -57,13 +53,12 @@ class Prodigy(Record):
         tokens = self._tokens()
         starting = {token.start: i for i, token in enumerate(tokens)}
         ending = {token.end: i for i, token in enumerate(tokens)}
-        written = [
-            {key: getattr(span, key) for key in ("start", "end", "label", "text", "probability")} for span in spans
-        ]
+        keys = ("start", "end", "label", "text", "probability")
+        written = [{key: value for key in keys if (value := getattr(span, key)) is not None} for span in spans]
         for span in written:
             if span["start"] in starting and span["end"] in ending:
                 span.update(token_start=starting[span["start"]], token_end=ending[span["end"]])
-        return json.dumps({**self._fields, "spans": written}, ensure_ascii=False)
+        return encode({**self._fields, "spans": written})
 
     def _tokens(self) -> list[Mark]:
         tokens = self._fields.get("tokens")
@@ -100,12 +95,12 @@ class Doccano(Record):
         if self._names:
             rows = [dict(zip(("id", *self._names, "label"), (i, *span))) for i, span in enumerate(rows)]
         relations: Fields = {"relations": []} if "relations" in self._fields else {}  # they joined the gold spans
-        return json.dumps({**self._fields, self._key: rows, **relations}, ensure_ascii=False)
+        return encode({**self._fields, self._key: rows, **relations})
 
 
 def records(source: Source, encoding: str) -> Iterator[Record]:
     name, project = files.name_of(source), Project()
-    for line, value in _values(source, encoding):
+    for line, value in read_values(source, encoding):
         in_array = isinstance(value, list)
         rows = value if in_array else [value]
         for number, row in enumerate(rows, 1):
@@ -123,6 +118,18 @@ def records(source: Source, encoding: str) -> Iterator[Record]:
             for record in project.records(row, place) if label_studio.is_task(row) else [_record(row, place)]:
                 record.in_array = in_array
                 yield record
+
+
+def new_records(tool: str, texts: Sequence[str], spans: Sequence[Any]) -> Iterator[str]:
+    """Encode each text with its spans as this tool imports them."""
+    is_gold = not all(hasattr(span, "probability") for of_text in spans for span in of_text)
+    for text, of_text in zip(map(Text, texts), map(written_spans, texts, spans)):
+        if tool == "label-studio":
+            yield label_studio.new_task(text, of_text, is_gold)
+        elif tool == "doccano":
+            yield Doccano({"text": text, "label": []}, text, "label").with_spans(of_text)
+        else:
+            yield Prodigy({"text": text}, text).with_spans(of_text)
 
 
 def _record(fields: Fields, place: str) -> Record:
@@ -184,30 +191,3 @@ def _prodigy_keys(fields: Fields) -> list[str]:
 
 def _refusal(fields: Any) -> str | None:
     return _REFUSALS.get(str(fields.get("answer")).strip().lower()) if isinstance(fields, dict) else None
-
-
-def _values(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value with its first line. JSON Lines are given as they arrive."""
-    lines = (
-        (number, line.decode())
-        for block in files.blocks(source, encoding, lambda text, seen: text.rfind(b"\n", seen) + 1)
-        for number, (line, _) in enumerate(token_lines.each_line(block.text), block.line)
-    )
-    for number, text in lines:
-        if text.lstrip().startswith("[") or text.strip() == "{":  # a value that may go on for many lines
-            text = "\n".join(chain([text], (line for _, line in lines)))
-        yield from _parse_records(text, number, files.name_of(source))
-
-
-def _parse_records(text: str, first_line: int, name: str) -> Iterator[tuple[int, Any]]:
-    decoder, line, start, end = json.JSONDecoder(), first_line, 0, 0
-    while (blank := _BLANK.match(text, end)) and blank.end() < len(text):
-        line, start = line + text.count("\n", start, blank.end()), blank.end()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            place = f"{name}, line {first_line + error.lineno - 1}, column {error.colno}"
-            raise DataError(f"{place}: this is not JSON: {error.msg.removesuffix(' at')}") from None
-        except (RecursionError, ValueError):
-            raise DataError(f"{name}, line {line}: the JSON is nested too deeply, or has too long a number") from None
-        yield line, value

@@ -1,6 +1,5 @@
 """Label Studio's tasks. Its offsets count characters; older versions counted UTF-16 units."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -10,6 +9,7 @@ from gmcrf.errors import DataError
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import PredictedSpan, Record
 from gmcrf.io.annotations.repairs import GoldSpans
+from gmcrf.io.json_values import encode
 from gmcrf.labels.marks import Mark, marks_of
 
 Fields: TypeAlias = dict[str, Any]
@@ -24,6 +24,9 @@ class TagNames(NamedTuple):
 
     from_name: str
     to_name: str
+
+
+_USUAL_TAGS = TagNames("label", "text")  # those of the tool's template for named entities
 
 
 class Project:
@@ -87,7 +90,7 @@ class Project:
 
     def records(self, task: Fields, place: str) -> list["TaskText"]:
         """A record for each of the task's texts that the project labels."""
-        tags = self.tags or {str(self._guess): TagNames("label", "text")}
+        tags = self.tags or {str(self._guess): _USUAL_TAGS}
         keys = [key for key, text in task["data"].items() if key in tags and isinstance(text, str)]
         if not keys:
             raise DataError(
@@ -142,21 +145,36 @@ class TaskText(Record):
         predicted[self._key] = spans
         if len(predicted) < len(tags):
             return None
-        results = [
-            {
-                "id": f"gmcrf-{i}",
-                **tags[key]._asdict(),
-                "type": "labels",
-                "value": {"start": span.start, "end": span.end, "text": span.text, "labels": [span.label]},
-                "score": span.probability,
-            }
-            for i, (key, span) in enumerate((key, span) for key in tags for span in predicted[key])
-        ]
-        prediction: Fields = {"model_version": "gmcrf", "result": results}
-        if results:  # sorting tasks by score then brings the doubtful ones first
-            prediction["score"] = min(result["score"] for result in results)
+        results = _results([(tags[key], span) for key in tags for span in predicted[key]])
         kept = {key: value for key, value in fields.items() if key not in _GOLD}
-        return json.dumps({**kept, "predictions": [prediction]}, ensure_ascii=False)
+        return encode({**kept, "predictions": [_prediction(results)]})
+
+
+def new_task(text: str, spans: Sequence[PredictedSpan], is_gold: bool) -> str:
+    """A task to import, with these spans as its annotation or as its prediction."""
+    results = _results([(_USUAL_TAGS, span) for span in spans])
+    answers = {"annotations": [{"result": results}]} if is_gold else {"predictions": [_prediction(results)]}
+    return encode({"data": {"text": text}, **answers})
+
+
+def _results(spans: list[tuple[TagNames, PredictedSpan]]) -> list[Fields]:
+    return [
+        {
+            "id": f"gmcrf-{i}",
+            **names._asdict(),
+            "type": "labels",
+            "value": {"start": span.start, "end": span.end, "text": span.text, "labels": [span.label]},
+            **({} if span.probability is None else {"score": span.probability}),
+        }
+        for i, (names, span) in enumerate(spans)
+    ]
+
+
+def _prediction(results: list[Fields]) -> Fields:
+    prediction: Fields = {"model_version": "gmcrf", "result": results}
+    if results:  # sorting tasks by score then brings the doubtful ones first
+        prediction["score"] = min(result["score"] for result in results)
+    return prediction
 
 
 def is_task(fields: Fields) -> bool:

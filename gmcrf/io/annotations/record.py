@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.io.annotations.notices import Notices
@@ -19,7 +19,25 @@ class PredictedSpan(Protocol):
     @property
     def text(self) -> str: ...
     @property
-    def probability(self) -> float: ...
+    def probability(self) -> float | None: ...
+
+
+class WrittenSpan(NamedTuple):
+    """A span for a new file. Gold has no probability."""
+
+    start: int
+    end: int
+    label: str
+    text: str
+    probability: float | None
+
+
+def written_spans(text: str, spans: Sequence[Any]) -> list[WrittenSpan]:
+    """A text's spans, from triples or from `gmcrf.Span`s."""
+    return [
+        WrittenSpan(span[0], span[1], str(span[2]), text[span[0] : span[1]], getattr(span, "probability", None))
+        for span in spans
+    ]
 
 
 class Record(ABC):

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 # In the order in which they are asked whether a file is theirs.
 FORMATS = {
     "json": "gmcrf.io.formats.annotated:Exports",
+    "prodigy": "gmcrf.io.formats.annotated:Prodigy",
+    "doccano": "gmcrf.io.formats.annotated:Doccano",
+    "label-studio": "gmcrf.io.formats.annotated:LabelStudio",
     "crfsuite": "gmcrf.io.formats.crfsuite:AttributeLines",
     "inline": "gmcrf.io.formats.annotated:InlineTags",
     "plain": "gmcrf.io.formats.plain:PlainText",
@@ -63,6 +66,17 @@ def _import_format(path: str) -> "Format":
     if cls.__abstractmethods__ or not hasattr(cls, "name"):
         raise OptionError(f"the format {path} needs a `name` and a method `chunks`")
     return cls()
+
+
+def format_for_output(name: str, holds: str) -> "Format":
+    """Return the format that a file's name asks for. Of several, one that `holds` the same kind of input goes first."""
+    from gmcrf.io.new_files import suffix_of
+
+    claims = [format for format in map(format_named, [*_registered, *FORMATS]) if suffix_of(name) in format.suffixes]
+    if not claims:
+        known = ", ".join(sorted([*FORMATS, *_registered]))
+        raise OptionError(f"{name}: the name tells no format; give one of {known} with --to, or format= in Python")
+    return next((format for format in claims if format.holds == holds), claims[0])
 
 
 def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"]:

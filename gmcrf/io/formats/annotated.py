@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gmcrf.io.annotations import recognition
-from gmcrf.io.files import Source
+from gmcrf.io.files import Output, Source
 from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
 from gmcrf.io.formats.plain import in_batches
 
@@ -18,11 +18,12 @@ class AnnotatedText(Format):
 
     holds = "texts"
     options = ("labels",)
+    reader: str
 
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         from gmcrf.io.annotations import documents
 
-        records, writer = documents.records(source, self.name, options.encoding, options.classes), _Writer(self.name)
+        records, writer = documents.records(source, self.reader, options.encoding, options.classes), _Writer(self.name)
         for batch in in_batches(records, lambda record: record.text):
             yield Chunk([record.text for record in batch], partial(writer.write, batch))
         yield Chunk([], lambda spans: writer.closing)
@@ -31,22 +32,44 @@ class AnnotatedText(Format):
         from gmcrf.io.annotations.documents import read_spans
 
         labels, encoding = options.labels, options.encoding
-        return read_spans(source, labels=labels, format=self.name, encoding=encoding, known=options.classes)
+        return read_spans(source, labels=labels, format=self.reader, encoding=encoding, known=options.classes)
 
 
 class Exports(AnnotatedText):
     """The JSON and JSON Lines of doccano, Label Studio and Prodigy."""
 
-    name = "json"
+    name = reader = "json"
+    suffixes: tuple[str, ...] = (".jsonl",)
+    is_array = False
 
     def recognises(self, head: str, filename: str) -> bool:
         return recognition.is_json(head, filename)
+
+    def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
+        from gmcrf.io.annotations.exports import new_records
+        from gmcrf.io.json_values import write_records
+
+        write_records(new_records(self.name, X, y), output, encoding, self.is_array)
+
+
+class Prodigy(Exports):
+    name = "prodigy"
+
+
+class Doccano(Exports):
+    name = "doccano"
+
+
+class LabelStudio(Exports):
+    name = "label-studio"
+    suffixes = (".json",)
+    is_array = True
 
 
 class InlineTags(AnnotatedText):
     """A file or a folder of text with tags such as <name>Ann</name>."""
 
-    name = "inline"
+    name = reader = "inline"
 
     def recognises(self, head: str, filename: str) -> bool:
         return recognition.has_inline_tags(head)

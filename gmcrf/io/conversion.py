@@ -1,0 +1,86 @@
+"""Writing labelled data in any format that can hold it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from gmcrf.data.sequences import Sequences, Token
+from gmcrf.data.tokenizers import place_of
+from gmcrf.errors import DataError
+from gmcrf.io.annotations.record import written_spans
+from gmcrf.io.annotations.repairs import checked_spans
+from gmcrf.io.annotations.tagged_tokens import as_texts, as_tokens, keep_longest
+from gmcrf.io.columns.layout import count_of
+from gmcrf.io.files import Output, name_of
+from gmcrf.io.formats import format_for_output, format_named
+from gmcrf.io.formats.base import Examples
+from gmcrf.labels.marks import Exact, PartialSpans
+
+__all__ = ["write"]
+
+
+def write(
+    X: Iterable[Any],
+    y: Iterable[Any],
+    output: Output,
+    format: str | None = None,
+    *,
+    tokenizer: Callable[[str], Iterable[Any]] | None = None,
+    longest: bool = False,
+    encoding: str = "utf-8",
+) -> None:
+    """Write tokens with tags, or texts with spans, as a new file. Each becomes the other if the format needs that.
+
+    What the format cannot hold is a `DataError`.
+
+    Args:
+        X: Sequences of words or of rows of columns; or texts.
+        y: Each sequence's labels, or each text's spans. Those from `CRF.spans` are written as predictions.
+        output: A path, which is replaced in one step, or a binary file.
+        format: Such as "doccano" or "columns". By default the ending of the file's name tells.
+        tokenizer: Splits texts for a format of tokens, as `str.split` does. By default the built-in rules do.
+        longest: Of spans that overlap, keep only the longest.
+    """
+    X, y = X if isinstance(X, Sequences) else list(X), list(y)
+    holds = "texts" if X and isinstance(X[0], str) else "tokens"
+    target = format_named(format) if format else format_for_output(name_of(output), holds)
+    if holds == "texts":
+        y = _spans_to_write(X, y, longest)
+        if target.holds == "tokens":
+            X, y = as_tokens(X, y, tokenizer)
+    else:
+        X, y = _tokens_to_write(X, y)
+        if target.holds == "texts":
+            X, y = as_texts(X, y)
+            y = checked_spans(X, y)
+    target.write(X, y, output, encoding)
+
+
+def _spans_to_write(texts: Sequence[str], y: list[Any], longest: bool) -> list[list[Any]]:
+    """Each text's spans, checked and in order. Predictions keep their probabilities."""
+    if not all(isinstance(text, str) for text in texts):
+        raise DataError("X mixes texts with other inputs")
+    for number, (text, spans) in enumerate(zip(texts, y)):
+        if isinstance(spans, PartialSpans):
+            raise DataError(
+                f"{place_of(text, number)}: the text is only partly annotated, by yes-or-no answers, "
+                "and a new file would say that it has no other spans"
+            )
+    checked: list[list[Any]]
+    if all(isinstance(spans, list) and all(hasattr(span, "probability") for span in spans) for spans in y):
+        checked_spans(texts, [[Exact(span[:3]) for span in spans] for spans in y])
+        checked = [sorted(written_spans(text, spans)) for text, spans in zip(texts, y)]
+    else:
+        checked = checked_spans(texts, y)
+    return list(map(keep_longest, checked)) if longest else checked
+
+
+def _tokens_to_write(X: Sequence[Any], y: list[Any]) -> Examples:
+    if len(X) != len(y):
+        raise DataError(f"there are {count_of(len(X), 'sequence')}, but labels for {len(y)}")
+    for number, (tokens, labels) in enumerate(zip(X, y)):
+        if len(tokens) != len(labels):
+            raise DataError(f"sequence {number} has {count_of(len(tokens), 'token')}, but labels for {len(labels)}")
+    first = next((token for tokens in X for token in tokens), "")
+    if not isinstance(first, str | tuple):
+        raise DataError(f"only words and tuples of columns are written as tokens, not {first!r:.40}")
+    return ([[token.word for token in tokens] for tokens in X] if isinstance(first, Token) else X), y
