@@ -98,6 +98,34 @@ def model(text, suffix, options=""):
     return Path(f"whole{suffix}.crf").read_bytes(), ".crf", lambda path, _: command(line.format(path))
 
 
+def rewritten(format, suffix):
+    """The sample export in another format. Conversion is one more use of it."""
+    buffer = io.BytesIO()
+    gmcrf.write(*gmcrf.read_spans(io.BytesIO(samples.DOCCANO.encode())), buffer, format)
+    whole, _, use = corpus(buffer.getvalue().decode(), suffix)
+    return whole, suffix, lambda path, rng: convert(path, rng) if rng.random() < 0.3 else use(path, rng)
+
+
+def convert(path, rng):
+    gmcrf.convert(path, io.BytesIO(), rng.choice(["xml", "huggingface", "label-studio"]))
+
+
+def standoff():
+    for stem in ("whole", "bad"):
+        Path(f"{stem}.brat.txt").write_bytes(samples.BRAT_TEXT.encode())
+    return corpus(samples.BRAT, ".brat.ann")
+
+
+def tag_names(text, name):
+    def use(path, _):
+        os.makedirs(folder := f"named-by-{name}", exist_ok=True)
+        os.replace(path, f"{folder}/{name}")
+        Path(f"{folder}/data.jsonl").write_text('{"tokens": ["a", "b"], "tags": [1, 0]}')
+        gmcrf.read(f"{folder}/data.jsonl")
+
+    return text.encode(), ".names", use
+
+
 def folder_of_vectors(path, _):
     os.makedirs("bad", exist_ok=True)
     Path("bad/words.txt").write_text("a\nb\n")
@@ -134,6 +162,16 @@ KINDS = {
     "doccano": lambda: corpus(samples.DOCCANO, ".jsonl"),
     "prodigy": lambda: corpus(samples.PRODIGY, ".prodigy.jsonl"),
     "label-studio": lambda: corpus(samples.LABEL_STUDIO, ".json"),
+    "huggingface": lambda: rewritten("huggingface", ".tokens.jsonl"),
+    "spacy": lambda: rewritten("spacy", ".spacy.json"),
+    "dataturks": lambda: rewritten("dataturks", ".turks.json"),
+    "xml-records": lambda: rewritten("xml", ".records.xml"),
+    "ner-annotator": lambda: corpus(samples.NER_ANNOTATOR, ".annotator.json"),
+    "enamex": lambda: corpus(samples.ENAMEX, ".sgml"),
+    "brat": standoff,
+    "dataset-info": lambda: tag_names(samples.DATASET_INFO, "dataset_info.json"),
+    "dataset-card": lambda: tag_names(samples.DATASET_CARD, "README.md"),
+    "label-list": lambda: tag_names('{"O": 0, "B-P": 1}', "label.json"),
     "uai": lambda: (
         samples.UAI.encode(),
         ".uai",

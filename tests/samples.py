@@ -71,3 +71,37 @@ ROLES = {name: make(2) for name, make in role_corpora.FORMATS.items()}
 def npy():
     np.save(buffer := io.BytesIO(), np.ones((2, 3), np.float32))
     return buffer.getvalue()
+
+
+NER_ANNOTATOR = """{"classes": ["PER", "LOC"], "annotations": [
+["Ann left Oslo", {"entities": [[0, 3, "PER"], [9, 13, "LOC"]]}], null, ["It rains", {"entities": []}]]}
+"""
+ENAMEX = """<DOC id="1" type="story">
+<DOCNO>7</DOCNO>
+<s><ENAMEX TYPE="PER">Ann</ENAMEX> left <ENAMEX
+ STATUS=OPT TYPE='ORG'>Bo &amp; Co</ENAMEX> on <TIMEX TYPE=DATE>Monday</TIMEX>.</s>
+</DOC>
+"""
+BRAT_TEXT = "Ann Lee left New\r\nYork, with left and right arms\r\n"
+BRAT = """T1\tPER 0 7\tAnn Lee
+T2\tLOC 13 16;18 22\tNew York
+R1\tLeft Arg1:T1 Arg2:T2\t
+#1\tAnnotatorNotes T1\tWhich one?
+"""
+DATASET_INFO = """{
+  "features": {"tags": {"feature": {"names": ["O", "B-P"], "_type": "ClassLabel"}, "_type": "List"}}
+}"""
+DATASET_CARD = """---
+dataset_info:
+  features:
+  - name: tokens
+    list: string
+  - name: tags
+    list:
+      class_label:
+        names:
+          '0': O
+          '1': 'B-P'
+---
+# A card
+"""

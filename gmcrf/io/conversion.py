@@ -1,21 +1,67 @@
 """Writing labelled data in any format that can hold it."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from gmcrf.data.sequences import Sequences, Token
 from gmcrf.data.tokenizers import place_of
-from gmcrf.errors import DataError
+from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.io.annotations.record import written_spans
 from gmcrf.io.annotations.repairs import checked_spans
 from gmcrf.io.annotations.tagged_tokens import as_texts, as_tokens, keep_longest
 from gmcrf.io.columns.layout import count_of
-from gmcrf.io.files import Output, name_of
-from gmcrf.io.formats import format_for_output, format_named
-from gmcrf.io.formats.base import Examples
+from gmcrf.io.files import Output, Source, name_of
+from gmcrf.io.formats import format_for_output, format_named, sniff
+from gmcrf.io.formats.base import Examples, Format, ReadOptions
+from gmcrf.io.overwriting import has_content
+from gmcrf.io.writing import check_not_input
 from gmcrf.labels.marks import Exact, PartialSpans
 
-__all__ = ["write"]
+__all__ = ["convert", "write"]
+
+
+def convert(
+    source: Source,
+    output: Output,
+    to: str | None = None,
+    *,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    inputs: str | None = None,
+    label: str | None = None,
+    labels: str | Sequence[str] | None = None,
+    tag_names: str | Sequence[str] | None = None,
+    tokenizer: Callable[[str], Iterable[Any]] | None = None,
+    longest: bool = False,
+) -> None:
+    """Write a labelled file in another format, as `gmcrf convert` does. The keywords are that command's options.
+
+    A span or a tag that the new format cannot hold is a `DataError`. Annotation of other kinds, such as relations,
+    is left out with a warning.
+
+    Args:
+        source: A path or a binary file.
+        output: A new file or folder, or a binary file. It is written in UTF-8.
+        to: The format to write. By default the ending of the output's name tells.
+        format: The format to read. By default it is recognised.
+        tokenizer: As for `write`.
+    """
+    if isinstance(output, str | os.PathLike):
+        check_not_input(output, source)
+        if has_content(output):  # it may be someone's only gold, and nothing tells that from an earlier conversion
+            raise DataError(f"{name_of(output)}: this file exists already; name another, or remove this one first")
+    reader, source = (format_named(format), source) if format else sniff(source, encoding)
+    target = format_named(to) if to else format_for_output(name_of(output), reader.holds)
+    if reader.holds == "attributes" or reader.name == "plain":
+        raise DataError(f"{name_of(source)}: the format {reader.name} holds no words with labels to convert")
+    options = ReadOptions(encoding, inputs, label, labels, tag_names=tag_names, reports_unread=True)
+    reader.check_options(source, options)
+    X, y = reader.read(source, options)
+    layout = getattr(X, "layout", None)
+    if layout is not None and (unread := layout.width - len(layout.inputs) - len(layout.label)) > 0:
+        warn(f"{name_of(source)}: only the inputs and the label are kept, without {unread} more columns", DataWarning)
+    _write(target, X, y, output, tokenizer, longest, "utf-8")
 
 
 def write(
@@ -43,7 +89,19 @@ def write(
     X, y = X if isinstance(X, Sequences) else list(X), list(y)
     holds = "texts" if X and isinstance(X[0], str) else "tokens"
     target = format_named(format) if format else format_for_output(name_of(output), holds)
-    if holds == "texts":
+    _write(target, X, y, output, tokenizer, longest, encoding)
+
+
+def _write(
+    target: Format,
+    X: Sequence[Any],
+    y: Sequence[Any],
+    output: Output,
+    tokenizer: Callable[[str], Iterable[Any]] | None,
+    longest: bool,
+    encoding: str,
+) -> None:
+    if X and isinstance(X[0], str):
         y = _spans_to_write(X, y, longest)
         if target.holds == "tokens":
             X, y = as_tokens(X, y, tokenizer)
@@ -55,7 +113,7 @@ def write(
     target.write(X, y, output, encoding)
 
 
-def _spans_to_write(texts: Sequence[str], y: list[Any], longest: bool) -> list[list[Any]]:
+def _spans_to_write(texts: Sequence[str], y: Sequence[Any], longest: bool) -> list[list[Any]]:
     """Each text's spans, checked and in order. Predictions keep their probabilities."""
     if not all(isinstance(text, str) for text in texts):
         raise DataError("X mixes texts with other inputs")
@@ -74,7 +132,7 @@ def _spans_to_write(texts: Sequence[str], y: list[Any], longest: bool) -> list[l
     return list(map(keep_longest, checked)) if longest else checked
 
 
-def _tokens_to_write(X: Sequence[Any], y: list[Any]) -> Examples:
+def _tokens_to_write(X: Sequence[Any], y: Sequence[Any]) -> Examples:
     if len(X) != len(y):
         raise DataError(f"there are {count_of(len(X), 'sequence')}, but labels for {len(y)}")
     for number, (tokens, labels) in enumerate(zip(X, y)):

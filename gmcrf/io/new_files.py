@@ -72,3 +72,15 @@ def new_folder(output: Output) -> Iterator[Callable[[str, bytes], None]]:
                 path.rename(target / path.name)
         else:
             draft.rename(target)
+
+
+def write_folder(files: Iterable[tuple[str, str]], output: Output, encoding: str) -> None:
+    """Write a new folder, from the name and the text of each file."""
+    with new_folder(output) as add:
+        for name, text in files:
+            add(name, b"".join(encode_pieces([text], encoding, name_of(output))))
+
+
+def numbered_names(count: int) -> Iterator[str]:
+    """Names for so many texts, which sort in their order."""
+    return (f"{number:0{len(str(count))}}.txt" for number in range(1, count + 1))

@@ -17,6 +17,7 @@ _NAMES = (
     ("label_", "label_name", "label"),
     ("text",),
 )
+_BETTER_NAMES = frozenset(name for names in _NAMES for name in names[:-1])
 _FORMS = "a span is (start, end, label), or a dict or object with start, end and label"
 
 
@@ -47,6 +48,8 @@ class Mark(NamedTuple):
 
 def marks_of(spans: Any, place: str) -> list[Mark]:
     """The spans of one text."""
+    if type(spans) is list:
+        return [_mark(span, place) for span in spans]
     if isinstance(spans, Mapping) and "entities" in spans:
         spans = spans["entities"]
     if isinstance(spans, str | bytes | Mapping) or not isinstance(spans, Iterable):
@@ -57,6 +60,18 @@ def marks_of(spans: Any, place: str) -> list[Mark]:
 def _mark(span: Any, place: str) -> Mark:
     if type(span) is Exact:
         return Mark(*span, exact=True)
+    # Files give millions of spans in these two forms.
+    start = end = label = quote = None
+    if type(span) is list and len(span) == 3:
+        start, end, label = span
+    elif type(span) is dict and _BETTER_NAMES.isdisjoint(span):
+        start, end, label, quote = span.get("start"), span.get("end"), span.get("label"), span.get("text")
+    if type(start) is type(end) is int and type(label) is str:
+        return Mark(start, end, label, quote if type(quote) is str else None)  # type: ignore[arg-type]
+    return _mark_of_any_form(span, place)
+
+
+def _mark_of_any_form(span: Any, place: str) -> Mark:
     if isinstance(span, str):
         raise DataError(
             f"{place}: found the tag {span!r:.40} in place of a span; texts need (start, end, label) spans, "

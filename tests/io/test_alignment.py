@@ -54,7 +54,8 @@ def test_nothing_to_align():
     ("text", "spans", "labels", "message"),
     [
         ("a Londoner", [(2, 8, "L")], ["O", "B-L"], r"widened.*text 0: \(2, 8, 'L'\) 'London' to \(2, 10\)"),
-        ("Bank of Spain", [(0, 13, "G"), (8, 13, "L")], [{"B-G", "O"}, {"I-G", "O"}, {"I-G", "B-L"}], "overlap"),
+        ("Bank of Spain", [(0, 13, "G"), (8, 13, "L")], ["B-G", "I-G", "I-G"], "overlap a longer.*'Spain'"),
+        ("a b c d", [(0, 3, "G"), (2, 7, "L")], ["O", "B-L", "I-L", "I-L"], "overlap a longer.*'a b'"),
         ("Spain", [(0, 5, "G"), (0, 5, "L")], [{"B-G", "B-L"}], "overlap"),
         ("a bc d", [(0, 3, "X"), (3, 6, "Y")], ["B-X", {"I-X", "B-Y"}, {"I-Y", "B-Y"}], "share a token"),
         ("ab", [(0, 1, "X"), (1, 2, "X")], ["B-X"], "share a token"),
@@ -72,6 +73,11 @@ def test_a_second_layer_is_refused():
         labels_of(["a b"] * 6, [nested] * 6)
     with pytest.warns(DataWarning, match="overlap"):
         labels_of(["a b"] * 54, [nested] * 6 + [nested[:1]] * 48)
+
+
+def test_nested_spans_of_one_label_are_no_second_layer():
+    with pytest.warns(DataWarning, match=r"overlap a longer one.*\(30\)"):
+        assert labels_of(["a b"] * 30, [[(0, 3, "P"), (2, 3, "P")]] * 30) == ["B-P", "I-P"] * 30
 
 
 def test_scores_use_the_spans_as_given():

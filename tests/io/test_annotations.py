@@ -10,11 +10,11 @@ import pytest
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.io.annotations.alignment import token_labels
-from gmcrf.io.annotations.documents import read_spans, records
 from gmcrf.io.annotations.repairs import checked_spans
 from gmcrf.io.columns.corpus import read
 from gmcrf.io.formats import format_named, sniff
 from gmcrf.io.formats.base import ReadOptions
+from gmcrf.io.reading import read_spans
 from gmcrf.labels.marks import PartialSpans
 
 TEXT, ANN = "Hi Ann", (3, 6, "P")
@@ -26,6 +26,10 @@ CHOICE = {"type": "choices", "value": {"choices": ["polite"]}}
 
 def stream(text):
     return io.BytesIO(text.encode())
+
+
+def records(source, format, tag_names=()):
+    return format_named(format).records(source, ReadOptions(classes=tag_names))
 
 
 def lines(*rows):

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from gmcrf.data.tokenizers import Tokens, place_of
 from gmcrf.errors import DataError
 from gmcrf.io.annotations.answers import mark_unknown
 from gmcrf.io.annotations.notices import Notices
+from gmcrf.io.annotations.tagged_tokens import keep_longest
 from gmcrf.labels.marks import PartialSpans, Triple
 
 # Overlaps beyond both of these are a second layer of annotation rather than slips.
@@ -22,6 +25,8 @@ def token_labels(
     texts: Sequence[str], tokens: Tokens, spans: Sequence[Sequence[Triple]], for_training: bool = True
 ) -> list[Any]:
     """IOB2 labels for all the tokens, from checked spans. Where spans compete, a token has a set of labels.
+
+    In training, a span that overlaps a longer one is left out.
 
     What a `PartialSpans` leaves unknown is None, or the set of labels that its answers allow.
 
@@ -40,8 +45,11 @@ def token_labels(
     contested_before = offsets_from(contested)
     collides = contested_before[after] > contested_before[first]
     overlaps = collides & _overlapping(start, end)
-    if for_training:
-        _check_one_layer([flat[s][2] for s in np.flatnonzero(overlaps)], len(flat))
+    if for_training and overlaps.any():
+        crowded = np.unique(owner[overlaps]).tolist()
+        _check_one_layer(texts, spans, crowded)
+        if (flattened := _without_shorter(texts, spans, crowded)) is not None:
+            return token_labels(texts, tokens, flattened)
 
     # Kind k has the codes 2k + 1 for B and 2k + 2 for I.
     kinds: dict[str, int] = {}
@@ -99,10 +107,40 @@ def _overlapping(start: Array, end: Array) -> Array:
     return overlaps
 
 
-def _check_one_layer(overlapping: list[str], total: int) -> None:
+def _check_one_layer(texts: Sequence[str], spans: Sequence[Sequence[Triple]], crowded: list[int]) -> None:
+    """Refuse many overlaps between labels. Those within one label are no second layer, and --labels cannot help."""
+    overlapping: list[tuple[int, str]] = []
+    for number in crowded:
+        by_label = groupby(sorted(spans[number], key=itemgetter(2)), itemgetter(2))
+        outer = sorted(span for _, group in by_label for span in keep_longest(list(group)))
+        start, end = np.array([span[:2] for span in outer]).T
+        overlapping += [(number, outer[s][2]) for s in np.flatnonzero(_overlapping(start, end))]
+    total = sum(map(len, spans))
     if len(overlapping) > max(MOST_OVERLAPS, LARGEST_SHARE * total):
-        names = ", ".join(f"{label} ({count:,})" for label, count in Counter(overlapping).most_common())
+        counts, first = Counter(label for _, label in overlapping), overlapping[0][0]
+        names = ", ".join(f"{label} ({count:,})" for label, count in counts.most_common())
         raise DataError(
-            f"{len(overlapping):,} of {total:,} spans overlap, with the labels {names}; a token can have only one "
-            "label, so choose labels that do not overlap with --labels, and train another model for the rest"
+            f"{len(overlapping):,} of {total:,} spans overlap, with the labels {names}, first in "
+            f"{place_of(texts[first], first)}; a token can have only one label, so choose labels that do not overlap "
+            "with --labels, and train another model for the rest"
         )
+
+
+def _without_shorter(
+    texts: Sequence[str], spans: Sequence[Sequence[Triple]], crowded: list[int]
+) -> list[Sequence[Triple]] | None:
+    """The spans less those that overlap a longer one, or None if there is none such.
+
+    To let each token have the label of either would also allow spans that nobody marked.
+    """
+    flattened, notices, is_changed = list(spans), Notices(), False
+    for number in crowded:
+        text, given = texts[number], spans[number]
+        extents = {span[:2] for span in keep_longest(given)}
+        kept = [span for span in given if span[:2] in extents]
+        flattened[number] = PartialSpans(kept, given.rejected) if isinstance(given, PartialSpans) else kept
+        for span in sorted(set(given) - set(kept)):
+            detail, is_changed = f"{span} {text[span[0] : span[1]]!r:.40}", True
+            notices.add("spans that overlap a longer one are not learnt", place_of(text, number), detail)
+    notices.warn()
+    return flattened if is_changed else None

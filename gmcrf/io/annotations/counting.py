@@ -57,12 +57,17 @@ class Fit(NamedTuple):
     bare_edges: int  # span edges on token edges as they stand
 
 
+def is_uneven(text: str) -> bool:
+    """Whether the countings differ on this text."""
+    return "\r\n" in text if text.isascii() else _UNEVEN.search(text) is not None
+
+
 def plausible(text: str, marks: Sequence[Mark], witnesses: Sequence[Mark] = ()) -> dict[Counting, Ranges]:
     """The countings that the record leaves open, each with the marks' ranges; none if there is nothing to decide.
 
     `witnesses` are further quotes that were counted as the marks were.
     """
-    if not marks or any(mark.exact for mark in marks) or not _UNEVEN.search(text):
+    if not marks or not is_uneven(text) or any(mark.exact for mark in marks):
         return {}
     tokens = Tokenizer().split([text])
     starts, ends = set(tokens.starts.tolist()), set(tokens.ends.tolist())

@@ -1,73 +1,67 @@
-"""Texts with spans, from annotation tools' exports or from inline tags. See docs/annotations.md."""
+"""From a file's records to texts with checked spans. See docs/annotations.md."""
 
+import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
-from gmcrf.io.annotations import exports, inline
 from gmcrf.io.annotations.answers import merge_answers
 from gmcrf.io.annotations.notices import Notices
-from gmcrf.io.annotations.recognition import is_json
 from gmcrf.io.annotations.record import Record
 from gmcrf.io.annotations.repairs import GoldSpans, repair_spans
 from gmcrf.io.annotations.unopened import find_unopened
-from gmcrf.io.files import Source, name_of
-from gmcrf.io.streams import peek_text
 from gmcrf.labels.marks import Triple
 
-_UNOPENED = (
-    "texts in a long run without spans were skipped as never opened; "
-    'add "answer": "accept" to the records that truly have none'
-)
+
+@contextmanager
+def _without_cycle_search() -> Iterator[None]:
+    """Records make many objects and no cycles, so Python's search for cycles would only double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
-def read_spans(
-    source: Source,
-    *,
-    labels: str | Iterable[str] | None = None,
-    format: str | None = None,
-    encoding: str = "utf-8",
+@_without_cycle_search()
+def read_annotations(
+    records: Iterable[Record],
+    name: str,
+    labels: str | Iterable[str] | None,
     known: Iterable[str] = (),
+    reports_unread: bool = False,
 ) -> tuple[list[Text], list[list[Triple]]]:
-    """Read annotated text as `X, y` for `CRF.fit`: the texts, and each one's (start, end, label) spans.
+    """Return the annotated texts and their spans, and warn of all that was skipped or repaired.
 
-    `source` is an export of doccano, Label Studio or Prodigy, or a file or folder of text with inline tags.
-    `labels` (a list, or "a,b") keeps only those labels, which must occur or be `known`.
-    `format`, "json" or "inline", is recognised if not given.
-    Prodigy's yes-or-no answers about a text become one `PartialSpans`, a list that leaves the rest of it unknown.
+    Args:
+        name: That of the file, for messages.
+        labels: A list, or "a,b". Only these labels are kept, and each must occur or be `known`.
+        reports_unread: Whether also to warn of annotations that are not spans.
     """
-    name, notices = name_of(source), Notices()
-    if format is None:
-        head, source = peek_text(source, encoding)
-        format = "json" if is_json(head, name) else "inline"
-    texts, golds = _read_annotations(records(source, format, encoding), name, notices)
+    notices = Notices()
+    texts, golds, layout = _gather(records, name, notices, reports_unread)
     present = {mark.label for gold in golds for mark in gold.all_marks}
-    if format != "json" and not present:
-        raise DataError(f"{name}: found neither JSON records nor tags such as <name>Ann</name>")
-
     if labels is not None:
         wanted = _chosen(labels, present.union(known), name)
     else:
-        wanted = present if format == "json" else present - inline.LAYOUT
+        wanted = present - layout
         for tag in sorted(present - wanted):
             notices.add("tags that mark layout are not spans unless --labels names them", name, f"<{tag}>")
-    golds = [_with_labels(gold, wanted) for gold in golds]
+    if present - wanted:
+        golds = [_with_labels(gold, wanted) for gold in golds]
     spans = repair_spans(texts, golds, notices)
     notices.warn()
     return texts, spans
 
 
-def records(source: Source, format: str, encoding: str = "utf-8", tag_names: Iterable[str] = ()) -> Iterator[Record]:
-    """Every record, annotated or not. Inline tags named in `tag_names` are removed even if none is closed."""
-    if format == "json":
-        return exports.records(source, encoding)
-    if format == "inline":
-        return inline.records(source, encoding, tag_names)
-    raise ValueError(f"unknown format {format!r}: choose from json, inline")
-
-
-def _read_annotations(records: Iterable[Record], name: str, notices: Notices) -> tuple[list[Text], list[GoldSpans]]:
+def _gather(
+    records: Iterable[Record], name: str, notices: Notices, reports_unread: bool
+) -> tuple[list[Text], list[GoldSpans], Set[str]]:
+    """The texts to learn from, their gold, and the labels that mark layout."""
     texts, golds, skipped, may_be_unopened = [], [], [], []
     for record in records:
         if isinstance(gold := record.gold(notices), GoldSpans):
@@ -76,15 +70,18 @@ def _read_annotations(records: Iterable[Record], name: str, notices: Notices) ->
             may_be_unopened.append(record.may_be_unopened)
         else:
             skipped.append((record.text.place, gold))
+        for kind in sorted(record.unread()) if reports_unread else ():
+            notices.add(f"only spans are kept, so {kind} were left out", record.text.place)
     reasons = ", ".join(f"{count:,} {why}" for why, count in Counter(why for _, why in skipped).items())
     if not texts:
         raise DataError(f"{name}: there are no annotated records" + (f", only {reasons}" if skipped else ""))
     for place, why in skipped:
         notices.add(f"records were skipped, {reasons}", place, why)
-    unopened = find_unopened(may_be_unopened)
+    unopened = find_unopened(may_be_unopened) if any(may_be_unopened) else set()
     for i in sorted(unopened):
-        notices.add(_UNOPENED, texts[i].place)
-    return merge_answers(pair for i, pair in enumerate(zip(texts, golds)) if i not in unopened)
+        kind = f"texts in a long run without spans were skipped as never opened; {record.unopened_advice}"
+        notices.add(kind, texts[i].place)
+    return *merge_answers(pair for i, pair in enumerate(zip(texts, golds)) if i not in unopened), record.layout
 
 
 def _with_labels(gold: GoldSpans, labels: set[str]) -> GoldSpans:

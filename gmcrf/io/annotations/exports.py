@@ -1,23 +1,24 @@
 """The JSON that annotation tools export. Each record's keys tell which tool wrote it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io import files
-from gmcrf.io.annotations import label_studio
-from gmcrf.io.annotations.counting import CHARACTERS, UTF16
+from gmcrf.io.annotations import label_studio, pairs
+from gmcrf.io.annotations.counting import CHARACTERS, UTF16, is_uneven
 from gmcrf.io.annotations.label_studio import Fields, Project
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.io.files import Source
-from gmcrf.io.json_values import encode, read_values
+from gmcrf.io.json_values import ARRAY, LINES, Frame, encode, read_values
 from gmcrf.labels.marks import Mark, marks_of
 
 _REFUSALS = {"reject": "rejected", "ignore": "ignored"}
-_SPAN_KEYS = ("label", "labels", "spans", "entities", "annotations")
+_SPAN_KEYS = ("label", "labels", "spans", "entities", "annotations", "ents")
+_OTHER_KEYS = {"relations": "relations", "cats": "categories", "accept": "choices"}
 _YES_OR_NO_VIEWS = ("ner", "spans")  # Prodigy's interfaces that show spans without letting them be edited
 
 
@@ -44,8 +45,10 @@ class Prodigy(Record):
                 rejected.append(mark)
             else:
                 notices.add("spans that were not accepted were dropped", place, str(mark[:3]))
-        edges = {offset for mark in accepted + rejected for offset in mark[:2]}
-        witnesses = [token for token in self._tokens() if token.start in edges or token.end in edges]
+        witnesses = []
+        if "tokens" in self._fields and is_uneven(self.text):
+            edges = {offset for mark in accepted + rejected for offset in mark[:2]}
+            witnesses = [token for token in self._tokens() if token.start in edges or token.end in edges]
         # A "yes" to a text shown without spans says that it has none.
         return GoldSpans(accepted, CHARACTERS, witnesses, rejected if is_question and spans else None)
 
@@ -59,6 +62,9 @@ class Prodigy(Record):
             if span["start"] in starting and span["end"] in ending:
                 span.update(token_start=starting[span["start"]], token_end=ending[span["end"]])
         return encode({**self._fields, "spans": written})
+
+    def unread(self) -> Iterable[str]:
+        return _other_annotations(self._fields)
 
     def _tokens(self) -> list[Mark]:
         tokens = self._fields.get("tokens")
@@ -75,7 +81,7 @@ class Doccano(Record):
         self._fields, self.text, self._key = fields, text, key
         first = next(iter(fields[key]), None)
         self._names: tuple[str, ...] = ()  # of the offsets, where spans are objects
-        if isinstance(first, dict) and "start" in first:
+        if (isinstance(first, dict) and "start" in first) or key == "ents":
             self._names = ("start", "end")
         elif isinstance(first, dict) or (first is None and (key == "annotations" or "relations" in fields)):
             self._names = ("start_offset", "end_offset")
@@ -97,27 +103,42 @@ class Doccano(Record):
         relations: Fields = {"relations": []} if "relations" in self._fields else {}  # they joined the gold spans
         return encode({**self._fields, self._key: rows, **relations})
 
+    def unread(self) -> Iterable[str]:
+        return _other_annotations(self._fields)
 
-def records(source: Source, encoding: str) -> Iterator[Record]:
+
+def _other_annotations(fields: Fields) -> list[str]:
+    return [kind for key, kind in _OTHER_KEYS.items() if fields.get(key)]
+
+
+def records(source: Source, encoding: str, labels: Iterable[str] = ()) -> Iterator[Record]:
+    """Every record of a file. `labels` are those that may be written back."""
     name, project = files.name_of(source), Project()
     for line, value in read_values(source, encoding):
-        in_array = isinstance(value, list)
-        rows = value if in_array else [value]
-        for number, row in enumerate(rows, 1):
-            if not isinstance(row, dict):
-                place = f"{name}, record {number}" if in_array else f"{name}, line {line}"
-                raise DataError(f'{place}: expected an object such as {{"text": ...}}, not {row!r:.40}')
-        if any(map(_is_json_min, rows)):
-            rows = label_studio.expand(rows)
-        if tasks := [row for row in rows if label_studio.is_task(row)]:
+        frame, rows = _unwrap(value, labels)
+        in_array = frame is not LINES
+        objects = [row for row in rows if isinstance(row, dict)]
+        if len(objects) == len(rows) and any(map(_is_json_min, rows)):
+            objects = rows = label_studio.expand(rows)
+        if tasks := list(filter(label_studio.is_task, objects)):
             project = Project() if in_array else project
             project.learn(tasks, name)
         for number, row in enumerate(rows, 1):
-            place = f"task {row.get('id', number)}" if tasks else f"record {number}"
-            place = f"{name}, {place if in_array else f'line {line}'}"
-            for record in project.records(row, place) if label_studio.is_task(row) else [_record(row, place)]:
-                record.in_array = in_array
+            is_task = bool(tasks) and isinstance(row, dict) and label_studio.is_task(row)
+            place = f"task {row.get('id', number)}" if is_task else f"record {number}"
+            place = f"{name}, {place}" if in_array else f"{name}, line {line}"
+            for record in project.records(row, place) if is_task else [_record(row, place)]:
+                record.frame = frame
                 yield record
+
+
+def _unwrap(value: Any, labels: Iterable[str]) -> tuple[Frame, list[Any]]:
+    """What stands around the records of a JSON value, and the records."""
+    if isinstance(value, list):
+        return (LINES, [value]) if pairs.is_pair(value) else (ARRAY, value)
+    if pairs.is_wrapper(value):  # it has null for a text that was skipped
+        return pairs.wrapper_frame(value, labels), [pair for pair in value["annotations"] if pair is not None]
+    return LINES, [value]
 
 
 def new_records(tool: str, texts: Sequence[str], spans: Sequence[Any]) -> Iterator[str]:
@@ -128,12 +149,22 @@ def new_records(tool: str, texts: Sequence[str], spans: Sequence[Any]) -> Iterat
             yield label_studio.new_task(text, of_text, is_gold)
         elif tool == "doccano":
             yield Doccano({"text": text, "label": []}, text, "label").with_spans(of_text)
+        elif tool == "spacy":
+            yield pairs.Pair([text, {}], "").with_spans(of_text)
+        elif tool == "dataturks":
+            yield pairs.Dataturks({"content": text}, text).with_spans(of_text)
         else:
             yield Prodigy({"text": text}, text).with_spans(of_text)
 
 
-def _record(fields: Fields, place: str) -> Record:
+def _record(fields: Any, place: str) -> Record:
+    if not isinstance(fields, dict):
+        if pairs.is_pair(fields):
+            return pairs.Pair(fields, place)
+        raise DataError(f'{place}: expected an object such as {{"text": ...}}, not {fields!r:.40}')
     content = fields.get("text", fields.get("data"))
+    if content is None and isinstance(fields.get("content"), str):
+        return pairs.Dataturks(fields, Text(fields["content"], place=place))
     if not isinstance(content, str):
         raise DataError(f'{place}: the record needs a string under "text"; it has the keys {list(fields)!r:.80}')
     key = _last(fields, _doccano_keys(fields) + _prodigy_keys(fields))
@@ -190,4 +221,5 @@ def _prodigy_keys(fields: Fields) -> list[str]:
 
 
 def _refusal(fields: Any) -> str | None:
-    return _REFUSALS.get(str(fields.get("answer")).strip().lower()) if isinstance(fields, dict) else None
+    has_answer = isinstance(fields, dict) and "answer" in fields
+    return _REFUSALS.get(str(fields["answer"]).strip().lower()) if has_answer else None

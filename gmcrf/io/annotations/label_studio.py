@@ -1,7 +1,7 @@
 """Label Studio's tasks. Its offsets count characters; older versions counted UTF-16 units."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from gmcrf.data.tokenizers import Text
@@ -16,7 +16,7 @@ Fields: TypeAlias = dict[str, Any]
 
 _GOLD = ("annotations", "completions")  # the second is the older name
 _ABOUT_ANNOTATION = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "was_cancelled")
-_QUOTES_TRIED = 20  # of each task, to tell which text they come from
+_TASKS_TRIED, _QUOTES_TRIED = 2000, 20  # to tell which text the spans come from
 
 
 class TagNames(NamedTuple):
@@ -43,8 +43,8 @@ class Project:
         for task in tasks:
             results = defaultdict(list)
             for result, value in _regions(_objects(task, *_GOLD, "predictions")):
-                if _is_span(value) and _target(result) not in self.key_of:
-                    results[_target(result)].append(result)
+                if _is_span(value) and (target := _target(result)) not in self.key_of:
+                    results[target].append(result)
             for target in results:
                 spans[target].append((task["data"], results[target]))
         for target, examples in spans.items():
@@ -69,7 +69,7 @@ class Project:
     def _text_key(self, examples: list[tuple[Fields, list[Fields]]], target: str, place: str) -> str:
         """The field that the spans quote, or else the one named like their tag, or else `text`, or the longest."""
         quoted, in_place, words = Counter[str](), Counter[str](), Counter[str]()
-        for data, results in examples:
+        for data, results in examples[:_TASKS_TRIED]:
             quotes = _quotes(results)
             for key, text in data.items():
                 if isinstance(text, str):
@@ -119,6 +119,8 @@ class TaskText(Record):
         usable = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
         if not usable:
             return "cancelled" if annotations else "not annotated"
+        if len(usable) == 1:
+            return GoldSpans(self._marks(usable[0], notices))
         usable.sort(
             key=lambda annotation: (bool(annotation.get("ground_truth")), str(annotation.get("updated_at") or ""))
         )
@@ -139,6 +141,10 @@ class TaskText(Record):
                 detail = f"{result.get('type')} at {value['start'], value.get('end')}"
                 notices.add("regions that are not labelled spans of plain text were ignored", self.text.place, detail)
         return marks_of(spans, self.text.place)
+
+    def unread(self) -> Iterable[str]:
+        results = (result for one in _objects(self._task.fields, *_GOLD) for result in _objects(one, "result"))
+        return {f"results of the type {result.get('type')}" for result in results if result.get("type") != "labels"}
 
     def with_spans(self, spans: Sequence[PredictedSpan]) -> str | None:
         fields, tags, _, predicted = self._task
@@ -204,7 +210,7 @@ def expand(rows: Sequence[Fields]) -> list[Fields]:
 
 def _target(result: Fields) -> str:
     """The tag in whose text a result's offsets count. JSON-MIN names only the tag of the labels."""
-    return str(result.get("to_name", result.get("from_name", "text")))
+    return str(result["to_name"] if "to_name" in result else result.get("from_name", "text"))
 
 
 def _quotes(results: list[Fields]) -> list[tuple[Any, str]]:
@@ -215,8 +221,7 @@ def _quotes(results: list[Fields]) -> list[tuple[Any, str]]:
 
 def _objects(fields: Fields, *keys: str) -> list[Fields]:
     """The objects listed under these keys. An export may list predictions by number alone."""
-    lists = [fields[key] for key in keys if isinstance(fields.get(key), list)]
-    return [item for items in lists for item in items if isinstance(item, dict)]
+    return [item for key in keys if type(fields.get(key)) is list for item in fields[key] if type(item) is dict]
 
 
 def _regions(annotations: Sequence[Fields]) -> Iterator[tuple[Fields, Fields]]:
@@ -234,4 +239,8 @@ def _is_span(value: Fields) -> bool:
 
 def _controls(row: Fields) -> list[str]:
     """The keys under which a JSON-MIN row has spans."""
-    return [key for key in row if any("start" in item and "labels" in item for item in _objects(row, key))]
+    return [key for key, items in row.items() if type(items) is list and any(map(_is_minimal_span, items))]
+
+
+def _is_minimal_span(item: Any) -> bool:
+    return type(item) is dict and "labels" in item and "start" in item

@@ -5,6 +5,10 @@ from collections import Counter
 
 from gmcrf.data.tokenizers import tokenize
 
+# The usual names of the fields of tokens and of tags, the best first.
+TOKEN_FIELDS = ("tokens", "words", "token", "word", "sentence", "text")
+TAG_FIELDS = ("ner_tags", "tags", "labels", "ner", "label", "tag", "upos", "pos_tags", "pos")
+
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\r\n]*" *: *["{\[\w-]')
 _ROW_ENDING = re.compile(r'\s*[^\r\n]*[ \t][^\s"{}\[\],]+[ \t]*[\r\n]')  # no line of JSON ends in a bare cell
 
@@ -12,7 +16,18 @@ _ROW_ENDING = re.compile(r'\s*[^\r\n]*[ \t][^\s"{}\[\],]+[ \t]*[\r\n]')  # no li
 def is_json(head: str, filename: str) -> bool:
     if filename.lower().endswith((".json", ".jsonl")):
         return True
-    return bool(_JSON_OPENING.match(head)) and not _ROW_ENDING.match(head)
+    is_pairs = head.lstrip().startswith("[") and re.match(r'\s*(\[\s*){1,2}"([^"\\]|\\.)*+",\s*\{\s*"', head)
+    return bool(_JSON_OPENING.match(head) or is_pairs) and not _ROW_ENDING.match(head)
+
+
+def has_token_lists(head: str) -> bool:
+    """Whether JSON records have a list of tokens, and not a text with spans or for them."""
+    lists = set(re.findall(r'"([^"\\]{1,50})"\s*:\s*\[\s*["\d-]', head))  # of strings or numbers
+    if re.search(r'"(spans|labels?|entities|ents|annotations?)"\s*:\s*\[\s*[\[{]|"data"\s*:\s*\{', head):
+        return False
+    if re.search(r'"(text|data|content)"\s*:\s*"', head):
+        return not lists.isdisjoint(TOKEN_FIELDS) and len(lists) > 1
+    return bool(lists - {"classes"}) and not re.match(r"\s*\[\s*[\[\"]", head)
 
 
 def has_inline_tags(head: str) -> bool:
@@ -23,10 +38,12 @@ def _has_tags(text: str) -> bool:
     """Whether a name is opened and closed, other than by tags that could each be the token of a row."""
     from gmcrf.io.annotations import inline
 
-    names = {name for name in inline.closed_names(text) if f"<{name}>" in text}
-    return bool(names) and any(
-        text[tag.start() - 1 : tag.start()].strip("\r\n") or text[tag.end() : tag.end() + 1].strip()
-        for tag in inline.tags_in(text, names)
+    corpus = inline.Corpus([text])
+    names = {tag.name for tag in corpus.tags.values() if tag.label}
+    return any(
+        text[match.start() - 1 : match.start()].strip("\r\n") or text[match.end() : match.end() + 1].strip()
+        for match in re.finditer("<[^<>]+>", text)
+        if match[0] in corpus.tags and corpus.tags[match[0]].name in names
     )
 
 
@@ -34,6 +51,8 @@ def _is_table(text: str) -> bool:
     """Whether nearly all lines have as many cells. Doubt goes to the table."""
     from gmcrf.io.annotations import inline
 
+    if re.search(r"<ENAMEX\s+TYPE=[^<>\t]*>[^\s<]", text, re.IGNORECASE):  # a cell would not hold its space
+        return False
     lines = [line.strip(" \t") for line in re.split(r"[\r\n]", text)]
     if "</" not in lines[-1]:  # it may have been cut short
         lines.pop()

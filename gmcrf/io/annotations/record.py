@@ -1,12 +1,13 @@
 """A text from an annotated file, with all that is needed to write it back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, NamedTuple, Protocol
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.repairs import GoldSpans
+from gmcrf.io.json_values import LINES
 
 
 class PredictedSpan(Protocol):
@@ -42,8 +43,10 @@ def written_spans(text: str, spans: Sequence[Any]) -> list[WrittenSpan]:
 
 class Record(ABC):
     text: Text
-    in_array: bool = False  # whether its file is one JSON array
+    frame = LINES  # what its file has around the records
+    layout: Set[str] = frozenset()  # the labels that mark its corpus's layout, and so are spans only on request
     may_be_unopened: bool = False  # whether it has no spans, and its tool writes that for a text that nobody opened
+    unopened_advice = 'add "answer": "accept" to the records that truly have none'
 
     @abstractmethod
     def gold(self, notices: Notices) -> GoldSpans | str:
@@ -55,3 +58,11 @@ class Record(ABC):
 
         Of several texts that the file holds in one object, the last gives that object and the others give None.
         """
+
+    def files_with_spans(self, spans: Sequence[PredictedSpan]) -> dict[str, str]:
+        """The same by the path of each file, for a format that is kept in folders."""
+        return {self.text.place: self.with_spans(spans) or ""}
+
+    def unread(self) -> Iterable[str]:
+        """The kinds of annotation that it has beside its spans, such as relations."""
+        return ()

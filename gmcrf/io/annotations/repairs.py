@@ -58,6 +58,9 @@ def repair_spans(texts: Sequence[str], golds: Sequence[GoldSpans], notices: Noti
     faults: list[str] = []
     checked = []
     for i, (text, gold, reading) in enumerate(zip(texts, golds, readings)):
+        if not reading and gold.rejected is None and (spans := _sound_spans(text, gold.marks)) is not None:
+            checked.append(spans)
+            continue
         repair = _Repair(text, place_of(text, i), notices, faults)
         ranges = repair.recount(gold, reading, ruled_out) if reading else [mark[:2] for mark in gold.all_marks]
         spans = repair.spans(gold.marks, ranges[: len(gold.marks)])
@@ -67,6 +70,19 @@ def repair_spans(texts: Sequence[str], golds: Sequence[GoldSpans], notices: Noti
     if faults:
         raise DataError(describe_cases("spans do not fit their text", faults))
     return checked
+
+
+def _sound_spans(text: str, marks: list[Mark]) -> list[Triple] | None:
+    """The spans if they plainly need no repair, as nearly all do. This is much quicker than `_Repair`."""
+    spans: set[Triple] = set()
+    for start, end, label, quote, _ in marks:
+        if not 0 <= start < end <= len(text) or (quote is not None and quote != text[start:end]):
+            return None
+        edges = text[start] + text[end - 1]
+        if " " in edges or not edges.isprintable():
+            return None
+        spans.add(Exact((start, end, label)))
+    return sorted(spans) if len(spans) == len(marks) else None
 
 
 class _Repair(NamedTuple):

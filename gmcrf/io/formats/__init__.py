@@ -12,10 +12,15 @@ if TYPE_CHECKING:
 
 # In the order in which they are asked whether a file is theirs.
 FORMATS = {
+    "huggingface": "gmcrf.io.formats.huggingface:TokenRecords",
     "json": "gmcrf.io.formats.annotated:Exports",
     "prodigy": "gmcrf.io.formats.annotated:Prodigy",
     "doccano": "gmcrf.io.formats.annotated:Doccano",
     "label-studio": "gmcrf.io.formats.annotated:LabelStudio",
+    "spacy": "gmcrf.io.formats.annotated:SpacyPairs",
+    "dataturks": "gmcrf.io.formats.annotated:Dataturks",
+    "brat": "gmcrf.io.formats.annotated:Brat",
+    "xml": "gmcrf.io.formats.annotated:XmlRecords",
     "crfsuite": "gmcrf.io.formats.crfsuite:AttributeLines",
     "inline": "gmcrf.io.formats.annotated:InlineTags",
     "plain": "gmcrf.io.formats.plain:PlainText",
@@ -82,11 +87,32 @@ def format_for_output(name: str, holds: str) -> "Format":
 def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"]:
     """Recognise a file's format by its name and start. Return it, and the source to read from now."""
     from gmcrf.io.files import name_of
+    from gmcrf.io.formats import unread
+    from gmcrf.io.new_files import plain_name
     from gmcrf.io.streams import is_folder, peek_text
 
+    name = name_of(source)
     if is_folder(source):
-        return format_named("inline"), source
+        return format_named(_format_of_folder(name)), source
+    unread.check_name(name)
     head, source = peek_text(source, encoding)
-    candidates = map(format_named, [*_registered, *FORMATS])
-    format = next((format for format in candidates if format.recognises(head, name_of(source))), None)
+    own = next((format for format in _registered.values() if format.recognises(head, plain_name(name))), None)
+    if own is not None:
+        return own, source
+    unread.check_start(head, name)
+    format = next((format for format in map(format_named, FORMATS) if format.recognises(head, plain_name(name))), None)
     return format or format_named(DEFAULT), source
+
+
+def _format_of_folder(folder: str) -> str:
+    from gmcrf.io.annotations.plain import paths
+    from gmcrf.io.formats import unread
+    from gmcrf.io.new_files import suffix_of
+
+    names = list(paths(folder))
+    suffixes = list(map(suffix_of, names))
+    if ".ann" in suffixes:
+        return "brat"
+    for name in names:
+        unread.check_name(name)
+    return "xml" if 2 * suffixes.count(".xml") >= max(len(names), 1) else "inline"

@@ -1,49 +1,68 @@
-"""Annotation tools' exports, and text with inline tags, as formats."""
+"""The formats of texts with spans. Their readers are imported on use, since every file is offered to these."""
 
+import os
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from gmcrf.errors import DataError
 from gmcrf.io.annotations import recognition
-from gmcrf.io.files import Output, Source
+from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
-from gmcrf.io.formats.plain import in_batches
+from gmcrf.io.formats.plain import in_batches, json_lines_chunk
+from gmcrf.io.new_files import plain_name
+from gmcrf.io.streams import is_folder
 
 if TYPE_CHECKING:
     from gmcrf.io.annotations.record import PredictedSpan, Record
+    from gmcrf.io.json_values import RecordWriter
+
+Predictions = Sequence[Sequence["PredictedSpan"]]
 
 
 class AnnotatedText(Format):
-    """Texts with spans. The readers are imported on use, since every file is offered to these formats."""
+    """Texts with spans, which a subclass reads as records."""
 
     holds = "texts"
-    options = ("labels",)
-    reader: str
+    options: ClassVar[tuple[str, ...]] = ("labels",)
+    in_folders: ClassVar[bool] = True  # whether a corpus may be a folder of files
+
+    @abstractmethod
+    def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
+        """Read every record, annotated or not."""
 
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
-        from gmcrf.io.annotations import documents
+        from gmcrf.io.json_values import RecordWriter
 
-        records, writer = documents.records(source, self.reader, options.encoding, options.classes), _Writer(self.name)
-        for batch in in_batches(records, lambda record: record.text):
-            yield Chunk([record.text for record in batch], partial(writer.write, batch))
-        yield Chunk([], lambda spans: writer.closing)
+        writer = RecordWriter()
+        for batch in in_batches(self.records(source, options), lambda record: record.text):
+            write_files = partial(_files, batch, source) if self.in_folders else None
+            yield Chunk([record.text for record in batch], partial(_write, writer, batch), write_files=write_files)
+        yield Chunk([], writer.close, write_files=lambda spans: {})
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
-        from gmcrf.io.annotations.documents import read_spans
+        from gmcrf.io.annotations.documents import read_annotations
 
-        labels, encoding = options.labels, options.encoding
-        return read_spans(source, labels=labels, format=self.reader, encoding=encoding, known=options.classes)
+        records = self.records(source, options)
+        return read_annotations(records, name_of(source), options.labels, options.classes, options.reports_unread)
 
 
 class Exports(AnnotatedText):
-    """The JSON and JSON Lines of doccano, Label Studio and Prodigy."""
+    """The JSON and JSON Lines of any annotation tool. A subclass reads the same, and writes its own tool's."""
 
-    name = reader = "json"
-    suffixes: tuple[str, ...] = (".jsonl",)
-    is_array = False
+    name = "json"
+    suffixes: ClassVar[tuple[str, ...]] = (".jsonl",)
+    in_folders = False
+    is_array: ClassVar[bool] = False
 
     def recognises(self, head: str, filename: str) -> bool:
         return recognition.is_json(head, filename)
+
+    def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
+        from gmcrf.io.annotations import exports
+
+        return exports.records(source, options.encoding, options.classes)
 
     def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
         from gmcrf.io.annotations.exports import new_records
@@ -61,38 +80,98 @@ class Doccano(Exports):
 
 
 class LabelStudio(Exports):
-    name = "label-studio"
-    suffixes = (".json",)
-    is_array = True
+    name, suffixes, is_array = "label-studio", (".json",), True
+
+
+class SpacyPairs(Exports):
+    name, suffixes, is_array = "spacy", (".json",), True
+
+
+class Dataturks(Exports):
+    name = "dataturks"
+
+
+class Brat(AnnotatedText):
+    """A folder in which each NAME.txt has its spans in NAME.ann."""
+
+    name = "brat"
+
+    def recognises(self, head: str, filename: str) -> bool:
+        return filename.endswith(".ann")
+
+    def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
+        from gmcrf.io.annotations import brat
+
+        return brat.records(source, options.encoding)
+
+    def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
+        for chunk in super().chunks(source, options):
+            # The lines of several .ann files mean nothing in one stream.
+            yield chunk._replace(write=json_lines_chunk(chunk.inputs).write) if is_folder(source) else chunk
+
+    def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
+        from gmcrf.io.annotations import brat
+
+        brat.write(X, y, output, encoding)
+
+
+class XmlRecords(AnnotatedText):
+    """XML with an element for each text, and in that an element for each span."""
+
+    name = "xml"
+    options = ("labels", "inputs")
+    suffixes = (".xml",)
+
+    def recognises(self, head: str, filename: str) -> bool:
+        return filename.lower().endswith(".xml") or head.startswith("<?xml ")
+
+    def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
+        from gmcrf.io.annotations import xml_records
+
+        return xml_records.records(source, options.encoding, options.inputs, options.classes)
+
+    def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
+        from gmcrf.io.annotations import xml_records
+
+        xml_records.write(X, y, output, encoding)
 
 
 class InlineTags(AnnotatedText):
     """A file or a folder of text with tags such as <name>Ann</name>."""
 
-    name = reader = "inline"
+    name = "inline"
 
     def recognises(self, head: str, filename: str) -> bool:
         return recognition.has_inline_tags(head)
 
+    def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
+        from gmcrf.io.annotations import inline
 
-class _Writer:
-    """Writes one file's records back in UTF-8, with predicted spans as their only ones."""
+        return inline.records(source, options.encoding, options.classes)
 
-    def __init__(self, format: str) -> None:
-        self._is_inline, self._before = format == InlineTags.name, ""
-        self.closing = b""  # what must follow the records so far
+    def read(self, source: Source, options: ReadOptions) -> Examples:
+        texts, spans = super().read(source, options)
+        if not any(spans) and options.labels is None:
+            raise DataError(f"{name_of(source)}: found neither JSON records nor tags such as <name>Ann</name>")
+        return texts, spans
 
-    def write(self, records: list["Record"], spans: Sequence[Sequence["PredictedSpan"]]) -> bytes:
-        parts = []
-        for record, predicted in zip(records, spans):
-            if (text := record.with_spans(predicted)) is None:
-                continue
-            if record.in_array:
-                parts += [",\n" if self.closing else "[\n", text]
-                self.closing = b"\n]\n"
-            elif self._is_inline:
-                parts += [self._before, text]
-                self._before = "" if text.endswith(("\n", "\r")) else "\n"
-            else:
-                parts += [text, "\n"]
-        return "".join(parts).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+    def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
+        from gmcrf.io.annotations import inline
+
+        inline.write(X, y, output, encoding)
+
+
+def _write(writer: "RecordWriter", records: list["Record"], spans: Predictions) -> bytes:
+    """The records with predicted spans as their only ones."""
+    texts = (record.with_spans(predicted) for record, predicted in zip(records, spans))
+    return writer.write((record.frame, text) for record, text in zip(records, texts) if text is not None)
+
+
+def _files(records: list["Record"], source: Source, spans: Predictions) -> dict[str, bytes]:
+    """The records' files with these spans, by their paths within the source."""
+    folder = name_of(source) if is_folder(source) else os.path.dirname(name_of(source))
+    return {
+        plain_name(os.path.relpath(path, folder or ".")): content.encode()
+        for record, predicted in zip(records, spans)
+        for path, content in record.files_with_spans(predicted).items()
+    }

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Ranking = Sequence[tuple[Sequence[Any], float]]  # one sequence's best labellings, each with its probability
 Examples = tuple[Sequence[Any], Sequence[Any]]  # X and y
 
+_OF_SOME_FORMATS = ("inputs", "label", "labels", "unknown", "either", "tag_names")
+
 
 class ReadOptions(NamedTuple):
     """How to read a file: the command's options, and what is known of the model that the file is for."""
@@ -25,7 +27,7 @@ class ReadOptions(NamedTuple):
     encoding: str = "utf-8"
     inputs: str | None = None
     label: str | None = None
-    labels: str | None = None
+    labels: Any = None  # "a,b", or from Python a list
     unknown: str | None = None
     either: str | None = None
     documents: bool = False  # whether a sequence is a whole document
@@ -34,6 +36,8 @@ class ReadOptions(NamedTuple):
     classes: Sequence[str] = ()  # the model's labels; for texts, those of its spans
     layout: "Layout | None" = None  # the columns of the training file
     knows_any: Callable[[list[Any]], bool] | None = None  # whether the model has an attribute of these tokens
+    tag_names: str | Sequence[str] | None = None  # of numbered tags
+    reports_unread: bool = False  # whether to warn of annotation that is not read, as a conversion must
 
 
 class Prediction(NamedTuple):
@@ -67,6 +71,8 @@ class Chunk(NamedTuple):
     """The file's own answers, in the form of `y`, if it has any."""
     write_n_best: Callable[[Sequence[Ranking]], bytes] | None = None
     """Gives the stretch with the result of `CRF.predict_n_best`, if the format has a place for that."""
+    write_files: Callable[[Any], dict[str, bytes]] | None = None
+    """As `write`, but by the path of each file, if the format is kept in folders."""
 
 
 class Format(ABC):
@@ -77,7 +83,7 @@ class Format(ABC):
     holds: ClassVar[Literal["tokens", "attributes", "texts"]] = "tokens"
     """Its inputs: sequences of words or of rows of columns; sequences of feature dicts; or raw texts."""
     options: ClassVar[tuple[str, ...]] = ()
-    """Which of `inputs`, `label`, `labels`, `unknown` and `either` it reads. The others are refused."""
+    """Which of `inputs`, `label`, `labels`, `unknown`, `either` and `tag_names` it reads. The others are refused."""
     suffixes: ClassVar[tuple[str, ...]] = ()
     """The endings of the file names that `gmcrf convert` takes to ask for this format, such as `".csv"`."""
 
@@ -92,6 +98,12 @@ class Format(ABC):
             filename: Its path, or a stream's name.
         """
         return False
+
+    def check_options(self, source: Source, options: ReadOptions) -> None:
+        """Refuse the options that this format does not read."""
+        if refused := [name for name in _OF_SOME_FORMATS if name not in self.options and getattr(options, name)]:
+            option = refused[0].replace("_", "-")
+            raise DataError(f"{name_of(source)}: --{option} does not apply to this file, which is read as {self.name}")
 
     @abstractmethod
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:

@@ -1,15 +1,17 @@
 """The tagging task: labels for tokens, or spans of raw text, in files of any format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from gmcrf.data.sequences import Column
-from gmcrf.errors import OptionError
-from gmcrf.io.files import Output, Source
+from gmcrf.errors import DataError, OptionError
+from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.formats.base import Chunk, Format, Prediction, ReadOptions
 from gmcrf.io.formats.plain import json_lines_chunk
+from gmcrf.io.new_files import names_folder, new_folder
 from gmcrf.io.writing import writer
 from gmcrf.labels.layer import flat_labels, number_labels
 from gmcrf.model.crf import CRF
@@ -33,6 +35,7 @@ def train(
     labels: str | None = None,
     unknown: str | None = None,
     either: str | None = None,
+    tag_names: str | None = None,
     structure: str | None = None,
     template: str | None = None,
     emitter: str | None = None,
@@ -58,7 +61,7 @@ def train(
     sources = source if isinstance(source, list) else [source]
     design: dict[str, Any] = {"template": template, "vectors": vectors, "structure": structure, "emitter": emitter}
     design |= {"max_length": max_length, "candidates": candidates}
-    options = ReadOptions(encoding, inputs, label, labels, unknown, either, documents=structure == "skip")
+    options = ReadOptions(encoding, inputs, label, labels, unknown, either, structure == "skip", tag_names=tag_names)
     client = fit.client if isinstance(fit, Fitter) else None
     if earlier is None:
         has_attributes, data = training.read_data(sources, dev, format, options, on_workers=client is not None)
@@ -86,21 +89,43 @@ def tag(
     Args:
         model: A tagger.
         source: A path or a binary file.
-        output: A path, which is replaced in one step at the end, or a binary file.
+        output: A path, which is replaced in one step at the end, or a binary file. For brat, XML and inline tags
+            it may be a new folder, whose name ends in a slash.
     """
     if confidence and n_best:
         raise OptionError("--n-best gives each labelling's probability; leave out --confidence")
     if whole and not text:
         raise OptionError("--whole needs --text")
     options = ReadOptions(encoding, whole=whole, is_guess=format is None)
-    with writer(output, source) as write:
+    in_folder = names_folder(output) and not text
+    with _folder_writer(output) if in_folder else writer(output, source) as write:
         choose = choose_text_format if text else partial(choose_format_for, model)
         chosen, source = choose(source, format, options)
         chunks = chosen.chunks(source, options_for(model, chosen, options))
         if text:
             chunks = (json_lines_chunk(chunk.inputs) for chunk in chunks)
+        if in_folder:
+            chunks = (_in_files(chunk, chosen, output) for chunk in chunks)
         predict = partial(_predict, model, chosen, confidence, n_best)
         stream(predict, chunks, lambda render: write(render()), thread_count(model.n_jobs))
+
+
+@contextmanager
+def _folder_writer(output: Output) -> Iterator[Callable[[Any], None]]:
+    with new_folder(output) as add:
+
+        def write(files: dict[str, bytes]) -> None:
+            for name, data in files.items():
+                add(name, data)
+
+        yield write
+
+
+def _in_files(chunk: Chunk, format: Format, output: Output) -> Chunk:
+    """Make a chunk write files of its own."""
+    if chunk.write_files is None:
+        raise DataError(f"{name_of(output)}: this is a folder, but {format.name} is written as one file; name a file")
+    return chunk._replace(write=chunk.write_files)  # type: ignore[arg-type]
 
 
 def _predict(model: CRF, format: Format, confidence: bool, n_best: int | None, chunk: Chunk) -> Callable[[], bytes]:
@@ -127,6 +152,7 @@ def evaluate(
     labels: str | None = None,
     unknown: str | None = None,
     either: str | None = None,
+    tag_names: str | None = None,
 ) -> dict[str, Any]:
     """Score a tagger against a file's gold, as `gmcrf eval` does. The keywords are that command's options.
 
@@ -137,7 +163,8 @@ def evaluate(
     Returns:
         The table that `gmcrf.evaluate` describes.
     """
-    options = ReadOptions(encoding, labels=labels, unknown=unknown, either=either, is_guess=format is None)
+    options = ReadOptions(encoding, labels=labels, unknown=unknown, either=either, tag_names=tag_names)
+    options = options._replace(is_guess=format is None)
     chosen, source = choose_format_for(model, source, format, options)
     check_options(chosen, source, options)
     if chosen.holds == "texts" and background != "auto":
