@@ -83,7 +83,9 @@ def _parse_records(text: str, first_line: int, name: str) -> Iterator[tuple[int,
             value, end = _decode(text, start)
         except json.JSONDecodeError as error:
             place = f"{name}, line {first_line + error.lineno - 1}, column {error.colno}"
-            raise DataError(f"{place}: this is not JSON: {error.msg.removesuffix(' at')}") from None
+            rest = text[error.pos : error.pos + 20].partition("\n")[0]
+            cause = error.msg.removesuffix(" at") + f", at {rest!r}" * bool(rest)
+            raise DataError(f"{place}: this is not JSON: {cause}") from None
         except (RecursionError, ValueError):
             raise DataError(f"{name}, line {line}: the JSON is nested too deeply, or has too long a number") from None
         yield line, value

@@ -78,7 +78,7 @@ def read_spans(
         about a text become one `PartialSpans`, a list that leaves the rest of it unknown.
     """
     chosen, source = (format_named(format), source) if format else sniff(source, encoding)
-    if not format and chosen.name in (DEFAULT, "crfsuite"):  # doubt went to the table
+    if not format and (chosen is format_named(DEFAULT) or chosen.holds == "attributes"):  # doubt went to the table
         chosen = format_named("inline")
     if chosen.holds != "texts":
         raise DataError(f"{name_of(source)}: the format {chosen.name} holds tokens with tags; use gmcrf.read")

@@ -78,7 +78,8 @@ def written(X, y, format, **options):
 
 
 def test_a_word_is_divided_rather_than_a_span_moved():
-    record = written(["a Londoner"], [[(2, 8, "L")]], "huggingface")
+    with pytest.warns(DataWarning, match="words were divided"):
+        record = written(["a Londoner"], [[(2, 8, "L")]], "huggingface")
     assert record == {"tokens": ["a", "London", "er"], "tags": ["O", "B-L", "O"]}
 
 

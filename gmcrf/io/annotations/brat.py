@@ -13,9 +13,9 @@ from gmcrf.io.annotations.counting import COUNTINGS, Ranges
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
-from gmcrf.io.files import Output, Source, name_of, read_utf8
+from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.json_values import Frame
-from gmcrf.io.new_files import numbered_names, plain_name, write_folder
+from gmcrf.io.new_files import numbered_names, plain_name, suffix_of, write_folder
 from gmcrf.labels.marks import Mark
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d{1,15} \d{1,15}(?:;\d{1,15} \d{1,15})*)(?:\s(.*))?")
@@ -61,7 +61,7 @@ class Standoff(Record):
         return "".join(_line(number, span) for number, span in enumerate(spans, 1))
 
     def files_with_spans(self, spans: Sequence[PredictedSpan]) -> dict[str, str]:
-        stem = plain_name(self.text.place).removesuffix(".txt")
+        stem = _stem(self.text.place)
         return {f"{stem}.txt": self.text, f"{stem}.ann": self.with_spans(spans)}
 
 
@@ -69,18 +69,20 @@ def records(source: Source, encoding: str) -> Iterator[Record]:
     """A record for each text below a folder, or for the one whose .ann or .txt file is named."""
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"{name_of(source)}: brat keeps a text and its spans in two files; give their folder")
-    paths = {plain_name(path): path for path in plain.paths(source)}
+    paths = list(plain.paths(source))
     if not os.path.isdir(source):
         os.stat(source)  # a missing file has the usual message
-        stem = os.path.splitext(plain_name(name_of(source)))[0]
-        paths |= {path: path for path in (f"{stem}.txt", f"{stem}.ann") if os.path.exists(path)}
-    for name, path in paths.items():
-        if name.endswith(".ann") and f"{name[:-4]}.txt" not in paths:
-            raise DataError(f"{path}: its text is missing; brat keeps that beside it, as {name[:-4]}.txt")
-        if name.endswith(".txt"):
-            standoff = paths.get(f"{name[:-4]}.ann")
-            annotations = None if standoff is None else Text(read_utf8(standoff, encoding).decode(), place=standoff)
-            yield Standoff(Text(read_utf8(path, encoding).decode(), place=path), annotations)
+        paths = [*filter(os.path.exists, (_stem(paths[0]) + suffix for suffix in (".txt", ".ann"))), *paths]
+    texts, standoffs = ({_stem(path): path for path in paths if suffix_of(path) == end} for end in (".txt", ".ann"))
+    if strays := sorted(standoffs.keys() - texts.keys()):
+        raise DataError(f"{standoffs[strays[0]]}: its text is missing; brat keeps that beside it, as {strays[0]}.txt")
+    for stem, path in texts.items():
+        annotations = next(plain.files(standoffs[stem], encoding)) if stem in standoffs else None
+        yield Standoff(next(plain.files(path, encoding)), annotations)
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(plain_name(path))[0]
 
 
 def _lines(annotations: str) -> list[str]:

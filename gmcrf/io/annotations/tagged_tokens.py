@@ -10,6 +10,7 @@ from gmcrf.data.arrays import offsets_from
 from gmcrf.data.functions import Function
 from gmcrf.data.tokenizers import Tokenizer, place_of
 from gmcrf.errors import DataError, DataWarning, warn
+from gmcrf.io.annotations.notices import Notices
 from gmcrf.labels import schemes
 from gmcrf.labels.marks import Exact, Triple
 from gmcrf.labels.spelling import are_mostly_span_tags, are_numbers, background_of
@@ -67,14 +68,17 @@ def as_tokens(
     """Split each text, and tag its words in IOB2. A word is divided where a span begins or ends within it."""
     tokens = Tokenizer(tokenizer and Function.of(tokenizer), for_corpus=True).split(list(texts))
     starts, ends = tokens.starts.tolist(), tokens.ends.tolist()
-    X, y = [], []
+    X, y, notices = [], [], Notices()
     for number, (text, marks, (first, after)) in enumerate(zip(texts, spans, pairwise(tokens.offsets.tolist()))):
         check_disjoint(text, marks, place_of(text, number))
         words, tags = _tag_words(text, zip(starts[first:after], ends[first:after]), marks)
         if sum(tag[0] == "B" for tag in tags) < len(marks):
             raise DataError(f"{place_of(text, number)}: a span covers no token, so no tag can stand for it")
+        if len(words) > after - first:
+            notices.add("words were divided where a span begins or ends within them", place_of(text, number))
         X.append(words)
         y.append(tags)
+    notices.warn()
     return X, y
 
 

@@ -97,7 +97,7 @@ class Brat(AnnotatedText):
     name = "brat"
 
     def recognises(self, head: str, filename: str) -> bool:
-        return filename.endswith(".ann")
+        return filename.lower().endswith(".ann")
 
     def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
         from gmcrf.io.annotations import brat
