@@ -11,6 +11,7 @@ import click
 
 from gmcrf import __version__
 from gmcrf.cli.apply import evaluate, inspect, tag
+from gmcrf.cli.convert import convert
 from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
 from gmcrf.cli.infer import infer
@@ -40,7 +41,7 @@ class Commands(click.Group):
             raise click.ClickException("out of memory") from None
 
 
-@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, export, infer, feed])
+@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, convert, export, infer, feed])
 @click.version_option(__version__, prog_name="gmcrf")
 def commands() -> None:
     """Train and apply conditional random fields."""

@@ -37,9 +37,12 @@ def _check_output(output: str | None, crf: "CRF", model: str, data: str, encodin
     if output is None:
         return options.standard_output()
     from gmcrf.cli import outputs
+    from gmcrf.io.new_files import names_folder
     from gmcrf.io.overwriting import FileKind
     from gmcrf.tasks.commands import is_earlier_output
 
+    if crf.task_ is None and names_folder(output):  # it must be new or empty, which `tag` checks
+        return output
     recognises = partial(is_earlier_output, model=crf, source=options.source(data), encoding=encoding)
     outputs.check(output, FileKind("recognised as tagged output", recognises), model, data)
     return options.standard_output() if outputs.is_standard(output) else output
@@ -54,6 +57,7 @@ def _check_output(output: str | None, crf: "CRF", model: str, data: str, encodin
 @options.labels
 @options.unknown
 @options.either
+@options.tag_names
 @options.file_format
 @options.encoding
 @options.threads

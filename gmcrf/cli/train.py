@@ -77,6 +77,7 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @options.labels
 @options.unknown
 @options.either
+@options.tag_names
 @options.file_format
 @options.encoding
 @options.threads

@@ -16,8 +16,6 @@ from gmcrf.model.crf import CRF
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.components import components_of
 
-_OF_SOME_FORMATS = ("inputs", "label", "labels", "unknown", "either")
-
 
 def choose_format(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
     """Return the format that is named or else recognised, and the source to read from now."""
@@ -48,16 +46,15 @@ def choose_format_for(model: CRF, source: Source, name: str | None, options: Rea
 def choose_text_format(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
     """`choose_format` for raw text. Lines are plain unless they are an export, whatever tags they seem to have."""
     format, source = choose_format(source, name or ("plain" if options.whole else None), options)
+    if format.name == "huggingface":  # its records may have a text too
+        format = format_named("json")
     is_plain = format.holds != "texts" or (not name and format.name == "inline")
     return format_named("plain") if is_plain else format, source
 
 
 def check_options(format: Format, source: Source, options: ReadOptions) -> None:
     """Refuse the options that a format does not read."""
-    if refused := [name for name in _OF_SOME_FORMATS if name not in format.options and getattr(options, name)]:
-        raise DataError(
-            f"{name_of(source)}: --{refused[0]} does not apply to this file, which is read as {format.name}"
-        )
+    format.check_options(source, options)
 
 
 def options_for(model: CRF, format: Format, options: ReadOptions) -> ReadOptions:
