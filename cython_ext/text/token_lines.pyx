@@ -94,21 +94,47 @@ cdef inline Py_ssize_t split(
         divides = not tabs
 
 
-cdef inline Kind conllu_kind(const char* text, Span cell, bint inside) noexcept nogil:
-    """What a line is, by its first cell. `inside`: whether its sentence has words already."""
-    cdef Py_ssize_t at = cell.begin
-    if text[at] == c"#":
+cdef inline bint joins_file(const char* at) noexcept nogil:
+    """Whether a line opens with the byte-order mark of a joined file. Before a blank, the mark is a token."""
+    return at[0] == <char>0xEF and at[1] == <char>0xBB and at[2] == <char>0xBF and not is_blank(at[3])
+
+
+cdef inline Kind comment_kind(const char* text, Py_ssize_t at, Py_ssize_t end) noexcept nogil:
+    at += 1
+    while text[at] == c" ":
         at += 1
-        while text[at] == c" " and at < cell.end:
-            at += 1
-        return DOCUMENT if starts(text, Span(at, cell.end), b"newdoc", 6) else IGNORED
+    return DOCUMENT if starts(text, Span(at, end), b"newdoc", 6) else IGNORED
+
+
+cdef inline Kind conllu_kind(const char* text, Span cell, bint inside) noexcept nogil:
+    """What a row is, by its ID. `inside`: whether its sentence has words already."""
+    cdef Py_ssize_t at = cell.begin
     while c"0" <= text[at] <= c"9":
         at += 1
     if at == cell.begin:
-        return BAD_ID
+        return IGNORED if not inside and starts(text, cell, b"ID", 2) else BAD_ID  # a header row
     if at == cell.end or is_blank(text[at]):
         return RESTARTED_ID if inside and starts(text, cell, b"1", 1) else TOKEN
     return IGNORED if text[at] in b"-." and c"0" <= text[at + 1] <= c"9" else BAD_ID
+
+
+cdef bint split_at_each_tab(const char* text, Py_ssize_t at, Span* cells, Py_ssize_t width) noexcept nogil:
+    """Whether the line has `width` cells if some may be empty."""
+    cdef Py_ssize_t k
+    for k in range(width):
+        if k:
+            if text[at] != c"\t":
+                return False
+            at += 1
+        cells[k].begin = at
+        while text[at] != c"\t" and not is_break(text[at]):
+            at += 1
+        cells[k].end = at
+    cells[width].begin = at
+    while is_blank(text[at]):
+        at += 1
+    cells[width].end = at
+    return is_break(text[at])
 
 
 cdef inline bint split_again(
@@ -124,12 +150,17 @@ cdef inline bint split_again(
         split(text, end, True, cells + 1, width - 1)
         cells[0] = Span(at, end)
         return True
-    return count == 1 and split(text, at, False, cells, width) == width
+    if count == 1 and split(text, at, False, cells, width) == width:
+        return True
+    return count < width and split_at_each_tab(text, at, cells, width)
 
 
 @cython.final
 cdef class Rows:
     """The token rows of a text, whose first line has the number `line`.
+
+    In CoNLL-U, `id_column` is that of the IDs, or -1. In a column file, `is_comment(line, inside)` is asked about
+    each line that starts with #; `inside` is whether its sequence has a token already.
 
     spans      for each of the columns `wanted`, int64 (tokens, 2); column `width` is the trailing blanks
     lines      the line number of each token
@@ -141,11 +172,16 @@ cdef class Rows:
 
     cdef readonly object spans, lines, offsets, documents, markers, fault
 
-    def __init__(self, bytes text not None, int64_t line, Py_ssize_t width, bint tabs, bint conllu, wanted):
+    def __init__(
+        self, bytes text not None, int64_t line, Py_ssize_t width, bint tabs, bint conllu, wanted,
+        Py_ssize_t id_column=0, is_comment=None,
+    ):
         cdef const char* data = whole_lines(text)
         cdef Py_ssize_t size = len(text), kept = len(wanted), at = 0, tokens = 0, count = 0, k
         if not 0 < width < 1 << 30:
             raise ValueError("a row needs at least one column")
+        if id_column >= width:
+            raise ValueError("the IDs must be in one of the columns")
         cdef const int32_t* columns = indices_of(wanted, kept, 0, width + 1)
         cdef Py_ssize_t room = min(line_count(text), size // width)
         spans, lines = new_matrix(cnp.NPY_INT64, kept, 2 * room), new_array(cnp.NPY_INT64, room)
@@ -155,15 +191,28 @@ cdef class Rows:
         cdef vector[Span] row = vector[Span](width + 1)
         cdef Span* cells = row.data()
         cdef Kind kind = EMPTY
+        cdef bint inside, is_marker, asks = is_comment is not None
         with nogil:
             while at < size:
+                if joins_file(data + at):
+                    at += 3
+                    if tokens > offsets.back():
+                        offsets.push_back(tokens)
                 count = split(data, at, tabs, cells, width)
+                kind, inside, is_marker = TOKEN, tokens > offsets.back(), False
                 if count == 0:
                     kind = EMPTY
                 elif conllu:
-                    kind = conllu_kind(data, cells[0], tokens > offsets.back())
-                else:
-                    kind = DOCUMENT if starts(data, cells[0], b"-DOCSTART-", 10) else TOKEN
+                    if data[cells[0].begin] == c"#" and (id_column == 0 or count != width):
+                        kind = comment_kind(data, cells[0].begin, cells[width].begin)
+                    elif 0 <= id_column < count:
+                        kind = conllu_kind(data, cells[id_column], inside)
+                elif data[cells[0].begin] == c"#" and asks:
+                    with gil:
+                        if is_comment(data[cells[0].begin:cells[width].begin].decode(), inside):
+                            kind = comment_kind(data, cells[0].begin, cells[width].begin)
+                elif starts(data, cells[0], b"-DOCSTART-", 10):
+                    kind, is_marker = DOCUMENT, True
                 if kind == TOKEN and count != width and not split_again(data, at, tabs, cells, width, count):
                     kind = BAD_WIDTH
                 if kind == TOKEN:
@@ -177,7 +226,7 @@ cdef class Rows:
                     offsets.push_back(tokens)
                 if kind == DOCUMENT:
                     documents.push_back(offsets.size() - 1)
-                    if not conllu:
+                    if is_marker:
                         markers.push_back(cells[width].begin)
                         markers.push_back(cells[width].end)
                         markers.push_back(split(data, at, False, cells, width))

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gmcrf._kernels.arrays import Int32s, Int64s
 from gmcrf._kernels.strings import Strings
@@ -10,7 +10,17 @@ class Rows:
     documents: Int64s
     markers: Int64s
     fault: tuple[int, str, int] | None
-    def __init__(self, text: bytes, line: int, width: int, tabs: bool, conllu: bool, wanted: Int32s) -> None: ...
+    def __init__(
+        self,
+        text: bytes,
+        line: int,
+        width: int,
+        tabs: bool,
+        conllu: bool,
+        wanted: Int32s,
+        id_column: int = 0,
+        is_comment: Callable[[str, bool], bool] | None = None,
+    ) -> None: ...
 
 def intern(text: bytes, spans: Int64s, table: Strings) -> Int32s: ...
 def decoded(table: Strings) -> list[str]: ...

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import gmcrf
-from gmcrf.io.columns import token_file
+from gmcrf.io.columns import chunk
 
 ROWS = (
     "Ada NNP B-PER\nLind NNP I-PER\nvisited VBD O\nOslo NNP B-LOC\n\nthe DT O\nferry NN O\ntook VBD O\nBo NNP B-PER\n\n"
@@ -52,7 +52,7 @@ def test_a_file_without_documents_is_divided_alike_by_every_reader(run, monkeypa
     write("two.txt", 0, 2)
     Path("marked.txt").write_text(("-DOCSTART- O\n\n" + Path("two.txt").read_text()) * 2)
     run("train marked.txt -o m.crf --structure skip -q")
-    monkeypatch.setattr(token_file, "LONGEST_DOCUMENT", 30)
+    monkeypatch.setattr(chunk, "LONGEST_DOCUMENT", 30)
     monkeypatch.setattr("gmcrf.io.files.BLOCK_SIZE", 64)
     model = gmcrf.load("m.crf")
     X, _ = gmcrf.read("two.txt", like=model.layout_)

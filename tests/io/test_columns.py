@@ -12,7 +12,7 @@ import pytest
 
 from gmcrf._kernels import splicing, strings, token_lines
 from gmcrf.data.sequences import Column
-from gmcrf.errors import DataError
+from gmcrf.errors import DataError, DataWarning
 from gmcrf.io import files
 from gmcrf.io.columns.corpus import chunks, read, read_corpus
 from gmcrf.io.columns.layout import Layout, join_label, layout_for_inputs, split_label
@@ -335,7 +335,7 @@ def test_noise_gives_one_answer_or_one_error_wherever_blocks_are_cut(monkeypatch
             except DataError as error:
                 outcomes.add(str(error))
         assert len(outcomes) == 1, text
-        with suppress(DataError):
+        with suppress(DataError, DataWarning):
             read_corpus(stream(text))
 
 

@@ -1,1 +1,1 @@
-"""Column and CoNLL-U files."""
+"""Files of tokens with labels: columns, CSV, CoNLL-U and word/TAG lines."""

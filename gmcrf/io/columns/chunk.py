@@ -1,31 +1,71 @@
-"""A stretch of a file to tag, and how it is written back with predictions."""
+"""What the readers of tokens have in common: their cells, and writing a stretch back with predictions."""
 
 import codecs
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf._kernels import splicing, token_lines
-from gmcrf.data.arrays import Array, offsets_from
+from gmcrf._kernels import token_lines
+from gmcrf.data.arrays import Array, Offsets, offsets_from
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError
-from gmcrf.io.columns import conllu
 from gmcrf.io.columns.layout import split_label
-from gmcrf.io.columns.token_file import TokenFile, cells
-from gmcrf.io.files import TextBlock
+from gmcrf.io.columns.opening import Opening
+
+LONGEST_DOCUMENT = 20_000  # lines; a file without markers would otherwise take memory as one graph
 
 Candidate = tuple[Sequence[Any], float]  # a labelling and its probability
+# From the cells of each distinct label, each token's label and perhaps its confidence, to the text in UTF-8.
+Render = Callable[[list[list[str]], Array, "Array | None"], bytes]
 
 
-class Edit(NamedTuple):
-    """Span t of a text becomes piece `codes[t]`, and piece i is `pieces[bounds[i]:bounds[i + 1]]`."""
+class Cells(NamedTuple):
+    """Some columns of whole sequences. `documents` are the sequences that follow the start of a document."""
 
-    spans: Array
-    codes: Array
-    pieces: bytes
-    bounds: Array
+    columns: list[Column]
+    offsets: Offsets
+    lines: Array
+    documents: list[int]
+
+
+class Stretch(NamedTuple):
+    """A piece of a file to tag, which begins on `line`. `last_lines` are those on which its tokens end."""
+
+    cells: Cells
+    render: Render
+    line: int
+    last_lines: Array
+
+
+class Reader(ABC):
+    """A file of tokens that is being read. It is read once, by `read` or by `stretches`."""
+
+    format = "columns"  # as a `Layout` has it
+    width: int
+    first_line: int  # 0 in a file without tokens
+    rows: list[list[str]]  # the opening ones
+    names: tuple[str, ...] = ()
+    ids: tuple[int, ...] = ()
+    joiner = ""
+
+    def __init__(self, opening: Opening) -> None:
+        self.opening, self.name = opening, opening.name
+
+    def place(self) -> str:
+        """The first row, in words for an error message."""
+        return f"{self.name}, line {self.first_line}"
+
+    def read(self, columns: Sequence[int]) -> Cells:
+        """These columns of the whole file."""
+        return join_cells([stretch.cells for stretch in self.stretches(columns, (), False)], len(columns))
+
+    @abstractmethod
+    def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
+        """The `inputs` of whole sequences or `documents`, piece by piece. `label` is where any gold is."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +73,9 @@ class ColumnChunk:
     """Whole sequences with the text around them. It never changes, so any thread may write it out."""
 
     inputs: Columns
-    _file: TokenFile
-    _block: TextBlock
-    _label: tuple[int, ...]
-    _spans: dict[int, Array]  # by column, where predictions go
-    _markers: Array  # the -DOCSTART- lines: the span of their trailing blanks, and their width
+    _file: Reader
+    _stretch: Stretch
+    _label_width: int
 
     def write_labels(self, labels: Column, confidence: "Array | None" = None) -> bytes:
         """The text in its own format and encoding, with a label and perhaps a confidence for each token."""
@@ -51,7 +89,7 @@ class ColumnChunk:
             raise ValueError("every sequence needs a candidate")
         ranks = range(max(map(len, candidates), default=1))
         versions = [self._lines_at(rank, candidates) for rank in ranks]
-        newline, best = self._file.newline, versions[0]
+        newline, best = self._file.opening.newline, versions[0]
         output: list[bytes] = []
         done = 0
         for (begin, end), options in zip(self._extents(best), candidates):
@@ -72,8 +110,9 @@ class ColumnChunk:
 
     def _extents(self, lines: Sequence[bytes]) -> Iterable[tuple[int, int]]:
         """The lines of each sequence. In CoNLL-U they include its comments, ranges and empty nodes."""
-        rows, offsets = self.inputs.lines - self._block.line, self.inputs.offsets
-        firsts, ends = rows[offsets[:-1]].tolist(), (rows[offsets[1:] - 1] + 1).tolist()
+        offsets, line = self.inputs.offsets, self._stretch.line
+        firsts = (self.inputs.lines[offsets[:-1]] - line).tolist()
+        ends = (self._stretch.last_lines[offsets[1:] - 1] + 1 - line).tolist()
         done = 0
         for begin, end, limit in zip(firsts, ends, [*firsts[1:], len(lines)]):
             if self._file.format == "conllu":
@@ -88,47 +127,18 @@ class ColumnChunk:
         size = self.inputs.size
         if len(labels.codes) != size or (confidence is not None and len(confidence) != size):
             raise ValueError(f"each of the {size} tokens needs one prediction")
-        parts = [split_label(str(label), len(self._label)) for label in labels.types]
+        parts = [split_label(str(label), self._label_width) for label in labels.types]
         for label in map(str, labels.types):
             if not label or "\t" in label or "\n" in label or "\r" in label:
                 raise DataError(f"the label {label!r} cannot be written in a column")
-        edits_for = self._conllu_edits if self._file.format == "conllu" else self._column_edits
-        edits = edits_for(parts, labels.codes, confidence is not None)
-        if confidence is not None:
-            ends = edits[-1].spans[:, 1].repeat(2).reshape(size, 2)
-            digits = splicing.decimals(np.ascontiguousarray(confidence, np.float64))
-            bounds = np.arange(size + 1, dtype=np.int64) * splicing.DECIMAL_SIZE
-            edits.append(Edit(ends, np.arange(size, dtype=np.int32), digits, bounds))
-        return splicing.splice(self._block.text, edits)
-
-    # In both formats, the last edit leads up to the confidence.
-
-    def _column_edits(self, labels: Sequence[list[str]], codes: Array, confident: bool) -> list[Edit]:
-        width, separator = self._file.width, self._file.separator
-        # conlleval wants as many columns on a -DOCSTART- line as on any other.
-        paddings = [
-            (separator + "O") * (max(width - count, 0) + len(self._label)) + (separator + "1.000000") * confident
-            for count in self._markers[:, 2].tolist()
-        ]
-        additions = [separator + separator.join(parts) + separator * confident for parts in labels]
-        return [
-            _edit(self._markers[:, :2].copy(), Column(paddings, np.arange(len(paddings)))),
-            _edit(self._spans[width], Column(additions, codes)),
-        ]
-
-    def _conllu_edits(self, labels: Sequence[list[str]], codes: Array, confident: bool) -> list[Edit]:
-        new = {column: Column([parts[i] for parts in labels], codes) for i, column in enumerate(self._label)}
-        if confident:
-            misc = new.get(conllu.MISC) or cells(self._block.text, self._spans[conllu.MISC])
-            new[conllu.MISC] = Column(list(map(conllu.before_confidence, misc.types)), misc.codes)
-        return [_edit(self._spans[column], new[column]) for column in sorted(new)]
+        return self._stretch.render(parts, labels.codes, confidence)
 
     def _encoded(self, text: bytes) -> bytes:
-        encoding = self._file.encoding
+        encoding = self._file.opening.encoding
         if codecs.lookup(encoding).name == "utf-8":
             return text
         encoder = codecs.getincrementalencoder(encoding)()
-        if self._block.line > 1:
+        if self._stretch.line > 1:
             encoder.encode("")  # uses up the byte-order mark, which only the first chunk may have
         try:
             return encoder.encode(text.decode(), final=True)
@@ -139,7 +149,38 @@ class ColumnChunk:
             ) from None
 
 
-def _edit(spans: Array, values: Column) -> Edit:
-    pieces = [value.encode() for value in values.types]
-    codes = np.ascontiguousarray(values.codes, np.int32)
-    return Edit(spans, codes, b"".join(pieces), offsets_from(map(len, pieces)))
+def join_cells(parts: Sequence[Cells], width: int) -> Cells:
+    """Pieces of a file, end to end."""
+    none = np.zeros(0, np.int64)
+    firsts = offsets_from(len(part.offsets) - 1 for part in parts).tolist()
+    return Cells(
+        [join_columns([part.columns[column] for part in parts]) for column in range(width)],
+        offsets_from(np.concatenate([none, *(np.diff(part.offsets) for part in parts)])),
+        np.concatenate([none, *(part.lines for part in parts)]),
+        [first + start for part, first in zip(parts, firsts) for start in part.documents],
+    )
+
+
+def join_columns(parts: Sequence[Column]) -> Column:
+    """Columns end to end, with each type once."""
+    numbers: dict[str, int] = {}
+    codes = [np.zeros(0, np.int32)]
+    for part in parts:
+        codes.append(np.array([numbers.setdefault(text, len(numbers)) for text in part.types], np.int32)[part.codes])
+    return Column(list(numbers), np.concatenate(codes))
+
+
+def map_column(change: Callable[[str], str], column: Column) -> Column:
+    """A column with each value changed. Values that become equal are one type."""
+    types = list(map(change, column.types))
+    return column if types == column.types else join_columns([Column(types, column.codes)])
+
+
+def document_bounds(offsets: Offsets, lines: Array, starts: Iterable[int]) -> Offsets:
+    """The documents of sentences, as offsets over those. A long one is divided every LONGEST_DOCUMENT lines."""
+    bounds, lines = sorted({0, *starts, len(offsets) - 1}), lines[offsets[:-1]]
+    for begin, end in pairwise(list(bounds)):
+        while lines[end - 1] - lines[begin] >= LONGEST_DOCUMENT:
+            begin = int(lines.searchsorted(lines[begin] + LONGEST_DOCUMENT))
+            bounds.append(begin)
+    return np.array(sorted(bounds), np.int64)

@@ -7,16 +7,31 @@ NAMES = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS
 WIDTH = len(NAMES)
 FORM, UPOS, MISC = map(NAMES.index, ("FORM", "UPOS", "MISC"))
 BLANK = "_"
+PLUS = "# global.columns = "  # opens a file of CoNLL-U Plus, and is followed by the names of its columns
 
-_COMMENT = re.compile(rb"# ?(sent_id|text|newdoc id|newpar id) ?= ?\S")
-_ROW = re.compile(rb"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}\s*")
+_PLUS = re.compile(r"# ?global\.columns ?=(.*\S)")
+_COMMENT = re.compile(r"# ?(sent_id|text|newdoc id|newpar id) ?= ?\S")
+_ROW = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}\s*")
 
 
-def recognises(name: str, lines: Sequence[bytes]) -> bool:
-    """Whether a file of this name, which opens with these lines, is CoNLL-U."""
-    if name.lower().endswith(".conllu") or _COMMENT.match(lines[0]):
+def declared_names(lines: Sequence[str]) -> tuple[str, ...]:
+    """The columns that a file's opening lines list, in the comment of CoNLL-U Plus or in a header row."""
+    for line in lines:
+        if plus := _PLUS.match(line):
+            return tuple(plus[1].split())
+        if not line.startswith("#"):
+            names = tuple(line.split())
+            return names if names[:2] == NAMES[:2] and "UPOS" in names and "HEAD" in names else ()
+    return ()
+
+
+def recognises(suffixes: Sequence[str], lines: Sequence[str]) -> bool:
+    """Whether a file whose name has these endings, and which opens with these lines, is CoNLL-U."""
+    if ".conllu" in suffixes or declared_names(lines):
         return True
-    rows = [line for line in lines if not line.startswith(b"#")][:2]
+    rows = [line for line in lines if not line.startswith("#")][:2]
+    if lines and _COMMENT.match(lines[0]):  # other column files have such comments too, but few columns
+        return not rows or (rows[0][0].isdecimal() and len(rows[0].split()) >= WIDTH - 2)
     return bool(rows) and all(map(_ROW.fullmatch, rows))
 
 

@@ -1,23 +1,32 @@
 """Labelled files to packed columns, and files to tag to a stream of chunks."""
 
-import warnings
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gmcrf._kernels import packing, strings, token_lines
-from gmcrf.data.arrays import Offsets, offsets_from
+from gmcrf._kernels import packing
+from gmcrf.checks import check_value, one_of
+from gmcrf.data.arrays import Offsets
 from gmcrf.data.sequences import Column, Columns
-from gmcrf.errors import DataError, DataWarning
-from gmcrf.io.columns import conllu
-from gmcrf.io.columns.chunk import ColumnChunk
-from gmcrf.io.columns.layout import Choice, Layout, choose_layout, count_of, join_label
+from gmcrf.errors import DataError, DataWarning, warn
+from gmcrf.io.columns import conllu, word_tags
+from gmcrf.io.columns.chunk import Cells, ColumnChunk, Reader, document_bounds, map_column
+from gmcrf.io.columns.dialect import Dialect
+from gmcrf.io.columns.layout import Choice, Layout, choice_items, chosen_columns, count_of, join_label
+from gmcrf.io.columns.matching import for_file, match_layout, rearrange, require_disjoint
 from gmcrf.io.columns.misfits import check_columns, common_values
+from gmcrf.io.columns.opening import Opening
 from gmcrf.io.columns.partial import with_partial_labels
-from gmcrf.io.columns.token_file import TokenFile, cells, divide_documents, documents_of
-from gmcrf.io.files import Source
+from gmcrf.io.columns.sense import Survey, require_two_labels
+from gmcrf.io.columns.table_file import TableFile
+from gmcrf.io.columns.token_file import ColumnFile, ConlluFile
+from gmcrf.io.files import Source, name_of
+
+FORMATS = ("columns", "conllu", "csv", "word-tag")
 
 
 @dataclass(frozen=True)
@@ -33,25 +42,37 @@ class Corpus:
 def read(
     source: Source,
     *,
+    format: str | None = None,
     inputs: Choice = None,
     label: Choice = None,
     like: Columns | Layout | None = None,
     documents: bool = False,
     unknown: str | None = None,
     either: str | None = None,
+    trust_columns: bool = False,
     encoding: str = "utf-8",
 ) -> tuple[Columns, list[list[Any]]]:
-    """Read a column or CoNLL-U file as `X, y` for `CRF.fit`.
+    """Read a file of tokens and labels: columns, CSV, CoNLL-U or word/TAG lines.
 
-    In a column file the last column is the label and the others are inputs; in CoNLL-U, FORM is the input
-    and UPOS the label. `inputs` ("0,2", "FORM,LEMMA") and `label` (1, "XPOS", "UPOS+FEATS") change that.
-    `like` is the X of another file, whose columns this one must have too, unless `inputs` or `label` says where
-    they are. With `documents`, a sequence is not a sentence but all that lies between -DOCSTART- or `# newdoc` lines.
+    Args:
+        source: A path or a binary file.
+        format: "columns", "csv", "conllu" or "word-tag". By default the file shows which.
+        inputs: Columns by number or name, such as "0,2" or "FORM,LEMMA". By default all but the label and the ids,
+            and in CoNLL-U FORM.
+        label: Such as 1, "Tag" or "UPOS+FEATS". By default the last, unless the file shows another; in CoNLL-U UPOS.
+        like: The X of another file, whose columns this one must have too, unless `inputs` or `label` says where
+            they are.
+        documents: Whether a sequence is not a sentence but all that lies between -DOCSTART- or `# newdoc` lines.
+        unknown: The label that becomes None. Among span tags, `?` always does.
+        either: Labels joined by this become a set. Among span tags, `|` always does that.
+        trust_columns: Take the columns as they are named, or else the last as the label, however odd they seem.
 
-    The label `unknown` becomes None, and labels joined by `either` a set. Among span tags, `?` and `|` always do.
+    Returns:
+        `X` and `y` for `CRF.fit`.
     """
     layout = like if isinstance(like, Layout | None) else like.layout
     options: dict[str, Any] = {"inputs": inputs, "label": label, "unknown": unknown, "either": either}
+    options |= {"format": format, "trust_columns": trust_columns}
     corpus = read_corpus(source, layout, documents=documents, encoding=encoding, **options)
     corpus.inputs.layout = corpus.layout
     return corpus.inputs, packing.take_nested(*corpus.labels, corpus.inputs.offsets)
@@ -61,110 +82,175 @@ def read_corpus(
     source: Source,
     layout: Layout | None = None,
     *,
+    format: str | None = None,
     inputs: Choice = None,
     label: Choice = None,
     documents: bool = False,
     unknown: str | None = None,
     either: str | None = None,
+    trust_columns: bool = False,
     encoding: str = "utf-8",
 ) -> Corpus:
     """Read a whole labelled file, with the layout of a training file or with one of its own."""
-    trained = layout
-    is_chosen = inputs is not None or label is not None
-    file = TokenFile(source, encoding, None if is_chosen else trained, eager=False)
-    no_tokens = DataError(f"{file.name}: the file has no tokens")
+    trained, chosen = layout, choice_items(inputs, ",") + choice_items(label, "+")
+    if trust_columns and inputs is None:
+        chosen = [name for name in chosen if not name.lstrip("-").isdecimal()]
+    file = open_reader(
+        Opening(source, encoding, eager=False), format, None if chosen else trained, chosen, trust_columns
+    )
     if not file.first_line:
-        raise no_tokens
+        raise DataError(f"{file.name}: the file has no tokens")
     if trained is None:
-        layout = choose_layout(file.format, file.width, inputs, label, file.place())
-    elif is_chosen:
-        layout = _rearrange(trained, file, inputs, label)
+        layout, cells = _read_first(file, inputs, label, trust_columns)
     else:
-        layout = _fit_layout(trained, file, needs_gold=True)
-    layout = replace(layout, documents=layout.documents or documents)
+        is_chosen = inputs is not None or label is not None
+        layout = rearrange(trained, file, inputs, label) if is_chosen else match_layout(trained, file, needs_gold=True)
+        cells = _read_cells(file, layout.inputs + layout.label)
 
-    wanted = layout.inputs + layout.label
-    tables = [strings.Strings() for _ in wanted]
-    codes, lines, lengths, starts = [], [], [], {0}
-    sequences = 0
-    for block, rows in file.scan(wanted):
-        codes.append([token_lines.intern(block.text, *column) for column in zip(rows.spans, tables)])
-        lines.append(rows.lines)
-        lengths.append(np.diff(rows.offsets))
-        starts.update((sequences + rows.documents).tolist())
-        sequences += len(lengths[-1])
-    if not sequences:
-        raise no_tokens
-
-    columns = [Column(token_lines.decoded(table), np.concatenate(parts)) for table, parts in zip(tables, zip(*codes))]
-    columns, gold = columns[: len(layout.inputs)], columns[len(layout.inputs) :]
-    if file.format == "conllu" and all(column.types == [conllu.BLANK] for column in gold):
-        names = "+".join(conllu.NAMES[column] for column in layout.label)
-        raise DataError(f"{file.name}: the file has no gold labels: {names} is {conllu.BLANK!r} throughout")
-    if file.format == "conllu" and layout.label == (conllu.UPOS,):
+    columns = _without_prefix(cells.columns[: len(layout.inputs)], layout)
+    gold = [map_column(lambda text: text.strip() or text, column) for column in cells.columns[len(layout.inputs) :]]
+    _check_cells(file, layout, cells)
+    if file.format == "conllu" and [file.names[column] for column in layout.label] == ["UPOS"]:
         unknown = unknown or conllu.BLANK  # every word has a part of speech
     labels = _join_labels(gold)
     if trained is None:
         layout = replace(layout, common_values=tuple(map(common_values, [*columns, labels])))
-    else:
+    elif not trust_columns:
         check_columns(trained, [*columns, labels], file.name)
-    layout = replace(layout, spaces=any(" " in "".join(column.types) for column in columns))
-    batch = Columns(columns, offsets_from(np.concatenate(lengths)), file.name, np.concatenate(lines))
-    bounds = np.array(sorted({*starts, sequences}), np.int64)
+    spaces = any(" " in "".join(column.types) for column in columns)
+    layout = replace(layout, spaces=spaces, documents=layout.documents or documents)
+    batch = Columns(columns, cells.offsets, file.name, cells.lines)
+    bounds = np.array(sorted({0, *cells.documents, len(batch)}), np.int64)
     if layout.documents:
-        if trained is None and len(bounds) == 2 and sequences > 1:
-            message = f"{file.name}: no -DOCSTART- or newdoc line says where its documents begin"
-            warnings.warn(message, DataWarning, stacklevel=3)
-        batch.in_documents(divide_documents(batch.lines[batch.offsets[:-1]], bounds))
+        if trained is None and not cells.documents and len(batch) > 1:
+            warn(f"{file.name}: no -DOCSTART- or newdoc line says where its documents begin", DataWarning)
+        batch.in_documents(document_bounds(cells.offsets, cells.lines, cells.documents))
     return Corpus(batch, with_partial_labels(labels, unknown, either, file.name), layout, bounds)
 
 
-def chunks(source: Source, layout: Layout, encoding: str = "utf-8") -> Iterator[ColumnChunk]:
+def read_several(paths: Sequence[Source], options: dict[str, Any]) -> Iterator[tuple[Columns, list[list[Any]]]]:
+    """Read the files of one corpus in turn, with the options of `read`. The largest shows the columns of all."""
+    sizes = [os.path.getsize(p) if isinstance(p, str | os.PathLike) and os.path.isfile(p) else 0 for p in paths]
+    largest = sizes.index(max(sizes))
+    X, y = read(paths[largest], **options)
+    layout, others = X.layout, options | {"like": X.layout, "inputs": None, "label": None}
+    labels = []
+    for number, path in enumerate(paths):
+        batch, gold = (X, y) if number == largest else read(path, **others)
+        batch.layout = replace(layout, spaces=batch.layout.spaces)
+        labels += gold
+        yield batch, gold
+    if options.get("like") is None and not options.get("trust_columns"):
+        require_two_labels(labels, ", ".join(map(name_of, paths))[:200])
+
+
+def chunks(source: Source, layout: Layout, encoding: str = "utf-8", format: str | None = None) -> Iterator[ColumnChunk]:
     """Stream a file to tag, with or without its gold. A chunk may hold text but no sequence."""
-    file = TokenFile(source, encoding, layout, eager=True)
-    count, label = len(layout.inputs), layout.label
-    inputs = (0,) * count  # a file without tokens suits every model
+    file = open_reader(Opening(source, encoding, eager=True), format, layout)
+    inputs, label = (0,) * len(layout.inputs), ()  # a file without tokens suits every model
     if file.first_line:
-        inputs = _fit_layout(layout, file, needs_gold=False).inputs
-        label = layout.in_format(file.format, file.name).label
-    written = (*label, conllu.MISC) if file.format == "conllu" else (file.width,)
+        matched = match_layout(layout, file, needs_gold=False)
+        inputs, label = matched.inputs, matched.label
     first = 0
-    scan = file.scan_documents if layout.documents else file.scan
-    for block, rows in scan(inputs + written):
-        columns = [cells(block.text, spans) for spans in rows.spans[:count]]
-        sequences = Columns(columns, rows.offsets, file.name, rows.lines, first)
+    for stretch in file.stretches(inputs, label, layout.documents):
+        cells = stretch.cells
+        sequences = Columns(_without_prefix(cells.columns, layout), cells.offsets, file.name, cells.lines, first)
         if not first and sequences.size:
-            check_columns(layout, columns, file.name)
+            check_columns(layout, sequences.columns, file.name)
         if layout.documents:
-            sequences.in_documents(documents_of(rows))
-        yield ColumnChunk(sequences, file, block, label, dict(zip(written, rows.spans[count:])), rows.markers)
+            sequences.in_documents(document_bounds(cells.offsets, cells.lines, cells.documents))
+        yield ColumnChunk(sequences, file, stretch, len(layout.label))
         first += len(sequences)
 
 
-def _rearrange(trained: Layout, file: TokenFile, inputs: Choice, label: Choice) -> Layout:
-    """The layout of a file in which the user says where the model's inputs or its label are."""
-    if (file.format, file.width) == (trained.format, trained.width):
-        label = trained.label if label is None else label
-    if inputs is None and file.format == trained.format:
-        inputs = trained.inputs
-    chosen = choose_layout(file.format, file.width, inputs, label, file.place())
-    if (len(chosen.inputs), len(chosen.label)) != (len(trained.inputs), len(trained.label)):
-        raise DataError(
-            f"{file.name}: --inputs and --label must choose {count_of(len(trained.inputs), 'input')} and "
-            f"{count_of(len(trained.label), 'label')}, as the model has"
+def open_reader(
+    opening: Opening, format: str | None, layout: Layout | None, chosen: Sequence[str] = (), trusted: bool = False
+) -> Reader:
+    """The reader of the format that is named, or else of the one that the file's opening shows."""
+    if format is not None:
+        check_value("format", format, one_of(FORMATS))
+    lines = [line.text for line in opening.lines]
+    if lines and lines[0].startswith("#FORMAT=WebAnno"):
+        raise DataError(f"{opening.name}: WebAnno TSV is not read; export the project as CoNLL 2002 or CoNLL-U")
+    if format == "conllu" or (format is None and lines and conllu.recognises(opening.suffixes, lines)):
+        return ConlluFile(opening)
+    if format == "word-tag":
+        return word_tags.WordTagFile(opening, layout)
+    dialect = Dialect(opening, format, layout, chosen, trusted)
+    if format is None and not dialect.names and word_tags.recognises(opening, layout):
+        return word_tags.WordTagFile(opening, layout)
+    if dialect.is_csv or dialect.names or dialect.sentence_ids or dialect.counts_sentences():
+        return TableFile(opening, dialect)
+    return ColumnFile(opening, dialect)
+
+
+def _read_first(file: Reader, inputs: Choice, label: Choice, trusted: bool) -> tuple[Layout, Cells]:
+    """Choose the columns of a training file, and read its inputs and then its label."""
+    read = chosen_columns(inputs, ",", file.width, file.names, f"{file.place()}: --inputs")
+    gold = chosen_columns(label, "+", file.width, file.names, f"{file.place()}: --label")
+    if file.format == "conllu":
+        read = read or chosen_columns("FORM", ",", file.width, file.names, f"{file.place()}: --inputs")
+        gold = gold or (file.names.index("UPOS") if "UPOS" in file.names else file.width - 1,)
+        require_disjoint(read, gold, file)
+        cells = _read_cells(file, read + gold)
+        if not trusted and (numbers := {"ID", "HEAD"} & {file.names[read[0]]}):
+            raise DataError(
+                f"{file.name}: the first input should be the words, but {min(numbers)} numbers the tokens; "
+                "give --inputs FORM; or to go on as it is, --trust-columns"
+            )
+    else:
+        # Columns that nobody wants are judged by the opening rows alone.
+        wanted = sorted({*read, *gold}) if read and gold else range(file.width)
+        cells = _read_cells(file, wanted)
+        columns = dict(zip(wanted, cells.columns))
+        rows = file.rows or [[""] * file.width]
+        survey = Survey(file, [columns.get(c) or Column(*packing.field(rows, c, str)) for c in range(file.width)])
+        read, gold = survey.choose(read, gold, trusted)
+        cells = cells._replace(columns=[columns[column] for column in read + gold])
+    layout = for_file(Layout(file.format, file.width, read, gold), file, read, gold)
+    return replace(layout, prefix="" if trusted else _language_prefix(cells.columns[0], file.name)), cells
+
+
+def _read_cells(file: Reader, columns: Sequence[int]) -> Cells:
+    cells = file.read(columns)
+    if not len(cells.lines):
+        raise DataError(f"{file.name}: the file has no tokens")
+    return cells
+
+
+def _check_cells(file: Reader, layout: Layout, cells: Cells) -> None:
+    """Refuse a file without gold, or a row without it, and warn of empty tokens."""
+    words, gold = cells.columns[0], cells.columns[len(layout.inputs) :]
+    if file.format == "conllu" and all(column.types == [conllu.BLANK] for column in gold):
+        names = "+".join(file.names[column] for column in layout.label)
+        raise DataError(f"{file.name}: the file has no gold labels: {names} is {conllu.BLANK!r} throughout")
+    for column in gold:
+        if empty := [code for code, text in enumerate(column.types) if not text.strip(" ")]:
+            lines = cells.lines[np.isin(column.codes, empty)]
+            raise DataError(
+                f"{file.name}, line {lines[0]}: the label is empty, as in {count_of(len(lines), 'row')} in all; "
+                "write O for a token outside every span, or ? for a span tag that is unknown"
+            )
+    if "" in words.types:
+        lines = cells.lines[words.codes == words.types.index("")]
+        warn(
+            f"{file.name}, line {lines[0]}: the token is empty, as in {count_of(len(lines), 'row')} in all", DataWarning
         )
-    return replace(trained, format=chosen.format, width=chosen.width, inputs=chosen.inputs, label=chosen.label)
 
 
-def _fit_layout(layout: Layout, file: TokenFile, needs_gold: bool) -> Layout:
-    layout = layout.in_format(file.format, file.name)
-    fitted = layout.at_width(file.width)
-    mismatch = f"{file.place()}: {count_of(file.width, 'column')}, but {layout.expectation()}"
-    if fitted is None:
-        raise DataError(mismatch)
-    if needs_gold and not fitted.label:
-        raise DataError(f"{mismatch}; the gold column is missing")
-    return fitted
+def _language_prefix(words: Column, source: str) -> str:
+    """The code of a language, such as `en:`, that WikiANN puts before every word."""
+    match = re.match(r"[a-z]{2,3}(-[a-z]+)*:", words.types[0])
+    if not match or len(words.types) < 3 or not all(word.startswith(match[0]) for word in words.types):
+        return ""
+    warn(f"{source}: every word starts with {match[0]!r}, which is left out", DataWarning)
+    return match[0]
+
+
+def _without_prefix(inputs: list[Column], layout: Layout) -> list[Column]:
+    if not layout.prefix:
+        return inputs
+    return [map_column(lambda word: word.removeprefix(layout.prefix), inputs[0]), *inputs[1:]]
 
 
 def _join_labels(parts: Sequence[Column]) -> Column:

@@ -15,20 +15,27 @@ Choice: TypeAlias = str | int | Sequence[str | int] | None
 class Layout:
     """How the training file was read. A model keeps it, so that later files need no options."""
 
-    format: str  # "columns" or "conllu"
+    format: str  # "conllu", or "columns" for any other
     width: int  # columns, the label included; 0 for any number, with `label` counted from the end
     inputs: tuple[int, ...]
     label: tuple[int, ...]
     spaces: bool = False  # whether any input held a space, which settles rows that can be split two ways
     documents: bool = False  # whether a sequence is a whole document
     common_values: tuple[tuple[str, ...], ...] = ()  # of each input and then of the label, to know them again by
+    names: tuple[str, ...] = ()  # of the columns, if the file gave any
+    ids: tuple[int, ...] = ()  # the columns that number tokens, sentences or documents, which another file may lack
+    joiner: str = ""  # between a word and its tag, if the file had word/TAG lines
+    prefix: str = ""  # that every word had, and that is no part of it
 
     def check(self) -> None:
         """For a layout that comes from a model file."""
         labels = range(self.width) if self.width else range(-len(self.label), 0)
         inputs = range(self.width or len(self.inputs))
         if not (
-            (self.format == "columns" or (self.format, self.width) == ("conllu", conllu.WIDTH))
+            self.format in ("columns", "conllu")
+            and len(self.column_names()) in (self.width, 0)
+            and all(type(text) is str for text in (*self.names, self.joiner, self.prefix))
+            and all(type(column) is int and column in range(self.width) for column in self.ids)
             and self.inputs
             and self.label
             and all(type(column) is int and column in inputs for column in self.inputs)
@@ -38,21 +45,21 @@ class Layout:
         ):
             raise ValueError(f"not a possible layout: {self}")
 
-    def in_format(self, format: str, source: str) -> "Layout":
-        """The layout for a file of this format. Only a lone word means the same in both."""
-        if format == self.format:
+    def column_names(self) -> tuple[str, ...]:
+        return self.names or (conllu.NAMES if self.format == "conllu" else ())
+
+    def reads_numbers(self) -> bool:
+        """Whether the words were mostly numbers or codes, so that a column of such is no column of ids."""
+        words = self.common_values[0] if self.common_values else ()
+        return 2 * sum(any(map(str.isdecimal, word)) for word in words) > len(words)
+
+    def without_ids(self) -> "Layout":
+        """The layout of the same file without its columns of ids, unless one of them is read."""
+        if not self.ids or set(self.ids) & {*self.inputs, *self.label}:
             return self
-        if format == "columns":
-            if self.inputs != (conllu.FORM,):
-                names = ", ".join(conllu.NAMES[column] for column in self.inputs)
-                raise DataError(f"{source}: the model reads {names} of CoNLL-U, but this is a column file")
-            return replace(self, format=format, width=0, inputs=(0,), label=tuple(range(-len(self.label), 0)))
-        if len(self.inputs) > 1 or len(self.label) > 1:
-            raise DataError(
-                f"{source}: this is CoNLL-U, but the model is for column files "
-                f"with {count_of(len(self.inputs), 'input')} and {count_of(len(self.label), 'label')}"
-            )
-        return replace(self, format=format, width=conllu.WIDTH, inputs=(conllu.FORM,), label=(conllu.UPOS,))
+        kept = [column for column in range(self.width) if column not in self.ids]
+        inputs, label = tuple(map(kept.index, self.inputs)), tuple(map(kept.index, self.label))
+        return replace(self, width=len(kept), inputs=inputs, label=label, names=(), ids=())
 
     def at_width(self, width: int) -> "Layout | None":
         """Where the columns are in a file of this width, if it can be read. Without gold, `label` is ()."""
@@ -67,6 +74,8 @@ class Layout:
             return replace(self, width=width, inputs=inputs, label=())
         if max(self.inputs) < width <= min(self.label):  # only columns that are never read are missing
             return replace(self, width=width, label=())
+        if width == len(self.inputs):
+            return replace(self, width=width, inputs=tuple(map(sorted(self.inputs).index, self.inputs)), label=())
         return None
 
     def expectation(self) -> str:
@@ -81,45 +90,35 @@ def layout_for_inputs(count: int) -> Layout:
     return Layout("columns", 0, tuple(range(max(count, 1))), (-1,))
 
 
-def choose_layout(format: str, width: int, inputs: Choice, label: Choice, source: str) -> Layout:
-    """The layout of a training file, from the user's options."""
-    names = conllu.NAMES if format == "conllu" else ()
-    if label is None:
-        label = conllu.UPOS if names else -1
-    gold = _columns(label, "+", width, names, f"{source}: --label")
-    if inputs is None:
-        inputs = conllu.FORM if names else [column for column in range(width) if column not in gold]
-        if not inputs:
-            raise DataError(
-                f"{source}: with {count_of(width, 'column')}, no input is left beside the label "
-                "(columns are divided by spaces or tabs)"
-            )
-    read = _columns(inputs, ",", width, names, f"{source}: --inputs")
-    if shared := set(read) & set(gold):
-        column = min(shared)
-        raise DataError(
-            f"{source}: column {names[column] if names else column} is both an input and the label; "
-            "change --inputs or --label"
-        )
-    return Layout(format, width, read, gold)
-
-
-def _columns(choice: Choice, joiner: str, width: int, names: Sequence[str], option: str) -> tuple[int, ...]:
+def choice_items(choice: Choice, joiner: str) -> list[str]:
+    """The columns of `--inputs` or `--label`, as the user wrote them."""
+    if choice is None:
+        return []
     items = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
+    return [item.strip() for item in joiner.join(map(str, items)).split(joiner)]
+
+
+def chosen_columns(choice: Choice, joiner: str, width: int, names: Sequence[str], option: str) -> tuple[int, ...]:
+    """The numbers of the columns that an option gives by name or by number."""
     columns = []
-    for word in joiner.join(map(str, items)).split(joiner):
-        word = word.strip()
-        if word.upper() in names:
-            column = names.index(word.upper())
-        elif re.fullmatch(r"-?[0-9]{1,9}", word) and -width <= int(word) < width:
+    for word in choice_items(choice, joiner):
+        column = column_named(word, names) if word else None
+        if re.fullmatch(r"-?[0-9]{1,9}", word) and -width <= int(word) < width:
             column = int(word) % width
-        else:
-            known = ", ".join(names) or f"0 to {width - 1}"
+        if column is None:
+            known = ", ".join(names)[:300] or f"0 to {width - 1}"
             raise DataError(f"{option} names column {word!r}, but the columns are {known}")
         if column in columns:
             raise DataError(f"{option} names column {word!r} twice")
         columns.append(column)
     return tuple(columns)
+
+
+def column_named(name: str, names: Sequence[str]) -> int | None:
+    """The column of this name, in whatever case if none has exactly that."""
+    if name in names:
+        return names.index(name)
+    return next((column for column, other in enumerate(names) if other.lower() == name.lower()), None)
 
 
 def join_label(parts: Sequence[str]) -> str:

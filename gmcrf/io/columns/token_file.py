@@ -1,84 +1,57 @@
-"""Files with a token on each line: works out how one is written, and scans it block by block."""
+"""Column files and CoNLL-U, scanned block by block by the kernel, and written back by splicing."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf._kernels import strings, token_lines
-from gmcrf.data.arrays import Array, Offsets
+from gmcrf._kernels import splicing, strings, token_lines
+from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
-from gmcrf.io import files
 from gmcrf.io.columns import conllu
-from gmcrf.io.columns.layout import Layout, count_of
-from gmcrf.io.files import Source, TextBlock
+from gmcrf.io.columns.chunk import Cells, Reader, Stretch, document_bounds, join_cells
+from gmcrf.io.columns.dialect import Dialect
+from gmcrf.io.columns.layout import count_of
+from gmcrf.io.columns.opening import Opening
+from gmcrf.io.files import TextBlock
 
-SAMPLE_LINES = 1000
-LONGEST_DOCUMENT = 20_000  # lines; a file without markers would otherwise take memory as one graph
 _LINE_END = re.compile(rb"\r{0,2}\n|\r")
 
 
-class TokenFile:
-    """A column or CoNLL-U file that is being read.
+class Edit(NamedTuple):
+    """Span t of a text becomes piece `codes[t]`, and piece i is `pieces[bounds[i]:bounds[i + 1]]`."""
 
-    Its opening lines settle the format, width and separator for good, so nothing depends on where blocks
-    are cut. `layout` is that of the model, if there is one. With `eager`, the first sequence alone decides,
-    so that a pipe is never kept waiting.
-    """
+    spans: Array
+    codes: Array
+    pieces: bytes
+    bounds: Array
 
-    def __init__(self, source: Source, encoding: str, layout: Layout | None, eager: bool) -> None:
-        self.name = files.name_of(source)
-        self.encoding = encoding
-        self.newline = b""
-        self._unread = files.blocks(source, encoding, token_lines.last_sequence_end)
-        self._opening: list[TextBlock] = []
-        sample = self._sample(eager)
-        lines = list(sample.values())
-        self.newline = self.newline or b"\n"
-        self.first_line = next(iter(sample), 0)  # 0 in a file without tokens
-        self.format = "conllu" if lines and conllu.recognises(self.name, lines) else "columns"
-        if self.format == "conllu":
-            self.width, self.tabs = conllu.WIDTH, True
-        elif lines:
-            self.width, self.tabs = _dialect(lines, layout and layout.in_format(self.format, self.name))
-        else:
-            self.width, self.tabs = 1, False
-        self.separator = "\t" if self.tabs or self.width == 1 or b"\t" in lines[0].strip() else " "
 
-    def _sample(self, eager: bool) -> dict[int, bytes]:
-        """The opening lines by number, without empty and -DOCSTART- lines."""
-        sample: dict[int, bytes] = {}
-        has_row = False  # until then, the lines may all be comments
-        for block in self._unread:
-            self._opening.append(block)
-            for number, (line, newline) in enumerate(token_lines.each_line(block.text), block.line):
-                self.newline = self.newline or newline
-                first_cell = line.replace(b"\t", b" ").lstrip(b" ").partition(b" ")[0]
-                if first_cell not in (b"", b"-DOCSTART-"):
-                    sample[number] = line
-                    has_row = has_row or not first_cell.startswith(b"#")
-                elif has_row and eager:
-                    return sample
-                if has_row and len(sample) >= SAMPLE_LINES:
-                    return sample
-        return sample
+class _Places(NamedTuple):
+    """Where the predictions of a block go."""
 
-    def place(self) -> str:
-        """The first row, in words for an error message."""
-        return f"{self.name}, line {self.first_line}"
+    text: bytes
+    label: Sequence[int]
+    spans: dict[int, Array]  # by column
+    markers: Array  # the -DOCSTART- lines: the span of their trailing blanks, and their width
+
+
+class TokenFile(Reader):
+    """A file with a token on each line and an empty line after each sequence."""
 
     def scan(self, columns: Sequence[int]) -> Iterator[tuple[TextBlock, Any]]:
         """Each block with its `token_lines.Rows`, which hold the spans of these columns."""
-        for block in self._blocks():
+        for block in self.opening.blocks(token_lines.last_sequence_end):
             yield block, self._rows(block, columns)
 
     def scan_documents(self, columns: Sequence[int]) -> Iterator[tuple[TextBlock, Any]]:
         """`scan` in blocks of whole documents. A block's last document waits, since more of it may follow."""
         waiting = TextBlock(b"", 1)
-        for more in self._blocks():
+        for more in self.opening.blocks(token_lines.last_sequence_end):
             text, line = block = TextBlock(waiting.text + more.text, waiting.line)
             end = _last_document_start(text, self._rows(block, columns))
             waiting = TextBlock(text[end:], line + token_lines.line_count(text[:end]))
@@ -88,54 +61,141 @@ class TokenFile:
         if waiting.text:
             yield waiting, self._rows(waiting, columns)
 
-    def _blocks(self) -> Iterator[TextBlock]:
-        opening, self._opening = self._opening, []
-        for text, line in chain(opening, self._unread):
-            yield TextBlock(text if text.endswith((b"\n", b"\r")) else text + self.newline, line)
+    def read(self, columns: Sequence[int]) -> Cells:
+        tables = [strings.Strings() for _ in columns]
+        parts, codes = [], [[np.zeros(0, np.int32)] for _ in columns]
+        for block, rows in self.scan(columns):
+            parts.append(Cells([], rows.offsets, rows.lines, rows.documents.tolist()))
+            for column, spans, table in zip(codes, rows.spans, tables):
+                column.append(token_lines.intern(block.text, spans, table))
+        interned = [Column(token_lines.decoded(table), np.concatenate(column)) for table, column in zip(tables, codes)]
+        return join_cells(parts, 0)._replace(columns=interned)
+
+    def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
+        written = self._written_columns(label)
+        for block, rows in (self.scan_documents if documents else self.scan)([*inputs, *written]):
+            columns = [cells(block.text, spans) for spans in rows.spans[: len(inputs)]]
+            spans = dict(zip(written, rows.spans[len(inputs) :]))
+            render = partial(self._render, _Places(block.text, label, spans, rows.markers))
+            yield Stretch(
+                Cells(columns, rows.offsets, rows.lines, rows.documents.tolist()), render, block.line, rows.lines
+            )
+
+    def _render(self, places: _Places, labels: list[list[str]], codes: Array, confidence: "Array | None") -> bytes:
+        edits = self._edits(places, labels, codes, confidence is not None)
+        if confidence is not None:
+            ends = edits[-1].spans[:, 1].repeat(2).reshape(-1, 2)
+            digits = splicing.decimals(np.ascontiguousarray(confidence, np.float64))
+            bounds = np.arange(len(codes) + 1, dtype=np.int64) * splicing.DECIMAL_SIZE
+            edits.append(Edit(ends, np.arange(len(codes), dtype=np.int32), digits, bounds))
+        return splicing.splice(places.text, edits)
 
     def _rows(self, block: TextBlock, columns: Sequence[int]) -> Any:
-        wanted = np.array(columns, np.int32)
-        rows = token_lines.Rows(*block, self.width, self.tabs, self.format == "conllu", wanted)
+        rows = self._scan_block(block, np.array(columns, np.int32))
         if rows.fault:
-            line, cause, cells = rows.fault
-            raise DataError(f"{self.name}, line {line}: {self._explain(cause, cells)}")
+            line, cause, count = rows.fault
+            raise DataError(f"{self.name}, line {line}: {self._explain(line, cause, count)}")
         return rows
 
-    def _explain(self, cause: str, cells: int) -> str:
+    @abstractmethod
+    def _scan_block(self, block: TextBlock, wanted: Array) -> token_lines.Rows: ...
+
+    @abstractmethod
+    def _explain(self, line: int, cause: str, count: int) -> str: ...
+
+    @abstractmethod
+    def _written_columns(self, label: Sequence[int]) -> list[int]:
+        """The columns where predictions go."""
+
+    @abstractmethod
+    def _edits(self, places: _Places, labels: list[list[str]], codes: Array, confident: bool) -> list[Edit]:
+        """The edits that write labels. The last leads up to the confidence."""
+
+
+class ColumnFile(TokenFile):
+    """Columns between spaces or tabs, without a header. Predictions are added as the last."""
+
+    def __init__(self, opening: Opening, dialect: Dialect) -> None:
+        super().__init__(opening)
+        self.width, self.first_line, self.rows, self.ids = dialect.width, dialect.first_line, dialect.rows, dialect.ids
+        self._tabs, self._is_comment = dialect.delimiter == "\t", dialect.is_comment
+        first = next((line.text for line in opening.lines if line.number == self.first_line), "")
+        self._separator = "\t" if self._tabs or self.width == 1 or "\t" in first.strip() else " "
+
+    def _scan_block(self, block: TextBlock, wanted: Array) -> token_lines.Rows:
+        return token_lines.Rows(*block, self.width, self._tabs, False, wanted, is_comment=self._is_comment)
+
+    def _explain(self, line: int, cause: str, count: int) -> str:
+        return f"{count_of(count, 'column')}, but line {self.first_line} has {self.width}"
+
+    def _written_columns(self, label: Sequence[int]) -> list[int]:
+        return [self.width]
+
+    def _edits(self, places: _Places, labels: list[list[str]], codes: Array, confident: bool) -> list[Edit]:
+        separator, added = self._separator, len(labels[0]) if labels else max(len(places.label), 1)
+        # conlleval wants as many columns on a -DOCSTART- line as on any other.
+        paddings = [
+            (separator + "O") * (max(self.width - count, 0) + added) + (separator + "1.000000") * confident
+            for count in places.markers[:, 2].tolist()
+        ]
+        additions = [separator + separator.join(parts) + separator * confident for parts in labels]
+        return [
+            _edit(places.markers[:, :2].copy(), Column(paddings, np.arange(len(paddings)))),
+            _edit(places.spans[self.width], Column(additions, codes)),
+        ]
+
+
+class ConlluFile(TokenFile):
+    """CoNLL-U, or CoNLL-U Plus. Predictions replace the label's own columns."""
+
+    format = "conllu"
+
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
+        self.names = conllu.declared_names([line.text for line in opening.lines]) or conllu.NAMES
+        self.width, self.rows = len(self.names), []
+        self.first_line = opening.lines[0].number if opening.lines else 0
+        self._id, self._misc = (self.names.index(name) if name in self.names else -1 for name in ("ID", "MISC"))
+
+    def _scan_block(self, block: TextBlock, wanted: Array) -> token_lines.Rows:
+        return token_lines.Rows(*block, self.width, True, True, wanted, self._id)
+
+    def _explain(self, line: int, cause: str, count: int) -> str:
+        is_first = all(other.text.startswith("#") for other in self.opening.lines if other.number < line)
+        hint = "; for other columns, give --format columns" * is_first
         if cause == "id":
-            return "a CoNLL-U row must start with an ID, such as 1, 1-2 or 1.1"
+            return f"a CoNLL-U row must start with an ID, such as 1, 1-2 or 1.1{hint}"
         if cause == "restart":
             return "word 1 is in the middle of a sentence; an empty line must come before it"
-        if self.format == "conllu":
-            hint = "; columns of semantic roles need --task roles" * (cells > self.width)
-            return f"{count_of(cells, 'column')}, but CoNLL-U has {self.width}{hint}"
-        return f"{count_of(cells, 'column')}, but line {self.first_line} has {self.width}"
+        if self.names != conllu.NAMES:
+            return f"{count_of(count, 'column')}, but the file names {self.width}"
+        hint = "; columns of semantic roles need --task roles" if count > self.width else hint
+        return f"{count_of(count, 'column')}, but CoNLL-U has {self.width}{hint}"
+
+    def _written_columns(self, label: Sequence[int]) -> list[int]:
+        return [*label, self._misc] if self._misc >= 0 else list(label)
+
+    def _edits(self, places: _Places, labels: list[list[str]], codes: Array, confident: bool) -> list[Edit]:
+        new = {column: Column([parts[i] for parts in labels], codes) for i, column in enumerate(places.label)}
+        if confident and self._misc < 0:
+            raise DataError(f"{self.name}: a confidence goes to the column MISC, which this file lacks")
+        if confident:
+            misc = new.pop(self._misc, None) or cells(places.text, places.spans[self._misc])
+            new[self._misc] = Column(list(map(conllu.before_confidence, misc.types)), misc.codes)
+        return [_edit(places.spans[column], values) for column, values in new.items()]
 
 
-def divide_documents(lines: Array, documents: Offsets) -> Offsets:
-    """Divide a long document at each first sentence that lies LONGEST_DOCUMENT lines past the last division.
-
-    Sentence i begins on line `lines[i]`, and `documents` are offsets over sentences.
-    """
-    starts = documents.tolist()
-    for begin, end in pairwise(documents.tolist()):
-        while lines[end - 1] - lines[begin] >= LONGEST_DOCUMENT:
-            begin = int(lines.searchsorted(lines[begin] + LONGEST_DOCUMENT))
-            starts.append(begin)
-    return np.array(sorted(starts), np.int64)
-
-
-def documents_of(rows: Any) -> Offsets:
-    """The documents of a block that begins with one, as offsets over its sentences."""
-    marked = np.array(sorted({0, *rows.documents.tolist(), len(rows.offsets) - 1}), np.int64)
-    return divide_documents(rows.lines[rows.offsets[:-1]], marked)
+def open_token_file(opening: Opening) -> TokenFile:
+    """CoNLL-U, or else columns between blanks, for a caller that chooses among the columns itself."""
+    is_conllu = conllu.recognises(opening.suffixes, [line.text for line in opening.lines])
+    return ConlluFile(opening) if is_conllu else ColumnFile(opening, Dialect(opening, "columns", trusted=True))
 
 
 def _last_document_start(text: bytes, rows: Any) -> int:
     """Where the block's last document begins, with its comments; or the block's end, if that has no token yet."""
     if not len(rows.lines) or len(rows.offsets) - 1 in rows.documents:
         return len(text)
-    if not (token := rows.offsets[documents_of(rows)[-2]]):
+    if not (token := rows.offsets[document_bounds(rows.offsets, rows.lines, rows.documents.tolist())[-2]]):
         return 0
     row_before, row = rows.spans[0][token - 1 : token + 1, 0].tolist()
     after_empty_line = token_lines.last_sequence_end(bytearray(text[:row]), row_before)
@@ -150,17 +210,7 @@ def cells(text: bytes, spans: Array) -> Column:
     return Column(token_lines.decoded(table), codes)
 
 
-def _dialect(rows: Sequence[bytes], layout: Layout | None) -> tuple[int, bool]:
-    """The width of a column file that opens with these rows, and whether only tabs divide its cells."""
-    spaces = layout is not None and layout.spaces
-    counts = [token_lines.cell_count(row, False) for row in rows]
-    tabbed = token_lines.cell_count(rows[0], True)
-    by_blanks, by_tabs = (counts[0], False), (tabbed, True)
-    if tabbed == 1:
-        # A bare list of tokens has no tab to show that "New York" is one of them.
-        readings = [by_tabs, by_blanks] if spaces and min(counts) == 1 else [by_blanks]
-    elif len(rows) > 1 and min(counts) == max(counts) > tabbed and not spaces:
-        readings = [by_blanks, by_tabs]  # as many spaces in every row: they divide columns too
-    else:
-        readings = [by_tabs, by_blanks]
-    return next((way for way in readings if layout is None or layout.at_width(way[0])), readings[0])
+def _edit(spans: Array, values: Column) -> Edit:
+    pieces = [value.encode() for value in values.types]
+    codes = np.ascontiguousarray(values.codes, np.int32)
+    return Edit(spans, codes, b"".join(pieces), offsets_from(map(len, pieces)))

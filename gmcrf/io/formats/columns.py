@@ -1,29 +1,63 @@
-"""Column files and CoNLL-U as a format."""
+"""Files of tokens as formats: columns, CSV, CoNLL-U and word/TAG lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any, ClassVar
 
 from gmcrf.io.columns import chunk, corpus
-from gmcrf.io.files import Source
+from gmcrf.io.files import Output, Source
 from gmcrf.io.formats.base import Chunk, Examples, Format, Prediction, ReadOptions
 
 
-class ColumnFiles(Format):
-    """A token on each line, and a blank line after each sequence."""
+class TokenRows(Format):
+    """Any of the formats below, as the file's opening shows. It is for a file that no other format recognises."""
 
     name = "columns"
     options = ("inputs", "label", "unknown", "either")
+    is_named: ClassVar[bool] = False
 
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         assert options.layout is not None
-        for text in corpus.chunks(source, options.layout, options.encoding):
+        for text in corpus.chunks(source, options.layout, options.encoding, self.name if self.is_named else None):
             yield Chunk(text.inputs, partial(_write, text), write_n_best=text.write_ranked)
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
-        chosen = {name: getattr(options, name) for name in self.options}
-        return corpus.read(
-            source, like=options.layout, documents=options.documents, encoding=options.encoding, **chosen
-        )
+        return corpus.read(source, **self.keywords(options))
+
+    def keywords(self, options: ReadOptions) -> dict[str, Any]:
+        """The options as those of `gmcrf.read`."""
+        keywords = {name: getattr(options, name) for name in (*self.options, "documents", "trust_columns", "encoding")}
+        return keywords | {"like": options.layout, "format": self.name if self.is_named else None}
+
+    def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
+        from gmcrf.io.columns.new_file import write_tokens
+
+        write_tokens(X, y, output, encoding, self.name)
+
+
+class ColumnFiles(TokenRows):
+    """A token on each line, with spaces or tabs between its columns."""
+
+    suffixes = (".txt", ".tsv", ".conll", ".iob", ".iob2", ".bio", ".bmes")
+    is_named = True
+
+
+class Csv(TokenRows):
+    """A token in each row, with commas or semicolons between its cells, which may be quoted."""
+
+    name, suffixes, is_named = "csv", (".csv",), True
+
+
+class Conllu(TokenRows):
+    """CoNLL-U and CoNLL-U Plus."""
+
+    name, suffixes, is_named = "conllu", (".conllu", ".conllup", ".cupt"), True
+
+
+class WordTags(TokenRows):
+    """A sentence on each line, of tokens such as word/TAG."""
+
+    name, suffixes, is_named = "word-tag", (".pos", ".tagged"), True
 
 
 def _write(text: chunk.ColumnChunk, prediction: Prediction) -> bytes:

@@ -17,13 +17,13 @@ from gmcrf.io.files import FilePath
 
 PIECE_TOKENS = 1 << 14
 LISTED_TOKENS = 1 << 18  # an iterator that ends within so many is simply listed
-_OF_ANY_LAYOUT = ("unknown", "either", "encoding")
+_OF_ANY_LAYOUT = ("format", "unknown", "either", "trust_columns", "encoding")
 _ENDED = object()
 
 
 @dataclass(init=False)
 class Files:
-    """Column or CoNLL-U files that make one corpus, to pass to `fit` as X. They are read one at a time.
+    """Files of tokens that make one corpus, to pass to `fit` as X. They are read one at a time.
 
     Args:
         paths: One path, or several.
@@ -51,13 +51,14 @@ class Files:
 
     def read(self) -> tuple[Sequences, list[Any]]:
         """Read the files, and return X and y."""
-        from gmcrf.io.columns.corpus import read
+        from gmcrf.io.columns.corpus import read_several
 
+        files = read_several(self.paths, self.options)
         if len(self.paths) == 1:
-            return read(self.paths[0], **self.options)
+            [only] = files
+            return only
         store, pieces, y = Store(0), [], []
-        for path in self.paths:
-            batch, labels = read(path, **self.options)
+        for batch, labels in files:
             pieces.append(shelve(batch, store))
             y += labels
         return Pieces(pieces), y

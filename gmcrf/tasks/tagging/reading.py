@@ -37,7 +37,7 @@ def choose_format_for(model: CRF, source: Source, name: str | None, options: Rea
         if name:
             raise DataError(f"--format {name} needs a model of attributes, but this one computes its own features")
         format = format_named(DEFAULT)
-    if not name and format.name == DEFAULT and not is_of_tokens:
+    if not name and format is format_named(DEFAULT) and not is_of_tokens:
         raise DataError(
             f"{name_of(source)}: the model was trained on raw text, but this is not annotated text; "
             "tag plain text with --text, or give --format columns for a file of tokens"

@@ -8,9 +8,11 @@ from gmcrf import templates
 from gmcrf.data.sequences import Sequences
 from gmcrf.errors import DataError
 from gmcrf.features.fields import given
+from gmcrf.io.columns.sense import require_two_labels
 from gmcrf.io.files import Source, name_of
-from gmcrf.io.formats import DEFAULT
+from gmcrf.io.formats import DEFAULT, format_named
 from gmcrf.io.formats.base import Examples, Format, ReadOptions
+from gmcrf.io.formats.columns import TokenRows
 from gmcrf.model.crf import CRF
 from gmcrf.model.fit.streams import Files
 from gmcrf.model.loading import load
@@ -36,13 +38,19 @@ def read_data(
     if len(sources) > 1 or (on_workers and _may_be_columns(sources[0], name, options)):
         for source in sources:
             if isinstance(source, str) and not _may_be_columns(source, name, options):
-                raise DataError(f"{source}: several files make one corpus only as columns or CoNLL-U")
-        keywords = {key: getattr(options, key) for key in ("inputs", "label", "unknown", "either", "encoding")}
+                raise DataError(f"{source}: several files make one corpus only as columns, CSV, CoNLL-U or word/TAG")
+        rows = format_named(name or DEFAULT)
         paths: list[Any] = sources
-        return False, (Files(paths, like=options.layout, documents=options.documents, **keywords), None, dev)
+        return False, (
+            Files(paths, **(rows if isinstance(rows, TokenRows) else TokenRows()).keywords(options)),
+            None,
+            dev,
+        )
     format, source = choose_format(sources[0], name, options)
     check_options(format, source, options)
     X, y = format.read(source, options)
+    if isinstance(format, TokenRows) and options.layout is None and not options.trust_columns:
+        require_two_labels(y, name_of(source))
     held_out = () if dev is None else _read_dev(dev, name, options, format, X)
     return format.holds == "attributes", (X, y, *held_out)
 
@@ -52,8 +60,8 @@ def _may_be_columns(source: Source, name: str | None, options: ReadOptions) -> b
     if not isinstance(source, str) or options.labels is not None:
         return False
     if not os.path.isfile(source):  # a pipe can be read only once
-        return name in (None, DEFAULT) and not os.path.isdir(source)
-    return choose_format(source, name, options)[0].name == DEFAULT
+        return isinstance(format_named(name or DEFAULT), TokenRows) and not os.path.isdir(source)
+    return isinstance(choose_format(source, name, options)[0], TokenRows)
 
 
 def _read_dev(source: Source, name: str | None, options: ReadOptions, trained: Format, X: Any) -> Examples:
