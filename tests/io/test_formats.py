@@ -55,7 +55,7 @@ def test_sniff(text, name):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("cvs", "no format 'cvs'; choose from columns, crfsuite"),
+        ("cvs", "no format 'cvs'; choose from .*columns, conllu"),
         ("no_such_module:Format", "cannot be imported: No module named"),
         ("os:Nothing", "cannot be imported"),
         ("os:getcwd", "not a subclass of gmcrf.extend.Format"),

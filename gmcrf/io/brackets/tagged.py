@@ -14,7 +14,8 @@ from gmcrf.errors import DataError
 from gmcrf.io.brackets.bracket_file import BracketFile
 from gmcrf.io.brackets.constituents import escape_token, to_treebank
 from gmcrf.io.columns import conllu
-from gmcrf.io.columns.token_file import TokenFile, cells
+from gmcrf.io.columns.opening import Opening
+from gmcrf.io.columns.token_file import TokenFile, cells, open_token_file
 from gmcrf.io.files import Source, TextBlock, blocks, name_of
 from gmcrf.io.streams import stream_of
 
@@ -51,7 +52,7 @@ def read_tagged(source: Source, tags: Collection[str], encoding: str = "utf-8") 
         batches = _from_brackets(pieces, name)
     else:
         batches = _from_columns(
-            TokenFile(stream_of((block.text for block in pieces), name), "utf-8", None, eager=True), tags
+            open_token_file(Opening(stream_of((block.text for block in pieces), name), "utf-8", eager=True)), tags
         )
     return _require_known_tags(batches, tags, name)
 

@@ -17,8 +17,11 @@ FORMATS = {
     "inline": "gmcrf.io.formats.annotated:InlineTags",
     "plain": "gmcrf.io.formats.plain:PlainText",
     "columns": "gmcrf.io.formats.columns:ColumnFiles",
+    "conllu": "gmcrf.io.formats.columns:Conllu",
+    "csv": "gmcrf.io.formats.columns:Csv",
+    "word-tag": "gmcrf.io.formats.columns:WordTags",
 }
-DEFAULT = "columns"  # for a file that no format recognises
+DEFAULT = "gmcrf.io.formats.columns:TokenRows"  # for a file that no format recognises
 
 _registered: dict[str, "Format"] = {}
 

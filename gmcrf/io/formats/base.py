@@ -34,6 +34,7 @@ class ReadOptions(NamedTuple):
     classes: Sequence[str] = ()  # the model's labels; for texts, those of its spans
     layout: "Layout | None" = None  # the columns of the training file
     knows_any: Callable[[list[Any]], bool] | None = None  # whether the model has an attribute of these tokens
+    trust_columns: bool = False  # whether columns are taken as they are named, however odd they seem
 
 
 class Prediction(NamedTuple):

@@ -125,8 +125,9 @@ KINDS = {
     "span_in": Kind("gmcrf.features.spans.Entry", "entries"),
     "layout": Kind(
         "gmcrf.io.columns.layout.Layout",
-        "format width inputs label spaces documents common_values",
+        "format width inputs label spaces documents common_values names ids joiner prefix",
         add_keys(common_values=()),
+        add_keys(names=(), ids=(), joiner="", prefix=""),
     ),
     "tokenizer": Kind("gmcrf.data.tokenizers.Tokenizer", "function for_corpus"),
     "spacing": Kind("gmcrf.data.texts.Spacing"),

@@ -33,6 +33,7 @@ def train(
     labels: str | None = None,
     unknown: str | None = None,
     either: str | None = None,
+    trust_columns: bool = False,
     structure: str | None = None,
     template: str | None = None,
     emitter: str | None = None,
@@ -59,6 +60,7 @@ def train(
     design: dict[str, Any] = {"template": template, "vectors": vectors, "structure": structure, "emitter": emitter}
     design |= {"max_length": max_length, "candidates": candidates}
     options = ReadOptions(encoding, inputs, label, labels, unknown, either, documents=structure == "skip")
+    options = options._replace(trust_columns=trust_columns)
     client = fit.client if isinstance(fit, Fitter) else None
     if earlier is None:
         has_attributes, data = training.read_data(sources, dev, format, options, on_workers=client is not None)
