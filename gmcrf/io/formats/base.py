@@ -38,6 +38,7 @@ class ReadOptions(NamedTuple):
     knows_any: Callable[[list[Any]], bool] | None = None  # whether the model has an attribute of these tokens
     tag_names: str | Sequence[str] | None = None  # of numbered tags
     reports_unread: bool = False  # whether to warn of annotation that is not read, as a conversion must
+    trust_columns: bool = False  # whether columns are taken as they are named, however odd they seem
 
 
 class Prediction(NamedTuple):

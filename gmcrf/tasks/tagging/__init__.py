@@ -36,6 +36,7 @@ def train(
     unknown: str | None = None,
     either: str | None = None,
     tag_names: str | None = None,
+    trust_columns: bool = False,
     structure: str | None = None,
     template: str | None = None,
     emitter: str | None = None,
@@ -61,7 +62,8 @@ def train(
     sources = source if isinstance(source, list) else [source]
     design: dict[str, Any] = {"template": template, "vectors": vectors, "structure": structure, "emitter": emitter}
     design |= {"max_length": max_length, "candidates": candidates}
-    options = ReadOptions(encoding, inputs, label, labels, unknown, either, structure == "skip", tag_names=tag_names)
+    options = ReadOptions(encoding, inputs, label, labels, unknown, either, documents=structure == "skip")
+    options = options._replace(tag_names=tag_names, trust_columns=trust_columns)
     client = fit.client if isinstance(fit, Fitter) else None
     if earlier is None:
         has_attributes, data = training.read_data(sources, dev, format, options, on_workers=client is not None)
