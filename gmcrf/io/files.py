@@ -4,11 +4,12 @@ import codecs
 import os
 import select
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from gmcrf._kernels import token_lines
 from gmcrf.errors import DataError
+from gmcrf.io.compression import check_not_packed, open_unpacked
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = FilePath | IO[bytes]
@@ -16,8 +17,6 @@ Output: TypeAlias = FilePath | IO[bytes]
 Write: TypeAlias = Callable[[bytes], Any]
 
 BLOCK_SIZE = 1 << 19
-_PACKED = {b"\x1f\x8b\x08": "gzip", b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
-_PACKED[b"BZh91AY&SY"] = "bzip2"
 
 # Bad bytes become a lone surrogate, which UTF-8 then refuses at its exact place in the decoded text.
 codecs.register_error("gmcrf.mark", lambda error: ("\udcff", error.end))
@@ -80,16 +79,21 @@ def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
             raise
 
 
+def open_source(source: Source) -> AbstractContextManager[IO[bytes]]:
+    """Open a path, and unpack it if its name says so. A stream is read as it is, and stays open."""
+    return open_unpacked(source) if isinstance(source, str | os.PathLike) else nullcontext(source)
+
+
 def arrivals(source: Source) -> Iterator[bytes]:
     """The bytes of a file, as soon as they are there."""
-    with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as stream:
+    with open_source(source) as stream:
         read = getattr(stream, "read1", stream.read)
         data, is_first = b"", True
         while piece := read(BLOCK_SIZE - len(data)):
             if isinstance(piece, str):
                 raise DataError(f"{name_of(source)}: give a path, or a file opened in binary mode")
-            if is_first and (tools := [tool for mark, tool in _PACKED.items() if piece.startswith(mark)]):
-                raise DataError(f"{name_of(source)}: the file is compressed with {tools[0]}; unpack it first")
+            if is_first:
+                check_not_packed(piece, name_of(source))
             data, is_first = data + piece, False
             # A pipe gives 64 KB at most, and fuller blocks are cheaper to tag.
             if len(data) >= BLOCK_SIZE or not _has_more(stream):
@@ -103,6 +107,12 @@ def _has_more(stream: IO[bytes]) -> bool:
         return bool(select.select([stream], [], [], 0.0005)[0])
     except (OSError, TypeError, ValueError):  # a stream in memory, or Windows
         return False
+
+
+def read_bytes(source: Source) -> bytes:
+    """A whole file, unpacked but not decoded."""
+    with open_source(source) as stream:
+        return stream.read()
 
 
 def read_utf8(source: Source, encoding: str) -> bytes:

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from gmcrf.errors import DataError
+from gmcrf.io.compression import check_not_archive, open_unpacked
 from gmcrf.io.files import FilePath, Source
 from gmcrf.io.writing import check_not_input, check_writable
 
@@ -26,6 +28,7 @@ def check_output(path: FilePath, kind: FileKind, *inputs: Source | None) -> None
         inputs = tuple(source for source in inputs if not (isinstance(source, str) and os.path.isdir(source)))
     check_not_input(path, *inputs)
     check_writable(path)
+    check_not_archive(path, is_zip=kind.is_binary)
     if has_content(path) and not kind.recognises(path):
         raise DataError(
             f"{os.fspath(path)}: the output would overwrite a file that is not {kind.name}; "
@@ -39,12 +42,14 @@ def has_content(path: FilePath) -> bool:
 
 
 def head_of(source: Source, size: int = HEAD_SIZE) -> bytes:
-    """The first bytes of a file or stream. It is empty if they cannot be read without using them up."""
+    """The first bytes of a file, unpacked, or of a stream. It is empty if they cannot be read without using them up."""
     if not isinstance(source, str | os.PathLike):
         return source.peek(size)[:size] if hasattr(source, "peek") else b""
     if not os.path.isfile(source):
         return b""
-    with open(source, "rb") as file:
+    with suppress(DataError), open_unpacked(source) as file:
+        return file.read(size)
+    with open(source, "rb") as file:  # it is not what its name says, and still must not be lost
         return file.read(size)
 
 

@@ -6,19 +6,17 @@ read, where this reports its line; and it is three times slower, after 40 ms to 
 
 import hashlib
 import html
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import format_datetime, parsedate_to_datetime
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
 from gmcrf.errors import DataError
 from gmcrf.io.dates import find_date
-from gmcrf.io.files import Source, name_of
+from gmcrf.io.files import Source, name_of, read_bytes
 from gmcrf.io.markup.outline import Outline, join_texts, plain_text
 
 _WEB = re.compile(r"https?://[^/?#\s]", re.I)
@@ -125,7 +123,7 @@ def read_feed(source: Source | bytes) -> Feed:
 
     name = "<feed>" if isinstance(source, bytes) else name_of(source)
     if not isinstance(source, bytes):
-        source = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else source.read()
+        source = read_bytes(source)
     _, root = parse(source.lstrip(b" \t\r\n"), name, html=False)
     kind = root.tag.rpartition("}")[2]
     channel = root if kind == "feed" else root.find("{*}channel")

@@ -5,9 +5,7 @@ of factors and each one's scope; then each one's table. A scope or a table start
 variable changes fastest. Files hold potentials, and this module gives and takes their logarithms.
 """
 
-import io
 import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -35,21 +33,6 @@ class Stack(NamedTuple):
     ids: Array  # int64, rising: their places in the file
     scopes: Array  # int32 (factors, arity)
     tables: Array  # float64 (factors, *shape), of log potentials
-
-
-def _read(source: Source, encoding: str) -> bytes:
-    """The file as UTF-8. It is unpacked first if its path ends in .gz."""
-    if isinstance(source, str | os.PathLike) and (name := name_of(source)).endswith(".gz"):
-        import gzip
-        import zlib
-
-        try:
-            with gzip.open(source) as packed:
-                source = io.BytesIO(packed.read())
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise DataError(f"{name}: cannot unpack it with gzip: {error}") from None
-        source.name = name
-    return read_utf8(source, encoding)
 
 
 class _Words:
@@ -108,12 +91,12 @@ def _number(word: str) -> float:
 
 def read_model(source: Source, encoding: str = "utf-8") -> tuple[list[int], list[Factor]]:
     """Read a model file, as each variable's number of states and the factors."""
-    return _model(_Words(name_of(source), _read(source, encoding)))
+    return _model(_Words(name_of(source), read_utf8(source, encoding)))
 
 
 def read_stacks(source: Source, encoding: str = "utf-8") -> tuple[Array, list[Stack]]:
     """Read a model file quickly, as each variable's number of states and the factors by shape."""
-    text = _read(source, encoding)
+    text = read_utf8(source, encoding)
     if (model := uai_models.read_stacks(text, MOST_MEMBERS)) is None:  # it is faulty, or spelt unusually
         counts, factors = _model(_Words(name_of(source), text))
         return np.array(counts, np.int64), _stacks(factors)
@@ -175,13 +158,13 @@ def read_evidence(source: Source, encoding: str = "utf-8") -> dict[int, int]:
     samples comes first, which must be 1. That makes the count of words even, and so tells the layouts apart.
 
     Args:
-        source: A path, which is unpacked if it ends in .gz, or a binary file.
+        source: A path, which is unpacked if it ends in .gz, .bz2 or .xz, or a binary file.
         encoding: That of the text.
 
     Returns:
         The state of each observed variable, by its number.
     """
-    words = _Words(name_of(source), _read(source, encoding))
+    words = _Words(name_of(source), read_utf8(source, encoding))
     lengths = [length for length in words.line_lengths() if length]
     count = words.integer("the number of observed variables")
     if count > 1 and lengths[0] == 1 and len(lengths) == count + 1 and all(length % 2 for length in lengths):

@@ -29,7 +29,7 @@ def read_vectors(path: FilePath) -> tuple[list[str], Array]:
 
 def _lines(path: str) -> Iterator[list[tuple[int, bytes]]]:
     """Numbered lines, a block at a time."""
-    advice = "vectors must be uncompressed UTF-8 text, or a folder with words.txt and one .npy file"
+    advice = "vectors must be UTF-8 text, or a folder with words.txt and one .npy file"
     for block in files.blocks(path, "utf-8", lambda text, seen: text.rfind(b"\n", seen) + 1, advice):
         yield list(enumerate(block.text.replace(b"\r\r\n", b"\n").splitlines(), block.line))
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Literal
 
 from gmcrf.errors import DataError
+from gmcrf.io.compression import check_not_archive, packing, plain_name
 from gmcrf.io.files import FilePath, Output, Source, Write
 
 TAGGED_MARK = "user.gmcrf.tagged"  # an extended attribute, which holds the time when the file was written
@@ -21,6 +22,7 @@ def check_writable(path: FilePath) -> None:
         raise DataError(f"{name}: this is a folder; give the name of a file")
     if name.endswith(("/", os.sep)):
         raise DataError(f"{name}: this names a folder; give the name of a file")
+    check_not_archive(path, is_zip=True)  # it may be a model
     if not os.path.isdir(folder):
         raise DataError(f"{name}: the folder {folder} does not exist")
     if _is_device(path):
@@ -56,7 +58,8 @@ def _statuses(source: Source, outer_folders: tuple[str, ...] = ()) -> Iterator[o
 
 def unused_name(path: FilePath, note: str) -> str:
     """A name beside `path` that no file has: m.NOTE.crf for m.crf, or else m.NOTE-2.crf, and so on."""
-    stem, suffix = os.path.splitext(path)
+    stem = os.path.splitext(plain_name(path))[0]
+    suffix = os.fspath(path).removeprefix(stem)
     name, number = f"{stem}.{note}{suffix}", 1
     while os.path.lexists(name):
         number += 1
@@ -98,12 +101,20 @@ def tagged_mark(path: FilePath) -> Literal["intact", "edited", "absent", "unsupp
 
 
 def write_atomically(path: FilePath, data: bytes) -> None:
-    with replacing(path) as file:
+    with replacing(path, is_zip=data.startswith(b"PK\x03\x04")) as file:
         file.write(data)
 
 
 @contextmanager
-def replacing(path: FilePath, sole_writer: bool = False) -> Iterator[IO[bytes]]:
+def replacing(path: FilePath, is_zip: bool = False) -> Iterator[IO[bytes]]:
+    """A file to write, which is compressed if the name says so, and then replaces `path` in one step."""
+    check_not_archive(path, is_zip)
+    with replacing_as_is(path) as file, packing(file, path) as packed:
+        yield packed
+
+
+@contextmanager
+def replacing_as_is(path: FilePath, sole_writer: bool = False) -> Iterator[IO[bytes]]:
     """A file to write, which then replaces `path` in one step and takes over its owner, group and mode.
 
     The file has no name until it is complete, so a killed process leaves nothing. It is then a draft for a moment.

@@ -25,6 +25,7 @@ from gmcrf.features.trees import (
     right,
 )
 from gmcrf.io.brackets.bracket_file import BracketFile, read_brackets, without_confidence
+from gmcrf.io.compression import plain_name
 from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.markup.pages import NO_LABEL, SUFFIXES, read_pages
 from gmcrf.io.streams import BLANK, is_folder, peek
@@ -109,7 +110,8 @@ def _phrases(brackets: BracketFile) -> Trees:
 def _recognise(source: Source) -> tuple[str, Source]:
     """Return "markup" or "brackets", and the source to read from now."""
     head, source = peek(source)
-    is_markup = is_folder(source) or name_of(source).lower().endswith(SUFFIXES) or head.lstrip(BLANK).startswith(b"<")
+    has_suffix = plain_name(name_of(source)).lower().endswith(SUFFIXES)
+    is_markup = is_folder(source) or has_suffix or head.lstrip(BLANK).startswith(b"<")
     return "markup" if is_markup else "brackets", source
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.io.files import BLOCK_SIZE, FilePath
-from gmcrf.io.writing import check_writable, replacing
+from gmcrf.io.writing import check_writable, replacing_as_is
 from gmcrf.training.loop import Journal, RunState
 from gmcrf.training.trainers import History, Optimiser
 
@@ -59,7 +59,7 @@ class Checkpoint(Journal):
         notes = json.dumps(_Notes(VERSION, self.run, progress.history, kept)._asdict())
         members: dict[str, Any] = {f"state.{name}": value for name, value in optimiser.state().items()}
         try:
-            with replacing(self._path, sole_writer=True) as file:
+            with replacing_as_is(self._path, sole_writer=True) as file:
                 stream = _HashingWriter(file)
                 np.savez(stream, gmcrf_checkpoint=notes.encode(), best=weights, **members)
                 file.write(stream.checksum.digest())

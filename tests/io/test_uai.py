@@ -91,7 +91,7 @@ def test_files_are_unpacked_by_extension(tmp_path):
     assert uai.read_evidence(path) == {4: 2}
     for content in (MODEL.encode(), packed[:-9], packed[:10] + bytes(20)):
         path.write_bytes(content)
-        with pytest.raises(DataError, match=r"model\.uai\.gz: cannot unpack it with gzip"):
+        with pytest.raises(DataError, match=r"model\.uai\.gz: cannot unpack it"):
             FactorGraph.read_uai(path)
 
 

@@ -60,7 +60,7 @@ def test_words_may_hold_spaces(tmp_path):
         ("a 1 2\nb c -inf 1e60\n", "line 2: .*infinity"),
         ("3 2\na 1 2\n", "line 1: the header promises 3 vectors, but there are 1"),
         ("just words\n", "line 1: expected a word and then its numbers"),
-        (b"1 2\na \x00\x00\x80\x3f\n", "line 2: .*uncompressed UTF-8 text"),
+        (b"1 2\na \x00\x00\x80\x3f\n", "line 2: .*be UTF-8 text"),
         ("", "no vectors"),
     ],
 )

@@ -1,15 +1,13 @@
 """What a reader sees of an HTML page, as a small tree whose leaves are texts and link addresses."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 from gmcrf.data.trees import Tree
 from gmcrf.errors import DataError
-from gmcrf.io.files import Source, name_of
+from gmcrf.io.files import Source, name_of, open_source
 
 LARGEST_PAGE = 32_000_000  # bytes
 
@@ -159,10 +157,10 @@ def join_texts(leaves: Iterable[Node]) -> str:
 
 
 def _read_within_limit(page: bytes | str | Source, name: str) -> bytes | str:
-    if isinstance(page, str) and re.fullmatch(r"[^<>\n]*\.x?html?|https?://\S*", page):
+    if isinstance(page, str) and re.fullmatch(r"[^<>\n]*\.x?html?(\.\w{2,3})?|https?://\S*", page):
         raise DataError(f"{page!r:.80} is not HTML; give the page itself, or a pathlib.Path")
     if not isinstance(page, bytes | str):
-        with open(page, "rb") if isinstance(page, os.PathLike) else nullcontext(page) as stream:
+        with open_source(page) as stream:
             page = stream.read(LARGEST_PAGE + 1)
     if len(page) > LARGEST_PAGE:
         raise DataError(f"{name}: the page is larger than the limit of {LARGEST_PAGE // 10**6} MB")

@@ -14,7 +14,8 @@ from urllib.parse import quote, unquote
 
 from gmcrf.data.trees import Tree
 from gmcrf.errors import DataError
-from gmcrf.io.files import Source, name_of
+from gmcrf.io.compression import plain_name
+from gmcrf.io.files import Source, name_of, read_bytes
 from gmcrf.io.markup.attributes import MANY_ATTRIBUTES, attributes_of
 
 NO_LABEL = "NOANN"  # XCRF's name for it
@@ -238,8 +239,8 @@ def _attribute_name(key: str, element: Any) -> str:
 
 
 def files_below(folder: Path, suffixes: Container[str]) -> list[Path]:
-    """List, in order, the files at any depth that have one of these suffixes and are not hidden."""
-    paths = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+    """List, in order, the files at any depth that have one of these suffixes, compressed or not, and are not hidden."""
+    paths = (path for path in folder.rglob("*") if Path(plain_name(path)).suffix.lower() in suffixes and path.is_file())
     return sorted(path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
@@ -270,4 +271,4 @@ def read_pages(
     if not paths:
         raise DataError(f"{name_of(source)}: the folder has no files that end in {', '.join(SUFFIXES)}")
     for path in paths:
-        yield Page(path.read_bytes(), label, hidden, encoding=encoding, html=html, name=str(path))
+        yield Page(read_bytes(path), label, hidden, encoding=encoding, html=html, name=str(path))

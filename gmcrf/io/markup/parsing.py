@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from gmcrf.errors import DataError
+from gmcrf.io.compression import plain_name
 from gmcrf.io.files import blocks
 
 DEEPEST = 2000  # levels of elements; libxml2 stops at 2,048, and in HTML it does so silently
@@ -58,14 +59,15 @@ def parse(data: bytes | str, name: str, encoding: str | None = None, html: bool 
     stream: Any = io.BytesIO(data)
     stream.name = name
     text = b"".join(block.text for block in blocks(stream, encoding, lambda text, seen: 0))
-    named_html = name.lower().endswith((".html", ".htm"))
+    filename = plain_name(name).lower()
+    named_html = filename.endswith((".html", ".htm"))
     if html is None and named_html and text.startswith(b"<?xml"):
         try:
             return parse(data, name, encoding, html=False)
         except DataError:  # many pages that claim to be XHTML are not
             html = True
     if html is None:
-        html = named_html or (not name.lower().endswith((".xml", ".xhtml")) and bool(_HTML_START.match(text)))
+        html = named_html or (not filename.endswith((".xml", ".xhtml")) and bool(_HTML_START.match(text)))
     markup = Markup(text, name, encoding, mark, html)
     return markup, root_of(markup)
 

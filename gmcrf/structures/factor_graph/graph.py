@@ -124,7 +124,7 @@ class FactorGraph:
 
     @classmethod
     def read_uai(cls, source: Source, encoding: str = "utf-8") -> Self:
-        """A MARKOV or BAYES model, which is unpacked if its name ends in .gz. Ids keep the file's order."""
+        """A MARKOV or BAYES model, which may be a .gz, .bz2 or .xz file. Ids keep the file's order."""
         states, stacks = uai.read_stacks(source, encoding)
         graph = cls()
         graph.add_variables(len(states), states)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from gmcrf.errors import DataError, DataWarning
+from gmcrf.io.compression import ENDINGS, plain_name
 from gmcrf.io.files import FilePath, Source
 from gmcrf.io.markup.outline import Outline
 from gmcrf.io.markup.pages import files_below
@@ -46,8 +47,8 @@ def _files(path: Path) -> list[tuple[Path, Path]]:
     """List (page, feed) for one page, or for each page below a folder."""
     path.stat()
     pages = files_below(path, PAGES) if path.is_dir() else [path]
-    endings = [*FEEDS, *map(str.upper, FEEDS)]
-    feeds = [next(filter(Path.is_file, map(page.with_suffix, endings)), None) for page in pages]
+    endings = [suffix + packed for packed in ("", *ENDINGS) for suffix in (*FEEDS, *map(str.upper, FEEDS))]
+    feeds = [next(filter(Path.is_file, map(Path(plain_name(page)).with_suffix, endings)), None) for page in pages]
     pairs = [(page, feed) for page, feed in zip(pages, feeds) if feed not in (None, page) and feed]
     if not pairs:
         raise DataError(f"{path}: there is no page NAME.html with its feed NAME.xml beside it")
