@@ -73,21 +73,28 @@ cdef class Scanner:
         self.tree_starts.push_back(self.at)
         self.at += 1
         if self.peek() != c"(":
-            return self.nodes()
-        self.at += 1  # the outer bracket has no label
-        self.nodes()
-        if self.peek() == c")":
-            self.at += 1
-            return 0
-        if self.text[self.at] == c"(":
-            self.at += 1
-            if self.peek() != c"(":
-                raise Fault(self.tree_starts.back(), "the tree has several roots, or its brackets are unbalanced")
-        return self.unclosed()
+            return self.nodes(self.node(-1))
+        if self.has_sibling():  # the outer bracket has no label, but is needed as the root
+            return self.nodes(self.add(-1, -1, b"TOP", 3))
+        self.at += 1
+        self.nodes(self.node(-1))
+        if self.peek() != c")":
+            self.unclosed()
+        self.at += 1
+        return 0
 
-    cdef int nodes(self) except -1:
-        """A node and all below it, from just after its '('."""
-        cdef int32_t inside = self.node(-1)
+    cdef bint has_sibling(self) noexcept:
+        """Whether another bracket follows the one that opens here."""
+        cdef Py_ssize_t at = self.at + 1, depth = 1
+        while depth and at < self.size:
+            depth += (self.text[at] == c"(") - (self.text[at] == c")")
+            at += 1
+        while is_space(self.text[at]):
+            at += 1
+        return self.text[at] == c"("
+
+    cdef int nodes(self, int32_t inside) except -1:
+        """The rest of the open phrase `inside`, and of those above it."""
         while inside >= 0:
             if self.peek() == c"(":
                 self.at += 1
@@ -102,18 +109,21 @@ cdef class Scanner:
                 raise Fault(self.at, f"the word {self.shown()} needs a bracket and a tag of its own")
         return 0
 
+    cdef inline int32_t add(self, int32_t parent, int64_t start, const char* label, Py_ssize_t size) except -1:
+        """Add a node, and give its number."""
+        self.parents.push_back(parent)
+        self.ends.push_back(self.parents.size())
+        self.label_starts.push_back(start)
+        write(self.labels, label, size)
+        end_key(self.labels)
+        return self.parents.size() - 1
+
     cdef int32_t node(self, int32_t parent) except -2:
         """Add the node whose '(' was just passed. Gives the innermost phrase that is then open."""
-        cdef int32_t number = self.parents.size()
-        cdef Py_ssize_t size
         if self.peek() == c"(":  # only the next tree can start like this
             self.unclosed()
-        self.parents.push_back(parent)
-        self.ends.push_back(number + 1)
-        self.label_starts.push_back(self.at)
-        size = self.token()
-        write(self.labels, self.text + self.at - size, size)
-        end_key(self.labels)
+        cdef Py_ssize_t size = self.token()
+        cdef int32_t number = self.add(parent, self.at - size, self.text + self.at - size, size)
         if self.peek() == c"(":
             return number
         if self.text[self.at] == c")":
@@ -138,7 +148,7 @@ def scan(bytes text not None):
     """(parents, ends, labels, words, label starts, tree starts), or a Fault.
 
     Node v and those below it are v to ends[v] - 1. Labels and words are (types, codes), with a code for each
-    node and for each leaf. Starts are byte positions.
+    node and for each leaf. Starts are byte positions, and -1 for a TOP that the text does not spell.
     """
     cdef Scanner scanner = Scanner()
     scanner.text, scanner.size, scanner.labels, scanner.words = text, len(text), Keys(), Keys()

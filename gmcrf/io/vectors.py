@@ -1,4 +1,4 @@
-"""Word vectors: word2vec text, GloVe text, or a folder with words.txt and one .npy file."""
+"""Word vectors: the text of word2vec, fastText and GloVe, or a folder with words.txt and one .npy file."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -82,7 +82,8 @@ def _read_text(path: str) -> tuple[list[str], Array]:
             matrices.append(matrix)
     if not words:
         raise DataError(f"{path}: the file has no vectors")
-    if promised not in (None, len(words)):
+    counts = (len(words), len(words) - (words[-1] == "<unk>"))  # GloVe adds this word, and does not count it
+    if promised not in (None, *counts):
         raise DataError(f"{path}, line 1: the header promises {promised} vectors, but there are {len(words)}")
     return words, np.concatenate(matrices)
 

@@ -166,7 +166,7 @@ def test_no_trees():
         ("(S\n(NN a", 2, "lacks a ')'"),
         ("(", 2, "lacks a ')'"),
         ("(S\n(NN a)))", 3, "closes nothing"),
-        ("( (NN a) (NN b) )", 2, "several roots"),
+        ("( (NN a) (NN b)\n( (NN c) )", 2, "lacks a ')'"),
         ("(S\n(NN a (NN b))", 3, "a ')' is missing"),
         ("(S\n(NN a b))", 3, "'b' is a second word"),
         ("(S (NN a)\nb)", 3, "the word 'b' needs a bracket"),

@@ -26,7 +26,8 @@ class BracketFile:
     """The trees of a text, which can be written back with other labels.
 
     nodes    In preorder, with the columns "label", as written, and "word", which is None on phrases. A word
-             and its tag are one node, and an outer bracket without a label is none.
+             and its tag are one node, and an outer bracket without a label is none, unless it has
+             several children. Then it is a TOP, and stays without a label when it is written.
     is_word  For each node. Traces count as words.
     ends     For each node, the first after those below it.
     """
@@ -63,7 +64,9 @@ class BracketFile:
         if not self.nodes.size:
             return None
         labels, codes = self.nodes.columns["label"]
-        return labels[codes[0]] if labels[codes[0]] in WRAPPERS else "" if _BARE.match(self._text) else None
+        if labels[codes[0]] in WRAPPERS and self._label_starts[0] >= 0:
+            return labels[codes[0]]
+        return "" if _BARE.match(self._text) else None
 
     def relabelled(self, nodes: Array, labels: Sequence[str]) -> str:
         """Write the text as it was, but for the labels of these nodes."""
@@ -72,6 +75,8 @@ class BracketFile:
         written = {label: _label_bytes(label) for label in set(labels)}
         types, codes = self.nodes.columns["label"]
         nodes, order = np.unique(np.asarray(nodes, np.intp), return_index=True)
+        has_label = self._label_starts[nodes] >= 0
+        nodes, order = nodes[has_label], order[has_label]
         starts = self._label_starts[nodes]
         ends = starts + np.array([len(_utf8(label)) for label in types], np.int64)[codes[nodes]]
         pieces = [b""] * (2 * len(nodes) + 1)

@@ -73,11 +73,13 @@ def bracketed(sentence: Sequence[Any], tree: Iterable[Bracket], wrapper: str | N
     pairs = [(token, "X") if isinstance(token, str) else token for token in sentence]
     items = [f"({escape_token(tag)} {escape_token(word)})" for word, tag, *_ in pairs]
     spans = sorted(tree, key=lambda span: (span[0], -span[1]))
+    if wrapper is not None and spans and spans[0] == (0, len(items), wrapper or "TOP"):  # a root of several children
+        del spans[0]
     for start, end, label in reversed(spans):
         items[start] = f"({escape_token(label)} {items[start]}"
         items[end - 1] += ")"
     text = " ".join(items) or "(-NONE- *)"
-    return text if wrapper is None or (spans and spans[0] == (0, len(items), wrapper)) else f"({wrapper} {text})"
+    return text if wrapper is None else f"({wrapper} {text})"
 
 
 def escape_token(text: Any) -> str:

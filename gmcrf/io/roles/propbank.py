@@ -1,4 +1,4 @@
-"""The columns of CoNLL-2005 and CoNLL-2012: a constituency tree in pieces, and a role column for each predicate.
+"""The columns of CoNLL-2005, CoNLL-2012 and PropBank's releases: a tree in pieces, and each predicate's roles.
 
 Ada   NNP  (S(NP*)  *  -   -    (A0*)
 ran   VBD  (VP*))   *  01  run  (V*)
@@ -35,6 +35,7 @@ class ColumnPositions(NamedTuple):
 
 
 CONLL_2012 = ColumnPositions(word=3, lemma=6, sense=7, marker=7, roles=11, after=1)
+RELEASE = ColumnPositions(word=3, lemma=6, sense=7, marker=7, roles=8, after=0)  # its senses are whole rolesets
 CONLL_2005 = ColumnPositions(word=0, lemma=5, sense=4, marker=5, roles=6, after=0)
 WITHOUT_SENSES = ColumnPositions(
     word=0, lemma=4, sense=None, marker=4, roles=5, after=0
@@ -44,14 +45,14 @@ WITHOUT_SENSES = ColumnPositions(
 def places_of(row: Sequence[str]) -> ColumnPositions | None:
     """Tell the layout of a file from its first row, or give None if it is not in these formats."""
     if len(row) > 5 and row[2].isdecimal() and _PIECE.fullmatch(row[5]):
-        return CONLL_2012
+        return RELEASE if len(row) == 8 or "*" in "".join(row[8:9]) else CONLL_2012
     if len(row) > 2 and row[2].startswith("(") and _PIECE.fullmatch(row[2]):
         return CONLL_2005 if len(row) > 5 and "*" not in row[5] else WITHOUT_SENSES
     return None
 
 
 class PropBank:
-    """A file of CoNLL-2005 or CoNLL-2012 columns. Unless `gold`, a sentence may lack all its role columns."""
+    """A file of these columns. Unless `gold`, a sentence may lack all its role columns."""
 
     def __init__(self, sheet: Sheet, places: ColumnPositions, gold: bool) -> None:
         self._sheet, self._places = sheet, places
@@ -124,7 +125,7 @@ class PropBank:
                 if rows[word][places.marker] == BLANK:
                     rows[word][places.lemma] = lemma if lemma != BLANK else UNKNOWN_SENSE
                     if places.sense is not None:
-                        rows[word][places.sense] = UNKNOWN_SENSE
+                        rows[word][places.sense] = f"{lemma}." * (places == RELEASE) + UNKNOWN_SENSE
                 for start, end, role in [*arguments, (word, word + 1, VERB)]:
                     rows[start][column] = f"({role}{rows[start][column]}"
                     rows[end - 1][column] += ")"

@@ -23,9 +23,16 @@ def _detect_format(text: str, sheet: Sheet, gold: bool) -> RoleFile:
     if first is None or not any(sheet.paragraphs("#")):
         raise DataError(f"{sheet.name}: the file has no sentences")
     if places := places_of(first.rows[0]):
+        if first.rows[0][places.word] == "[WORD]":
+            cause = "this is a skeleton, without words; fill them in with the corpus's own script first"
+            raise sheet.fault(first.lines[0], cause)
         return PropBank(sheet, places, gold)
+    if sheet.lines[0].startswith("# global.columns") and "UP:PRED" in sheet.lines[0]:
+        raise sheet.fault(
+            1, "Universal Propositions 2.0 is not read; give version 1.0, with a column for each predicate"
+        )
     if first.rows[0][0].startswith("("):
         return Penn(text, sheet.name)
     if first.rows[0][0].startswith("#") or (first.rows[0][0][0].isdecimal() and len(first.rows[0]) >= conllu.WIDTH):
         return Universal(sheet, gold)
-    raise sheet.fault(first.lines[0], "this is not CoNLL-2005, CoNLL-2012, CoNLL-U or Penn brackets")
+    raise sheet.fault(first.lines[0], "this is not CoNLL-2005, CoNLL-2012, PropBank, CoNLL-U or Penn brackets")

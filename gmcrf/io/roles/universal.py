@@ -1,4 +1,7 @@
-"""Universal Propositions: CoNLL-U, then a column of rolesets, then a role column for each predicate."""
+"""Universal Propositions: CoNLL-U, then a column of rolesets, then a role column for each predicate.
+
+That is the English layout. The other languages have a flag Y and the roleset in place of DEPS and MISC, and no role V.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,10 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from gmcrf.io.brackets.bracket_file import without_confidence
-from gmcrf.io.columns.conllu import BLANK, WIDTH
+from gmcrf.io.columns.conllu import BLANK, NAMES, WIDTH
 from gmcrf.io.roles.dependencies import Dependencies
 from gmcrf.io.roles.propositions import UNKNOWN_SENSE, VERB, Arguments, Propositions, Syntax, missing_columns
 from gmcrf.io.roles.ragged import Sheet
+
+FLAG, FLAGS = "Y", NAMES.index("DEPS")
 
 _UNLABELLED = re.compile(r"# ?propbank ?= ?(no-up|diff-number-tokens)")
 
@@ -19,6 +24,8 @@ class Universal:
 
     def __init__(self, sheet: Sheet, gold: bool) -> None:
         self._file = file = Dependencies(sheet)
+        self._has_flags = any(FLAG in table[FLAGS] for table in file.tables)
+        self._rolesets = FLAGS + 1 if self._has_flags else WIDTH
         predicates: list[int] = []
         lemmas, arguments, unlabelled = [], [], []
         for number, (sentence, table, first) in enumerate(
@@ -26,7 +33,7 @@ class Universal:
         ):
             if any(map(_UNLABELLED.match, sentence.comments)):
                 unlabelled.append(number)
-            rolesets, *columns = table[WIDTH:] or [()]
+            rolesets, *columns = table[self._rolesets :] or [()]
             words = [word for word, roleset in enumerate(rolesets) if roleset != BLANK]
             if not words and all(set(column) == {BLANK} for column in columns):
                 continue
@@ -49,11 +56,12 @@ class Universal:
 
     def _rows(self, predicted: Propositions) -> Iterator[tuple[int, list[str]]]:
         for sentence, propositions in zip(self._file.sentences, predicted.by_sentence()):
-            rows = [[*row, BLANK][: WIDTH + 1] + [BLANK] * len(propositions) for row in sentence.rows]
-            for column, (word, lemma, arguments) in enumerate(propositions, WIDTH + 1):
-                if rows[word][WIDTH] == BLANK:
-                    rows[word][WIDTH] = f"{lemma}.{UNKNOWN_SENSE}"
-                rows[word][column] = VERB
+            rows = [[*row, BLANK][: self._rolesets + 1] + [BLANK] * len(propositions) for row in sentence.rows]
+            for column, (word, lemma, arguments) in enumerate(propositions, self._rolesets + 1):
+                if rows[word][self._rolesets] == BLANK:
+                    rows[word][self._rolesets] = f"{lemma}.{UNKNOWN_SENSE}"
+                if not self._has_flags:
+                    rows[word][column] = VERB
                 for start, _, role in arguments:
                     rows[start][column] = role
             if propositions or len(sentence.rows[0]) == WIDTH:
