@@ -23,6 +23,7 @@ from .io.brackets.constituents import bracketed as bracketed
 from .io.brackets.constituents import read_treebank as read_treebank
 from .io.columns.corpus import read as read
 from .io.crfsuite import read_crfsuite as read_crfsuite
+from .io.frames import read_frame as read_frame
 from .io.markup.outline import Outline as Outline
 from .io.markup.pages import Page as Page
 from .io.markup.pages import read_pages as read_pages

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gmcrf.io.columns.layout import Layout
-from gmcrf.io.files import FilePath, Source
+from gmcrf.io.files import FilePath, Source, open_source
 from gmcrf.io.overwriting import HEAD_SIZE, head_of
 from gmcrf.io.writing import tagged_mark
 
@@ -88,7 +88,7 @@ def _adds_labels_to_gold(old: list[list[str]], new: list[list[str]], labels: Col
 def _has_only_predicted_spans(path: FilePath) -> bool:
     """Whether this is the JSON of `--text`: it has spans, each with a probability, and no annotation tool's keys."""
     has_spans = False
-    with open(path, "rb") as lines:
+    with open_source(path) as lines:
         for line in lines:
             try:
                 record = json.loads(line)

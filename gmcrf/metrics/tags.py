@@ -1,12 +1,14 @@
 """Accuracy, precision, recall and F1: over spans as conlleval and seqeval count them, or over plain tags."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.frames import answers_of, is_column
 from gmcrf.data.sequences import Column
 from gmcrf.data.tokenizers import Tokens
 from gmcrf.display.tables import Cell, text_table
@@ -15,6 +17,7 @@ from gmcrf.labels import schemes
 from gmcrf.labels.marks import marks_of
 from gmcrf.labels.spelling import are_numbers, background_of, spelling_of
 from gmcrf.metrics.confusion import NONE, Confusion
+from gmcrf.metrics.span_lists import are_spans, compare_spans
 from gmcrf.metrics.span_tags import as_span_tags, word_pieces
 
 _UNTYPED = "_"  # seqeval's name for the type of bare B and I tags
@@ -45,8 +48,15 @@ def evaluate(
     are then means over the tags.
 
     Where each sequence's labels are a dict of several layers, the result is a dict of those by layer.
+
+    Both sides may instead hold each text's spans, as (start, end, label), dicts or `Span`s. A span is then correct
+    if all three match. The `scheme` is "spans", and there are no `tokens` and no `accuracy`.
     """
     y_true, y_pred = (list(y) if isinstance(y, Iterator) else y for y in (y_true, y_pred))
+    y_pred = answers_of(y_pred)
+    y_true = answers_of(y_true, numbered=is_column(y_true) and _are_numbered(y_pred))
+    if any(isinstance(y, Iterable) and are_spans(y) for y in (y_true, y_pred)):
+        return _span_scores(*compare_spans(list(y_true), list(y_pred)))
     if layers := _by_layer(y_true, y_pred):
         scores = {
             name: evaluate(*pair, scheme=scheme, strict=strict, background=background) for name, pair in layers.items()
@@ -54,10 +64,6 @@ def evaluate(
         return scores if len(scores) > 1 else scores.popitem()[1]
     gold, offsets = pack_labels(y_true, "y_true")
     predicted, predicted_offsets = pack_labels(y_pred, "y_pred")
-    if any(hasattr(label, "probability") for label in predicted.types[:1]):
-        raise DataError(
-            "these are spans of raw text, not labels of tokens; score them with model.evaluate(texts, spans)"
-        )
     if len(offsets) != len(predicted_offsets):
         raise DataError(f"y_true has {len(offsets) - 1} sequences, but y_pred has {len(predicted_offsets) - 1}")
     lengths, predicted_lengths = np.diff(offsets), np.diff(predicted_offsets)
@@ -65,6 +71,21 @@ def evaluate(
         i = uneven[0]
         raise DataError(f"sequence {i} has {lengths[i]} labels in y_true, but {predicted_lengths[i]} in y_pred")
     return score(gold, predicted, offsets, scheme=scheme, strict=strict, background=background)
+
+
+def _are_numbered(y: Iterable[Any]) -> bool:
+    return isinstance(next((labels[0] for labels in y if isinstance(labels, list) and labels), None), Integral)
+
+
+def _span_scores(confusion: Confusion, is_right: list[bool]) -> dict[str, Any]:
+    def row(gold: int, predicted: int, correct: int) -> dict[str, Any]:
+        return precision_recall_f1(correct, gold, predicted) | {"correct": correct}
+
+    tallies = confusion.tallies()
+    labels = {name: row(*(tally.get(name, 0) for tally in tallies)) for name in sorted({*tallies[0], *tallies[1]})}
+    texts = {"sequences": len(is_right), "sequence_accuracy": _share(sum(is_right), len(is_right))}
+    how = {"scheme": "spans", "average": "micro", "background": []}
+    return row(*(sum(tally.values()) for tally in tallies)) | texts | how | {"labels": labels, "confusion": confusion}
 
 
 def main_score(scores: Mapping[str, Any]) -> float:
@@ -88,11 +109,15 @@ def _by_layer(y_true: Any, y_pred: Any) -> dict[str, tuple[list[Any], list[Any]]
         raise DataError(f"y_true has {len(gold)} sequences, but y_pred has {len(predicted)}")
     return {
         name: (
-            [true[name] if name in true else [None] * len(guess[name]) for true, guess in zip(gold, predicted)],
+            [true[name] if name in true else _unknown_like(guess[name]) for true, guess in zip(gold, predicted)],
             [guess[name] for guess in predicted],
         )
         for name in first
     }
+
+
+def _unknown_like(answer: Any) -> list[None] | None:
+    return None if are_spans([answer]) else [None] * len(answer)
 
 
 def score(

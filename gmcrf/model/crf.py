@@ -15,10 +15,10 @@ from gmcrf.data.tokenizers import Text, Tokenizer
 from gmcrf.engines.inference import Choice, Inference
 from gmcrf.errors import ConvergenceWarning, DataError
 from gmcrf.labels.layer import Label, by_layer
-from gmcrf.model.entities import Span, are_texts, find_spans, score_texts, tokenise
-from gmcrf.model.explain.explainable import Explainable
+from gmcrf.model.entities import Span, are_prose, are_texts, as_input, find_spans, tokenise
+from gmcrf.model.explain.explainable import Explainable, one_text
 from gmcrf.model.fitted import FittedModel, Weight
-from gmcrf.model.inputs import Inputs, as_sequence, flat_answers, pack_inputs
+from gmcrf.model.inputs import Inputs, answers_for, flat_answers, inputs_for, pack_inputs
 from gmcrf.model.sklearn_base import Estimator
 from gmcrf.structures.distribution import Answer, Distribution, decode
 from gmcrf.structures.posterior import Posterior
@@ -149,7 +149,7 @@ class CRF(Explainable, Estimator):
 
         Args:
             X: A list of sequences, trees, raw texts, images or `gmcrf.Network`s; or the matrix of multi-label data.
-                Without y: the paths of column files, a `gmcrf.Files`, or pairs
+                Without y: a DataFrame or a Dataset, the paths of column files, a `gmcrf.Files`, or pairs
                 of a sequence and its labels; or, with `expectations`, unlabelled sequences. It may be an iterator.
             y: Each input's answer: a label for each token, or spans as (start, end, label) for raw texts and parsers.
                 A label may be None where it is unknown, or a set of allowed labels.
@@ -257,7 +257,7 @@ class CRF(Explainable, Estimator):
         if continues:
             settings = settings.continuing(self.fitted_.structure)
         finished_run = vars(self).get("report_", {}).get("checkpoint")
-        with read_arguments(settings, self.layout_ if continues else None, arguments) as (data, tokenizer, layout):
+        with read_arguments(settings, self if continues else None, arguments) as (data, tokenizer, layout):
             inputs = {} if continues else {"tokenizer_": tokenizer, "layout_": layout}
 
             def watch(entry: dict[str, Any], now: Callable[[bool], tuple[FittedModel, dict[str, Any]]]) -> Any:
@@ -265,7 +265,7 @@ class CRF(Explainable, Estimator):
 
             data = replace(data, earlier=earlier, anchored=continues, finished_run=finished_run, task=self.task_)
             fitted, report = method(settings, data, watch)
-        self._holding(fitted, report, inputs)
+        self._holding(fitted, report | ({"columns": data.columns} if data.columns else {}), inputs)
         if "search" in report:
             self.c1, self.c2 = report["params"]["c1"], report["params"]["c2"]
         if report["stop"] == "interrupted":
@@ -295,29 +295,33 @@ class CRF(Explainable, Estimator):
             An object with `best`, `marginals`, `n_best`, `sample`, `entropy`, `log_probability` and `given`.
         """
         chosen = None if inference is None else Inference.of(inference)
-        return self._distribution(X, may_be_texts=True, keep=True, inference=chosen)
+        return self._distribution(X, keep=True, inference=chosen)
 
-    def _distribution(
-        self, X: Inputs, may_be_texts: bool, keep: bool = False, inference: Inference | None = None
-    ) -> Distribution:
-        fitted, threads = self.fitted_, thread_count(self.n_jobs)
-        if fitted.arrays or not (may_be_texts and are_texts(X := as_sequence(X))):
+    def _distribution(self, X: Inputs, keep: bool = False, inference: Inference | None = None) -> Distribution:
+        fitted, threads, X = self.fitted_, thread_count(self.n_jobs), inputs_for(self, X)
+        if fitted.arrays or not are_texts(X):
             return fitted.distribution(pack_inputs(X, fitted.arrays), threads, keep, inference)
         from gmcrf.model.text_distribution import TextDistribution
 
         batch = tokenise(self.tokenizer_, list(X)).cut(self.tokenizer_.for_corpus, fitted.structure.on_documents)
         return TextDistribution(fitted, fitted.blocks(batch, keep, inference), batch, threads)
 
+    def _clear_inputs(self, X: Inputs) -> Any:
+        """For a model of tokens, a list of single words is likelier to be one sequence by mistake than raw texts."""
+        X = inputs_for(self, X)
+        if are_texts(X) and self.tokenizer_.for_corpus and not are_prose(X):
+            raise DataError("X is a list of words; use predict_single for one sequence, and spans for raw text")
+        return X
+
     def _given(self, X: Inputs, allowed: Iterable[Answer] | None) -> Distribution:
-        """For a model of tokens, a list of strings is likelier to be one sequence by mistake than to be raw texts."""
-        distribution = self._distribution(X, may_be_texts=not self.tokenizer_.for_corpus)
-        return distribution if allowed is None else distribution.given(allowed)
+        distribution = self._distribution(self._clear_inputs(X))
+        return distribution if allowed is None else distribution.given(answers_for(self, allowed))
 
     def predict(self, X: Inputs, *, allowed: Iterable[Answer] | None = None) -> list[list[Label]]:
         """The most probable answer for each input; or for a model of `gmcrf.tasks`, the one that its command writes.
 
         Args:
-            X: A list of sequences or trees; or of raw texts, for a model that was fitted on those.
+            X: A list of sequences, trees or raw texts; or a table with a column of them.
             allowed: Evidence in the form of `y`: for each token a fixed label, a set of labels, or None for any.
 
         Returns:
@@ -326,7 +330,7 @@ class CRF(Explainable, Estimator):
         """
         if self.task_ is not None:
             return Answers(self.task_.predict(self, X, allowed))
-        if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := as_sequence(X)):
+        if are_texts(X := self._clear_inputs(X)) and allowed is None and len(self.fitted_.structure.layers) == 1:
             return self.spans(X)
         best = self._given(X, allowed).best()
         return Answers(best) if self._label_columns is None else np.reshape(best, (-1, self._label_columns))  # type: ignore[return-value]
@@ -334,7 +338,7 @@ class CRF(Explainable, Estimator):
     def predict_single(self, x: Any, *, allowed: Answer = None) -> list[Label]:
         """`predict` for one input."""
         if allowed is not None or isinstance(x, str) or self.task_ is not None or self.fitted_.arrays:
-            return self.predict([x], allowed=None if allowed is None else [allowed])[0]
+            return self.predict([as_input(x)], allowed=None if allowed is None else [allowed])[0]
         block = self.fitted_.score(pack_inputs([x]), one_question=True)
         return decode(block, block.best())[0]
 
@@ -359,7 +363,7 @@ class CRF(Explainable, Estimator):
 
     def predict_marginals_single(self, x: Any, *, allowed: Answer = None) -> list[dict[Label, float]]:
         """`predict_marginals` for one input."""
-        return self.predict_marginals([x], allowed=None if allowed is None else [allowed])[0]
+        return self.predict_marginals([as_input(x)], allowed=None if allowed is None else [allowed])[0]
 
     def predict_n_best(
         self, X: Inputs, n: int, *, allowed: Iterable[Answer] | None = None
@@ -369,10 +373,15 @@ class CRF(Explainable, Estimator):
 
     def log_likelihood(self, X: Inputs, y: Iterable[Answer]) -> Array:
         """The log-probability of each input's answer, which may be partial."""
-        return self._distribution(X, may_be_texts=True).log_probability(y)
+        return self._distribution(X).log_probability(answers_for(self, y))
 
     def infer(self, x: Any, *, allowed: Answer = None) -> Posterior:
-        """The `distribution` of one sequence, with the probabilities of neighbours and of spans too."""
+        """The `distribution` of one sequence or raw text, with the probabilities of neighbours and of spans too."""
+        if isinstance(x, str):
+            from gmcrf.model.text_distribution import TextPosterior
+
+            posterior = TextPosterior(self.fitted_, one_text(self, x))
+            return posterior if allowed is None else posterior.given(allowed)
         batch = pack_inputs([x], self.fitted_.arrays)
         block = self.fitted_.score(batch)
         return Posterior(block if allowed is None else block.given(block.masks(list(flat_answers(batch, [allowed])))))
@@ -390,7 +399,7 @@ class CRF(Explainable, Estimator):
 
         `tokens` gives the text's own tokens, or each text's, in any form that `gmcrf.Text` takes.
         """
-        texts = [text] if isinstance(text, str) else list(as_sequence(text))
+        texts = [text] if isinstance(text, str) else list(inputs_for(self, text, prefers_texts=True))
         if tokens is not None:
             token_lists = [tokens] if isinstance(text, str) else list(tokens)
             if len(token_lists) != len(texts):
@@ -399,38 +408,23 @@ class CRF(Explainable, Estimator):
         by_text = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
         return by_text[0] if isinstance(text, str) else Answers(by_text)
 
-    def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:
-        """Accuracy, and precision, recall and F1 of spans, overall and per label."""
-        scores = self._scores(self._listed(X), y, strict, None)
+    def evaluate(self, X: Inputs, y: Iterable[Any] | None = None, *, strict: bool = False) -> Any:
+        """Accuracy, and precision, recall and F1 of spans, overall and per label. A labelled table needs no y."""
+        from gmcrf.model.scoring import layer_scores
+
+        scores = layer_scores(self, X, y, strict)
         return scores[0] if len(scores) == 1 else by_layer(self.fitted_.structure.layers, scores)
 
-    def score(self, X: Inputs, y: Iterable[Any], sample_weight: Iterable[float] | None = None) -> float:
+    def score(self, X: Inputs, y: Iterable[Any] | None = None, sample_weight: Iterable[float] | None = None) -> float:
         """The measure that suits the labels, averaged over layers.
 
         That is F1 of spans or brackets, F1 without the background for plain tags that have one such as O, and
         otherwise accuracy. A sequence counts as often as its `sample_weight`.
         """
-        from gmcrf.model.evaluator import checked_sample_weight, mean_score
+        from gmcrf.model.evaluator import mean_score
+        from gmcrf.model.scoring import layer_scores
 
-        X = self._listed(X)
-        weights = None if sample_weight is None else checked_sample_weight(sample_weight, len(X))
-        return mean_score(self._scores(X, y, False, weights))
-
-    def _listed(self, X: Inputs) -> Any:
-        return pack_inputs(X, self.fitted_.arrays) if self.fitted_.arrays else as_sequence(X)
-
-    def _scores(self, X: Any, y: Iterable[Any], strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
-        from gmcrf.model.evaluator import Evaluator
-
-        if are_texts(X):
-            from gmcrf.io.annotations.answers import answered_spans
-            from gmcrf.io.annotations.repairs import checked_spans
-
-            gold = checked_spans(X, y)
-            return [score_texts(self.tokenizer_, X, gold, answered_spans(gold, self.spans(X)), sample_weight)]
-        batch = pack_inputs(X, self.fitted_.arrays)
-        marker = Evaluator(self.fitted_, batch, flat_answers(batch, y), thread_count(self.n_jobs))
-        return marker.scores(self.fitted_.weights, strict, sample_weight)
+        return mean_score(layer_scores(self, X, y, sample_weight=sample_weight))
 
     @property
     def classes_(self) -> Any:

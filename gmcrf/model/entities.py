@@ -1,6 +1,6 @@
 """Raw texts in, labelled spans out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,10 +10,13 @@ from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.texts import Texts
-from gmcrf.data.tokenizers import Tokenizer
+from gmcrf.data.tokenizers import Text, Tokenizer
 from gmcrf.errors import DataError
-from gmcrf.labels.layer import layer_number, require_input_tokens
+from gmcrf.labels import schemes
+from gmcrf.labels.layer import Labels, layer_number, require_input_tokens
+from gmcrf.labels.marks import PartialSpans
 from gmcrf.labels.spans import Found
+from gmcrf.labels.spelling import STANDARD, background_of, spelling_of
 from gmcrf.model.fitted import FittedModel
 from gmcrf.threads import each
 
@@ -30,6 +33,34 @@ class Span(NamedTuple):
 
 def are_texts(X: Any) -> bool:
     return isinstance(X, list) and bool(X) and isinstance(X[0], str)
+
+
+def are_prose(X: Any) -> bool:
+    """Whether these strings are clearly raw texts, and not the words of one sequence.
+
+    At least half must be a `Text`, have a space inside, or have more tokens than a word of any script has.
+    """
+    if not are_texts(X):
+        return False
+    sample = [text for text in X[:100] if isinstance(text, str) and (text or isinstance(text, Text))]
+    sizes = np.diff(Tokenizer().split(list(map(str, sample))).offsets)
+    clear = sum(isinstance(text, Text) or len(text.split()) > 1 or size > 5 for text, size in zip(sample, sizes))
+    return 2 * clear >= len(sample)
+
+
+def as_input(x: Any) -> Any:
+    """One input, which as a string can only be a raw text."""
+    return Text(x) if isinstance(x, str) and not isinstance(x, Text) else x
+
+
+def spans_by_layer(layers: list[Labels], y: Iterable[Any]) -> list[Any]:
+    """For each layer, every text's spans. With several layers a text has a dict, whose missing keys are unknown."""
+    if len(layers) == 1:
+        return [y]
+    answers, names = [{} if answer is None else answer for answer in y], [layer.name for layer in layers]
+    if not all(isinstance(answer, Mapping) and answer.keys() <= set(names) for answer in answers):
+        raise DataError(f"each text needs a dict of lists of spans, keyed by {names}")
+    return [[answer.get(name, PartialSpans()) for answer in answers] for name in names]
 
 
 def tokenise(tokenizer: Tokenizer, texts: list[Any]) -> Texts:
@@ -50,6 +81,28 @@ def label_tokens(tokenizer: Tokenizer, texts: list[Any], spans: Iterable[Any]) -
     labels = token_labels(texts, batch.located, checked)
     bounds = pairwise(batch.offsets.tolist())
     return batch, [None if marks is None else labels[begin:end] for marks, (begin, end) in zip(given or (), bounds)]
+
+
+def retag(y: list[Any], classes: list[Any], scheme: str | None) -> list[Any]:
+    """The IOB2 labels of `label_tokens`, in the scheme and the spelling of these classes."""
+    from gmcrf.metrics.tags import pack_labels
+
+    scheme = scheme or schemes.detect(classes, np.empty(0, np.int32), np.zeros(1, np.int64))
+    spelling = spelling_of(classes)
+    if scheme == "IOB2" and spelling == STANDARD:
+        return y
+    (tags, codes), offsets = pack_labels([labels or [] for labels in y], "the spans")
+    codes = np.where(np.array([tag is None for tag in tags], bool)[codes], np.int32(-1), codes)
+    tags = [tag or "O" for tag in tags]
+    if scheme:
+        tags, codes = schemes.convert(tags, codes, offsets, scheme)
+        labels = list(map(spelling.write, tags))
+    else:  # without a background, nothing is known of a token outside the spans
+        class_of = {str(label): label for label in classes}
+        outside = next(iter(background_of(classes)), class_of.get("O"))
+        labels = [outside if tag == "O" else class_of.get(tag[2:], tag[2:]) for tag in tags]
+    sequences = packing.take_nested([None, *labels], codes + 1, offsets)
+    return [None if given is None else sequence for given, sequence in zip(y, sequences)]
 
 
 def score_texts(

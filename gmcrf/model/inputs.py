@@ -1,11 +1,13 @@
 """Whatever users pass as X, packed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gmcrf.data.array_inputs import ArrayForm, ArrayInputs, Images, Networks
+from gmcrf.data.frames import answers_of, cells_of, check_not_spelt, feature_of, is_column, is_frame
 from gmcrf.data.label_rows import LabelRows, Pairs, label_matrix
 from gmcrf.data.matrices import as_matrix, is_sparse
 from gmcrf.data.networks import Network
@@ -15,7 +17,11 @@ from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.data.trees import Tree, Trees
 from gmcrf.errors import DataError
 from gmcrf.model.entities import are_texts, label_tokens
+from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Cliques
+
+if TYPE_CHECKING:
+    from gmcrf.model.crf import CRF
 
 Inputs = Iterable[Any]
 
@@ -32,7 +38,7 @@ def as_sequence(X: Inputs) -> Any:
         raise DataError("X is one sparse matrix; pass a list of them, or of gmcrf.Network")
     if isinstance(X, Sequences):
         return X
-    items = X if isinstance(X, list) else [X] if _is_page(X) else list(_rows(X))
+    items = X if type(X) is list else [X] if _is_page(X) else list(_rows(X))
     if items and _is_page(items[0]):
         raise DataError("a Page is not an input; pass a list of trees, such as [page.tree]")
     return items
@@ -40,14 +46,58 @@ def as_sequence(X: Inputs) -> Any:
 
 def _rows(X: Any) -> Iterable[Any]:
     """The inputs in a container. A table or a dict would iterate over its names instead."""
-    if isinstance(X, Mapping):
-        raise DataError(f"X is a dict with the keys {list(X)[:5]}; pass a list of texts or of sequences")
-    if (names := getattr(X, "column_names", getattr(X, "columns", None))) is None:
+    check_not_dict(X)
+    if is_frame(X):
+        return _read_table(X, {"label": False})[0]
+    if not is_column(X):
         return X
-    if len(names) != 1:
-        raise DataError(f"X is a table with the columns {list(names)[:5]}; pass the one that holds the inputs")
-    column = X[names[0]]
-    return column.to_pylist() if hasattr(column, "to_pylist") else column
+    cells = cells_of(X, feature_of(X))
+    check_not_spelt(cells and cells[0], "the column of inputs")
+    return cells
+
+
+def check_not_dict(X: Any) -> None:
+    if isinstance(X, Mapping):
+        raise DataError(
+            f"X is a dict with the keys {list(X)[:5]}; pass one of its values, or if it holds columns, "
+            "what gmcrf.read_frame(X) gives"
+        )
+
+
+def _read_table(*arguments: Any, **options: Any) -> tuple[list[Any], Any]:
+    from gmcrf.io.frames import read_table
+
+    return read_table(*arguments, **options)
+
+
+def inputs_for(model: "CRF", X: Inputs, prefers_texts: bool = False) -> Any:
+    """`as_sequence` for a fitted model, which reads a table as it read the one that it was fitted on."""
+    if model.fitted_.arrays:
+        return X
+    if type(X) is list or not is_frame(X):
+        return as_sequence(X)
+    options = model.report_.get("columns", {}) | {"label": False}
+    return list(_read_table(X, options, prefers_texts or not model.tokenizer_.for_corpus)[0])
+
+
+def answers_for(model: "CRF", y: Iterable[Any]) -> Iterable[Any]:
+    """y with the names of a column's classes, unless the model knows them by number."""
+    return answers_of(y, has_numbered_classes(model.fitted_))
+
+
+def has_numbered_classes(fitted: FittedModel) -> bool:
+    return isinstance(next(iter(fitted.structure.layers[0].classes), None), Integral)
+
+
+def labelled_for(model: "CRF", X: Inputs, y: Iterable[Any] | None) -> tuple[Any, Iterable[Any]]:
+    """The inputs and the answers to score a model by. Without y, X is a table that holds both."""
+    if y is not None:
+        return inputs_for(model, X), answers_for(model, y)
+    check_not_dict(X)
+    if not is_frame(X):
+        raise TypeError("y is needed, unless X is a table that holds the labels too")
+    X, y = _read_table(X, model.report_.get("columns", {}), numbered=has_numbered_classes(model.fitted_))
+    return list(X), y
 
 
 def _is_page(value: Any) -> bool:

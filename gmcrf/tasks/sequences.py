@@ -10,9 +10,11 @@ import numpy as np
 
 from gmcrf.checks import COUNT
 from gmcrf.data.sequences import Document
+from gmcrf.data.tokenizers import tokenize
 from gmcrf.errors import DataError
 from gmcrf.labels.layer import Label
 from gmcrf.model.crf import CRF
+from gmcrf.model.entities import are_prose
 from gmcrf.model.inputs import Inputs, as_sequence
 from gmcrf.templates import Chain, Nodes, bias, given, word
 
@@ -104,6 +106,8 @@ def _changes_class(previous: tuple[Label, int], label: tuple[Label, int]) -> boo
 def _checked(X: Inputs) -> Sequence[Any]:
     """List the sequences. Each must be one unbroken chain, since that is what gives it one class."""
     sequences = list(as_sequence(X))
+    if are_prose(sequences):
+        sequences = [[token.word for token in tokenize(text)] for text in sequences]
     for number, x in enumerate(sequences):
         if isinstance(x, str) or not isinstance(x, Sized):
             raise DataError(f"sequence {number} must be a list of tokens, not {x!r:.40}")

@@ -12,6 +12,7 @@ from gmcrf.io.annotations.recognition import is_json
 from gmcrf.io.annotations.record import Record
 from gmcrf.io.annotations.repairs import GoldSpans, repair_spans
 from gmcrf.io.annotations.unopened import find_unopened
+from gmcrf.io.compression import plain_name
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.streams import peek_text
 from gmcrf.labels.marks import Triple
@@ -40,7 +41,7 @@ def read_spans(
     name, notices = name_of(source), Notices()
     if format is None:
         head, source = peek_text(source, encoding)
-        format = "json" if is_json(head, name) else "inline"
+        format = "json" if is_json(head, plain_name(name)) else "inline"
     texts, golds = _read_annotations(records(source, format, encoding), name, notices)
     present = {mark.label for gold in golds for mark in gold.all_marks}
     if format != "json" and not present:

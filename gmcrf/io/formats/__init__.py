@@ -67,6 +67,7 @@ def _import_format(path: str) -> "Format":
 
 def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"]:
     """Recognise a file's format by its name and start. Return it, and the source to read from now."""
+    from gmcrf.io.compression import plain_name
     from gmcrf.io.files import name_of
     from gmcrf.io.streams import is_folder, peek_text
 
@@ -74,5 +75,5 @@ def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"
         return format_named("inline"), source
     head, source = peek_text(source, encoding)
     candidates = map(format_named, [*_registered, *FORMATS])
-    format = next((format for format in candidates if format.recognises(head, name_of(source))), None)
+    format = next((format for format in candidates if format.recognises(head, plain_name(name_of(source)))), None)
     return format or format_named(DEFAULT), source

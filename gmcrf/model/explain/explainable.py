@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from gmcrf.data.sequences import Sequences
+from gmcrf.data.texts import Texts
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.model.entities import tokenise
 from gmcrf.model.fitted import FittedModel, Weight
@@ -87,6 +88,8 @@ def one_input(model: Explainable, x: Any) -> Sequences:
     """A sequence, a tree, a graph or a raw text, packed as prediction packs it."""
     if x is None:
         raise TypeError("give one input x: a sequence, a tree, a graph or a raw text")
-    if not isinstance(x, str):
-        return pack_inputs([x], model.fitted_.arrays)
+    return one_text(model, x) if isinstance(x, str) else pack_inputs([x], model.fitted_.arrays)
+
+
+def one_text(model: Explainable, x: str) -> Texts:
     return tokenise(model.tokenizer_, [x]).cut(model.tokenizer_.for_corpus, model.fitted_.structure.on_documents)

@@ -1,7 +1,7 @@
 """What a fit learns from, and the structure and gold that it makes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class TrainingData:
     anchored: bool = False  # whether also to keep its labels and features, and to penalise only the change
     finished_run: str | None = None  # the saved run that the estimator has finished, and so may replace
     task: Decoder | None = None  # whose measure the development data is scored by
+    columns: Mapping[str, Any] = field(default_factory=dict)  # the options by which a table was read
 
     def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
         """Choose the templates, find the labels, and encode the gold."""

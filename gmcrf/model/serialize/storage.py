@@ -19,6 +19,8 @@ from gmcrf._kernels.strings import Strings, unpack
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.functions import Extension, Function
 from gmcrf.errors import ModelFileError
+from gmcrf.io.compression import ending_of
+from gmcrf.io.files import read_bytes
 from gmcrf.io.npy import read_npy
 from gmcrf.model.serialize.forms import KINDS, unknown_name
 from gmcrf.structures.components import from_state
@@ -178,6 +180,7 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
 def read(path: str | os.PathLike[str], parse: Callable[[bytes], Any]) -> Any:
     """Parse a file's bytes, and put its path in any `ModelFileError`."""
     try:
-        return parse(Path(path).read_bytes())
+        data = Path(path).read_bytes()
+        return parse(read_bytes(path) if ending_of(path) and not data.startswith(b"PK") else data)
     except ModelFileError as error:
         raise ModelFileError(f"{os.fspath(path)}: {error}") from error.__cause__

@@ -8,7 +8,7 @@ from gmcrf import templates
 from gmcrf.data.sequences import Sequences
 from gmcrf.errors import DataError
 from gmcrf.features.fields import given
-from gmcrf.io.files import Source, name_of
+from gmcrf.io.files import Source, name_of, read_bytes
 from gmcrf.io.formats import DEFAULT
 from gmcrf.io.formats.base import Examples, Format, ReadOptions
 from gmcrf.model.crf import CRF
@@ -89,5 +89,5 @@ def new_tagger(
 
 def _read_templates(file: Path, encoding: str) -> list[Cliques]:
     """They are in the data's encoding. But UTF-16 data often comes with templates in ASCII, without zero bytes."""
-    is_narrow = b"\0" in "U".encode(encoding) and not (file.is_file() and b"\0" in file.read_bytes())
+    is_narrow = b"\0" in "U".encode(encoding) and not (file.is_file() and b"\0" in read_bytes(file))
     return templates.read(file, "utf-8" if is_narrow else encoding)
