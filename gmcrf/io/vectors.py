@@ -1,4 +1,4 @@
-"""Word vectors: word2vec text, GloVe text, or a folder with words.txt and one .npy file."""
+"""Word vectors: the text of word2vec, fastText and GloVe, or a folder with words.txt and one .npy file."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ def read_vectors(path: FilePath) -> tuple[list[str], Array]:
 
 def _lines(path: str) -> Iterator[list[tuple[int, bytes]]]:
     """Numbered lines, a block at a time."""
-    advice = "vectors must be uncompressed UTF-8 text, or a folder with words.txt and one .npy file"
+    advice = "vectors must be UTF-8 text, or a folder with words.txt and one .npy file"
     for block in files.blocks(path, "utf-8", lambda text, seen: text.rfind(b"\n", seen) + 1, advice):
         yield list(enumerate(block.text.replace(b"\r\r\n", b"\n").splitlines(), block.line))
 
@@ -82,7 +82,8 @@ def _read_text(path: str) -> tuple[list[str], Array]:
             matrices.append(matrix)
     if not words:
         raise DataError(f"{path}: the file has no vectors")
-    if promised not in (None, len(words)):
+    counts = (len(words), len(words) - (words[-1] == "<unk>"))  # GloVe adds this word, and does not count it
+    if promised not in (None, *counts):
         raise DataError(f"{path}, line 1: the header promises {promised} vectors, but there are {len(words)}")
     return words, np.concatenate(matrices)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+
 NAMES = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 WIDTH = len(NAMES)
 FORM, UPOS, MISC = map(NAMES.index, ("FORM", "UPOS", "MISC"))

@@ -89,9 +89,9 @@ def format_for_output(name: str, holds: str) -> "Format":
 
 def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"]:
     """Recognise a file's format by its name and start. Return it, and the source to read from now."""
+    from gmcrf.io.compression import plain_name
     from gmcrf.io.files import name_of
     from gmcrf.io.formats import unread
-    from gmcrf.io.new_files import plain_name
     from gmcrf.io.streams import is_folder, peek_text
 
     name = name_of(source)
