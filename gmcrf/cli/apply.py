@@ -5,7 +5,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from gmcrf.cli import options
+from gmcrf.cli import options, review
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -46,29 +46,31 @@ def _check_output(output: str | None, crf: "CRF", model: str, data: str, encodin
 
 
 @click.command("eval")
-@click.argument("model")
-@click.argument("data")
-@click.option("--strict", is_flag=True, help="Discard ill-formed spans, as seqeval's strict mode does.")
-@click.option("--background", metavar="LABEL", help="The plain tag that precision, recall and F1 leave out.")
 @click.option("--confusion", is_flag=True, help="Also show what was taken for what.")
-@options.labels
-@options.unknown
-@options.either
-@options.file_format
-@options.encoding
-@options.threads
-@options.as_json
-def evaluate(
-    model: str, data: str, confusion: bool, encoding: str, threads: int | None, as_json: bool, **settings: Any
-) -> None:
-    """Score a model against the gold labels of DATA."""
-    from gmcrf.metrics.tags import report
-    from gmcrf.model.loading import load
+@click.option("--folds", type=review.FOLDS, metavar="N", help="Cross-validate a tagger on DATA, by document.")
+@review.scoring_options
+def evaluate(confusion: bool, as_json: bool, **settings: Any) -> None:
+    """Score a model against the gold labels of DATA.
+
+    With --folds, the recipe of MODEL is trained afresh for each fold; without a MODEL, that of train.
+    """
+    if settings["folds"] is None:
+        from gmcrf.metrics.tags import report
+
+        scores = _score(**settings)
+    else:
+        from gmcrf.improve.folds import cross_validate, report
+
+        scores = cross_validate(**review.keywords(**settings))
+    options.show(scores if as_json else report(scores, confusion))
+
+
+def _score(paths: tuple[str, ...], encoding: str, threads: int | None, quiet: bool, **settings: Any) -> dict[str, Any]:
     from gmcrf.tasks import commands
 
-    crf = load(model, encoding=encoding).set_params(n_jobs=threads)
-    scores = commands.evaluate(crf, options.source(data), **settings, **options.given_encoding(encoding))
-    options.show(scores if as_json else report(scores, confusion))
+    crf, source = review.read_paths(paths, settings, encoding)
+    assert crf is not None
+    return commands.evaluate(crf.set_params(n_jobs=threads), source, **settings, **options.given_encoding(encoding))
 
 
 @click.command()
