@@ -60,7 +60,7 @@ def read_arguments(
         if background != "auto":
             raise OptionError("--background does not apply to annotated text")
         tokenizer = Tokenizer(model.tokenizer and Function.of(model.tokenizer)) if retrain else model.tokenizer_
-        data = LabelledTexts(X, y, tokenizer, reading.get("labels"))
+        data = LabelledTexts(X, y, tokenizer, reading.get("labels") or ())
     elif isinstance(batch := pack_inputs(X), Trees | ArrayInputs):
         raise DataError(f"{_ONLY_TAGGERS} of tokens or raw texts; for other inputs, use scikit-learn's cross_validate")
     else:
@@ -102,9 +102,9 @@ def _read_file(model: CRF | None, source: Source, name: str | None, options: Rea
 
 
 def _recipe_of(model: CRF) -> CRF:
-    """Make an unfitted model with the same templates and settings, which needs no development data or checkpoint."""
+    """Make an unfitted model with the same templates and settings. If it stopped early, it stops there again."""
     params = model.get_params(deep=False)
-    params.update(patience=None, warm_start=False, checkpoint=None)
+    params.update(warm_start=False, checkpoint=None)
     if hasattr(model, "fitted_"):
         if not model.history_:
             raise DataError(

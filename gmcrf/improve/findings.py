@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, overload
 
 from gmcrf.display.tables import Cell, element, html_table, notebook_html, printable, text_table
 from gmcrf.errors import OptionError, escape_controls
@@ -72,7 +72,11 @@ class Findings:
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.items)
 
-    def __getitem__(self, index: int) -> Finding:
+    @overload
+    def __getitem__(self, index: int) -> Finding: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Finding]: ...
+    def __getitem__(self, index: int | slice) -> Finding | list[Finding]:
         return self.items[index]
 
     @property
@@ -142,12 +146,12 @@ class Findings:
         """Say how many findings there are, and in which file."""
         total = len(self) + self.left_out
         text = f"{total:,} {self.subject.removesuffix('s' * (total == 1))}" + f" in {self.source}" * bool(self.source)
-        return text + f", of which the first {len(self):,}" * bool(self.left_out)
+        return f"The first {len(self):,} of {text}" if self.left_out else text
 
     def totals(self) -> str:
         """Give the counts of `gmcrf eval` in a sentence."""
         if self.is_ranked:
-            return f"Cross-validation agrees with {self.correct:,} of {self.gold:,} gold items."
+            return f"Cross-validation agrees with {self.correct:,} of the {self.gold:,} gold spans or tags."
         return f"{self.gold:,} gold, {self.predicted:,} predicted, {self.correct:,} correct."
 
     def summary(self) -> str:

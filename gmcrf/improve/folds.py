@@ -99,10 +99,12 @@ def train_folds(
             log(f"fold {fold + 1} of {count}")
         numbers = np.flatnonzero(fold_of == fold).tolist()
         X, y = _without(inputs, data, {key for number in numbers for key in data.contents[number]})
-        model = copy.copy(recipe).set_params(verbose=False)
+        model = copy.copy(recipe).set_params(verbose=False, patience=None)
         with warnings.catch_warnings():
             if fold:  # the first fold has said much the same
                 warnings.simplefilter("ignore", DataWarning)
+            if recipe.patience is not None:  # its max_iter is where the development data stopped it
+                warnings.filterwarnings("ignore", ".*max_iter was reached")
             try:
                 model.fit(X, y)
             except DataError as error:

@@ -153,9 +153,11 @@ class LabelledTexts(LabelledData):
 
     X: list[str]
 
-    def __init__(self, texts: list[str], y: Iterable[Any], tokenizer: Tokenizer, labels: str | None) -> None:
+    def __init__(
+        self, texts: list[str], y: Iterable[Any], tokenizer: Tokenizer, labels: str | Iterable[str] = ()
+    ) -> None:
         self.X, self.y, self._tokenizer = texts, checked_spans(texts, y), tokenizer
-        self._labels = None if labels is None else {label.strip() for label in labels.split(",")}
+        self._labels = {label.strip() for label in (labels.split(",") if isinstance(labels, str) else labels)}
         self.offsets = offsets_from(map(len, texts))
         documents = [(isinstance(text, Text) and text.document) or number for number, text in enumerate(texts)]
         self.documents = documents if 1 < len(set(documents)) < len(texts) else None

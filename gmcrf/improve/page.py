@@ -24,31 +24,32 @@ p { margin: 0 }
 body > p, output, .place, .none, .columns { color: var(--soft) }
 header { position: sticky; top: 0; z-index: 1; padding-top: .8rem; background: var(--paper) }
 form { display: flex; flex-wrap: wrap; gap: .4rem; align-items: center; margin-bottom: .7rem }
-form label, select, [type=search] { max-width: 100%; padding: .3rem .7rem; border: 1px solid var(--line);
+form label, select, [type=search] { padding: .3rem .6rem; border: 1px solid var(--line);
   border-radius: .4rem; font: inherit; color: inherit; background: var(--paper) }
+select { max-width: 10.2rem }
 form label { cursor: pointer }
 form label:has(:checked) { color: var(--paper); background: var(--ink) }
 form label:has(:focus-visible) { outline: 2px solid #2176c7; outline-offset: 1px }
 [type=radio] { position: absolute; opacity: 0 }
 [type=search] { flex: 1 1 8rem; min-width: 0 }
-ol { margin: 0; padding: 0; list-style: none }
+ol { margin: 0; padding: 0; list-style: none; content-visibility: auto; contain-intrinsic-height: auto 200rem }
 li, .columns { display: grid; grid-template-columns: 10rem 1fr 1fr 2.4fr; gap: .3rem 1.2rem; padding: .55rem .4rem;
   border-bottom: 1px solid var(--line) }
-li { content-visibility: auto; contain-intrinsic-size: auto 3rem }
 li:hover { background: var(--wash) }
 .columns { padding-block: .2rem; font-size: .85rem; text-transform: capitalize }
 .kind { font-weight: 600 }
 .place { display: block; font-size: .85rem }
 .score { float: right; font-variant-numeric: tabular-nums }
-.span { display: inline-block; margin: 0 .3rem .15rem 0; padding: 0 .4rem; border-radius: .3rem }
-.span b { margin-left: .45rem; font-size: .75rem; unicode-bidi: isolate }
+.span { display: inline-block; margin-bottom: .15rem; padding: 0 .4rem; border-radius: .3rem; text-align: start }
+[dir=rtl][data-side] { text-align: left }
+.span b { margin-inline-start: .2rem; font-size: .75rem; unicode-bidi: isolate }
 .gold .span { background: var(--gold) }
 .model .span { background: var(--model) }
 mark { padding: 0 .15rem; border-radius: .2rem; font-weight: 600; color: inherit; background: var(--mark) }
 @media (max-width: 48rem) {
   header { position: static; border-bottom: 1px solid var(--line) }
   .columns { display: none }
-  li { grid-template-columns: 1fr 1fr; padding-inline: 0; contain-intrinsic-size: auto 9rem }
+  li { grid-template-columns: 1fr 1fr; padding-inline: 0 }
   li > :first-child, li > p { grid-column: 1 / -1; order: -1 }
   .place { display: inline; margin-left: .6rem }
   [data-side]::before { content: attr(data-side); display: block; font-size: .75rem; color: var(--soft) }
@@ -63,13 +64,20 @@ const rows = Array.from(document.querySelectorAll("li"), row => ({
   text: (row.querySelector(".place").textContent + " " + row.lastChild.textContent).toLowerCase(),
 }));
 function filter() {
-  const kind = fields.kind.value, label = fields.label.value, query = fields.query.value.trim().toLowerCase();
-  let shown = 0;
+  const kind = fields.kind.value, label = fields.label.value, pair = fields.pair.value;
+  const query = fields.query.value.trim().toLowerCase();
   for (const {row, labels, text} of rows) {
-    row.hidden = !((!kind || row.dataset.kind === kind) && (!label || labels.includes(label)) && text.includes(query));
-    shown += !row.hidden;
+    const fits = (!kind || row.dataset.kind === kind) && (!pair || row.dataset.pair === pair);
+    row.hidden = !(fits && (!label || labels.includes(label)) && text.includes(query));
   }
-  fields.shown.value = shown.toLocaleString("en") + " shown";
+  let shown = 0;
+  for (const list of document.querySelectorAll("ol")) {
+    const count = list.querySelectorAll("li:not([hidden])").length;
+    list.style.containIntrinsicHeight = `auto ${4 * count}rem`;
+    list.hidden = !count;
+    shown += count;
+  }
+  fields.shown.value = shown < rows.length ? shown.toLocaleString("en") + " shown" : "";
 }
 form.addEventListener("input", () => {
   filter();
@@ -79,6 +87,7 @@ form.addEventListener("submit", event => event.preventDefault());
 addEventListener("pageshow", filter);
 </script>"""
 
+_BLOCK = 50  # rows in a list; the browser lays out only the lists that are in view
 _RANKING = "The likeliest mistakes come first, and a kind says what may be amiss with the gold."
 
 
@@ -89,9 +98,10 @@ def render_page(findings: Findings) -> str:
     header = element(
         "header", _filters(findings), element("div", *(element("span", c) for c in columns), class_="columns")
     )
-    rows = "\n".join(_row(finding, findings.short_place(finding), answer) for finding in findings)
+    rows = [_row(finding, findings.short_place(finding), answer) for finding in findings]
+    lists = "\n".join(element("ol", *rows[first : first + _BLOCK]) for first in range(0, len(rows), _BLOCK))
     note = element("p", findings.totals(), f" {_RANKING}" * findings.is_ranked)
-    body = f"{element('h1', title)}{note}{header}\n<ol>\n{rows}\n</ol>\n{_SCRIPT}"
+    body = f"{element('h1', title)}{note}{header}\n{lists}\n{_SCRIPT}"
     return f"{PAGE_OPENING}\n{element('title', title)}\n{_HEAD}</head>\n<body>{body}</body></html>\n"
 
 
@@ -103,32 +113,51 @@ def _filters(findings: Findings) -> Html:
         for kind, text in choices
     ]
     labels = Counter(label for one in findings for label in sorted({_plain(s.label) for s in one.gold + one.predicted}))
-    options = [element("option", f"{label} ({count:,})", value=label) for label, count in labels.most_common()]
-    menu = element("select", Html('<option value="">any label</option>'), *options, name="label", aria_label="Label")
+    menus = _menu("label", "any label", labels), _menu("pair", "any confusion", Counter(map(_pair, findings)))
     search = Html('<input type="search" name="query" dir="auto" placeholder="Search" aria-label="Search">')
-    return element("form", *kinds, menu, search, element("output", name="shown"))
+    return element("form", *kinds, *menus, search, element("output", name="shown"))
+
+
+def _menu(name: str, title: str, counts: Counter[str]) -> Html:
+    options = [element("option", f"{value} ({count:,})", value=value) for value, count in counts.most_common()]
+    return element("select", Html(f'<option value="">{title}</option>'), *options, name=name, aria_label=title)
+
+
+def _pair(finding: Finding) -> str:
+    """Name what was taken for what."""
+    sides = (
+        " + ".join(sorted({span.label for span in spans})) or "none" for spans in (finding.gold, finding.predicted)
+    )
+    return _plain("\u200e → ".join(sides))  # the mark keeps the gold on the left among right-to-left labels
 
 
 def _row(finding: Finding, place: str, answer: str) -> Html:
     score = [] if finding.score is None else [element("span", f"{finding.score:.1f}", class_="score", title="Score")]
     about = element("span", finding.kind, class_="kind"), element("span", _plain(place), class_="place")
     before, text, after = map(_plain, (finding.before, finding.text, finding.after))
+    direction = _direction(before + text + after)
     return element(
         "li",
         element("div", *score, *about),
-        element("div", *_spans(finding.gold), class_="gold", data_side="gold"),
-        element("div", *_spans(finding.predicted), class_="model", data_side=answer),
-        element("p", before, element("mark", text), after, dir=_direction(before + text + after)),
+        element("div", _spans(finding.gold), class_="gold", data_side="gold", dir=direction),
+        element("div", _spans(finding.predicted), class_="model", data_side=answer, dir=direction),
+        element("p", before, element("mark", text), after, dir=direction),
         data_kind=finding.kind,
+        data_pair=_pair(finding),
     )
 
 
-def _spans(spans: list[Mention]) -> list[Html]:
+def _spans(spans: list[Mention]) -> Html:
     chips = [
-        element("span", element("bdi", _plain(span.text)), element("b", _plain(span.label)), class_="span")
+        element("span", element("bdi", _shorten(span.text)), " ", element("b", _plain(span.label)), class_="span")
         for span in spans
     ]
-    return chips or [element("span", "none", class_="none")]
+    return Html(" ".join(chips)) if chips else element("span", "none", class_="none")
+
+
+def _shorten(text: str) -> str:
+    """Keep a long span's edges, since the context has the whole of it."""
+    return _plain(text if len(text) <= 80 else f"{text[:35]} … {text[-35:]}")
 
 
 def _plain(text: str) -> str:

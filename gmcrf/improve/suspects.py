@@ -90,10 +90,18 @@ def _is_known(label: Any) -> bool:
 
 
 def _probabilities(labels: list[Any], classes: list[Any], marginals: Array) -> list[float]:
-    """Return each token's probability of its label, or NaN where that is in doubt."""
-    column = {label: number for number, label in enumerate(classes)}
+    """Return each token's probability of its label, or NaN where that is in doubt.
+
+    A tag that the model lacks, such as IOB1's rare B-LOC, has the probability of its type.
+    """
+    every_label = list(dict.fromkeys([*classes, *filter(_is_known, labels)]))
+    types = span_types(every_label)
+    columns = {
+        label: [number] if number < len(classes) else [c for c in range(len(classes)) if types[c] == types[number]]
+        for number, label in enumerate(every_label)
+    }
     return [
-        math.nan if not _is_known(label) else row[column[label]] if label in column else 0.0
+        sum(row[column] for column in columns[label]) if _is_known(label) else math.nan
         for label, row in zip(labels, marginals, strict=True)
     ]
 
