@@ -14,7 +14,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Document
 from gmcrf.display.console import log
 from gmcrf.display.tables import Cell, text_table
-from gmcrf.errors import DataError, DataWarning
+from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.improve.arguments import check_tagger, read_arguments
 from gmcrf.improve.labelled import LabelledData
 from gmcrf.metrics import tags
@@ -70,9 +70,8 @@ def cross_validate(
         parts.append((fold.numbers, fold.training_size))
     pooled, rows = data.score(predicted), []
     for numbers, training_size in parts:
-        # Weights, and not a subset, so that every fold is read with the same scheme and background.
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            scores = data.score(predicted, np.bincount(numbers, minlength=len(predicted)).astype(np.float64))
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # the pooled score has given them
+            scores = data.score(predicted, numbers)
         sizes = {"gold": round(scores["gold"]), "trained_on": training_size, "tested_on": len(numbers)}
         rows.append({key: scores[key] for key in MEASURES} | sizes)
     spread = {key: _spread([row[key] for row in rows]) for key in MEASURES}
@@ -94,21 +93,23 @@ def train_folds(
 ) -> Iterator[Fold]:
     """Train a model for each fold, one at a time, and predict the fold with it."""
     fold_of, inputs = assign_folds(data, documents, count, seed), list(data.X)
+    first_to_warn: dict[type[Warning], int] = {}
     for fold in range(count):
         if recipe.verbose:
             log(f"fold {fold + 1} of {count}")
         numbers = np.flatnonzero(fold_of == fold).tolist()
         X, y = _without(inputs, data, {key for number in numbers for key in data.contents[number]})
         model = copy.copy(recipe).set_params(verbose=False, patience=None)
-        with warnings.catch_warnings():
-            if fold:  # the first fold has said much the same
-                warnings.simplefilter("ignore", DataWarning)
+        with warnings.catch_warnings(record=True) as caught:
             if recipe.patience is not None:  # its max_iter is where the development data stopped it
                 warnings.filterwarnings("ignore", ".*max_iter was reached")
             try:
                 model.fit(X, y)
             except DataError as error:
                 raise DataError(f"in training without fold {fold + 1} of {count}: {error}") from error
+        for warning in caught:
+            if first_to_warn.setdefault(warning.category, fold) == fold:  # later folds would say much the same
+                warn(f"in training without fold {fold + 1} of {count}: {warning.message}", warning.category)
         check_tagger(model)
         held_out = [inputs[number] for number in numbers]
         yield Fold(numbers, held_out, model, data.predict(model, held_out), len(X))
@@ -126,7 +127,7 @@ def assign_folds(data: LabelledData, documents: Sequence[Hashable] | None, count
     if len(units) < count:
         place, noun = f"{data.source}: " * bool(data.source), "inputs" if documents is None else "documents"
         advice = f"give --folds {len(units)}" if len(units) > 1 else "divide the data into several"
-        raise DataError(f"{place}{count} folds need as many different {noun}, but there are {len(units)}; {advice}")
+        raise DataError(f"{place}{count} folds need as many different {noun}, but the data has {len(units)}; {advice}")
     fold_of = np.empty(len(data.X), np.int64)
     for numbers, turn in zip(units.values(), np.random.default_rng(seed).permutation(len(units))):
         fold_of[numbers] = turn % count

@@ -64,8 +64,8 @@ class LabelledData(ABC):
         """Return the model's answers for some of the inputs."""
 
     @abstractmethod
-    def score(self, predicted: list[Any], weights: Array | None = None) -> dict[str, Any]:
-        """Score answers as `gmcrf eval` does. An input counts as often as its weight."""
+    def score(self, predicted: list[Any], numbers: list[int] | None = None) -> dict[str, Any]:
+        """Score answers as `gmcrf eval` does. With `numbers`, only those inputs count towards the measures."""
 
     @abstractmethod
     def spans(self, predicted: list[Any]) -> tuple[set[Triple], set[Triple]]:
@@ -125,9 +125,10 @@ class LabelledTokens(LabelledData):
     def predict(self, model: CRF, inputs: Sequence[Any]) -> list[Any]:
         return model.distribution(inputs).best()
 
-    def score(self, predicted: list[Any], weights: Array | None = None) -> dict[str, Any]:
-        if weights is not None and self.X.documents is not None:
-            weights = weights.repeat(np.diff(self.X.documents))
+    def score(self, predicted: list[Any], numbers: list[int] | None = None) -> dict[str, Any]:
+        weights = None
+        if numbers is not None:  # a subset could be read with another scheme or background than the whole
+            weights = np.isin(self.offsets.searchsorted(self.X.sentences[:-1], side="right") - 1, numbers) * 1.0
         return tags.score(self._gold, self._pack(predicted), self.X.sentences, weights=weights, **self._scoring)
 
     def spans(self, predicted: list[Any]) -> tuple[set[Triple], set[Triple]]:
@@ -177,8 +178,10 @@ class LabelledTexts(LabelledData):
         labels = self._labels
         return [[span for span in spans if not labels or str(span.label) in labels] for spans in model.spans(inputs)]
 
-    def score(self, predicted: list[Any], weights: Array | None = None) -> dict[str, Any]:
-        return score_texts(self._tokenizer, self.X, self.y, answered_spans(self.y, predicted), weights)
+    def score(self, predicted: list[Any], numbers: list[int] | None = None) -> dict[str, Any]:
+        chosen = range(len(self.X)) if numbers is None else numbers
+        texts, gold = [self.X[number] for number in chosen], [self.y[number] for number in chosen]
+        return score_texts(self._tokenizer, texts, gold, answered_spans(gold, [predicted[number] for number in chosen]))
 
     def spans(self, predicted: list[Any]) -> tuple[set[Triple], set[Triple]]:
         return self._end_to_end(self.y), self._end_to_end(answered_spans(self.y, predicted))

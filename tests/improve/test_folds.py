@@ -33,20 +33,22 @@ def write_documents(path, documents):
     return path
 
 
-def test_the_figures_are_those_of_a_plain_loop():
-    X, y = gmcrf.read(SAMPLE / "train.txt")
-    scores = cross_validate(None, SAMPLE / "train.txt", folds=3, seed=4)
+@pytest.mark.parametrize(("name", "read"), [("test.txt", gmcrf.read), ("export.jsonl", gmcrf.read_spans)])
+def test_the_figures_are_those_of_a_plain_loop(name, read):
+    X, y = read(SAMPLE / name)
+    scores = cross_validate(None, SAMPLE / name, folds=3, seed=4)
     fold_of = assign_folds(read_arguments(None, X, y, retrain=True)[1], None, 3, 4)
-    gold, predicted, f1 = [], [], []
+    by_fold = []
     for fold in range(3):
         train, test = np.flatnonzero(fold_of != fold).tolist(), np.flatnonzero(fold_of == fold).tolist()
         model = gmcrf.tagger().fit([X[i] for i in train], [y[i] for i in train])
-        true, guessed = [y[i] for i in test], model.predict([X[i] for i in test])
-        gold, predicted = gold + true, predicted + guessed
-        f1.append(gmcrf.evaluate(true, guessed)["f1"])
-    assert gmcrf.evaluate(gold, predicted).items() <= scores.items()
-    assert [fold["f1"] for fold in scores["folds"]] == pytest.approx(f1)
-    assert scores["spread"]["f1"]["std"] == pytest.approx(statistics.stdev(f1))
+        by_fold.append(model.evaluate([X[i] for i in test], [y[i] for i in test]))
+    for key in ("gold", "predicted", "correct", "tokens"):
+        assert scores[key] == sum(fold[key] for fold in by_fold)
+    for key in ("accuracy", "precision", "recall", "f1"):
+        expected = [fold[key] for fold in by_fold]
+        assert [fold[key] for fold in scores["folds"]] == pytest.approx(expected)
+        assert scores["spread"][key]["std"] == pytest.approx(statistics.stdev(expected))
     errors = find_errors(None, X, y, folds=3, seed=4)
     assert (errors.gold, errors.predicted, errors.correct) == (scores["gold"], scores["predicted"], scores["correct"])
 
@@ -92,7 +94,7 @@ def test_groups_are_documents(trained_on):
     X, y = [[f"{n // 3}{n}", "ends"] for n in range(6)], [["B-A", "O"]] * 6
     cross_validate(None, X, y, folds=2, groups="aaabbb")
     assert sorted(trained_on) == [X[:3], X[3:]]
-    with pytest.raises(gmcrf.DataError, match="5 folds need as many different documents, but there are 2; give --f"):
+    with pytest.raises(gmcrf.DataError, match="5 folds need as many different documents, but the data has 2"):
         cross_validate(None, X, y, groups="aaabbb")
     with pytest.raises(gmcrf.DataError, match="6 inputs but 2 groups"):
         cross_validate(None, X, y, groups="ab")
@@ -125,3 +127,9 @@ def test_what_cannot_be_retrained_is_refused():
         cross_validate(None, SAMPLE / "test.txt", folds=1)
     with pytest.raises(gmcrf.DataError, match=r"without fold \d of 2: no text has a span"):
         cross_validate(None, ["Ann left", "it rains"], [[(0, 3, "A")], []], folds=2)
+
+
+def test_the_folds_warn_once():
+    with pytest.warns(gmcrf.ConvergenceWarning, match="without fold 1 of 3") as caught:
+        cross_validate(None, SAMPLE / "test.txt", folds=3, max_iter=2)
+    assert len(caught) == 1
