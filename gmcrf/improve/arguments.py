@@ -21,7 +21,6 @@ from gmcrf.tasks.tagging.estimator import tagger
 from gmcrf.tasks.tagging.reading import check_options, choose_format, choose_format_for, options_for
 from gmcrf.tasks.tagging.training import new_tagger
 
-_OF_FILES = ("encoding", "inputs", "label", "labels", "unknown", "either", "documents")
 _ONLY_TAGGERS = "errors, suspects and cross-validation are for taggers"
 
 
@@ -41,7 +40,7 @@ def read_arguments(
 
     Without `y`, X is a file. The `options` are those of reading it, and parameters of `CRF`.
     """
-    reading = {name: options.pop(name) for name in _OF_FILES if name in options}
+    reading = {name: options.pop(name) for name in ReadOptions._fields if name in options}
     source = ""
     if model is not None:
         check_tagger(model)

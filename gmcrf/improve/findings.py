@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Self, overload
 
 from gmcrf.display.tables import Cell, element, html_table, notebook_html, printable, text_table
 from gmcrf.errors import OptionError, escape_controls
+from gmcrf.improve.page import PAGE_OPENING, render_page
 from gmcrf.io.csv_tables import write_csv
 from gmcrf.io.files import FilePath
 from gmcrf.io.overwriting import FileKind, check_output, head_of
@@ -18,7 +19,6 @@ KINDS = MISSED, EXTRA, WRONG_TYPE, WRONG_EDGE = "missed", "extra", "wrong type",
 SHOWN = 30  # rows in a terminal or a notebook
 NEAR = 24  # characters of context on each side there
 
-PAGE_OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="gmcrf">'
 PAGE = FileKind("a page of errors or suspects", lambda path: head_of(path).startswith(PAGE_OPENING.encode()))
 _HEADER = re.compile(rb'"place","kind",("score",)?"gold text","gold label","\w+ text","\w+ label","context"\r\n')
 TABLE = FileKind("a table of errors or suspects as gmcrf wrote it", lambda path: bool(_HEADER.match(head_of(path))))
@@ -106,8 +106,6 @@ class Findings:
         Args:
             path: A name that ends in .html or .csv.
         """
-        from gmcrf.improve.page import render_page
-
         check_output(path, kind := file_kind(path))
         if kind is PAGE:
             write_atomically(path, _encodable(render_page(self)).encode())
@@ -125,7 +123,7 @@ class Findings:
             ]
             texts = [*sides, f"{finding.before}[{finding.text}]{finding.after}"]
             scores = [] if finding.score is None else [round(finding.score, 2)]
-            yield [_encodable(finding.place), finding.kind, *scores, *(_encodable(one_line(text)) for text in texts)]
+            yield [_encodable(finding.place), finding.kind, *scores, *(_encodable(_one_line(text)) for text in texts)]
 
     @property
     def is_ranked(self) -> bool:
@@ -169,9 +167,9 @@ class Findings:
         for finding in self.items[:count]:
             score = [] if finding.score is None else [Cell(f"{finding.score:.1f}")]
             sides = (_brief(spans, finding.text) for spans in (finding.gold, finding.predicted))
-            before, after = one_line(finding.before), one_line(finding.after)
+            before, after = _one_line(finding.before), _one_line(finding.after)
             before, after = re.sub(rf"^.+(?=.{{{NEAR}}})", "…", before), re.sub(rf"(?<=.{{{NEAR}}}).+", "…", after)
-            context = f"{before}[{one_line(finding.text)}]{after}"
+            context = f"{before}[{_one_line(finding.text)}]{after}"
             rows.append([self.short_place(finding), finding.kind, *score, *sides, context])
         return rows
 
@@ -190,14 +188,14 @@ def file_kind(path: FilePath) -> FileKind:
     return TABLE if name.lower().endswith(".csv") else PAGE
 
 
-def one_line(text: str) -> str:
+def _one_line(text: str) -> str:
     """Replace each run of white space with a space."""
     return re.sub(r"\s+", " ", text)
 
 
 def _brief(spans: list[Mention], stretch: str) -> str:
     """A span's words are left out if they are those that the context marks."""
-    texts = (span.label + f" [{printable(one_line(span.text), 20)}]" * (span.text != stretch) for span in spans)
+    texts = (span.label + f" [{printable(_one_line(span.text), 20)}]" * (span.text != stretch) for span in spans)
     return printable(", ".join(texts), 36) or "-"
 
 

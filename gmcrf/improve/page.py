@@ -1,12 +1,19 @@
 """Errors or suspects as one HTML page, which loads nothing else."""
 
+from __future__ import annotations
+
+import re
 import unicodedata
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from gmcrf.display.tables import Html, element
 from gmcrf.errors import escape_controls
-from gmcrf.improve.findings import KINDS, PAGE_OPENING, Finding, Findings, Mention, one_line
 
+if TYPE_CHECKING:
+    from gmcrf.improve.findings import Finding, Findings, Mention
+
+PAGE_OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="gmcrf">'
 _HEAD = """<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
  content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
@@ -106,8 +113,10 @@ def render_page(findings: Findings) -> str:
 
 
 def _filters(findings: Findings) -> Html:
-    counts = findings.counts
-    choices = [("", f"all {len(findings):,}"), *((kind, f"{kind} {counts[kind]:,}") for kind in KINDS)]
+    choices = [
+        ("", f"all {len(findings):,}"),
+        *((kind, f"{kind} {count:,}") for kind, count in findings.counts.items()),
+    ]
     kinds = [
         element("label", Html(f'<input type="radio" name="kind" value="{kind}"{" checked" * (not kind)}>'), text)
         for kind, text in choices
@@ -162,7 +171,7 @@ def _shorten(text: str) -> str:
 
 def _plain(text: str) -> str:
     """Spell out the controls that would hide or reorder the text around them."""
-    return escape_controls(one_line(text))
+    return escape_controls(re.sub(r"\s+", " ", text))
 
 
 def _direction(text: str) -> str:
