@@ -2,6 +2,7 @@
 
 from . import engines as engines
 from . import extend as extend
+from . import improve as improve
 from . import nn as nn
 from . import plot as plot
 from . import tasks as tasks

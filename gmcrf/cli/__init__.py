@@ -14,6 +14,7 @@ from gmcrf.cli.apply import evaluate, inspect, tag
 from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
 from gmcrf.cli.infer import infer
+from gmcrf.cli.review import errors, suspects
 from gmcrf.cli.train import train
 from gmcrf.display.console import log
 from gmcrf.errors import OptionError, escape_controls
@@ -40,7 +41,7 @@ class Commands(click.Group):
             raise click.ClickException("out of memory") from None
 
 
-@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, export, infer, feed])
+@click.group(cls=Commands, commands=[train, tag, evaluate, errors, suspects, inspect, export, infer, feed])
 @click.version_option(__version__, prog_name="gmcrf")
 def commands() -> None:
     """Train and apply conditional random fields."""

@@ -220,6 +220,8 @@ class Columns(Sequences):
     `lines[t]` is the line of the file `source` that token t came from.
     """
 
+    document_lines: Array = np.empty(0, np.int64)  # the line of each document's first token, as the file marks them
+
     def __init__(self, columns: Sequence[Column], offsets: Offsets, source: str, lines: Array, first: int = 0) -> None:
         self.columns = columns
         self.offsets = self.sentences = offsets

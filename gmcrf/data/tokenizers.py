@@ -24,6 +24,7 @@ class Text(str):
 
     tokens: list[Any] | None
     place: str  # for messages, such as "export.jsonl, line 3"
+    document = ""  # shared by the texts that belong together, as those of one Label Studio task do
 
     def __new__(cls, text: str, tokens: Iterable[Any] | None = None, place: str = "") -> Self:
         if not isinstance(text, str):

@@ -49,15 +49,13 @@ class Html(str):
     __slots__ = ()
 
 
-def element(name: str, *children: Any, style: str = "", title: str = "") -> Html:
-    """Make an HTML element. Children that are not `Html` are escaped."""
+def element(name: str, /, *children: Any, **attributes: str) -> Html:
+    """Make an HTML element. Children that are not `Html` are escaped. `class_` and `data_x` spell class and data-x."""
     from html import escape
 
     inside = "".join(child if isinstance(child, Html) else escape(str(child)) for child in children)
-    attributes = "".join(
-        f' {key}="{escape(value)}"' for key, value in {"style": style, "title": title}.items() if value
-    )
-    return Html(f"<{name}{attributes}>{inside}</{name}>")
+    pairs = (f' {key.rstrip("_").replace("_", "-")}="{escape(value)}"' for key, value in attributes.items() if value)
+    return Html(f"<{name}{''.join(pairs)}>{inside}</{name}>")
 
 
 def tint(shade: float) -> str:

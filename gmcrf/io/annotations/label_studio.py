@@ -94,7 +94,7 @@ class Project:
                 f"{place}: the task's data has no text under {next(iter(tags))!r}, where other tasks have it"
             )
         shared = TaskContext(task, {key: tags[key] for key in keys}, self.key_of, {})
-        return [TaskText(shared, key, f"{place}, {key}" if len(keys) > 1 else place) for key in keys]
+        return [TaskText(shared, key, place) for key in keys]
 
 
 class TaskContext(NamedTuple):
@@ -109,7 +109,8 @@ class TaskContext(NamedTuple):
 class TaskText(Record):
     def __init__(self, task: TaskContext, key: str, place: str) -> None:
         self._task, self._key = task, key
-        self.text = Text(task.fields["data"][key], place=place)
+        self.text = Text(task.fields["data"][key], place=f"{place}, {key}" if len(task.tags) > 1 else place)
+        self.text.document = place
 
     def gold(self, notices: Notices) -> GoldSpans | str:
         annotations = _objects(self._task.fields, *_GOLD)

@@ -111,6 +111,7 @@ def read_corpus(
     layout = replace(layout, spaces=any(" " in "".join(column.types) for column in columns))
     batch = Columns(columns, offsets_from(np.concatenate(lengths)), file.name, np.concatenate(lines))
     bounds = np.array(sorted({*starts, sequences}), np.int64)
+    batch.document_lines = batch.lines[batch.offsets[bounds[:-1]]]
     if layout.documents:
         if trained is None and len(bounds) == 2 and sequences > 1:
             message = f"{file.name}: no -DOCSTART- or newdoc line says where its documents begin"
