@@ -15,6 +15,7 @@ from gmcrf.cli.convert import convert
 from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
 from gmcrf.cli.infer import infer
+from gmcrf.cli.review import errors, suspects
 from gmcrf.cli.train import train
 from gmcrf.display.console import log
 from gmcrf.errors import OptionError, escape_controls
@@ -41,7 +42,7 @@ class Commands(click.Group):
             raise click.ClickException("out of memory") from None
 
 
-@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, convert, export, infer, feed])
+@click.group(cls=Commands, commands=[train, tag, evaluate, errors, suspects, inspect, convert, export, infer, feed])
 @click.version_option(__version__, prog_name="gmcrf")
 def commands() -> None:
     """Train and apply conditional random fields."""

@@ -2,19 +2,14 @@
 
 import codecs
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from gmcrf.errors import DataError
+from gmcrf.io.compression import plain_name
 from gmcrf.io.files import Output, name_of
 from gmcrf.io.writing import replacing
-
-
-def plain_name(name: str) -> str:
-    """A file's name without the ending of its compression."""
-    return re.sub(r"(?i)\.(gz|bz2|xz)\Z", "", name)
 
 
 def suffix_of(name: str) -> str:

@@ -121,6 +121,7 @@ def read_corpus(
     layout = replace(layout, spaces=spaces, documents=layout.documents or documents)
     batch = Columns(columns, cells.offsets, file.name, cells.lines)
     bounds = np.array(sorted({0, *cells.documents, len(batch)}), np.int64)
+    batch.document_lines = batch.lines[batch.offsets[bounds[:-1]]]
     if layout.documents:
         if trained is None and not cells.documents and len(batch) > 1:
             warn(f"{file.name}: no -DOCSTART- or newdoc line says where its documents begin", DataWarning)
