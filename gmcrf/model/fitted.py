@@ -30,6 +30,7 @@ from gmcrf.structures.graph.structure import GraphStructure
 from gmcrf.structures.packed import PackedDistribution
 
 KEPT_BLOCKS = 256  # of about half a megabyte each
+COLDEST, HOTTEST = 1 / 256, 256  # temperatures
 
 
 class Weight(NamedTuple):
@@ -70,6 +71,7 @@ class FittedModel(Cached):
     structure: Structure
     potentials: list[list[Potential]]  # per template
     weights: Array  # float32: each potential's in turn
+    temperature: float = 1.0  # divides every score in prediction; calibration sets it
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -82,7 +84,15 @@ class FittedModel(Cached):
 
     @cached_property
     def _prepared(self) -> list[Any]:
-        return self.scorer.prepare(self.weights)
+        return self.scorer.prepare(self.tempered_weights())
+
+    def tempered_weights(self) -> Array:
+        """The weights that give the same probabilities with no temperature."""
+        if self.temperature == 1:
+            return self.weights
+        potentials = (potential for of_template in self.potentials for potential in of_template)
+        shares = (self.weights[share] for share in self.scorer.slices)
+        return np.concatenate([p.scale(share, 1 / self.temperature) for p, share in zip(potentials, shares)])
 
     @property
     def arrays(self) -> ArrayForm | None:

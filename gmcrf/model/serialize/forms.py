@@ -101,7 +101,9 @@ _STRUCTURE = "layers templates on_words on_documents inference"
 _STRUCTURE_STEPS: list[Upgrade] = []
 
 KINDS = {
-    "network": Kind("gmcrf.model.fitted.FittedModel", "structure potentials weights"),
+    "network": Kind(
+        "gmcrf.model.fitted.FittedModel", "structure potentials weights temperature", add_keys(temperature=1.0)
+    ),
     "structure": Kind(
         "gmcrf.structures.graph.structure.GraphStructure",
         f"{_STRUCTURE} arrays",

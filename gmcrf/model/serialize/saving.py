@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmcrf.data.sequences import TokenLists
+from gmcrf.model.fitted import COLDEST, HOTTEST
 from gmcrf.model.serialize import forms, storage
 from gmcrf.model.serialize.checking import check_description, check_sizes
 from gmcrf.model.serialize.forms import Form, Values
@@ -45,6 +46,8 @@ def read_state(saved: Values) -> ModelState:
     state = ModelState(**values)
     if not (state.fitted.weights < np.inf).all():
         raise ValueError("a weight is not finite")
+    if not COLDEST <= state.fitted.temperature <= HOTTEST:
+        raise ValueError("the temperature is out of range")
     if state.layout is not None:
         state.layout.check()
     check_sizes(state.fitted)

@@ -158,9 +158,9 @@ def _attributes(model: "CRF") -> Any:
 def contents_of(model: "CRF") -> Contents:
     """Of a model without an `obstacle`."""
     fitted, labels = model.fitted_, model.classes_
-    parts, transitions = [], np.zeros(len(labels) ** 2)
+    weights, parts, transitions = fitted.tempered_weights(), [], np.zeros(len(labels) ** 2)
     for potential, share in zip((p for group in fitted.potentials for p in group), fitted.scorer.slices):
-        values = fitted.weights[share]
+        values = weights[share]
         if isinstance(potential, SparseWeights):
             owners = np.repeat(np.arange(len(potential.lengths)), potential.lengths)
             parts.append(_features(STATE, owners, potential.cells, values))
