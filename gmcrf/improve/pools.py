@@ -1,0 +1,163 @@
+"""Choosing from a file of unlabelled inputs, and writing the choice with the model's predictions."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmcrf.data.arrays import Array
+from gmcrf.data.tokenizers import Text
+from gmcrf.errors import DataError, OptionError
+from gmcrf.improve.selection import Piece, budget_of, survey
+from gmcrf.io import conversion
+from gmcrf.io.files import BLOCK_SIZE, Output, Source, arrivals, name_of
+from gmcrf.io.formats import DEFAULT, format_named, sniff
+from gmcrf.io.formats.base import Chunk, Format, ReadOptions
+from gmcrf.io.new_files import names_folder
+from gmcrf.io.overwriting import FileKind, check_output
+from gmcrf.io.streams import stream_of
+from gmcrf.io.writing import replacing
+from gmcrf.model.crf import CRF
+from gmcrf.model.thresholds import check_tagger
+from gmcrf.tasks.tagging.reading import choose_format_for, choose_text_format, options_for
+
+Part = tuple[Chunk, dict[int, Any]]  # a chunk, and the predictions for its chosen inputs by their places
+
+# An earlier batch may have been corrected where it lies, so none is replaced.
+_BATCH = FileKind("empty", lambda path: False)
+
+
+class Selection(NamedTuple):
+    """A batch of `numbers` of the `pool`'s inputs, best first; its `tokens`; and how many inputs were `skipped`."""
+
+    numbers: list[int]
+    tokens: int
+    pool: int
+    skipped: int
+
+
+def select_file(
+    model: CRF,
+    source: Source,
+    output: Output,
+    n: int | None = None,
+    *,
+    tokens: int | None = None,
+    exclude: Source | Iterable[Source] = (),
+    to: str | None = None,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    text: bool = False,
+    whole: bool = False,
+) -> Selection:
+    """`select` from a file, and write the batch pre-annotated, as `gmcrf select` does. The keywords are its options.
+
+    Args:
+        model: A tagger.
+        source: The pool, as a path or a binary file.
+        output: The path of a new file, or a binary file. The batch keeps the pool's order.
+        n: The most inputs to choose. Without `tokens`, it is 100 by default.
+
+    Returns:
+        The `numbers` of the chosen inputs, best first, and their `tokens`; the size of the `pool`; and how many of
+        its inputs were `skipped` as duplicates, labelled, excluded or empty.
+    """
+    check_tagger(model, "selection")
+    budget = budget_of(n, tokens)
+    excluded = [exclude] if isinstance(exclude, str | os.PathLike) or hasattr(exclude, "read") else list(exclude)
+    if whole and not text:
+        raise OptionError("--whole needs --text")
+    if to is not None:
+        format_named(to)
+    if isinstance(output, str | os.PathLike) and not (to and names_folder(output)):
+        check_output(output, _BATCH, source, *excluded)
+
+    options = ReadOptions(encoding, whole=whole, is_guess=format is None)
+    with _rereadable(source) as reopen:
+        choose = choose_text_format if text else partial(choose_format_for, model)
+        pool_format, _ = choose(reopen(), format, options)
+        pool_options = options_for(model, pool_format, options)
+        chunks = pool_format.chunks(reopen(), pool_options)
+        pieces = (Piece(chunk.inputs, chunk.labelled() if chunk.labelled else ()) for chunk in chunks)
+        others = (chunk.inputs for file in excluded for chunk in _excluded_chunks(model, file, pool_format, options))
+        shortlist = survey(model, pieces, budget, others)
+        batch = shortlist.batch()
+        if not len(batch.numbers):
+            cause = f"has more than {tokens} tokens" if shortlist.candidates else "is labelled, excluded or empty"
+            raise DataError(f"{name_of(source)}: there is nothing to select, since every input {cause}")
+
+        # Reading again is cheaper than holding every chunk that has a candidate.
+        parts = _annotate(model, pool_format.chunks(reopen(), pool_options), np.sort(batch.numbers))
+        _write(model, parts, output, pool_format, to)
+    skipped = shortlist.inputs - shortlist.candidates
+    return Selection(batch.numbers.tolist(), int(batch.lengths.sum()), shortlist.inputs, skipped)
+
+
+@contextmanager
+def _rereadable(source: Source) -> Iterator[Callable[[], Source]]:
+    """Give a function that returns the source from its start. A pipe is copied to a temporary file for that."""
+    if isinstance(source, str | os.PathLike) and (os.path.isfile(source) or os.path.isdir(source)):
+        yield lambda: source
+        return
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(arrivals(source))
+
+        def reopen() -> Source:
+            copy.seek(0)
+            return stream_of(iter(partial(copy.read, BLOCK_SIZE), b""), name_of(source))
+
+        yield reopen
+
+
+def _excluded_chunks(model: CRF, source: Source, pool_format: Format, options: ReadOptions) -> Iterator[Chunk]:
+    """Read a file of any format. One that none recognises is taken to be like the pool, or else the training data."""
+    format, source = sniff(source, options.encoding)
+    if format.name == DEFAULT and pool_format.holds != "texts":
+        format = pool_format
+    elif format.name == DEFAULT and not model.tokenizer_.for_corpus:
+        format = format_named("plain")
+    return format.chunks(source, options_for(model, format, options))
+
+
+def _annotate(model: CRF, chunks: Iterable[Chunk], numbers: Array) -> Iterator[Part]:
+    """Predict the inputs that have these rising numbers in the pool."""
+    first = 0
+    for chunk in chunks:
+        begin, end = numbers.searchsorted([first, first + len(chunk.inputs)])
+        places = (numbers[begin:end] - first).tolist()
+        inputs = [chunk.inputs[place] for place in places]
+        yield chunk, dict(zip(places, model.distribution(inputs).best() if inputs else ()))
+        first += len(chunk.inputs)
+
+
+def _write(model: CRF, parts: Iterable[Part], output: Output, format: Format, to: str | None) -> None:
+    """Write the pool's own records if its format can, and otherwise a new file of their inputs alone."""
+    records, X, y = [], [], []
+    for chunk, answers in parts:
+        if chunk.write_chosen and to is None:
+            records.append(chunk.write_chosen(answers))
+        X += [chunk.inputs[place] for place in answers]
+        y += answers.values()
+    if records:
+        with replacing(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
+            file.write(b"".join(records))
+            file.flush()
+        return
+    if format.holds == "tokens" and format_named(to or format.name).holds == "texts":
+        X = list(map(_as_text, X))
+        y = model.spans(X)  # which, unlike tags, are written as predictions
+    conversion.write(X, y, output, to or format.name)
+
+
+def _as_text(tokens: Sequence[Any]) -> Text:
+    """Join a sequence's words with spaces, and keep its tokens for the model."""
+    words = [token if isinstance(token, str) else token[0] for token in tokens]
+    starts = accumulate((len(word) + 1 for word in words), initial=0)
+    return Text(
+        " ".join(words), [(start, start + len(word), token) for start, word, token in zip(starts, words, tokens)]
+    )
