@@ -67,11 +67,19 @@ def methods(model, train, dev, test):
         unseen = span_table(model, data, vocabulary)[1].mean()
         figures = f"F1 {100 * model.score(*data):.1f}, {unseen:.0%} of predicted spans with an unseen word"
         print(f"\n{name}: {figures}, temperature {calibrated(model, data).fitted_.temperature:.2f}", end="")
-    folds = [reliability(calibrated(model, one), *other) for one, other in (halves(test, 0), halves(test, 0)[::-1])]
-    bins = [one for fold in folds for one in fold.bins]
-    gaps = [sum(b.predictions * (b.probability - b.precision) for b in bins if b.low == low) for low in BIN_EDGES]
-    error = np.abs(gaps).sum() / sum(one.predictions for one in bins)
-    print(f"\n\nAll of test, each half calibrated on the other: {error:.3f}\n")
+    print("\n")
+
+
+def cross_fitted(model, test):
+    """The error on all of the test set, as in the row for dev, when each half is calibrated on the other."""
+    errors = []
+    for seed in range(SPLITS):
+        parts = halves(test, seed)
+        bins = [b for one, other in (parts, parts[::-1]) for b in reliability(calibrated(model, one), *other).bins]
+        gaps = [sum(b.predictions * (b.probability - b.precision) for b in bins if b.low == low) for low in BIN_EDGES]
+        errors.append(np.abs(gaps).sum() / sum(b.predictions for b in bins))
+    spread = f"{min(errors):.3f} to {max(errors):.3f}"
+    print(f"All of test, each half calibrated on the other: {np.mean(errors):.4f} ({spread})\n", flush=True)
 
 
 def held(model, fitting, scoring):
@@ -125,5 +133,6 @@ if __name__ == "__main__":
     train, dev, test = (running_text(name, "\n") for name in ("eng.train", "eng.testa", "eng.testb"))
     model = gmcrf.tagger().fit(*train)
     methods(model, train, dev, test)
+    cross_fitted(model, test)
     thresholds(model, dev, test)
     other_models()

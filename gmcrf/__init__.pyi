@@ -2,6 +2,7 @@
 
 from . import engines as engines
 from . import extend as extend
+from . import improve as improve
 from . import nn as nn
 from . import plot as plot
 from . import tasks as tasks
@@ -22,6 +23,7 @@ from .io.annotations.documents import read_spans as read_spans
 from .io.brackets.constituents import bracketed as bracketed
 from .io.brackets.constituents import read_treebank as read_treebank
 from .io.columns.corpus import read as read
+from .io.conversion import write as write
 from .io.crfsuite import read_crfsuite as read_crfsuite
 from .io.markup.outline import Outline as Outline
 from .io.markup.pages import Page as Page

@@ -13,6 +13,7 @@ from gmcrf import __version__
 from gmcrf.cli.apply import evaluate, inspect, tag
 from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
+from gmcrf.cli.improve import calibrate, select
 from gmcrf.cli.infer import infer
 from gmcrf.cli.train import train
 from gmcrf.display.console import log
@@ -40,7 +41,7 @@ class Commands(click.Group):
             raise click.ClickException("out of memory") from None
 
 
-@click.group(cls=Commands, commands=[train, tag, evaluate, inspect, export, infer, feed])
+@click.group(cls=Commands, commands=[train, tag, evaluate, calibrate, select, inspect, export, infer, feed])
 @click.version_option(__version__, prog_name="gmcrf")
 def commands() -> None:
     """Train and apply conditional random fields."""

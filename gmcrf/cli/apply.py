@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", metavar="FILE", help="Replace this file in one step.  [default: standard output]")
 @click.option("--confidence", is_flag=True, help="Add each label's marginal probability.")
 @click.option("--n-best", type=click.IntRange(1), metavar="N", help="Write the N best labellings of each sequence.")
+@options.threshold
 @click.option("--text", is_flag=True, help="Read raw text, one text a line, and write its spans as JSON Lines.")
 @click.option("--whole", is_flag=True, help="With --text, a file is one text.")
 @options.file_format
@@ -51,6 +52,7 @@ def _check_output(output: str | None, crf: "CRF", model: str, data: str, encodin
 @click.option("--strict", is_flag=True, help="Discard ill-formed spans, as seqeval's strict mode does.")
 @click.option("--background", metavar="LABEL", help="The plain tag that precision, recall and F1 leave out.")
 @click.option("--confusion", is_flag=True, help="Also show what was taken for what.")
+@options.threshold
 @options.labels
 @options.unknown
 @options.either

@@ -23,6 +23,12 @@ file_format = click.option(
 labels = click.option("--labels", metavar="A,B", help="In annotated text, keep only the spans with these labels.")
 unknown = click.option("--unknown", metavar="MARK", help="The label that means unknown.  [default: ? among span tags]")
 either = click.option("--either", metavar="SIGN", help="Joins allowed labels.  [default: | among span tags]")
+threshold = click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="P",
+    help="Withhold spans or tags that are less probable.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

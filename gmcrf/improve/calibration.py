@@ -84,7 +84,8 @@ def reliability(model: CRF, X: Any, y: Iterable[Any]) -> Reliability:
     numbers, bins = np.digitize(outcomes.probability, BIN_EDGES[1:-1]), []
     for number in np.unique(numbers).tolist():
         stated, is_right = outcomes.probability[numbers == number], outcomes.is_right[numbers == number]
-        bins.append(Bin(*BIN_EDGES[number : number + 2], len(stated), float(stated.mean()), float(is_right.mean())))
+        low, high = BIN_EDGES[number : number + 2]
+        bins.append(Bin(low, high, len(stated), float(stated.mean()), float(is_right.mean())))
     error = sum(one.predictions * abs(one.probability - one.precision) for one in bins) / len(numbers)
     return Reliability(error, bins, outcomes.unit, model.fitted_.temperature)
 
@@ -186,7 +187,7 @@ def _least_precision(is_right: Array, inputs: Array) -> float:
     """The lower end of Wilson's interval. Errors that come together in one input count as fewer observations."""
     if not is_right.any():
         return 0.0
-    count, share = len(is_right), float(is_right.mean())
+    count, share = float(len(is_right)), float(is_right.mean())
     if share < 1:
         variance = np.square(np.bincount(inputs, is_right - share)).sum() / count**2
         count = min(count, share * (1 - share) / max(variance, 1e-12))

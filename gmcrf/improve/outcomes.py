@@ -61,5 +61,5 @@ def _of_tokens(model: CRF, batch: Sequences, y: Iterable[Any]) -> Outcomes:
     true, guessed = scored_spans(gold, predicted, batch.sentences, background=background, model_scheme=layer.scheme)
     rows = [(span[0], span in true) for span in sorted(guessed)]
     starts, is_right = np.array(rows, int).reshape(-1, 2).T
-    inputs = batch.offsets.searchsorted(starts, side="right") - 1
+    inputs = np.repeat(np.arange(len(batch)), np.diff(batch.offsets))[starts]
     return Outcomes(probabilities[starts], is_right.astype(bool), inputs, len(true), "spans" if is_of_spans else "tags")

@@ -15,7 +15,7 @@ from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError, OptionError
 from gmcrf.improve.selection import Piece, budget_of, survey
 from gmcrf.io import conversion
-from gmcrf.io.files import BLOCK_SIZE, Output, Source, arrivals, name_of
+from gmcrf.io.files import BLOCK_SIZE, FilePath, Output, Source, arrivals, name_of
 from gmcrf.io.formats import DEFAULT, format_named, sniff
 from gmcrf.io.formats.base import Chunk, Format, ReadOptions
 from gmcrf.io.new_files import names_folder
@@ -48,7 +48,7 @@ def select_file(
     n: int | None = None,
     *,
     tokens: int | None = None,
-    exclude: Source | Iterable[Source] = (),
+    exclude: FilePath | Iterable[FilePath] = (),
     to: str | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -69,7 +69,7 @@ def select_file(
     """
     check_tagger(model, "selection")
     budget = budget_of(n, tokens)
-    excluded = [exclude] if isinstance(exclude, str | os.PathLike) or hasattr(exclude, "read") else list(exclude)
+    excluded = [exclude] if isinstance(exclude, str | os.PathLike) else list(exclude)
     if whole and not text:
         raise OptionError("--whole needs --text")
     if to is not None:
@@ -117,10 +117,11 @@ def _rereadable(source: Source) -> Iterator[Callable[[], Source]]:
 def _excluded_chunks(model: CRF, source: Source, pool_format: Format, options: ReadOptions) -> Iterator[Chunk]:
     """Read a file of any format. One that none recognises is taken to be like the pool, or else the training data."""
     format, source = sniff(source, options.encoding)
-    if format.name == DEFAULT and pool_format.holds != "texts":
-        format = pool_format
-    elif format.name == DEFAULT and not model.tokenizer_.for_corpus:
-        format = format_named("plain")
+    if format is format_named(DEFAULT):
+        if pool_format.holds != "texts":
+            format = pool_format
+        elif not model.tokenizer_.for_corpus:
+            format = format_named("plain")
     return format.chunks(source, options_for(model, format, options))
 
 
@@ -137,7 +138,7 @@ def _annotate(model: CRF, chunks: Iterable[Chunk], numbers: Array) -> Iterator[P
 
 def _write(model: CRF, parts: Iterable[Part], output: Output, format: Format, to: str | None) -> None:
     """Write the pool's own records if its format can, and otherwise a new file of their inputs alone."""
-    records, X, y = [], [], []
+    records, X, y = list[bytes](), list[Any](), list[Any]()
     for chunk, answers in parts:
         if chunk.write_chosen and to is None:
             records.append(chunk.write_chosen(answers))

@@ -41,7 +41,8 @@ class Candidates(NamedTuple):
 
     def take(self, chosen: Array) -> Self:
         entries = ranges(offsets_from(self.counts)[chosen], self.counts[chosen])
-        return type(self)(*(column[chosen] for column in self[:3]), self.words[entries], self.doubts[entries])
+        by_input = self.numbers[chosen], self.lengths[chosen], self.counts[chosen]
+        return type(self)(*by_input, self.words[entries], self.doubts[entries])
 
     @property
     def size(self) -> int:

@@ -20,6 +20,7 @@ from gmcrf.model.explain.explainable import Explainable
 from gmcrf.model.fitted import FittedModel, Weight
 from gmcrf.model.inputs import Inputs, as_sequence, flat_answers, pack_inputs
 from gmcrf.model.sklearn_base import Estimator
+from gmcrf.model.thresholds import check_tagger, probable_answers
 from gmcrf.structures.distribution import Answer, Distribution, decode
 from gmcrf.structures.posterior import Posterior
 from gmcrf.threads import thread_count
@@ -313,21 +314,28 @@ class CRF(Explainable, Estimator):
         distribution = self._distribution(X, may_be_texts=not self.tokenizer_.for_corpus)
         return distribution if allowed is None else distribution.given(allowed)
 
-    def predict(self, X: Inputs, *, allowed: Iterable[Answer] | None = None) -> list[list[Label]]:
+    def predict(self, X: Inputs, *, allowed: Iterable[Answer] | None = None, threshold: float = 0) -> list[list[Label]]:
         """The most probable answer for each input; or for a model of `gmcrf.tasks`, the one that its command writes.
 
         Args:
             X: A list of sequences or trees; or of raw texts, for a model that was fitted on those.
             allowed: Evidence in the form of `y`: for each token a fixed label, a set of labels, or None for any.
+            threshold: For a tagger: withhold the spans, or the plain tags, that are less probable than this.
 
         Returns:
             For each input its tokens' labels, a tree's (start, end, label) spans, or a text's `Span`s. With several
             layers, each is a dict of lists by layer. Images, networks and multi-label data give arrays shaped like y.
         """
+        if threshold:
+            check_tagger(self, "a threshold")
+            if allowed is not None:
+                raise ValueError("give either allowed or a threshold")
         if self.task_ is not None:
             return Answers(self.task_.predict(self, X, allowed))
         if not self.tokenizer_.for_corpus and allowed is None and are_texts(X := as_sequence(X)):
-            return self.spans(X)
+            return self.spans(X, threshold=threshold)
+        if threshold:
+            return Answers(probable_answers(self.fitted_, pack_inputs(X), threshold, thread_count(self.n_jobs)))
         best = self._given(X, allowed).best()
         return Answers(best) if self._label_columns is None else np.reshape(best, (-1, self._label_columns))  # type: ignore[return-value]
 
@@ -378,17 +386,32 @@ class CRF(Explainable, Estimator):
         return Posterior(block if allowed is None else block.given(block.masks(list(flat_answers(batch, [allowed])))))
 
     @overload
-    def spans(self, text: str, tokens: Iterable[Any] | None = None, *, layer: str | None = None) -> list[Span]: ...  # type: ignore[overload-overlap]
+    def spans(  # type: ignore[overload-overlap]
+        self, text: str, tokens: Iterable[Any] | None = None, *, layer: str | None = None, threshold: float = 0
+    ) -> list[Span]: ...
 
     @overload
     def spans(
-        self, text: Iterable[str], tokens: Iterable[Any] | None = None, *, layer: str | None = None
+        self,
+        text: Iterable[str],
+        tokens: Iterable[Any] | None = None,
+        *,
+        layer: str | None = None,
+        threshold: float = 0,
     ) -> list[list[Span]]: ...
 
-    def spans(self, text: str | Iterable[str], tokens: Iterable[Any] | None = None, *, layer: str | None = None) -> Any:
+    def spans(
+        self,
+        text: str | Iterable[str],
+        tokens: Iterable[Any] | None = None,
+        *,
+        layer: str | None = None,
+        threshold: float = 0,
+    ) -> Any:
         """The labelled spans of a raw text, or a list of them for each of many texts.
 
-        `tokens` gives the text's own tokens, or each text's, in any form that `gmcrf.Text` takes.
+        `tokens` gives the text's own tokens, or each text's, in any form that `gmcrf.Text` takes. Spans that are
+        less probable than `threshold` are left out.
         """
         texts = [text] if isinstance(text, str) else list(as_sequence(text))
         if tokens is not None:
@@ -396,7 +419,7 @@ class CRF(Explainable, Estimator):
             if len(token_lists) != len(texts):
                 raise DataError(f"there are {len(texts)} texts but {len(token_lists)} lists of tokens")
             texts = list(map(Text, texts, token_lists))
-        by_text = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs))
+        by_text = find_spans(self.fitted_, self.tokenizer_, texts, layer, thread_count(self.n_jobs), threshold)
         return by_text[0] if isinstance(text, str) else Answers(by_text)
 
     def evaluate(self, X: Inputs, y: Iterable[Any], *, strict: bool = False) -> Any:

@@ -15,6 +15,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels.layer import layer_number, require_input_tokens
 from gmcrf.labels.spans import Found
 from gmcrf.model.fitted import FittedModel
+from gmcrf.model.thresholds import probable_spans
 from gmcrf.threads import each
 
 
@@ -72,9 +73,9 @@ def score_texts(
 
 
 def find_spans(
-    fitted: FittedModel, tokenizer: Tokenizer, texts: list[Any], name: str | None, threads: int
+    fitted: FittedModel, tokenizer: Tokenizer, texts: list[Any], name: str | None, threads: int, threshold: float = 0
 ) -> list[list[Span]]:
-    """The spans of each text, in the layer of this name."""
+    """The spans of each text in the layer of this name, without those that are less probable than `threshold`."""
     layer = layer_number(fitted.structure.layers, name)
     require_input_tokens([fitted.structure.layers[layer]], "the spans of a raw text")
     batch = tokenise(tokenizer, texts)
@@ -95,6 +96,8 @@ def find_spans(
         blocks = find_in_windows(find, batch, seams, fitted.structure, threads)
     else:
         blocks = each(work, batch.blocks(fitted.structure.block_tokens), threads)
+    if threshold:
+        blocks = [probable_spans(spans, threshold) for spans in blocks]
     return spans_by_text(batch, blocks, reader.kinds)
 
 

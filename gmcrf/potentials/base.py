@@ -54,6 +54,10 @@ class Potential(Cached):
     def prepare(self, weights: Array) -> Any:
         """The weights in the form that `add_scores` reads. Once per weight update."""
 
+    def scale(self, weights: Array, factor: float) -> Array:
+        """The weights under which its scores are `factor` times as large."""
+        return weights * factor
+
     def add_scores(self, design: Any, prepared: Any, table: Table) -> None:
         raise NotImplementedError
 

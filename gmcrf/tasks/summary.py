@@ -17,6 +17,7 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
     return {
         "labels": model.classes_,
         "scheme": next((layer.scheme for layer in structure.layers if layer.scheme), "plain"),
+        "temperature": fitted.temperature,
         **{key: value for key, value in model.report_.items() if key != "history"},
         "templates": [
             {
@@ -53,6 +54,8 @@ def as_text(report: dict[str, Any]) -> str:
         f"weights: {report['active']:,} active of {report['weights']:,}",
         f"training: {training_note(report)}",
     ]
+    if report["temperature"] != 1:
+        lines.append(f"calibrated: temperature {report['temperature']:.3f}")
     for template in report["templates"]:
         lines += ["", f"{template['name']}: {template['active']:,} weights"]
         lines += _side_by_side(template["features"])

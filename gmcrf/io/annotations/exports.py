@@ -10,6 +10,7 @@ from gmcrf.io.annotations import label_studio
 from gmcrf.io.annotations.counting import CHARACTERS, UTF16
 from gmcrf.io.annotations.label_studio import Fields, Project
 from gmcrf.io.annotations.notices import Notices
+from gmcrf.io.annotations.recognition import UNCHECKED
 from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.io.files import Source
@@ -35,6 +36,8 @@ class Prodigy(Record):
             return refusal
         if spans is None and "answer" not in self._fields:
             return "not annotated"
+        if self._fields.get(UNCHECKED) and "answer" not in self._fields:
+            return 'pre-annotated but without "answer": "accept"'
         accepted, rejected = [], []
         for span, mark in zip(spans or [], marks_of(spans or [], place)):
             span_refusal = refusal or _refusal(span)
@@ -59,6 +62,12 @@ class Prodigy(Record):
             if span["start"] in starting and span["end"] in ending:
                 span.update(token_start=starting[span["start"]], token_end=ending[span["end"]])
         return encode({**self._fields, "spans": written})
+
+    def to_correct(self, spans: Sequence[PredictedSpan]) -> str:
+        return Prodigy(self._fields | {UNCHECKED: True}, self.text).with_spans(spans)
+
+    def is_labelled(self) -> bool:
+        return "answer" in self._fields
 
     def _tokens(self) -> list[Mark]:
         tokens = self._fields.get("tokens")
@@ -97,6 +106,9 @@ class Doccano(Record):
         relations: Fields = {"relations": []} if "relations" in self._fields else {}  # they joined the gold spans
         return encode({**self._fields, self._key: rows, **relations})
 
+    def is_labelled(self) -> bool:
+        return bool(self._fields[self._key]) or "answer" in self._verdict
+
 
 def records(source: Source, encoding: str) -> Iterator[Record]:
     name, project = files.name_of(source), Project()
@@ -129,7 +141,8 @@ def new_records(tool: str, texts: Sequence[str], spans: Sequence[Any]) -> Iterat
         elif tool == "doccano":
             yield Doccano({"text": text, "label": []}, text, "label").with_spans(of_text)
         else:
-            yield Prodigy({"text": text}, text).with_spans(of_text)
+            record = Prodigy({"text": text}, text)
+            yield record.with_spans(of_text) if is_gold else record.to_correct(of_text)
 
 
 def _record(fields: Fields, place: str) -> Record:

@@ -149,6 +149,15 @@ class TaskText(Record):
         kept = {key: value for key, value in fields.items() if key not in _GOLD}
         return encode({**kept, "predictions": [_prediction(results)]})
 
+    def to_correct(self, spans: Sequence[PredictedSpan]) -> str | None:
+        if self._task.predicted:  # the task was written for another of its texts
+            return None
+        self._task.predicted.update(dict.fromkeys(self._task.tags, ()))
+        return self.with_spans(spans)
+
+    def is_labelled(self) -> bool:
+        return bool(_objects(self._task.fields, *_GOLD))
+
 
 def new_task(text: str, spans: Sequence[PredictedSpan], is_gold: bool) -> str:
     """A task to import, with these spans as its annotation or as its prediction."""

@@ -5,6 +5,7 @@ from collections import Counter
 
 from gmcrf.data.tokenizers import tokenize
 
+UNCHECKED = "gmcrf_unchecked"  # marks predictions, which are no gold until the record has an answer
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\r\n]*" *: *["{\[\w-]')
 _ROW_ENDING = re.compile(r'\s*[^\r\n]*[ \t][^\s"{}\[\],]+[ \t]*[\r\n]')  # no line of JSON ends in a bare cell
 

@@ -55,3 +55,11 @@ class Record(ABC):
 
         Of several texts that the file holds in one object, the last gives that object and the others give None.
         """
+
+    def to_correct(self, spans: Sequence[PredictedSpan]) -> str | None:
+        """`with_spans` for a record that is written without its neighbours, for somebody to correct."""
+        return self.with_spans(spans)
+
+    def is_labelled(self) -> bool:
+        """Whether the record shows that somebody has annotated it, or has passed it over."""
+        return False

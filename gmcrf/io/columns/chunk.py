@@ -1,7 +1,7 @@
 """A stretch of a file to tag, and how it is written back with predictions."""
 
 import codecs
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,6 +61,17 @@ class ColumnChunk:
                 output += [newline * (rank > 0), comment, newline, *versions[rank][begin:end]]
             done = end
         return self._encoded(b"".join(output + best[done:]))
+
+    def write_chosen(self, answers: Mapping[int, Sequence[Any]]) -> bytes:
+        """The text of only the sequences at these places, with these labels."""
+        if not answers:
+            return self._encoded(b"")
+        filler, lengths = next(iter(answers.values()))[:1], np.diff(self.inputs.offsets).tolist()
+        lines = self._lines_at(0, [[(answers.get(i) or [*filler] * n, 1.0)] for i, n in enumerate(lengths)])
+        extents, newline = list(self._extents(lines)), self._file.newline
+        needs_marker = self.inputs.documents is not None and self._file.format != "conllu"
+        opening = (b"-DOCSTART-" + 2 * newline) * needs_marker
+        return self._encoded(b"".join(opening + b"".join(lines[slice(*extents[i])]) + newline for i in answers))
 
     def _lines_at(self, rank: int, candidates: Sequence[Sequence[Candidate]]) -> list[bytes]:
         """The lines, labelled with the candidates of one rank. A sequence that has none repeats its last."""

@@ -129,8 +129,8 @@ def join_label(parts: Sequence[str]) -> str:
 
 def split_label(label: str, count: int) -> list[str]:
     """The `count` columns of a label."""
-    if count == 1:
-        return [label]
+    if count == 1 or label == "?":
+        return [label] * count
     parts = [re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"(?:\\.|[^+\\])+", label)]
     if len(parts) != count:
         raise DataError(f"the label {label!r} does not split into {count} columns")

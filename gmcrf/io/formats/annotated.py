@@ -1,6 +1,6 @@
 """Annotation tools' exports, and text with inline tags, as formats."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +25,11 @@ class AnnotatedText(Format):
 
         records, writer = documents.records(source, self.reader, options.encoding, options.classes), _Writer(self.name)
         for batch in in_batches(records, lambda record: record.text):
-            yield Chunk([record.text for record in batch], partial(writer.write, batch))
-        yield Chunk([], lambda spans: writer.closing)
+            texts, write_chosen = [record.text for record in batch], partial(writer.write_chosen, batch)
+            yield Chunk(
+                texts, partial(writer.write, batch), write_chosen=write_chosen, labelled=partial(_labelled, batch)
+            )
+        yield Chunk([], lambda spans: writer.closing, write_chosen=lambda spans: writer.closing)
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
         from gmcrf.io.annotations.documents import read_spans
@@ -75,6 +78,10 @@ class InlineTags(AnnotatedText):
         return recognition.has_inline_tags(head)
 
 
+def _labelled(records: list["Record"]) -> list[int]:
+    return [place for place, record in enumerate(records) if record.is_labelled()]
+
+
 class _Writer:
     """Writes one file's records back in UTF-8, with predicted spans as their only ones."""
 
@@ -83,9 +90,15 @@ class _Writer:
         self.closing = b""  # what must follow the records so far
 
     def write(self, records: list["Record"], spans: Sequence[Sequence["PredictedSpan"]]) -> bytes:
+        return self._join((record, record.with_spans(predicted)) for record, predicted in zip(records, spans))
+
+    def write_chosen(self, records: list["Record"], spans: Mapping[int, Sequence["PredictedSpan"]]) -> bytes:
+        return self._join((records[place], records[place].to_correct(spans[place])) for place in spans)
+
+    def _join(self, records: Iterable[tuple["Record", str | None]]) -> bytes:
         parts = []
-        for record, predicted in zip(records, spans):
-            if (text := record.with_spans(predicted)) is None:
+        for record, text in records:
+            if text is None:
                 continue
             if record.in_array:
                 parts += [",\n" if self.closing else "[\n", text]

@@ -1,7 +1,7 @@
 """What a file format is: it recognises a file, reads it in chunks, and writes each back with predictions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
@@ -67,6 +67,10 @@ class Chunk(NamedTuple):
     """The file's own answers, in the form of `y`, if it has any."""
     write_n_best: Callable[[Sequence[Ranking]], bytes] | None = None
     """Gives the stretch with the result of `CRF.predict_n_best`, if the format has a place for that."""
+    write_chosen: Callable[[Mapping[int, Any]], bytes] | None = None
+    """For `gmcrf select`: gives only the inputs at these places, with these labels or spans, and any header."""
+    labelled: Callable[[], Sequence[int]] | None = None
+    """For `gmcrf select`: gives the places of the inputs that somebody has annotated, if the format shows that."""
 
 
 class Format(ABC):

@@ -17,7 +17,9 @@ class ColumnFiles(Format):
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         assert options.layout is not None
         for text in corpus.chunks(source, options.layout, options.encoding):
-            yield Chunk(text.inputs, partial(_write, text), write_n_best=text.write_ranked)
+            yield Chunk(
+                text.inputs, partial(_write, text), write_n_best=text.write_ranked, write_chosen=text.write_chosen
+            )
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
         chosen = {name: getattr(options, name) for name in self.options}

@@ -1,7 +1,7 @@
 """CRFsuite's data files as a format."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -33,7 +33,12 @@ class AttributeLines(Format):
                 bare = crfsuite.parse_block(TextBlock(piece.text, piece.line), name, piece.inputs.first, labelled=False)
                 piece = bare._replace(newline=piece.newline)
             writer = writer or _Writer(options.encoding)  # by now the reader has checked the encoding
-            yield Chunk(piece.inputs, partial(writer.best, piece), write_n_best=partial(writer.n_best, piece))
+            yield Chunk(
+                piece.inputs,
+                partial(writer.best, piece),
+                write_n_best=partial(writer.n_best, piece),
+                write_chosen=partial(writer.chosen, piece),
+            )
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
         X, y = crfsuite.read_crfsuite(source, options.encoding)
@@ -75,14 +80,21 @@ class _Writer:
 
     def n_best(self, piece: Piece, rankings: Sequence[Ranking]) -> bytes:
         """Write each sequence once for each labelling, under its probability."""
-        parts, offsets, spans = [], piece.rows.offsets.tolist(), piece.rows.spans
-        for first, last, ranking in zip(offsets, offsets[1:], rankings):
-            begin, end = spans[first, 0], piece.text.find(b"\n", spans[last - 1, 1])
-            end = len(piece.text) if end < 0 else end
-            for labels, probability in ranking:
-                lines = crfsuite.relabel(piece, list(map(self._field, labels)), slice(first, last), begin, end)
-                parts.append(b"@probability:%.6f\n%b\n\n" % (probability, lines))
+        parts = [
+            b"@probability:%.6f\n%b" % (probability, self._sequence(piece, place, labels))
+            for place, ranking in enumerate(rankings)
+            for labels, probability in ranking
+        ]
         return self._encode(piece, b"".join(parts))
+
+    def chosen(self, piece: Piece, answers: Mapping[int, Sequence[Any]]) -> bytes:
+        return self._encode(piece, b"".join(self._sequence(piece, *pair) for pair in answers.items()))
+
+    def _sequence(self, piece: Piece, place: int, labels: Sequence[Any]) -> bytes:
+        first, last = piece.rows.offsets[place : place + 2].tolist()
+        begin, end = piece.rows.spans[first, 0], piece.text.find(b"\n", piece.rows.spans[last - 1, 1])
+        end = len(piece.text) if end < 0 else end
+        return crfsuite.relabel(piece, list(map(self._field, labels)), slice(first, last), begin, end) + b"\n\n"
 
     def _encode(self, piece: Piece, text: bytes) -> bytes:
         text = text if piece.newline == b"\n" else text.replace(b"\n", piece.newline)

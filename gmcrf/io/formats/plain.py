@@ -1,13 +1,14 @@
 """Plain text as a format. Its spans are written as JSON Lines."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any, TypeVar
 
 from gmcrf._kernels import token_lines
 from gmcrf.errors import DataError
 from gmcrf.io.annotations import plain
+from gmcrf.io.annotations.recognition import UNCHECKED
 from gmcrf.io.files import Source, blocks
 from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
 from gmcrf.io.streams import is_folder
@@ -65,13 +66,19 @@ def in_batches(items: Iterable[Item], text_of: Callable[[Item], Sized]) -> Itera
 
 def json_lines_chunk(texts: Sequence[str]) -> Chunk:
     """Make a chunk that is written as a line of JSON for each text, whatever format the texts came in."""
-    return Chunk(texts, partial(_write, texts))
+    return Chunk(texts, partial(_write, texts), write_chosen=partial(_write_chosen, texts))
 
 
 def _write(texts: Sequence[str], spans: list[list[Any]]) -> bytes:
     return "".join(map(_json_line, texts, spans)).encode(errors="backslashreplace")
 
 
-def _json_line(text: str, spans: list[Any]) -> str:
+def _write_chosen(texts: Sequence[str], spans: Mapping[int, list[Any]]) -> bytes:
+    lines = (_json_line(texts[place], spans[place], **{UNCHECKED: True}) for place in spans)
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def _json_line(text: str, spans: list[Any], **more: Any) -> str:
     record = {"text": text, "spans": [span._asdict() | {"probability": round(span.probability, 6)} for span in spans]}
+    record |= more
     return _encode(record | {"source": place} if (place := getattr(text, "place", "")) else record) + "\n"

@@ -219,6 +219,7 @@ def _contributions(fitted: FittedModel, block: Block, chosen: Labelling, rival: 
     changes = [_changes(graph, number, chosen, rival) for number in range(len(graph.groups))]
     scoring = zip(weight_groups(fitted), fitted.scorer.members, block.designs, fitted._prepared)
     for weight_group, (_, potential), design, prepared in scoring:
+        weight_group = weight_group._replace(weights=weight_group.weights / fitted.temperature)
         template, group = structure.templates[weight_group.template], graph.groups[weight_group.template]
         shape = structure.shapes[weight_group.template]
         attribution = Attribution(potential, design, prepared, shape, len(group.scopes))

@@ -75,6 +75,11 @@ class EmitterWeights(Potential):
         head[match.cells(np.arange(self.cells))] = np.column_stack([matrix.reshape(self.cells, -1), bias])
         out[:] = np.concatenate([below, head[:-1, :-1].ravel(), head[:-1, -1]])
 
+    def scale(self, weights: Array, factor: float) -> Array:
+        whole = self._whole(weights)
+        whole[-self.cells * ((self.hidden or self.width) + 1) :] *= factor  # the head, which is linear
+        return whole[self._has_weight()]
+
     def network(self, seed: int = 0) -> Scoring:
         """Make an untrained network."""
         sizes = [known if isinstance(known, int) else len(known) + RESERVED for known in self.vocabularies]

@@ -15,6 +15,7 @@ from gmcrf.labels.layer import flat_labels, number_labels
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import find_spans, score_texts
 from gmcrf.model.inputs import pack_inputs
+from gmcrf.model.thresholds import has_span_tags, probable_labels
 from gmcrf.tasks.base import FIT, Fit, Fitter, Task
 from gmcrf.tasks.tagging.reading import check_options, choose_format_for, choose_text_format, options_for
 from gmcrf.threads import stream, thread_count
@@ -78,6 +79,7 @@ def tag(
     encoding: str = "utf-8",
     confidence: bool = False,
     n_best: int | None = None,
+    threshold: float = 0,
     text: bool = False,
     whole: bool = False,
 ) -> None:
@@ -90,6 +92,8 @@ def tag(
     """
     if confidence and n_best:
         raise OptionError("--n-best gives each labelling's probability; leave out --confidence")
+    if threshold and n_best:
+        raise OptionError("--threshold does not apply to --n-best")
     if whole and not text:
         raise OptionError("--whole needs --text")
     options = ReadOptions(encoding, whole=whole, is_guess=format is None)
@@ -99,11 +103,13 @@ def tag(
         chunks = chosen.chunks(source, options_for(model, chosen, options))
         if text:
             chunks = (json_lines_chunk(chunk.inputs) for chunk in chunks)
-        predict = partial(_predict, model, chosen, confidence, n_best)
+        predict = partial(_predict, model, chosen, confidence, n_best, threshold)
         stream(predict, chunks, lambda render: write(render()), thread_count(model.n_jobs))
 
 
-def _predict(model: CRF, format: Format, confidence: bool, n_best: int | None, chunk: Chunk) -> Callable[[], bytes]:
+def _predict(
+    model: CRF, format: Format, confidence: bool, n_best: int | None, threshold: float, chunk: Chunk
+) -> Callable[[], bytes]:
     """Predict a chunk, and return the function that writes it when its turn has come."""
     if n_best is not None:
         if chunk.write_n_best is None:
@@ -111,9 +117,12 @@ def _predict(model: CRF, format: Format, confidence: bool, n_best: int | None, c
         return partial(chunk.write_n_best, model.predict_n_best(chunk.inputs, n_best))
     if format.holds == "texts":
         threads = thread_count(model.n_jobs) if len(chunk.inputs) == 1 else 1
-        return partial(chunk.write, find_spans(model.fitted_, model.tokenizer_, list(chunk.inputs), None, threads))
+        return partial(
+            chunk.write, find_spans(model.fitted_, model.tokenizer_, list(chunk.inputs), None, threads, threshold)
+        )
     batch = pack_inputs(chunk.inputs)
-    return partial(chunk.write, Prediction(*model.fitted_.distribution(batch).packed_best(confidence), batch.offsets))
+    labels = probable_labels(model.fitted_, model.fitted_.distribution(batch), threshold, confidence)
+    return partial(chunk.write, Prediction(*labels, batch.offsets))
 
 
 def evaluate(
@@ -123,6 +132,7 @@ def evaluate(
     format: str | None = None,
     encoding: str = "utf-8",
     strict: bool = False,
+    threshold: float = 0,
     background: Any = "auto",
     labels: str | None = None,
     unknown: str | None = None,
@@ -143,28 +153,30 @@ def evaluate(
     if chosen.holds == "texts" and background != "auto":
         raise OptionError("--background does not apply to annotated text")
     X, y = chosen.read(source, options_for(model, chosen, options))
-    return (
-        _score_spans(model, X, y, labels) if chosen.holds == "texts" else _score_tokens(model, X, y, strict, background)
-    )
+    if chosen.holds == "texts":
+        return _score_spans(model, X, y, labels, threshold)
+    return _score_tokens(model, X, y, strict, background, threshold)
 
 
-def _score_tokens(model: CRF, X: Any, y: Any, strict: bool, background: Any) -> dict[str, Any]:
+def _score_tokens(model: CRF, X: Any, y: Any, strict: bool, background: Any, threshold: float) -> dict[str, Any]:
     """Labels are compared as text, since a file's are that. Those in doubt are not scored."""
     from gmcrf.metrics.tags import score
 
     batch, [layer], numbers = pack_inputs(X), model.fitted_.structure.layers, dict[Any, int]()
     [labels] = flat_labels(y, [layer.name], batch.offsets)
     codes = number_labels(labels, numbers, batch.place, grow=True).values
-    best, _ = model.fitted_.distribution(batch, thread_count(model.n_jobs)).packed_best()
+    best, _ = probable_labels(model.fitted_, model.fitted_.distribution(batch, thread_count(model.n_jobs)), threshold)
+    if background == "auto" and len(best.types) > len(layer.classes) and not has_span_tags(model.fitted_):
+        background = best.types[-1]  # the question mark of withheld tags
     gold, predicted = Column(list(map(str, numbers)), codes), Column(list(map(str, best.types)), best.codes)
     return score(gold, predicted, batch.sentences, strict=strict, background=background, model_scheme=layer.scheme)
 
 
-def _score_spans(model: CRF, texts: Any, gold: Any, labels: str | None) -> dict[str, Any]:
+def _score_spans(model: CRF, texts: Any, gold: Any, labels: str | None, threshold: float) -> dict[str, Any]:
     """With `labels`, other spans are left out of the predictions, as they are of the gold."""
     from gmcrf.io.annotations.answers import answered_spans
 
-    predicted = model.spans(texts)
+    predicted = model.spans(texts, threshold=threshold)
     if labels is not None:
         wanted = {label.strip() for label in labels.split(",")}
         predicted = [[span for span in spans if str(span.label) in wanted] for spans in predicted]
