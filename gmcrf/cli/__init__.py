@@ -14,6 +14,7 @@ from gmcrf.cli.apply import evaluate, inspect, tag
 from gmcrf.cli.convert import convert
 from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
+from gmcrf.cli.improve import calibrate, select
 from gmcrf.cli.infer import infer
 from gmcrf.cli.review import errors, suspects
 from gmcrf.cli.train import train
@@ -42,7 +43,10 @@ class Commands(click.Group):
             raise click.ClickException("out of memory") from None
 
 
-@click.group(cls=Commands, commands=[train, tag, evaluate, errors, suspects, inspect, convert, export, infer, feed])
+@click.group(
+    cls=Commands,
+    commands=[train, tag, evaluate, errors, suspects, select, calibrate, convert, inspect, export, infer, feed],
+)
 @click.version_option(__version__, prog_name="gmcrf")
 def commands() -> None:
     """Train and apply conditional random fields."""

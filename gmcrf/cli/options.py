@@ -24,6 +24,12 @@ labels = click.option("--labels", metavar="A,B", help="In annotated text, keep o
 unknown = click.option("--unknown", metavar="MARK", help="The label that means unknown.  [default: ? among span tags]")
 either = click.option("--either", metavar="SIGN", help="Joins allowed labels.  [default: | among span tags]")
 tag_names = click.option("--tag-names", metavar="A,B", help="The names of numbered tags in JSON, or a file of them.")
+threshold = click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1, max_open=True),
+    metavar="P",
+    help="Withhold spans or tags that are less probable.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

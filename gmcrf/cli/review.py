@@ -32,6 +32,7 @@ scoring_options = _together(
     options.labels,
     options.unknown,
     options.either,
+    options.tag_names,
     options.file_format,
     options.encoding,
     options.threads,

@@ -18,6 +18,7 @@ from gmcrf.labels.marks import PartialSpans
 from gmcrf.labels.spans import Found
 from gmcrf.labels.spelling import STANDARD, background_of, spelling_of
 from gmcrf.model.fitted import FittedModel
+from gmcrf.model.thresholds import probable_spans
 from gmcrf.threads import each
 
 
@@ -125,9 +126,9 @@ def score_texts(
 
 
 def find_spans(
-    fitted: FittedModel, tokenizer: Tokenizer, texts: list[Any], name: str | None, threads: int
+    fitted: FittedModel, tokenizer: Tokenizer, texts: list[Any], name: str | None, threads: int, threshold: float = 0
 ) -> list[list[Span]]:
-    """The spans of each text, in the layer of this name."""
+    """The spans of each text in the layer of this name, without those that are less probable than `threshold`."""
     layer = layer_number(fitted.structure.layers, name)
     require_input_tokens([fitted.structure.layers[layer]], "the spans of a raw text")
     batch = tokenise(tokenizer, texts)
@@ -148,6 +149,8 @@ def find_spans(
         blocks = find_in_windows(find, batch, seams, fitted.structure, threads)
     else:
         blocks = each(work, batch.blocks(fitted.structure.block_tokens), threads)
+    if threshold:
+        blocks = [probable_spans(spans, threshold) for spans in blocks]
     return spans_by_text(batch, blocks, reader.kinds)
 
 

@@ -13,9 +13,10 @@ from gmcrf.io.annotations.counting import COUNTINGS, Ranges
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
+from gmcrf.io.compression import plain_name
 from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.json_values import Frame
-from gmcrf.io.new_files import numbered_names, plain_name, suffix_of, write_folder
+from gmcrf.io.new_files import numbered_names, suffix_of, write_folder
 from gmcrf.labels.marks import Mark
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d{1,15} \d{1,15}(?:;\d{1,15} \d{1,15})*)(?:\s(.*))?")

@@ -9,6 +9,7 @@ from gmcrf.data.tokenizers import tokenize
 TOKEN_FIELDS = ("tokens", "words", "token", "word", "sentence", "text")
 TAG_FIELDS = ("ner_tags", "tags", "labels", "ner", "label", "tag", "upos", "pos_tags", "pos")
 
+UNCHECKED = "gmcrf_unchecked"  # marks predictions, which are no gold until the record has an answer
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\r\n]*" *: *["{\[\w-]')
 _ROW_ENDING = re.compile(r'\s*[^\r\n]*[ \t][^\s"{}\[\],]+[ \t]*[\r\n]')  # no line of JSON ends in a bare cell
 

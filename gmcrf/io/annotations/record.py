@@ -66,3 +66,11 @@ class Record(ABC):
     def unread(self) -> Iterable[str]:
         """The kinds of annotation that it has beside its spans, such as relations."""
         return ()
+
+    def to_correct(self, spans: Sequence[PredictedSpan]) -> str | None:
+        """`with_spans` for a record that is written without its neighbours, for somebody to correct."""
+        return self.with_spans(spans)
+
+    def is_labelled(self) -> bool:
+        """Whether the record shows that somebody has annotated it, or has passed it over."""
+        return False

@@ -2,7 +2,7 @@
 
 import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -99,6 +99,17 @@ class ColumnChunk:
                 output += [newline * (rank > 0), comment, newline, *versions[rank][begin:end]]
             done = end
         return self._encoded(b"".join(output + best[done:]))
+
+    def write_chosen(self, answers: Mapping[int, Sequence[Any]]) -> bytes:
+        """The text of only the sequences at these places, with these labels."""
+        if not answers:
+            return self._encoded(b"")
+        filler, lengths = next(iter(answers.values()))[:1], np.diff(self.inputs.offsets).tolist()
+        lines = self._lines_at(0, [[(answers.get(i) or [*filler] * n, 1.0)] for i, n in enumerate(lengths)])
+        extents, newline = list(self._extents(lines)), self._file.opening.newline
+        needs_marker = self.inputs.documents is not None and self._file.format != "conllu"
+        opening = (b"-DOCSTART-" + 2 * newline) * needs_marker
+        return self._encoded(b"".join(opening + b"".join(lines[slice(*extents[i])]) + newline for i in answers))
 
     def _lines_at(self, rank: int, candidates: Sequence[Sequence[Candidate]]) -> list[bytes]:
         """The lines, labelled with the candidates of one rank. A sequence that has none repeats its last."""

@@ -2,16 +2,16 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gmcrf.errors import DataError
 from gmcrf.io.annotations import recognition
+from gmcrf.io.compression import plain_name
 from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.formats.base import Chunk, Examples, Format, ReadOptions
 from gmcrf.io.formats.plain import in_batches, json_lines_chunk
-from gmcrf.io.new_files import plain_name
 from gmcrf.io.streams import is_folder
 
 if TYPE_CHECKING:
@@ -37,9 +37,14 @@ class AnnotatedText(Format):
 
         writer = RecordWriter()
         for batch in in_batches(self.records(source, options), lambda record: record.text):
-            write_files = partial(_files, batch, source) if self.in_folders else None
-            yield Chunk([record.text for record in batch], partial(_write, writer, batch), write_files=write_files)
-        yield Chunk([], writer.close, write_files=lambda spans: {})
+            yield Chunk(
+                [record.text for record in batch],
+                partial(_write, writer, batch),
+                write_files=partial(_files, batch, source) if self.in_folders else None,
+                write_chosen=partial(_write_chosen, writer, batch),
+                labelled=partial(_labelled, batch),
+            )
+        yield Chunk([], writer.close, write_files=lambda spans: {}, write_chosen=writer.close)
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
         from gmcrf.io.annotations.documents import read_annotations
@@ -165,6 +170,18 @@ def _write(writer: "RecordWriter", records: list["Record"], spans: Predictions) 
     """The records with predicted spans as their only ones."""
     texts = (record.with_spans(predicted) for record, predicted in zip(records, spans))
     return writer.write((record.frame, text) for record, text in zip(records, texts) if text is not None)
+
+
+def _write_chosen(
+    writer: "RecordWriter", records: list["Record"], spans: Mapping[int, Sequence["PredictedSpan"]]
+) -> bytes:
+    """The records at these places, with predicted spans to correct."""
+    texts = ((records[place].frame, records[place].to_correct(spans[place])) for place in spans)
+    return writer.write((frame, text) for frame, text in texts if text is not None)
+
+
+def _labelled(records: list["Record"]) -> list[int]:
+    return [place for place, record in enumerate(records) if record.is_labelled()]
 
 
 def _files(records: list["Record"], source: Source, spans: Predictions) -> dict[str, bytes]:

@@ -1,7 +1,7 @@
 """What a file format is: it recognises a file, reads it in chunks, and writes each back with predictions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
@@ -74,6 +74,10 @@ class Chunk(NamedTuple):
     """Gives the stretch with the result of `CRF.predict_n_best`, if the format has a place for that."""
     write_files: Callable[[Any], dict[str, bytes]] | None = None
     """As `write`, but by the path of each file, if the format is kept in folders."""
+    write_chosen: Callable[[Mapping[int, Any]], bytes] | None = None
+    """For `gmcrf select`: gives only the inputs at these places, with these labels or spans, and any header."""
+    labelled: Callable[[], Sequence[int]] | None = None
+    """For `gmcrf select`: gives the places of the inputs that somebody has annotated, if the format shows that."""
 
 
 class Format(ABC):

@@ -19,7 +19,9 @@ class TokenRows(Format):
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         assert options.layout is not None
         for text in corpus.chunks(source, options.layout, options.encoding, self.name if self.is_named else None):
-            yield Chunk(text.inputs, partial(_write, text), write_n_best=text.write_ranked)
+            yield Chunk(
+                text.inputs, partial(_write, text), write_n_best=text.write_ranked, write_chosen=text.write_chosen
+            )
 
     def read(self, source: Source, options: ReadOptions) -> Examples:
         return corpus.read(source, **self.keywords(options))
