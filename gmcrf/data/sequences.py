@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self, overload
 import numpy as np
 
 from gmcrf._kernels import packing
-from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.errors import DataError
 
 
@@ -62,9 +62,11 @@ class Token(NamedTuple):
 
 
 class Sentence(list[Any]):
-    """A sequence from a file. It remembers the file's layout for a model that is fitted on a list of them."""
+    """A sequence from a file. It remembers the file's layout, and its place in any document, wherever it is taken."""
 
     layout: Any = None
+    document: "Document | None" = None
+    start: int = 0  # of its tokens in the document
 
 
 class Document(Sentence):
@@ -78,6 +80,14 @@ class Document(Sentence):
         super().__init__(tokens)
 
 
+class Context(NamedTuple):
+    """The whole documents that a batch's sequences lie in. A sequence outside any document is one itself."""
+
+    corpus: "Sequences"
+    documents: Offsets  # over the tokens of the corpus
+    tokens: Array  # where each token of the batch lies in the corpus
+
+
 class Sequences(Sequence[Any]):
     """A list of sequences, packed. Sequence i holds tokens `offsets[i]` up to `offsets[i + 1]`."""
 
@@ -88,6 +98,8 @@ class Sequences(Sequence[Any]):
     tokens: list[Any]
     first: int  # the number of sequence 0 in the caller's list, for messages
     layout: Any = None  # which of a file's columns these are; a model keeps it
+    runs: Offsets | None = None  # if its sequences are the sentences of documents: each one's share of them
+    _whole: "Sequences | None" = None  # the batch with `runs` that this is a part of
 
     @abstractmethod
     def column(self, key: int | str) -> Column:
@@ -114,6 +126,22 @@ class Sequences(Sequence[Any]):
         cuts = sorted({0, *np.searchsorted(self.offsets, marks).tolist(), len(self)})
         return [self.part(begin, end) for begin, end in pairwise(cuts)]
 
+    def context(self) -> Context:
+        """What a feature may read beyond the batch's own sentences. It does not depend on how a corpus is cut."""
+        whole = self if self._whole is None else self._whole
+        if whole.runs is None or not len(self):
+            return Context(self, self.offsets, np.arange(self.size))
+        first = self.first - whole.first
+        runs = whole.runs[whole.runs.searchsorted(first, side="right") - 1 :]
+        runs = runs[: runs.searchsorted(first + len(self)) + 1]
+        corpus, start = whole.part(runs[0], runs[-1]), whole.offsets[runs[0]]
+        corpus._whole, corpus.runs = None, runs - runs[0]
+        return Context(corpus, whole.offsets[runs] - start, np.arange(self.size) + (whole.offsets[first] - start))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A part takes along only the documents that it lies in."""
+        return vars(self) if self._whole is None else vars(self) | {"_whole": self.context().corpus}
+
     def by_sequence(self, scopes: Array, by_sentence: Offsets) -> tuple[Array, Offsets]:
         """Scopes with each sentence's share of them, to the same with each sequence's."""
         return scopes, by_sentence if self.documents is None else by_sentence[self.documents]
@@ -124,6 +152,8 @@ class Sequences(Sequence[Any]):
         vars(part).update(vars(self))
         part.offsets = part.sentences = self.offsets[begin : end + 1] - tokens.start
         part.size, part.first = int(part.offsets[-1]), self.first + begin
+        if self.runs is not None:
+            part._whole, part.runs = self, None
         if self.documents is not None:
             part.sentences = self.sentences[self.documents[begin] : self.documents[end] + 1] - tokens.start
             part.documents = self.documents[begin : end + 1] - self.documents[begin]
@@ -197,9 +227,33 @@ class TokenLists(Sequences):
         part.tokens, part._given = self.tokens[tokens], self._given[begin:end]
         return part
 
+    def context(self) -> Context:
+        documents: list[Any] = []
+        numbers: dict[int, int] = {}  # of the documents, by identity
+        owners, starts = np.zeros((2, len(self)), np.int64)
+        for i, given in enumerate(self._given):
+            if _is_in_document(given):
+                owners[i], starts[i] = numbers.setdefault(id(given.document), len(documents)), given.start
+                if owners[i] == len(documents):
+                    documents.append(given.document)
+            else:
+                owners[i] = len(documents)
+                documents.append(self._sequence(i))
+        if not numbers:
+            return super().context()
+        corpus = TokenLists(documents)
+        return Context(corpus, corpus.offsets, ranges(corpus.offsets[owners] + starts, np.diff(self.offsets)))
+
     def _sequence(self, i: int) -> Any:
         """As the user gave it, unless reading has used that up."""
         return self._given[i] if hasattr(self._given[i], "__len__") else super()._sequence(i)
+
+
+def _is_in_document(sequence: Any) -> bool:
+    """Whether this is a sentence of a document, and has not been changed since it was read."""
+    if not isinstance(sequence, Sentence) or sequence.document is None:
+        return False
+    return sequence.document[sequence.start : sequence.start + len(sequence)] == sequence
 
 
 def _nodes(graph: Any) -> list[Any]:
@@ -248,7 +302,25 @@ class Columns(Sequences):
         part, tokens = self._narrow(begin, end)
         part.columns, part.lines = [Column(types, codes[tokens]) for types, codes in self.columns], self.lines[tokens]
         vars(part).pop("tokens", None)
+        vars(part).pop("_documents", None)
         return part
+
+    @cached_property
+    def _documents(self) -> dict[int, Document]:
+        """The documents of the sentences that have been taken out, by number."""
+        return {}
+
+    def _sequence(self, i: int) -> Any:
+        sentence, whole = super()._sequence(i), self._whole or self
+        if isinstance(whole, Columns) and whole.runs is not None:
+            i += self.first - whole.first
+            number = int(whole.runs.searchsorted(i, side="right")) - 1
+            bounds = whole.offsets[whole.runs[number] : whole.runs[number + 1] + 1].tolist()
+            if len(bounds) > 2:
+                if number not in whole._documents:
+                    whole._documents[number] = Document(whole.tokens[begin:end] for begin, end in pairwise(bounds))
+                sentence.document, sentence.start = whole._documents[number], int(whole.offsets[i]) - bounds[0]
+        return sentence
 
     def in_documents(self, documents: Offsets) -> Self:
         """With these runs of sentences as its sequences."""

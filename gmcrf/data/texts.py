@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmcrf._kernels import packing, tokenising
-from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.data.arrays import Array, Offsets, offsets_from
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.data.tokenizers import Tokens, place_of
 from gmcrf.errors import DataError
@@ -56,6 +56,7 @@ class Texts(Sequences):
     def excerpt(self, tokens: Array) -> Self:
         """These tokens of one sequence, in rising order, as a sequence of their own."""
         excerpt = copy.copy(self)
+        excerpt.runs = None
         excerpt.size, excerpt.first = len(tokens), int(self.offsets.searchsorted(tokens[0], side="right")) - 1
         excerpt.offsets = excerpt.sentences = offsets_from([len(tokens)])
         if self.documents is not None:
@@ -94,19 +95,15 @@ class Texts(Sequences):
         if documents:
             self.documents = self.sentences.searchsorted(self.offsets).astype(np.int64)
         else:
+            # A long text is divided, so that no block has far to look for its context.
+            limits = self.sentences.searchsorted(_long_text_seams(self.offsets))
+            self.runs = np.union1d(self.sentences.searchsorted(self.offsets), limits)
             self.offsets = self.sentences
         return self
 
     def seams(self) -> list[int]:
         """The tokens at which to divide long sequences into even windows."""
-        if self.size <= LONGEST:
-            return []
-        seams = []
-        for i in np.flatnonzero(np.diff(self.offsets) > LONGEST):
-            begin, end = self.offsets[i : i + 2].tolist()
-            count = math.ceil((end - begin) / LONGEST)
-            seams += [begin + (end - begin) * k // count for k in range(1, count)]
-        return seams
+        return _long_text_seams(self.offsets)
 
     def _begins_sentence(self) -> Array:
         """Whether each token surely begins a sentence: it follows an empty line, or the end of a sentence."""
@@ -118,6 +115,17 @@ class Texts(Sequences):
         begins = self.gaps == PARAGRAPH
         begins[1:] |= (wide_stop[:-1] | stop[:-1] & (self.gaps[1:] > NONE)) & ~closing & ~lower[1:]
         return begins
+
+
+def _long_text_seams(offsets: Offsets) -> list[int]:
+    if offsets[-1] <= LONGEST:
+        return []
+    seams = []
+    for i in np.flatnonzero(np.diff(offsets) > LONGEST):
+        begin, end = offsets[i : i + 2].tolist()
+        count = math.ceil((end - begin) / LONGEST)
+        seams += [begin + (end - begin) * k // count for k in range(1, count)]
+    return seams
 
 
 def _traits(word: str) -> tuple[bool, ...]:

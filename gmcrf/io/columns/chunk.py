@@ -187,6 +187,13 @@ def map_column(change: Callable[[str], str], column: Column) -> Column:
     return column if types == column.types else join_columns([Column(types, column.codes)])
 
 
+def sentence_runs(cells: Cells) -> Offsets | None:
+    """The documents that features may look into, as offsets over sentences. Those before any marker stand alone."""
+    if not cells.documents or cells.documents[0] == len(cells.offsets) - 1:
+        return None
+    return document_bounds(cells.offsets, cells.lines, [*range(cells.documents[0]), *cells.documents])
+
+
 def document_bounds(offsets: Offsets, lines: Array, starts: Iterable[int]) -> Offsets:
     """The documents of sentences, as offsets over those. A long one is divided every LONGEST_DOCUMENT lines."""
     bounds, lines = sorted({0, *starts, len(offsets) - 1}), lines[offsets[:-1]]

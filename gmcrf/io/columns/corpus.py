@@ -14,7 +14,7 @@ from gmcrf.data.arrays import Offsets
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.io.columns import conllu, word_tags
-from gmcrf.io.columns.chunk import Cells, ColumnChunk, Reader, document_bounds, map_column
+from gmcrf.io.columns.chunk import Cells, ColumnChunk, Reader, document_bounds, map_column, sentence_runs
 from gmcrf.io.columns.dialect import Dialect
 from gmcrf.io.columns.layout import Choice, Layout, choice_items, chosen_columns, count_of, join_label
 from gmcrf.io.columns.matching import for_file, match_layout, rearrange, require_disjoint
@@ -126,6 +126,8 @@ def read_corpus(
         if trained is None and not cells.documents and len(batch) > 1:
             warn(f"{file.name}: no -DOCSTART- or newdoc line says where its documents begin", DataWarning)
         batch.in_documents(document_bounds(cells.offsets, cells.lines, cells.documents))
+    else:
+        batch.runs = sentence_runs(cells)
     return Corpus(batch, with_partial_labels(labels, unknown, either, file.name), layout, bounds)
 
 
