@@ -64,3 +64,11 @@ def check_count(n: int, least: int) -> None:
     """Raise a ValueError unless n is an integer of at least `least`."""
     if type(n) is not int or n < least:  # the quick test
         check_value("n", n, integer(least))
+
+
+def require_extra(extra: str, purpose: str, *libraries: str) -> None:
+    """Refuse in one line to go on without the libraries of one of the package's extras."""
+    from importlib.util import find_spec
+
+    if missing := [name for name in libraries if find_spec(name) is None]:
+        raise ModuleNotFoundError(f"{purpose} needs {missing[0]}: pip install 'gmcrf[{extra}]'", name=missing[0])

@@ -4,6 +4,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -17,12 +18,34 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 256
 
+# How many threads the outermost call was given. Work that dwarfs a block's usual cost, as an encoder's does, takes its
+# share of those, so that one block need not run on one core.
+_allowance = ContextVar("allowance", default=1)
+
 
 def thread_count(n_jobs: int | None) -> int:
     """None is every core that the process may use; negative counts go down from that, as in joblib."""
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, MOST_THREADS)
     return max(1, min(_cores() + 1 + (n_jobs or -1), MOST_THREADS))
+
+
+def allowance() -> int:
+    """The threads that the call in progress may use in all."""
+    return _allowance.get()
+
+
+class Allowing:
+    """Raises the `allowance` for a while."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+
+    def __enter__(self) -> None:
+        self._token = _allowance.set(max(self._threads, _allowance.get()))
+
+    def __exit__(self, *_: object) -> None:
+        _allowance.reset(self._token)
 
 
 def _cores() -> int:
@@ -56,8 +79,11 @@ class _Workers:
         self._running: set[Future[Any]] = set()
 
     def submit(self, work: Callable[[], Result]) -> "Future[Result]":
+        threads = _allowance.get()
+
         def run() -> Result:
             stop_events.set(self._events)
+            _allowance.set(threads)
             return work()
 
         future = _pool().submit(run)
@@ -88,7 +114,8 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], threads: int) ->
     """[work(item) for item in items]. Of several errors, the earliest item's is raised."""
     numbered = list(enumerate(items))
     if threads == 1 or len(numbered) < 2:
-        return [work(item) for _, item in numbered]
+        with Allowing(threads):
+            return [work(item) for _, item in numbered]
     waiting: Iterator[tuple[int, Item]] = iter(numbered)
     results: dict[int, Result] = {}
     errors: dict[int, Exception] = {}
@@ -103,7 +130,8 @@ def each(work: Callable[[Item], Result], items: Iterable[Item], threads: int) ->
             if errors:
                 return
 
-    together(drain, min(threads, len(numbered)))
+    with Allowing(threads):
+        together(drain, min(threads, len(numbered)))
     if errors:
         raise errors[min(errors)]
     return [results[i] for i, _ in numbered]
@@ -128,7 +156,7 @@ def stream(work: Callable[[Item], Result], items: Iterable[Item], emit: Callable
             emit(work(item))
         return
     pending: deque[Future[None]] = deque()
-    with _Workers() as workers:
+    with Allowing(threads), _Workers() as workers:
         try:
             for item in items:
                 if len(pending) == threads:

@@ -22,6 +22,8 @@ class EmitterInput(NamedTuple):
 class Emitting(Feature, ABC):
     """A feature that reads whole sequences with a network, and brings its own potential."""
 
+    trainer = "adam"  # unless the user chooses one
+
     @abstractmethod
     def potential(
         self, number: int, batch: Sequences, arity: int, cells: int, earlier: Sequence["Potential"]

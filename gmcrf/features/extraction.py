@@ -22,7 +22,7 @@ from gmcrf.errors import DataError
 from gmcrf.features.emitters import EmitterInput, Emitting
 from gmcrf.features.fields import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
 from gmcrf.features.labels import Computed, Forbidden
-from gmcrf.features.matrices import Similarity
+from gmcrf.features.matrices import Dense
 from gmcrf.features.transforms import Transform, view
 from gmcrf.features.trees import Each
 from gmcrf.labels.layer import Labels
@@ -94,7 +94,7 @@ class Extractor:
         self._numeric = {n: f for n, f in numbered if isinstance(f, Numeric)}
         self._edges = scopes if isinstance(scopes, GraphEdges) else GraphEdges()
         self._readings = 2 if both_ways else 1
-        self._similarities = {n: f for n, f in numbered if isinstance(f, Similarity)}
+        self._dense = {n: f for n, f in numbered if isinstance(f, Dense)}
         self._given = [f for f in features if isinstance(f, Given)]
         self._computed = {n: f for n, f in numbered if isinstance(f, Computed)}
         self._forbidden = {n: f for n, f in numbered if isinstance(f, Forbidden)}
@@ -128,15 +128,13 @@ class Extractor:
             batch, group = self._at_last_layer(batch, group)
         attributes = self._expand(batch, group, read) if self._categorical else None
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
-        for number, similarity in self._similarities.items():
-            vectors[number] = Vectors(
-                similarity.rows(batch, group.scopes), np.arange(len(group.scopes), dtype=np.int32)
-            )
+        for number, dense in self._dense.items():
+            vectors[number] = Vectors(*dense.vectors(*self._as_given(batch, group.scopes)))
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
             attributes = more if attributes is None else _join(attributes, more)
         nested: dict[int, Any] = {
-            n: EmitterInput(batch, group.scopes[:: self._readings].copy()) for n in self._emitting
+            n: EmitterInput(*self._as_given(batch, group.scopes[:: self._readings].copy())) for n in self._emitting
         }
         for number, each in self._each.items():
             more = self._read_each(number, each, batch, group)
@@ -146,6 +144,10 @@ class Extractor:
             nested |= {n: inner._observe(inputs, cliques, read) for n, inner in self._inner.items()}
             nested |= {n: feature.tables(inputs, cliques, self._layers) for n, feature in self._computed.items()}
         return CliqueFeatures(attributes, vectors, nested)
+
+    def _as_given(self, batch: Sequences, scopes: Array) -> tuple[Sequences, Array]:
+        """The inputs and the cliques, without anything that a subclass has added to them for its fields."""
+        return batch, scopes
 
     def _at_last_layer(self, batch: Sequences, group: Group) -> tuple[Sequences, Group]:
         """The tokens of the last member's layer. That member stands in for those whose layers have other tokens."""

@@ -1,5 +1,6 @@
 """Features that are read from arrays."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,12 +14,25 @@ from gmcrf.errors import DataError
 from gmcrf.features.fields import Feature
 
 
+class Dense(Feature, ABC):
+    """A feature that gives each clique a vector, from the inputs as they are."""
+
+    member = -1  # of the clique, whose token it reads
+
+    @abstractmethod
+    def vectors(self, batch: Sequences, scopes: Array) -> tuple[Array, Array]:
+        """(float32 vectors, each clique's row or -1)."""
+
+
 @dataclass(frozen=True, repr=False)
-class Similarity(Feature):
+class Similarity(Dense):
     """exp(-d² / 2s²) for each s of `scales`, where d is the distance between the vectors at a pair's two ends."""
 
     scales: tuple[float, ...]
     channels: tuple[int, ...] | None
+
+    def vectors(self, batch: Sequences, scopes: Array) -> tuple[Array, Array]:
+        return self.rows(batch, scopes), np.arange(len(scopes), dtype=np.int32)
 
     def rows(self, batch: Sequences, scopes: Array) -> Array:
         """Float32 (pairs, scales)."""

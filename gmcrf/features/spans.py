@@ -19,10 +19,11 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.graph import Group
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
-from gmcrf.features.emitters import EmitterInput, Emitting
+from gmcrf.features.emitters import Emitting
 from gmcrf.features.extraction import CliqueFeatures, Extractor, Numbering
 from gmcrf.features.fields import Conjunction, Feature, Field, Given, Numeric, Pattern, positive, word
 from gmcrf.features.gazetteers import Gazetteer, gazetteer
+from gmcrf.features.matrices import Dense, Similarity
 from gmcrf.labels.layer import Labels
 
 FIRST, WHOLE, LAST = range(3)  # what a field reads
@@ -144,6 +145,8 @@ def parts_read(feature: Feature) -> set[int]:
     """Which of FIRST, WHOLE and LAST."""
     if isinstance(feature, Emitting):
         return {FIRST, LAST}
+    if isinstance(feature, Dense) and not isinstance(feature, Similarity):
+        return {LAST if feature.member % 2 else FIRST}
     if isinstance(feature, Given) and not feature.of_edges:
         return {LAST}
     if not isinstance(feature, Field | Conjunction | Pattern | Numeric):
@@ -225,6 +228,8 @@ class SpanExtractor(Extractor):
         whole = _WithSpans(batch, group.scopes)
         scopes = np.empty((len(group.scopes), 3), np.int32)
         scopes[:, ::2], scopes[:, WHOLE] = group.scopes, np.arange(batch.size, whole.size)
-        observed = super().observe(whole, Group(group.layers * 3, scopes, group.offsets))
-        observed.nested.update((n, EmitterInput(batch, group.scopes)) for n in self._emitting)
-        return observed
+        return super().observe(whole, Group(group.layers * 3, scopes, group.offsets))
+
+    def _as_given(self, batch: Sequences, scopes: Array) -> tuple[Sequences, Array]:
+        whole = cast(_WithSpans, batch)
+        return whole.batch, whole.scopes

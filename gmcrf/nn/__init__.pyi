@@ -17,5 +17,8 @@ from .layers.factors import log_partition as log_partition
 from .layers.graphs import GraphCRF as GraphCRF
 from .layers.graphs import SkipChainCRF as SkipChainCRF
 from .layers.graphs import TreeCRF as TreeCRF
+from .pretrained.fine_tuned import FineTunedEncoder as FineTunedEncoder
+from .pretrained.frozen import FrozenEncoder as FrozenEncoder
 from .trainer import Adam as Adam
+from .trainer import FineTuning as FineTuning
 from .trainer import TorchTrainer as TorchTrainer

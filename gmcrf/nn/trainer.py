@@ -15,11 +15,14 @@ from gmcrf.checks import COUNT, FLAG, Rule, above, check_fields, instance_of, nu
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
+from gmcrf.nn.emitters.network import usable_device
 from gmcrf.nn.emitters.run import LazyAdamW, TorchRun
 from gmcrf.training.trainers import Problem, Trainer
 
-FEWEST_STEPS = 32  # an epoch; a small corpus gets small batches
 JITTER = 0.1  # lengths within this fraction of each other may share a batch
+RUN_TOKENS = 160  # of consecutive sentences, which about fill an encoder's window
+FRACTION = Rule(lambda value: number(0).holds(value) and value <= 1, "from 0 to 1")
+DEVICE = instance_of(str, 'the name of a device, such as "cuda"')
 
 
 class Minibatched(Trainer):
@@ -29,13 +32,14 @@ class Minibatched(Trainer):
 
     max_iter = 25
     trains_emitters = True
+    fewest_steps = 32  # an epoch; a small corpus gets small batches
 
     def __post_init__(self) -> None:
         clip = Rule(lambda value: value == math.inf or above(0).holds(value), above(0).wanted)
         check_fields(self, batch_tokens=COUNT, clip=clip, average=FLAG, bfloat16=optional(FLAG))
 
     def block_size(self, batch: Sequences, gold: Sequence[Evidence], most: int) -> int:
-        return max(min(self.batch_tokens, batch.size // FEWEST_STEPS), 1)
+        return max(min(self.batch_tokens, batch.size // self.fewest_steps), 1)
 
     def order(self, lengths: Array, seed: int) -> Array:
         return np.argsort(lengths * np.random.default_rng(seed).uniform(1, 1 + JITTER, len(lengths)), kind="stable")
@@ -87,6 +91,7 @@ class TorchTrainer(Minibatched):
         )
 
     def optimiser(self, problem: Problem) -> TorchRun:
+        usable_device(self.device)
         return TorchRun(self, problem)
 
 
@@ -104,6 +109,7 @@ class Adam(Minibatched):
         clip: The largest norm of the gradient of the loss per token.
         average: Whether the model is a running average of the weights, in which late ones count most.
         bfloat16: Whether networks multiply in it while training. None: a BiLSTM does, where that is quick.
+        device: Where the networks are trained, such as "cuda".
     """
 
     rate: float = LazyAdamW.RATE
@@ -113,11 +119,11 @@ class Adam(Minibatched):
     clip: float = 1.0
     average: bool = True
     bfloat16: bool | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        fraction = Rule(lambda value: number(0).holds(value) and value <= 1, "from 0 to 1")
-        check_fields(self, rate=above(0), decay=number(0, 1e30), weight_decay=fraction)
+        check_fields(self, rate=above(0), decay=number(0, 1e30), weight_decay=FRACTION, device=DEVICE)
 
     def optimiser(self, problem: Problem) -> TorchRun:
         trainer = TorchTrainer(
@@ -126,5 +132,62 @@ class Adam(Minibatched):
             clip=self.clip,
             average=self.average,
             bfloat16=self.bfloat16,
+            device=self.device,
+        )
+        return trainer.optimiser(problem)
+
+
+@dataclass(frozen=True)
+class FineTuning(Minibatched):
+    """The default trainer of a `FineTunedEncoder`: AdamW, with rates that rise and then fall to 0 at the last epoch.
+
+    A batch holds runs of consecutive sentences, which the encoder reads together.
+
+    Args:
+        rate: The encoder's greatest learning rate.
+        head_rate: That of the new layers above it.
+        template_rate: That of the transitions and any other templates. They are few, and have far to go.
+        warm_up: The share of all steps over which the rates rise.
+        batch_tokens: About so many tokens make a step; fewer in a small corpus, which needs as many steps.
+        clip: The largest norm of the gradient of the loss per token.
+        bfloat16: Whether the encoder multiplies in it while training. None: it does where that is quick.
+        device: Where the encoder is trained, such as "cuda".
+    """
+
+    rate: float = 5e-5
+    head_rate: float = 1e-3
+    template_rate: float = 1e-2
+    warm_up: float = 0.1
+    batch_tokens: int = 500
+    clip: float = 1.0
+    bfloat16: bool | None = None
+    device: str = "cpu"
+
+    max_iter = 3
+    average = False
+    fewest_steps = 128
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_fields(self, rate=above(0), head_rate=above(0), template_rate=above(0), warm_up=FRACTION, device=DEVICE)
+
+    def order(self, lengths: Array, seed: int) -> Array:
+        runs = (np.cumsum(lengths) - lengths) // RUN_TOKENS
+        return np.argsort(np.random.default_rng(seed).permutation(runs[-1] + 1)[runs], kind="stable")
+
+    def optimiser(self, problem: Problem) -> TorchRun:
+        def schedule(optimizer: Optimizer, epoch_steps: int) -> LRScheduler:
+            steps = epoch_steps * (problem.max_iter or self.max_iter)
+            rising = self.warm_up * steps
+            return LambdaLR(optimizer, lambda n: min((n + 1) / (rising + 1), max(steps - n, 0) / (steps - rising + 1)))
+
+        trainer = TorchTrainer(
+            optimizer=partial(LazyAdamW, lr=self.head_rate, weight_decay=0.01),
+            parameter_groups={"encoder.*": {"lr": self.rate}, "templates": {"lr": self.template_rate}},
+            scheduler=schedule,
+            clip=self.clip,
+            average=self.average,
+            bfloat16=self.bfloat16,
+            device=self.device,
         )
         return trainer.optimiser(problem)

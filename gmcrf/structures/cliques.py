@@ -14,7 +14,7 @@ from gmcrf.errors import DataError
 from gmcrf.features import fields as spelling
 from gmcrf.features.fields import Feature, Numeric, Pattern, flatten_features
 from gmcrf.features.labels import OfLabels
-from gmcrf.features.matrices import Similarity
+from gmcrf.features.matrices import Dense, Similarity
 from gmcrf.labels.layer import DEFAULT_LAYER
 
 Forbid = Iterable[Any] | Callable[..., bool]
@@ -81,7 +81,8 @@ class Cliques:
             if isinstance(feature, Similarity) and scopes.arity != 2:
                 raise ValueError(f"{name}: similarity is a feature of pairs")
             fields = (feature.field,) if isinstance(feature, Numeric) else getattr(feature, "reads", ())
-            if beyond := [field.member for field in fields if not -scopes.arity <= field.member < scopes.arity]:
+            members = [feature.member] if isinstance(feature, Dense) else [field.member for field in fields]
+            if beyond := [member for member in members if not -scopes.arity <= member < scopes.arity]:
                 raise ValueError(f"{name}: a feature reads member {beyond[0]} of cliques of {scopes.arity}")
         self.forbid = (forbid,) if callable(forbid) else tuple(map(self._rule, _as_list(forbid)))
 

@@ -23,6 +23,7 @@ TRAINERS = {
     "arow": ("training.optimizers.online", "AROW"),
     "svm": ("training.optimizers.svm", "SVM"),
     "adam": ("nn.trainer", "Adam"),
+    "fine-tuning": ("nn.trainer", "FineTuning"),
 }
 
 History = list[dict[str, Any]]  # the start, then each iteration
@@ -47,6 +48,7 @@ class Problem:
     unit: float = 1.0
     threads: int = 1
     seed: int = 0
+    max_iter: int | None = None  # the user's limit, for a trainer whose schedule ends there
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
     layers: Sequence[Labels] = ()

@@ -123,14 +123,13 @@ class Settings:
         return saved | {"trainer": describe_trainer(self.trainer)}
 
     def trainer_for(self, templates: list[Cliques]) -> Trainer:
-        """The user's trainer. The default is L-BFGS, or Adam if there is an emitter."""
-        emitters = sum(len(emitters_of(template.name, template.features)) for template in templates)
-        trainer = self.trainer or ("adam" if emitters else "lbfgs")
+        """The user's trainer. The default is L-BFGS, or else the one that the first emitter asks for."""
+        emitters = [one for template in templates for one in emitters_of(template.name, template.features).values()]
+        trainer = self.trainer or (emitters[0].trainer if emitters else "lbfgs")
         trainer = trainer_named(trainer) if isinstance(trainer, str) else trainer
         if emitters and not trainer.trains_emitters:
             raise ValueError(
-                "an emitter is trained by gmcrf.nn.Adam, which is its default, or by gmcrf.nn.TorchTrainer, "
-                f"and not by {self.trainer!r}"
+                f"an emitter is trained by gmcrf.nn.Adam, FineTuning or TorchTrainer, and not by {self.trainer!r}"
             )
         return trainer
 

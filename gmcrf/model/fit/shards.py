@@ -12,7 +12,7 @@ from gmcrf.data.sequences import Sequences
 from gmcrf.data.store import Store
 from gmcrf.model.fit.compiling import CorpusCounter, FeaturizedBlock, Gold, block_compiler
 from gmcrf.model.fitted import FittedModel
-from gmcrf.threads import each
+from gmcrf.threads import Allowing, each
 from gmcrf.training.objectives.likelihood import Likelihood, Objective, TrainingBlock
 
 Renumbering = Callable[[FeaturizedBlock], FeaturizedBlock]  # to the attribute numbers of a model
@@ -68,11 +68,12 @@ class Shard:
                 self._note(array)
             return self._waiting.keep(array)
 
-        for block in counter.count(batch, gold, packing.tokens, keep, packing.order):
-            self.blocks.append(block)
-            for group in block.graph.groups if packing.digested else ():
-                self._note(group.scopes, group.offsets)
-            self._waiting.release()
+        with Allowing(self.threads):
+            for block in counter.count(batch, gold, packing.tokens, keep, packing.order):
+                self.blocks.append(block)
+                for group in block.graph.groups if packing.digested else ():
+                    self._note(group.scopes, group.offsets)
+                self._waiting.release()
 
     def compile(self, fitted: FittedModel, renumber: Renumbering, objective: str, packing: Packing) -> Likelihood:
         store = Store(packing.room)

@@ -60,6 +60,7 @@ class Training:
         del counter
 
         problem = Problem(objective, step_sizes, unit=self.gold.unit, threads=threads, seed=settings.random_state)
+        problem = replace(problem, max_iter=settings.max_iter)
         if data.earlier:
             problem = replace(problem, start=warm_start.weights_for(self.model, data.earlier), anchored=data.anchored)
         self.problem = data.complete(replace(problem, layers=structure.layers), structure)

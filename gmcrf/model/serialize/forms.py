@@ -214,6 +214,15 @@ KINDS = {
         "number emitter vocabularies states=cells width layout zeros arity hidden",
         add_keys(arity=1, hidden=0),
     ),
+    "word_pieces": Kind("gmcrf.features.word_pieces.WordPieces", "description unknown"),
+    "architecture": Kind("gmcrf.nn.pretrained.checkpoint.Architecture", "name config pieces positions"),
+    "frozen_network": Kind("gmcrf.nn.pretrained.frozen.FrozenNetwork", "architecture tensors layers"),
+    "frozen_encoder": Kind("gmcrf.nn.pretrained.frozen.FrozenEncoder", "network member steps"),
+    "fine_tuned_encoder": Kind("gmcrf.nn.pretrained.fine_tuned.FineTunedEncoder", "architecture"),
+    "fine_tuned_weights": Kind(
+        "gmcrf.nn.pretrained.fine_tuned.FineTunedWeights",
+        "number emitter vocabularies cells width layout zeros arity hidden",
+    ),
 }
 
 
@@ -250,7 +259,8 @@ TRAINERS = {
     "passive-aggressive": Form(f"{_MARGIN} variant c error_sensitive"),
     "arow": Form(f"{_MARGIN} variance gamma"),
     "svm": Form("block_tokens loss gap averaging calibrate"),
-    "adam": Form("rate decay weight_decay batch_tokens clip average bfloat16"),
+    "adam": Form("rate decay weight_decay batch_tokens clip average bfloat16 device", add_keys(device="cpu")),
+    "fine-tuning": Form("rate head_rate template_rate warm_up batch_tokens clip bfloat16 device"),
 }
 
 # The dataclass in `task_`, saved as a record. Its version also covers the meaning of the features that it computes.

@@ -12,6 +12,7 @@ from gmcrf.features.fields import Conjunction, Field, flatten_features
 from gmcrf.features.vectors import WordVectors
 from gmcrf.nn.emitters.encoder import Encoder
 from gmcrf.nn.emitters.inputs import Input, Letters, Spelling, Zeroed, check_input
+from gmcrf.nn.emitters.network import has_bfloat16
 
 LETTER_SIZE = 32
 VECTOR_GAIN = 3.0  # on top of the vectors' own scale, which suits linear models
@@ -45,7 +46,8 @@ class BiLSTM(Encoder):
     dropout: float = 0.5
     input_dropout: float = 0.1
 
-    suits_bfloat16 = True
+    def suits_bfloat16(self, device: torch.device) -> bool:
+        return device.type == "cpu" and has_bfloat16()
 
     def __post_init__(self) -> None:
         if not isinstance(self.word, Field):

@@ -25,7 +25,10 @@ class Encoder(Emitting):
     """Describes a network from padded inputs to (batch, length, width). A head then scores the cliques."""
 
     most_ids: int | None = None
-    suits_bfloat16 = False
+
+    def suits_bfloat16(self, device: torch.device) -> bool:
+        """Whether it trains faster in bfloat16 on this device, and as well."""
+        return False
 
     @abstractmethod
     def sources(self) -> tuple[Input, ...]:
@@ -41,6 +44,9 @@ class Encoder(Emitting):
         for old in earlier:
             if isinstance(old, EmitterWeights) and old.emitter == self:
                 return old.resize(number, cells)
+        return self.new_potential(number, batch, arity, cells)
+
+    def new_potential(self, number: int, batch: Sequences, arity: int, cells: int) -> EmitterWeights:
         room = None if self.most_ids is None else self.most_ids - RESERVED
         vocabularies = [vocabulary_of(source, batch, room) for source in self.sources()]
         hidden = CLIQUE_HIDDEN if arity > 1 else 0

@@ -104,19 +104,24 @@ class Scoring(torch.nn.Module):
                 )
         return alone.shape[-1]
 
-    def forward(self, design: Design, bfloat16: bool = False) -> torch.Tensor:
-        """The (cliques, cells) scores of a block."""
-        device, arity = self.head.weight.device, design.scopes.shape[1]
+    def encodings(self, design: Design, bfloat16: bool) -> tuple[torch.Tensor, Array]:
+        """A matrix of encodings, and each token's row in it."""
         padded, row_of = list[torch.Tensor](), np.empty(design.sentences[-1], np.int64)
         rows_before = 0
         # A module that cannot tell padding from tokens is shown none.
         for tokens, mask in buckets(design.sentences, may_pad=bool(self._wanted)):
             row_of[tokens[mask]] = rows_before + np.flatnonzero(mask)
             rows_before += mask.size
-            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+            with torch.autocast(self.head.weight.device.type, torch.bfloat16, enabled=bfloat16):
                 padded.append(self.encode(design, tokens, mask).flatten(0, 1))
+        return torch.cat(padded), row_of
+
+    def forward(self, design: Design, bfloat16: bool = False) -> torch.Tensor:
+        """The (cliques, cells) scores of a block."""
+        device, arity = self.head.weight.device, design.scopes.shape[1]
+        matrix, row_of = self.encodings(design, bfloat16)
         rows = torch.as_tensor(row_of[design.scopes[:, 0]] if self.members is None else row_of, device=device)
-        encodings = torch.cat(padded).index_select(0, rows).float()
+        encodings = matrix.index_select(0, rows).float()
         if self.members is None:
             return self.head(encodings)
         terms = self.members(encodings).view(len(encodings) * arity, -1)  # of each token, as each member
@@ -131,6 +136,20 @@ def add_to_table(scores: torch.Tensor, design: Design, table: Table) -> None:
         token = design.scopes[~np.isfinite(values).all(axis=1)].min()
         raise DataError(f"{design.place(token)}: the emitter's scores are not finite")
     cells(table)[...] += values.reshape(table.count, *table.shape)
+
+
+def usable_device(name: str | torch.device) -> torch.device:
+    """The device of this name, if this machine has it."""
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:  # torch has no one kind for this
+        raise DataError(f"the device {str(name)!r} cannot be used: {str(error).splitlines()[0]:.120}") from None
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor has instructions for it. Without them it is slower than float32."""
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 @contextmanager

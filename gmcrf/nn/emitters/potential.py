@@ -81,10 +81,23 @@ class EmitterWeights(Potential):
         return whole[self._has_weight()]
 
     def network(self, seed: int = 0) -> Scoring:
-        """Make an untrained network."""
+        """Make the network, without its weights."""
         sizes = [known if isinstance(known, int) else len(known) + RESERVED for known in self.vocabularies]
         with seeded(seed):
             return Scoring(self.emitter.build(sizes), self.width, self.cells, self.arity, self.hidden)
+
+    def untrained(self, seed: int) -> Scoring:
+        """Make the network that training starts from."""
+        return self.network(seed)
+
+    def trained(self, weights: Array) -> Scoring:
+        """Make the network that has these weights."""
+        network = self.network()
+        for saved, now in zip_longest(self.layout, network.layout()):
+            if saved != now:
+                raise ModelFileError(f"{self.emitter!r} was trained with the tensor {saved} where it now has {now}")
+        network.adopt(torch.from_numpy(self._whole(weights)))
+        return network.eval()
 
     def design(self, batch: Sequences, scopes: Array) -> Design:
         inputs = [pack(source, batch, numbers) for source, numbers in zip(self.emitter.sources(), self._numbers)]
@@ -95,14 +108,7 @@ class EmitterWeights(Potential):
         return self.design(batch, scopes) if len(scopes) else None
 
     def prepare(self, weights: Array) -> Scoring | None:
-        if not weights.any():  # before training; the head then gives zeros
-            return None
-        network = self.network()
-        for saved, now in zip_longest(self.layout, network.layout()):
-            if saved != now:
-                raise ModelFileError(f"{self.emitter!r} was trained with the tensor {saved} where it now has {now}")
-        network.adopt(torch.from_numpy(self._whole(weights)))
-        return network.eval()
+        return self.trained(weights) if weights.any() else None  # before training, the head gives zeros
 
     def add_scores(self, design: Design | None, prepared: Scoring | None, table: Table) -> None:
         if design is None or prepared is None:
@@ -129,9 +135,11 @@ def trained_modules(model: CRF) -> list[torch.nn.Module]:
         A copy of each emitter's module, in the order of the templates, with the weights that the model has learnt.
     """
     fitted = model.fitted_
-    networks = (
-        potential.prepare(fitted.weights[share])
-        for (_, potential), share in zip(fitted.scorer.members, fitted.scorer.slices)
-        if isinstance(potential, EmitterWeights)
+    shares = (
+        (potential, fitted.weights[share]) for (_, potential), share in zip(fitted.scorer.members, fitted.scorer.slices)
     )
-    return [network.encoder for network in networks if network is not None]
+    return [
+        potential.trained(weights).encoder
+        for potential, weights in shares
+        if isinstance(potential, EmitterWeights) and weights.any()
+    ]

@@ -71,12 +71,11 @@ class LiveNetwork(Potential):
     def __init__(
         self, potential: EmitterWeights, start: Array, seed: int, settings: "TorchTrainer", scale: float
     ) -> None:
-        network, device = potential.network(seed), torch.device(settings.device)
-        if start.any():
-            network.adopt(torch.tensor(start))
+        network = potential.trained(start) if start.any() else potential.untrained(seed)
+        device = torch.device(settings.device)
         self.network = network.to(device).train()
         self.average = self.network.flatten()
-        is_quick = potential.emitter.suits_bfloat16 and device.type == "cpu" and _has_bfloat16()
+        is_quick = potential.emitter.suits_bfloat16(device)
         self._bfloat16, self._scale = is_quick if settings.bfloat16 is None else settings.bfloat16, scale
 
     def add_scores(self, design: Design | None, prepared: None, table: Table) -> None:
@@ -272,9 +271,3 @@ class TorchRun(Optimiser):
             part.load_state_dict(saved)
         self._epoch, self._samples, self._steps = state["epoch"], state["samples"], state["evaluations"]
         self._last = Iterate._make(state[name] for name in Iterate._fields)
-
-
-def _has_bfloat16() -> bool:
-    """Whether the processor has instructions for it. Without them it is slower than float32."""
-    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

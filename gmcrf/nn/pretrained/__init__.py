@@ -1,0 +1,1 @@
+"""Hugging Face encoders as features, frozen or fine-tuned."""
