@@ -101,6 +101,18 @@ def read_table(
     return X, y
 
 
+def documents_of(table: Any) -> list[Any]:
+    """Each row's document, if a column such as doc_id marks several. An empty cell goes on with the one above."""
+    frame = _Frame(table, numbered=True)
+    names = [name for name in frame.called(*DOCUMENTS) if frame.kind(name) == "values"]
+    if not names:
+        return []
+    cells = frame.cells(names[0])
+    starts = sorted({0, *_changes(cells), len(cells)})
+    documents = [str(cells[first]) for first, end in pairwise(starts) for _ in range(first, end)]
+    return documents if len(starts) > 2 else []
+
+
 class _Frame:
     """A table whose columns are read when they are first needed."""
 
