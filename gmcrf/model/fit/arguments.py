@@ -65,9 +65,9 @@ def read_arguments(
     expected = check_expectations(expectations)
     layout, columns = (None, {}) if earlier is None else (earlier.layout_, earlier.report_.get("columns", {}))
     numbered = earlier is not None and has_numbered_classes(earlier.fitted_)
-    X, y = _from_tables(X, y, columns, numbered)
+    X, y = from_tables(X, y, columns, numbered)
     columns = getattr(X, "options", columns) if isinstance(X, list) else columns
-    X_dev, y_dev = _from_tables(X_dev, y_dev, columns, numbered)
+    X_dev, y_dev = from_tables(X_dev, y_dev, columns, numbered)
     with _connect(client, settings.n_jobs) as cluster:
         X, y = _sources(X, y, may_be_unlabelled=bool(expected))
         files = X.with_layout(layout) if isinstance(X, Files) else None
@@ -99,7 +99,7 @@ def read_arguments(
         yield data, tokenizer, getattr(X if isinstance(X, Sequences) or not X else X[0], "layout", None)
 
 
-def _from_tables(X: Any, y: Any, columns: Mapping[str, Any], numbered: bool) -> tuple[Any, Any]:
+def from_tables(X: Any, y: Any, columns: Mapping[str, Any], numbered: bool) -> tuple[Any, Any]:
     """X and y as lists where they are a table of text or its columns. A table beside a matrix y is multi-label data."""
     check_not_dict(X)
     if is_frame(y) and (hasattr(y, "column_names") or _has_text(y)):
