@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import gmcrf
 from gmcrf.improve import calibrate, choose_threshold, reliability
-from gmcrf.improve.calibration import BIN_EDGES
+from gmcrf.improve.calibration.temperature import BIN_EDGES
 
 SPLITS = 20
 PRECISIONS = (0.9, 0.95, 0.98)

@@ -10,13 +10,15 @@ from typing import Any
 import click
 
 from gmcrf import __version__
-from gmcrf.cli.apply import evaluate, inspect, tag
+from gmcrf.cli.apply import inspect, tag
+from gmcrf.cli.calibration import calibrate
 from gmcrf.cli.convert import convert
 from gmcrf.cli.export import export
 from gmcrf.cli.feed import feed
-from gmcrf.cli.improve import calibrate, select
 from gmcrf.cli.infer import infer
-from gmcrf.cli.review import errors, suspects
+from gmcrf.cli.mistakes import errors, suspects
+from gmcrf.cli.scoring import evaluate
+from gmcrf.cli.selection import select
 from gmcrf.cli.train import train
 from gmcrf.display.console import log
 from gmcrf.errors import OptionError, escape_controls

@@ -1,11 +1,11 @@
-"""The commands that use a saved model."""
+"""The commands that tag with a saved model, and that describe one."""
 
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from gmcrf.cli import options, review
+from gmcrf.cli import options
 
 if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
@@ -47,35 +47,6 @@ def _check_output(output: str | None, crf: "CRF", model: str, data: str, encodin
     recognises = partial(is_earlier_output, model=crf, source=options.source(data), encoding=encoding)
     outputs.check(output, FileKind("recognised as tagged output", recognises), model, data)
     return options.standard_output() if outputs.is_standard(output) else output
-
-
-@click.command("eval")
-@click.option("--confusion", is_flag=True, help="Also show what was taken for what.")
-@click.option("--folds", type=review.FOLDS, metavar="N", help="Cross-validate a tagger on DATA, by document.")
-@options.threshold
-@review.scoring_options
-def evaluate(confusion: bool, as_json: bool, **settings: Any) -> None:
-    """Score a model against the gold labels of DATA.
-
-    With --folds, the recipe of MODEL is trained afresh for each fold; without a MODEL, that of train.
-    """
-    if settings["folds"] is None:
-        from gmcrf.metrics.tags import report
-
-        scores = _score(**settings)
-    else:
-        from gmcrf.improve.folds import cross_validate, report
-
-        scores = cross_validate(**review.keywords(**settings))
-    options.show(scores if as_json else report(scores, confusion))
-
-
-def _score(paths: tuple[str, ...], encoding: str, threads: int | None, quiet: bool, **settings: Any) -> dict[str, Any]:
-    from gmcrf.tasks import commands
-
-    crf, source = review.read_paths(paths, settings, encoding)
-    assert crf is not None
-    return commands.evaluate(crf.set_params(n_jobs=threads), source, **settings, **options.given_encoding(encoding))
 
 
 @click.command()

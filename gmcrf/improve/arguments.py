@@ -1,27 +1,28 @@
-"""From a model and a file, or X and y, to the tagger and the labelled data that are examined."""
+"""From a model and a file, a table, or X and y, to the tagger and the labelled data that are examined."""
 
 import copy
 import os
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
+
 from gmcrf.data.array_inputs import ArrayInputs
-from gmcrf.data.functions import Function
-from gmcrf.data.tokenizers import Tokenizer
+from gmcrf.data.frames import cells_of, is_frame
 from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError, OptionError
-from gmcrf.improve.labelled import LabelledData, LabelledTexts, LabelledTokens
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.formats.base import ReadOptions
-from gmcrf.labels.layer import DEFAULT_LAYER, require_input_tokens
+from gmcrf.io.frames import documents_of
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import are_texts
-from gmcrf.model.inputs import as_sequence, pack_inputs
+from gmcrf.model.fit.arguments import from_tables
+from gmcrf.model.inputs import as_sequence, check_not_dict, labelled_for, pack_inputs
+from gmcrf.model.thresholds import check_tagger
 from gmcrf.tasks.tagging.estimator import tagger
-from gmcrf.tasks.tagging.reading import check_options, choose_format, choose_format_for, options_for
-from gmcrf.tasks.tagging.training import new_tagger
-
-_ONLY_TAGGERS = "errors, suspects and cross-validation are for taggers"
+from gmcrf.tasks.tagging.labelled import LabelledData, labelled_data
+from gmcrf.tasks.tagging.reading import read_for
+from gmcrf.tasks.tagging.training import new_tagger, read_data
 
 
 def read_arguments(
@@ -31,73 +32,61 @@ def read_arguments(
     *,
     retrain: bool,
     groups: Iterable[Hashable] | None = None,
-    format: str | None = None,
     strict: bool = False,
     background: Any = "auto",
     **options: Any,
 ) -> tuple[CRF, LabelledData]:
     """Return a copy of the model, or with `retrain` its unfitted recipe; and the data.
 
-    Without `y`, X is a file. The `options` are those of reading it, and parameters of `CRF`.
+    Without `y`, X is a file or a table. The `options` are those of reading a file, and parameters of `CRF`.
     """
-    reading = {name: options.pop(name) for name in ReadOptions._fields if name in options}
-    source = ""
+    reading = {name: options.pop(name) for name in (*ReadOptions._fields, "format") if name in options}
+    reading = {name: value for name, value in reading.items() if value is not None}
+    labels, source, table = reading.get("labels"), "", X if is_frame(X) else None
     if model is not None:
-        check_tagger(model)
-    if y is None:
-        if not (isinstance(X, str | os.PathLike) or hasattr(X, "read")):
-            raise TypeError("give the gold as y, or give a labelled file as X")
+        check_tagger(model, "cross-validation" if retrain else "a list of errors")
+    if y is None and (isinstance(X, str | os.PathLike) or hasattr(X, "read")):
         source = name_of(X)
-        model, X, y = _read_file(model, X, format, ReadOptions(is_guess=format is None, **reading))
-    elif reading or format:
-        raise OptionError(f"{next(iter(reading), 'format')} applies to a file, and not to X and y")
-    model = tagger() if model is None else model
+        model, X, y = _read_file(model, X, **reading)
+    elif y is None and table is None:
+        check_not_dict(X)
+        raise TypeError("give the gold as y, or give a labelled file or table as X")
+    elif reading:
+        advice = "; gmcrf.read_frame reads a table as X and y" * (table is not None)
+        raise OptionError(f"{next(iter(reading))} applies to a file{advice}")
+    else:
+        model = tagger() if model is None else model
+        X, y = labelled_for(model, X, y) if hasattr(model, "fitted_") else from_tables(X, y, {}, numbered=False)
     model = (_recipe_of(model) if retrain else copy.copy(model)).set_params(**options)
 
-    data: LabelledData
-    if are_texts(X := as_sequence(X)):
-        if background != "auto":
-            raise OptionError("--background does not apply to annotated text")
-        tokenizer = Tokenizer(model.tokenizer and Function.of(model.tokenizer)) if retrain else model.tokenizer_
-        data = LabelledTexts(X, y, tokenizer, reading.get("labels") or ())
-    elif isinstance(batch := pack_inputs(X), Trees | ArrayInputs):
-        raise DataError(f"{_ONLY_TAGGERS} of tokens or raw texts; for other inputs, use scikit-learn's cross_validate")
-    else:
-        layer = None if retrain else model.fitted_.structure.layers[0]
-        name, scheme = (layer.name, layer.scheme) if layer else (DEFAULT_LAYER, None)
-        data = LabelledTokens(batch, y, name, strict=strict, background=background, model_scheme=scheme)
+    if not are_texts(X := as_sequence(X)) and isinstance(X := pack_inputs(X), Trees | ArrayInputs):
+        raise DataError("the inputs must be tokens or raw texts; for others, use scikit-learn's cross_validate")
+    assert y is not None
+    data = labelled_data(model, X, y, strict=strict, background=background, labels=labels)
     data.source = source
     if groups is not None:
-        data.documents = list(groups)
-        if len(data.documents) != len(data.X):
-            raise DataError(f"there are {len(data.X)} inputs but {len(data.documents)} groups")
+        data.documents = _of_inputs(cells_of(groups), data)
+    elif table is not None and (marks := documents_of(table)):
+        data.documents = _of_inputs(marks, data)
     return model, data
 
 
-def check_tagger(model: CRF) -> None:
-    """Refuse a model that does not give one label to each token."""
-    if not isinstance(model, CRF):
-        raise TypeError(f"the model must be a gmcrf.CRF, not {model!r:.40}; open a file with gmcrf.load")
-    if model.task_ is not None:
-        raise DataError(f"{_ONLY_TAGGERS}, but this model is for the task {model.task_.name}")
-    if hasattr(model, "fitted_"):
-        layers = model.fitted_.structure.layers
-        if len(layers) > 1 or model.fitted_.arrays or not layers[0].on_tokens:
-            raise DataError(f"{_ONLY_TAGGERS} that give one label to each token, which this model does not")
-        require_input_tokens(layers, "a comparison with the gold")
-
-
-def _read_file(model: CRF | None, source: Source, name: str | None, options: ReadOptions) -> tuple[CRF, Any, Any]:
+def _read_file(model: CRF | None, source: Source, format: str | None = None, **reading: Any) -> tuple[CRF, Any, Any]:
     """Read a file as `gmcrf eval` does for a fitted model, and otherwise as `gmcrf train` does."""
+    options = ReadOptions(**reading)
     if model is not None and hasattr(model, "fitted_"):
-        format, source = choose_format_for(model, source, name, options)
-        check_options(format, source, options)
-        return model, *format.read(source, options_for(model, format, options))
-    format, source = choose_format(source, name, options)
-    check_options(format, source, options)
-    if model is None:
-        model = new_tagger(source, format.holds == "attributes", options.encoding, {}, {})
-    return model, *format.read(source, options)
+        return model, *read_for(model, source, format, options)
+    has_attributes, (X, y) = read_data([source], None, format, options, on_workers=False)
+    return new_tagger(source, has_attributes, options.encoding, {}, {}) if model is None else model, X, y
+
+
+def _of_inputs(groups: list[Hashable], data: LabelledData) -> list[Hashable]:
+    """Return each input's group, given one for each input, or as in a table of tokens one for each token."""
+    if len(groups) == len(data.X):
+        return groups
+    if are_texts(data.X) or len(groups) != data.offsets[-1]:
+        raise DataError(f"there are {len(data.X)} inputs but {len(groups)} groups")
+    return [groups[first] for first in np.minimum(data.offsets[:-1], len(groups) - 1).tolist()]
 
 
 def _recipe_of(model: CRF) -> CRF:

@@ -15,10 +15,11 @@ from gmcrf.data.sequences import Document
 from gmcrf.display.console import log
 from gmcrf.display.tables import Cell, text_table
 from gmcrf.errors import DataError, DataWarning, warn
-from gmcrf.improve.arguments import check_tagger, read_arguments
-from gmcrf.improve.labelled import LabelledData
+from gmcrf.improve.arguments import read_arguments
 from gmcrf.metrics import tags
 from gmcrf.model.crf import CRF
+from gmcrf.model.thresholds import check_tagger
+from gmcrf.tasks.tagging.labelled import LabelledData
 
 FOLDS = 5
 MEASURES = ("accuracy", "precision", "recall", "f1")
@@ -49,13 +50,13 @@ def cross_validate(
     Args:
         model: A tagger, fitted or not. Its templates and settings are trained afresh for each fold, and it stays as it
             is. None is the model of `gmcrf train`.
-        X: Sequences or raw texts; or without `y`, a labelled file.
+        X: Sequences or raw texts; or without `y`, a labelled file or table.
         y: Their labels or spans.
         folds: How many parts to divide the data into.
-        groups: Each input's document, which stays in one fold. None takes those that the file marks.
+        groups: Each input's document, which stays in one fold. None takes those that the file or table marks.
         seed: Decides the division.
-        options: The command's `format`, `encoding`, `inputs`, `label`, `labels`, `unknown`, `either`, `strict` and
-            `background`; `documents`, as for `gmcrf.read`; and parameters of `CRF` to change.
+        options: The command's `format`, `encoding`, `inputs`, `label`, `labels`, `unknown`, `either`, `tag_names`,
+            `trust_columns`, `strict` and `background`; `documents`, as for `gmcrf.read`; and parameters of `CRF`.
 
     Returns:
         The table of `gmcrf.evaluate` for all the folds' predictions together. Under `folds` it lists each fold's
@@ -110,7 +111,7 @@ def train_folds(
         for warning in caught:
             if first_to_warn.setdefault(warning.category, fold) == fold:  # later folds would say much the same
                 warn(f"in training without fold {fold + 1} of {count}: {warning.message}", warning.category)
-        check_tagger(model)
+        check_tagger(model, "cross-validation")
         held_out = [inputs[number] for number in numbers]
         yield Fold(numbers, held_out, model, data.predict(model, held_out), len(X))
 

@@ -22,10 +22,15 @@ THRESHOLD = number(0, below=1)
 
 
 def check_tagger(model: "CRF", purpose: str) -> None:
-    """Refuse a model that does not give one label to each token of a sequence."""
-    layer, *others = model.fitted_.structure.layers
-    if model.task_ is not None or model.fitted_.arrays or others or layer.source or not layer.on_tokens:
-        raise DataError(f"{purpose} needs a tagger: a model that gives one label to each token of a sequence")
+    """Refuse a model that does not give one label to each token of a sequence. One that is not fitted may yet do so."""
+    if not hasattr(type(model), "task_"):
+        raise TypeError(f"the model must be a gmcrf.CRF, not {model!r:.40}; open a file with gmcrf.load")
+    if model.task_ is not None:
+        raise DataError(f"{purpose} needs a tagger, but this model is for the task {model.task_.name}")
+    if hasattr(model, "fitted_"):
+        layer, *others = model.fitted_.structure.layers
+        if model.fitted_.arrays or others or layer.source or not layer.on_tokens:
+            raise DataError(f"{purpose} needs a tagger: a model that gives one label to each token of a sequence")
 
 
 def has_span_tags(fitted: FittedModel) -> bool:

@@ -9,8 +9,8 @@ import pytest
 import gmcrf
 from gmcrf import CRF, DataError, ModelFileError
 from gmcrf.improve import calibrate, choose_threshold, reliability
-from gmcrf.improve.calibration import lowest_threshold
-from gmcrf.improve.outcomes import Outcomes
+from gmcrf.improve.calibration.outcomes import Outcomes
+from gmcrf.improve.calibration.threshold import lowest_threshold
 from tests.improve.names import FORMS, examples, overconfident, sentences, spans_of
 from tests.model.fixtures import make_calibrated
 from tests.nn.conftest import one_thread  # noqa: F401

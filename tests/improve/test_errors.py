@@ -12,7 +12,7 @@ import pytest
 import gmcrf
 from gmcrf.data.sequences import Column
 from gmcrf.improve import find_errors
-from gmcrf.improve.errors import differences, kind_of
+from gmcrf.improve.mistakes.errors import differences, kind_of
 from gmcrf.metrics.scored_spans import scored_spans
 from gmcrf.metrics.tags import score
 from gmcrf.tasks import tagging

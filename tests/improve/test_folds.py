@@ -121,7 +121,7 @@ def test_early_stopping_and_checkpoints_stay_behind(tmp_path):
 def test_what_cannot_be_retrained_is_refused():
     with pytest.raises(gmcrf.DataError, match="imported from Wapiti"):
         cross_validate(gmcrf.load(FIXTURES / "model.wapiti"), FIXTURES / "test.txt")
-    with pytest.raises(gmcrf.DataError, match="for taggers, but this model is for the task parse"):
+    with pytest.raises(gmcrf.DataError, match="needs a tagger, but this model is for the task parse"):
         cross_validate(gmcrf.load(FIXTURES / "parse.crf"), FIXTURES / "trees.mrg")
     with pytest.raises(ValueError, match="folds must be an integer of at least 2"):
         cross_validate(None, SAMPLE / "test.txt", folds=1)

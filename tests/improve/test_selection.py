@@ -9,7 +9,8 @@ import pytest
 
 import gmcrf
 from gmcrf import CRF, DataError
-from gmcrf.improve import select, selection, shortlist
+from gmcrf.improve import select
+from gmcrf.improve.selection import choice, shortlist
 from tests.improve.names import FORMS, examples, overconfident, sentences
 from tests.nn.conftest import one_thread  # noqa: F401
 
@@ -40,7 +41,7 @@ def select_slowly(model, pool, n, tokens):
 @pytest.mark.parametrize(("n", "tokens"), [(20, None), (None, 75), (5, 75)])
 @pytest.mark.parametrize("form", ["tokens", "plain"])
 def test_the_choice_is_the_plain_greedy_one(form, n, tokens, monkeypatch):
-    monkeypatch.setattr(selection, "PIECE", 70)
+    monkeypatch.setattr(choice, "PIECE", 70)
     model = overconfident(form).set_params(n_jobs=2)
     expected = select_slowly(model, POOL, n or math.inf, tokens or math.inf)
     assert select(model, POOL, n, tokens=tokens) == select(model, iter(POOL), n, tokens=tokens) == expected

@@ -5,16 +5,40 @@ from functools import partial
 from typing import Any
 
 from gmcrf._kernels import feature_dicts
-from gmcrf.errors import DataError
+from gmcrf.errors import DataError, OptionError
 from gmcrf.features.fields import Field, Given, given
 from gmcrf.io.columns.layout import Layout, layout_for_inputs
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.formats import DEFAULT, format_named, sniff
-from gmcrf.io.formats.base import Format, ReadOptions
+from gmcrf.io.formats.base import Examples, Format, ReadOptions
 from gmcrf.labels.layer import require_input_tokens
 from gmcrf.model.crf import CRF
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.components import components_of
+
+
+def open_for(
+    model: CRF, source: Source, name: str | None, options: ReadOptions, text: bool = False
+) -> tuple[Format, Source, ReadOptions]:
+    """Return the format in which a fitted tagger reads a file, and the arguments of its `chunks` and `read`.
+
+    `name` is that of the format, if the user gave one. With `text`, the file is raw text.
+    """
+    if options.whole and not text:
+        raise OptionError("--whole needs --text")
+    options = options._replace(is_guess=name is None)
+    if text:
+        format, source = _choose_for_text(source, name, options)
+    else:
+        format, source = _choose_for_model(model, source, name, options)
+    format.check_options(source, options)
+    return format, source, options_for(model, format, options)
+
+
+def read_for(model: CRF, source: Source, name: str | None, options: ReadOptions) -> Examples:
+    """Read the inputs and the gold of a file for a fitted tagger."""
+    format, source, options = open_for(model, source, name, options)
+    return format.read(source, options)
 
 
 def choose_format(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
@@ -25,7 +49,7 @@ def choose_format(source: Source, name: str | None, options: ReadOptions) -> tup
     return format, source
 
 
-def choose_format_for(model: CRF, source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
+def _choose_for_model(model: CRF, source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
     """`choose_format`, where a guess must suit the model. Prose and attributes can both pass for columns."""
     format, source = choose_format(source, name, options)
     structure, is_of_tokens = model.fitted_.structure, model.tokenizer_.for_corpus
@@ -43,18 +67,13 @@ def choose_format_for(model: CRF, source: Source, name: str | None, options: Rea
     return format, source
 
 
-def choose_text_format(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
+def _choose_for_text(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
     """`choose_format` for raw text. Lines are plain unless they are an export, whatever tags they seem to have."""
     format, source = choose_format(source, name or ("plain" if options.whole else None), options)
     if format.name == "huggingface":  # its records may have a text too
         format = format_named("json")
     is_plain = format.holds != "texts" or (not name and format.name == "inline")
     return format_named("plain") if is_plain else format, source
-
-
-def check_options(format: Format, source: Source, options: ReadOptions) -> None:
-    """Refuse the options that a format does not read."""
-    format.check_options(source, options)
 
 
 def options_for(model: CRF, format: Format, options: ReadOptions) -> ReadOptions:

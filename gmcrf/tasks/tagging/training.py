@@ -18,7 +18,7 @@ from gmcrf.model.fit.streams import Files
 from gmcrf.model.loading import load
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
 from gmcrf.tasks.tagging.estimator import tagger
-from gmcrf.tasks.tagging.reading import check_options, choose_format
+from gmcrf.tasks.tagging.reading import choose_format
 
 
 def load_earlier(path: str, encoding: str, design: dict[str, Any]) -> CRF:
@@ -47,7 +47,7 @@ def read_data(
             dev,
         )
     format, source = choose_format(sources[0], name, options)
-    check_options(format, source, options)
+    format.check_options(source, options)
     X, y = format.read(source, options)
     if isinstance(format, TokenRows) and options.layout is None and not options.trust_columns:
         require_two_labels(y, name_of(source))

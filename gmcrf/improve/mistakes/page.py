@@ -11,7 +11,7 @@ from gmcrf.display.tables import Html, element
 from gmcrf.errors import escape_controls
 
 if TYPE_CHECKING:
-    from gmcrf.improve.findings import Finding, Findings, Mention
+    from gmcrf.improve.mistakes.findings import Finding, Findings, Mention
 
 PAGE_OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="gmcrf">'
 _HEAD = """<meta name="viewport" content="width=device-width, initial-scale=1">

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from gmcrf.errors import OptionError
 from gmcrf.improve.arguments import read_arguments
-from gmcrf.improve.findings import EXTRA, MISSED, WRONG_EDGE, WRONG_TYPE, Finding, Findings, Mention
 from gmcrf.improve.folds import store, train_folds
-from gmcrf.improve.labelled import LabelledData
+from gmcrf.improve.mistakes.findings import EXTRA, MISSED, WRONG_EDGE, WRONG_TYPE, Finding, Findings, Mention
 from gmcrf.labels.marks import Triple
 from gmcrf.model.crf import CRF
+from gmcrf.tasks.tagging.labelled import LabelledData
 
 
 class Difference(NamedTuple):
@@ -35,7 +35,7 @@ def find_errors(
 
     Args:
         model: A fitted tagger. With `folds` it is a recipe, as for `cross_validate`, and may be None.
-        X: Sequences or raw texts; or without `y`, a labelled file.
+        X: Sequences or raw texts; or without `y`, a labelled file or table.
         y: Their labels or spans.
         folds: Predict by cross-validation with so many folds, to see errors on the training data.
         groups: As for `cross_validate`.

@@ -1,4 +1,4 @@
-"""Probabilities that can be used: a temperature that makes them true, and a threshold for a wanted precision."""
+"""How true a tagger's probabilities are, and the temperature that makes them so."""
 
 import copy
 import math
@@ -8,20 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmcrf.checks import above, check_value
-from gmcrf.data.arrays import Array
 from gmcrf.display.tables import Cell, text_table
 from gmcrf.errors import DataError
-from gmcrf.improve.outcomes import Outcomes, outcomes_of
+from gmcrf.improve.calibration.outcomes import Outcomes, outcomes_of, read_development
 from gmcrf.model.crf import CRF
 from gmcrf.model.fitted import COLDEST, HOTTEST
-from gmcrf.model.inputs import as_sequence
+from gmcrf.tasks.tagging.labelled import LabelledData
 
 BIN_EDGES = (0, 0.5, 0.7, 0.9, 0.99, 1)
 FEWEST_OUTCOMES = 10  # of right predictions, and of wrong ones
 BISECTIONS = 7  # of a doubling, which leaves the temperature within 0.3%
-THRESHOLDS = [n / 1000 for n in (*range(0, 900, 10), *range(900, 1000))]
-Z = 1.96  # standard errors between the precision that is seen and the one that is promised
 
 
 class Bin(NamedTuple):
@@ -58,27 +54,24 @@ class Reliability:
         return "\n".join([*text_table(rows), "", summary])
 
 
-class Threshold(NamedTuple):
-    """A threshold's `value`, and the precision, recall and number of the development predictions that reach it."""
-
-    value: float
-    precision: float
-    recall: float
-    predictions: int
-
-
-def reliability(model: CRF, X: Any, y: Iterable[Any]) -> Reliability:
+def reliability(model: CRF, X: Any, y: Iterable[Any] | None = None, **reading: Any) -> Reliability:
     """Measure how well a tagger's probabilities are calibrated.
 
     Args:
         model: A tagger.
-        X: Texts or sequences that it was not trained on.
+        X: Texts or sequences that it was not trained on; or without `y`, a labelled file or table.
         y: Their spans or labels.
+        reading: As for `calibrate`.
 
     Returns:
         The expected calibration error, and the table behind it.
     """
-    outcomes = outcomes_of(model, X, y)
+    return reliability_on(model, read_development(model, X, y, **reading))
+
+
+def reliability_on(model: CRF, data: LabelledData) -> Reliability:
+    """`reliability` on data that have been read."""
+    outcomes = outcomes_of(model, data)
     if not len(outcomes.probability):
         raise DataError(f"the model predicts no {outcomes.unit} here, so there are no probabilities to measure")
     numbers, bins = np.digitize(outcomes.probability, BIN_EDGES[1:-1]), []
@@ -90,7 +83,7 @@ def reliability(model: CRF, X: Any, y: Iterable[Any]) -> Reliability:
     return Reliability(error, bins, outcomes.unit, model.fitted_.temperature)
 
 
-def calibrate(model: CRF, X: Any, y: Iterable[Any]) -> Reliability:
+def calibrate(model: CRF, X: Any, y: Iterable[Any] | None = None, **reading: Any) -> Reliability:
     """Give a tagger the temperature at which its predictions are, on average, as probable as they are often right.
 
     The temperature divides every score, so it reaches all probabilities and changes no prediction. It is saved with
@@ -98,18 +91,23 @@ def calibrate(model: CRF, X: Any, y: Iterable[Any]) -> Reliability:
 
     Args:
         model: A tagger, which is changed.
-        X: Development texts or sequences, which it was not trained on.
+        X: Development texts or sequences, which it was not trained on; or without `y`, a labelled file or table.
         y: Their spans or labels.
+        reading: For a file: the command's `format`, `encoding`, `labels`, `unknown`, `either` and `tag_names`.
 
     Returns:
         The `reliability` of the calibrated model on these data.
     """
-    X, y = as_sequence(X), list(y)
-    outcomes = outcomes_of(_at_temperature(model, 1), X, y)
+    return calibrate_on(model, read_development(model, X, y, **reading))
+
+
+def calibrate_on(model: CRF, data: LabelledData) -> Reliability:
+    """`calibrate` on data that have been read."""
+    outcomes = outcomes_of(_at_temperature(model, 1), data)
     _check_enough(outcomes)
 
     def is_overconfident(temperature: float) -> bool:
-        return outcomes_of(_at_temperature(model, temperature), X, y).probability.mean() > outcomes.is_right.mean()
+        return outcomes_of(_at_temperature(model, temperature), data).probability.mean() > outcomes.is_right.mean()
 
     # Doubling outwards from 1 avoids extreme temperatures, at which inference is slow.
     must_warm = outcomes.probability.mean() > outcomes.is_right.mean()
@@ -126,7 +124,7 @@ def calibrate(model: CRF, X: Any, y: Iterable[Any]) -> Reliability:
         middle = math.sqrt(near * far)
         near, far = (middle, far) if is_overconfident(middle) == must_warm else (near, middle)
     model.fitted_ = replace(model.fitted_, temperature=math.sqrt(near * far))
-    return reliability(model, X, y)
+    return reliability_on(model, data)
 
 
 def _at_temperature(model: CRF, temperature: float) -> CRF:
@@ -144,52 +142,3 @@ def _check_enough(outcomes: Outcomes) -> None:
             f"calibration needs {FEWEST_OUTCOMES} right and {FEWEST_OUTCOMES} wrong {outcomes.unit}, but the model "
             f"predicts {right:,} right and {wrong:,} wrong; give more data {advice}"
         )
-
-
-def choose_threshold(model: CRF, X: Any, y: Iterable[Any], precision: float) -> Threshold:
-    """Find the lowest threshold at which a tagger can be expected to reach a precision on new data of the same kind.
-
-    The precision on these data must exceed the wanted one by a margin for chance. If no threshold does, as when the
-    data are too few, that is a `DataError`. Calibrating changes the probabilities, so do that first.
-
-    Args:
-        model: A tagger.
-        X: Development texts or sequences, which it was not trained on.
-        y: Their spans or labels.
-        precision: The share of the predictions that must be right, such as 0.95.
-
-    Returns:
-        The threshold, whose `value` is for `predict`, `spans` and `--threshold`, and what it gives on these data.
-    """
-    check_value("precision", precision, above(0, 1)._replace(wanted="a number between 0 and 1, such as 0.95"))
-    return lowest_threshold(outcomes_of(model, X, y), precision)
-
-
-def lowest_threshold(outcomes: Outcomes, precision: float) -> Threshold:
-    """`choose_threshold` for predictions that have been judged."""
-    best = 0.0
-    for value in THRESHOLDS:
-        is_kept = outcomes.probability >= value
-        is_right = outcomes.is_right[is_kept]
-        bound = _least_precision(is_right, outcomes.input[is_kept])
-        if bound >= precision:
-            return Threshold(value, float(is_right.mean()), int(is_right.sum()) / outcomes.gold, len(is_right))
-        best = max(best, bound)
-    needed = math.ceil(Z**2 * precision / (1 - precision))
-    raise DataError(
-        f"no threshold is shown to reach a precision of {precision}: the {len(outcomes.is_right):,} predicted "
-        f"{outcomes.unit} can show at most {math.floor(best * 1000) / 1000}. Ask for less, or give more data: "
-        f"it takes {needed:,} {outcomes.unit} even if all are right"
-    )
-
-
-def _least_precision(is_right: Array, inputs: Array) -> float:
-    """The lower end of Wilson's interval. Errors that come together in one input count as fewer observations."""
-    if not is_right.any():
-        return 0.0
-    count, share = float(len(is_right)), float(is_right.mean())
-    if share < 1:
-        variance = np.square(np.bincount(inputs, is_right - share)).sum() / count**2
-        count = min(count, share * (1 - share) / max(variance, 1e-12))
-    margin = Z * math.sqrt(share * (1 - share) / count + (Z / count) ** 2 / 4)
-    return (share + Z**2 / (2 * count) - margin) / (1 + Z**2 / count)

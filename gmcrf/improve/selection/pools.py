@@ -12,8 +12,8 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.tokenizers import Text
-from gmcrf.errors import DataError, OptionError
-from gmcrf.improve.selection import Piece, budget_of, survey
+from gmcrf.errors import DataError
+from gmcrf.improve.selection.choice import Piece, budget_of, survey
 from gmcrf.io import conversion
 from gmcrf.io.files import BLOCK_SIZE, FilePath, Output, Source, arrivals, name_of
 from gmcrf.io.formats import DEFAULT, format_named, sniff
@@ -24,7 +24,7 @@ from gmcrf.io.streams import stream_of
 from gmcrf.io.writing import replacing
 from gmcrf.model.crf import CRF
 from gmcrf.model.thresholds import check_tagger
-from gmcrf.tasks.tagging.reading import choose_format_for, choose_text_format, options_for
+from gmcrf.tasks.tagging.reading import open_for, options_for
 
 Part = tuple[Chunk, dict[int, Any]]  # a chunk, and the predictions for its chosen inputs by their places
 
@@ -70,8 +70,6 @@ def select_file(
     check_tagger(model, "selection")
     budget = budget_of(n, tokens)
     excluded = [exclude] if isinstance(exclude, str | os.PathLike) else list(exclude)
-    if whole and not text:
-        raise OptionError("--whole needs --text")
     if to is not None:
         format_named(to)
     if isinstance(output, str | os.PathLike) and not (to and names_folder(output)):
@@ -79,9 +77,7 @@ def select_file(
 
     options = ReadOptions(encoding, whole=whole, is_guess=format is None)
     with _rereadable(source) as reopen:
-        choose = choose_text_format if text else partial(choose_format_for, model)
-        pool_format, _ = choose(reopen(), format, options)
-        pool_options = options_for(model, pool_format, options)
+        pool_format, _, pool_options = open_for(model, reopen(), format, options, text)
         chunks = pool_format.chunks(reopen(), pool_options)
         pieces = (Piece(chunk.inputs, chunk.labelled() if chunk.labelled else ()) for chunk in chunks)
         others = (chunk.inputs for file in excluded for chunk in _excluded_chunks(model, file, pool_format, options))

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gmcrf.improve.calibration import Reliability, Threshold, calibrate, choose_threshold, reliability
+from gmcrf.improve.calibration.outcomes import outcomes_of, read_development
+from gmcrf.improve.calibration.temperature import Reliability, calibrate_on, reliability_on
+from gmcrf.improve.calibration.threshold import Threshold, lowest_threshold
 from gmcrf.io.files import Source
-from gmcrf.io.formats.base import ReadOptions
 from gmcrf.model.crf import CRF
-from gmcrf.model.thresholds import check_tagger
-from gmcrf.tasks.tagging.reading import check_options, choose_format_for, options_for
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Report:
     wanted: float | None
     threshold: Threshold | None
 
-    def as_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """The report, ready for JSON."""
         return vars(self.after) | {
             "bins": [one._asdict() for one in self.after.bins],
@@ -39,14 +38,9 @@ class Report:
         )
 
 
-def calibrate_on_file(
-    model: CRF, source: Source, precision: float | None, format: str | None, **reading: Any
-) -> Report:
-    """Calibrate a tagger on a labelled file. `reading` has fields of `ReadOptions`."""
-    check_tagger(model, "calibration")
-    options = ReadOptions(**reading, is_guess=format is None)
-    chosen, source = choose_format_for(model, source, format, options)
-    check_options(chosen, source, options)
-    X, y = chosen.read(source, options_for(model, chosen, options))
-    before, after = reliability(model, X, y), calibrate(model, X, y)
-    return Report(before, after, precision, None if precision is None else choose_threshold(model, X, y, precision))
+def calibrate_on_file(model: CRF, source: Source, precision: float | None, **reading: Any) -> Report:
+    """Calibrate a tagger on a labelled file. `reading` is as for `calibrate`."""
+    data = read_development(model, source, None, **reading)
+    before, after = reliability_on(model, data), calibrate_on(model, data)
+    threshold = None if precision is None else lowest_threshold(outcomes_of(model, data), precision)
+    return Report(before, after, precision, threshold)

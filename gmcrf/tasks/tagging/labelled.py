@@ -7,25 +7,31 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.functions import Function
 from gmcrf.data.sequences import Column, Columns, Row, Sequences
 from gmcrf.data.tokenizers import Text, Tokenizer, place_of
 from gmcrf.display.tables import width_of
+from gmcrf.errors import OptionError
 from gmcrf.io.annotations.alignment import token_labels
 from gmcrf.io.annotations.answers import answered_spans
 from gmcrf.io.annotations.repairs import checked_spans
-from gmcrf.labels.layer import flat_labels, number_labels
+from gmcrf.labels.layer import DEFAULT_LAYER, flat_labels, number_labels
 from gmcrf.labels.marks import Triple
 from gmcrf.metrics import tags
 from gmcrf.metrics.scored_spans import scored_spans
 from gmcrf.model.crf import CRF
-from gmcrf.model.entities import score_texts
+from gmcrf.model.entities import are_texts, score_texts
+from gmcrf.model.inputs import as_sequence, pack_inputs
+from gmcrf.model.thresholds import best_with_probabilities, has_span_tags, probable_answers, withheld_label
+from gmcrf.threads import thread_count
 
 CONTEXT_TOKENS, CONTEXT_CHARACTERS = 14, 80  # on each side
 _WORD_FEATURE = re.compile(r"(?:w|word|token|form|text)(?:\[0\]|\.lower(?:\(\))?)?[=:](.+)", re.IGNORECASE)
@@ -38,6 +44,35 @@ class Words(NamedTuple):
     starts: Array
     ends: Array
     offsets: Offsets
+
+
+def labelled_data(
+    model: CRF,
+    X: Any,
+    y: Iterable[Any],
+    *,
+    strict: bool = False,
+    background: Any = "auto",
+    labels: str | Iterable[str] | None = None,
+    threshold: float = 0,
+) -> "LabelledData":
+    """Prepare inputs and their gold for a tagger, or for a recipe that is not fitted. The keywords are `eval`'s."""
+    is_fitted = hasattr(model, "fitted_")
+    if are_texts(X := as_sequence(X)):
+        if background != "auto":
+            raise OptionError("--background does not apply to annotated text")
+        tokenizer = model.tokenizer_ if is_fitted else Tokenizer(model.tokenizer and Function.of(model.tokenizer))
+        return LabelledTexts(X, y, tokenizer, labels or (), threshold)
+    if not is_fitted:
+        return LabelledTokens(pack_inputs(X), y, DEFAULT_LAYER, strict=strict, background=background)
+    [layer] = model.fitted_.structure.layers
+    classes = list(layer.classes)
+    if threshold and (withheld := withheld_label(model.fitted_)) not in classes:
+        classes.append(withheld)
+        if background == "auto" and not has_span_tags(model.fitted_):
+            background = withheld
+    scoring = {"strict": strict, "background": background, "model_scheme": layer.scheme}
+    return LabelledTokens(pack_inputs(X), y, layer.name, classes, threshold, **scoring)
 
 
 class LabelledData(ABC):
@@ -62,6 +97,10 @@ class LabelledData(ABC):
     @abstractmethod
     def predict(self, model: CRF, inputs: Sequence[Any]) -> list[Any]:
         """Return the model's answers for some of the inputs."""
+
+    @abstractmethod
+    def predict_with_probabilities(self, model: CRF) -> tuple[list[Any], Array]:
+        """Return the answers for all the inputs, and at each predicted span's first position its probability."""
 
     @abstractmethod
     def score(self, predicted: list[Any], numbers: list[int] | None = None) -> dict[str, Any]:
@@ -90,12 +129,21 @@ class LabelledData(ABC):
 
 
 class LabelledTokens(LabelledData):
-    """Sequences with a label for each token. `scoring` has keywords of `gmcrf.metrics.tags.score`."""
+    """Sequences with a label for each token. `classes` are the model's, and `scoring` has keywords of `tags.score`."""
 
     X: Sequences
 
-    def __init__(self, batch: Sequences, y: Iterable[Any], layer: str, **scoring: Any) -> None:
-        self.X, self.offsets, self._scoring = batch, batch.offsets, scoring
+    def __init__(
+        self,
+        batch: Sequences,
+        y: Iterable[Any],
+        layer: str,
+        classes: Sequence[Any] = (),
+        threshold: float = 0,
+        **scoring: Any,
+    ) -> None:
+        self.X, self.offsets = batch, batch.offsets
+        self._classes, self._threshold, self.scoring = classes, threshold, scoring
         [labels] = flat_labels(y, [layer], batch.offsets)
         self.y = [labels[begin:end] for begin, end in pairwise(batch.offsets.tolist())]
         self._gold = self._pack(self.y)
@@ -103,9 +151,9 @@ class LabelledTokens(LabelledData):
         if isinstance(batch, Columns) and len(batch.document_lines) > 1:
             self.documents = batch.document_lines.searchsorted(batch.lines[batch.offsets[:-1]], side="right").tolist()
 
-    def _pack(self, answers: list[Any]) -> Column:
+    def _pack(self, answers: list[Any], classes: Sequence[Any] = ()) -> Column:
         """Labels are compared as text, since a file's are that."""
-        numbers: dict[Any, int] = {}
+        numbers = {label: number for number, label in enumerate(classes)}
         codes = number_labels(list(chain.from_iterable(answers)), numbers, self.X.place, grow=True).values
         return Column(list(map(str, numbers)), codes)
 
@@ -123,16 +171,25 @@ class LabelledTokens(LabelledData):
         return Words(list(map(_word, self.X.tokens, within.tolist())), starts, starts + 1, self.offsets)
 
     def predict(self, model: CRF, inputs: Sequence[Any]) -> list[Any]:
-        return model.distribution(inputs).best()
+        return probable_answers(model.fitted_, pack_inputs(inputs), self._threshold, thread_count(model.n_jobs))
+
+    def predict_with_probabilities(self, model: CRF) -> tuple[list[Any], Array]:
+        fitted = model.fitted_
+        blocks = fitted.distribution(self.X, thread_count(model.n_jobs)).map(partial(best_with_probabilities, fitted))
+        best, probabilities = map(np.concatenate, zip(*blocks))
+        classes = list(fitted.structure.layers[0].classes)
+        return packing.take_nested(classes, best.astype(np.int32), self.offsets), probabilities
 
     def score(self, predicted: list[Any], numbers: list[int] | None = None) -> dict[str, Any]:
         weights = None
         if numbers is not None:  # a subset could be read with another scheme or background than the whole
             weights = np.isin(self.offsets.searchsorted(self.X.sentences[:-1], side="right") - 1, numbers) * 1.0
-        return tags.score(self._gold, self._pack(predicted), self.X.sentences, weights=weights, **self._scoring)
+        return tags.score(
+            self._gold, self._pack(predicted, self._classes), self.X.sentences, weights=weights, **self.scoring
+        )
 
     def spans(self, predicted: list[Any]) -> tuple[set[Triple], set[Triple]]:
-        return scored_spans(self._gold, self._pack(predicted), self.X.sentences, **self._scoring)
+        return scored_spans(self._gold, self._pack(predicted, self._classes), self.X.sentences, **self.scoring)
 
     def token_labels(self, inputs: Sequence[Any], answers: list[Any]) -> list[Any]:
         return list(chain.from_iterable(answers))
@@ -155,9 +212,9 @@ class LabelledTexts(LabelledData):
     X: list[str]
 
     def __init__(
-        self, texts: list[str], y: Iterable[Any], tokenizer: Tokenizer, labels: str | Iterable[str] = ()
+        self, texts: list[str], y: Iterable[Any], tokenizer: Tokenizer, labels: str | Iterable[str], threshold: float
     ) -> None:
-        self.X, self.y, self._tokenizer = texts, checked_spans(texts, y), tokenizer
+        self.X, self.y, self._tokenizer, self._threshold = texts, checked_spans(texts, y), tokenizer, threshold
         self._labels = {label.strip() for label in (labels.split(",") if isinstance(labels, str) else labels)}
         self.offsets = offsets_from(map(len, texts))
         documents = [(isinstance(text, Text) and text.document) or number for number, text in enumerate(texts)]
@@ -175,8 +232,15 @@ class LabelledTexts(LabelledData):
         return Words([whole[start:end] for start, end in zip(starts.tolist(), ends.tolist())], starts, ends, offsets)
 
     def predict(self, model: CRF, inputs: Sequence[Any]) -> list[Any]:
-        labels = self._labels
-        return [[span for span in spans if not labels or str(span.label) in labels] for spans in model.spans(inputs)]
+        labels, answers = self._labels, model.spans(inputs, threshold=self._threshold)
+        return [[span for span in spans if not labels or str(span.label) in labels] for spans in answers]
+
+    def predict_with_probabilities(self, model: CRF) -> tuple[list[Any], Array]:
+        answers, probabilities = self.predict(model, self.X), np.zeros(self.offsets[-1])
+        for base, spans in zip(self.offsets.tolist(), answers):
+            for span in spans:
+                probabilities[base + span.start] = span.probability
+        return answers, probabilities
 
     def score(self, predicted: list[Any], numbers: list[int] | None = None) -> dict[str, Any]:
         chosen = range(len(self.X)) if numbers is None else numbers

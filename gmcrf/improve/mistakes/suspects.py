@@ -18,12 +18,12 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.improve.arguments import read_arguments
-from gmcrf.improve.errors import describe, differences, kind_of
-from gmcrf.improve.findings import Findings
 from gmcrf.improve.folds import FOLDS, store, train_folds
-from gmcrf.improve.labelled import LabelledData
+from gmcrf.improve.mistakes.errors import describe, differences, kind_of
+from gmcrf.improve.mistakes.findings import Findings
 from gmcrf.labels.spelling import span_types
 from gmcrf.model.crf import CRF
+from gmcrf.tasks.tagging.labelled import LabelledData
 
 LEAST_PROBABILITY = 1e-12  # that of a label which the model lacks, or holds to be impossible
 PRIOR_COUNT = 0.5
@@ -42,7 +42,7 @@ def find_suspects(
     """Rank probable mistakes in the gold, as `gmcrf suspects` does.
 
     Args:
-        X: Sequences or raw texts; or without `y`, a labelled file.
+        X: Sequences or raw texts; or without `y`, a labelled file or table.
         y: Their labels or spans.
         model: The recipe to train, as for `cross_validate`.
         folds: How many parts to divide the data into. More take longer, and each model learns from more.

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self, overload
 
 from gmcrf.display.tables import Cell, element, html_table, notebook_html, printable, text_table
 from gmcrf.errors import OptionError, escape_controls
-from gmcrf.improve.page import PAGE_OPENING, render_page
+from gmcrf.improve.mistakes.page import PAGE_OPENING, render_page
 from gmcrf.io.csv_tables import write_csv
 from gmcrf.io.files import FilePath
 from gmcrf.io.overwriting import FileKind, check_output, head_of

@@ -12,10 +12,10 @@ import numpy as np
 from gmcrf.checks import COUNT, check_value, optional
 from gmcrf.data.arrays import Array, Offsets
 from gmcrf.data.sequences import Column, Row, Sequences
-from gmcrf.improve.shortlist import WORDS, Budget, Shortlist
+from gmcrf.improve.selection.shortlist import WORDS, Budget, Shortlist
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import are_texts, tokenise
-from gmcrf.model.inputs import as_sequence, pack_inputs
+from gmcrf.model.inputs import inputs_for, pack_inputs
 from gmcrf.model.thresholds import check_tagger
 from gmcrf.threads import stream, thread_count
 
@@ -39,7 +39,7 @@ def select(
 
     Args:
         model: A tagger that was trained on what is labelled so far.
-        pool: Unlabelled texts or sequences. It may be an iterator, which is then never held whole.
+        pool: Unlabelled texts or sequences, or a table of them. An iterator is never held whole.
         n: The most inputs to choose. Without `tokens`, it is 100 by default.
         tokens: The most tokens that they may have in all.
         exclude: Texts or sequences never to choose, such as those that are labelled. Spacing is ignored.
@@ -47,14 +47,15 @@ def select(
     Returns:
         The inputs' numbers in the pool, best first.
     """
-    shortlist = survey(model, map(Piece, _in_pieces(pool)), budget_of(n, tokens), _in_pieces(exclude))
+    check_tagger(model, "selection")
+    shortlist = survey(model, map(Piece, _in_pieces(model, pool)), budget_of(n, tokens), _in_pieces(model, exclude))
     return shortlist.batch().numbers.tolist()
 
 
-def _in_pieces(inputs: Iterable[Any]) -> Iterable[Sequence[Any]]:
+def _in_pieces(model: CRF, inputs: Iterable[Any]) -> Iterable[Sequence[Any]]:
     if isinstance(inputs, Iterator):
         return iter(lambda: list(islice(inputs, PIECE)), [])
-    listed = as_sequence(inputs)
+    listed = inputs_for(model, inputs)
     return (listed[first : first + PIECE] for first in range(0, len(listed), PIECE))
 
 
@@ -67,7 +68,6 @@ def budget_of(n: int | None, tokens: int | None) -> Budget:
 
 def survey(model: CRF, pool: Iterable[Piece], budget: Budget, exclude: Iterable[Sequence[Any]]) -> Shortlist:
     """Predict a whole pool, on several threads, and keep its best candidates."""
-    check_tagger(model, "selection")
     excluded = chain.from_iterable(_fingerprints(model, inputs) for inputs in exclude if len(inputs))
     shortlist = Shortlist(budget, np.fromiter(excluded, np.int64))
     pieces = (piece for piece in pool if len(piece.inputs))

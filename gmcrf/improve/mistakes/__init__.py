@@ -1,0 +1,1 @@
+"""Where predictions and gold differ: the errors of a tagger, and probable mistakes in the gold."""
