@@ -55,6 +55,9 @@ class Standoff(Record):
             marks += [Mark(start, end, label, quote, True) for start, end in fragments]
         return GoldSpans(marks)
 
+    def is_labelled(self) -> bool:
+        return bool(self._annotations)
+
     def unread(self) -> Iterable[str]:
         return {_KINDS[match[1]] for match in map(_OTHER_LINE.match, _lines(self._annotations or "")) if match}
 

@@ -110,6 +110,9 @@ class TaggedText(Record):
             notices.add("tags without a partner were removed", self.text.place, f"{tag} at {offset}")
         return GoldSpans(self._marks)
 
+    def is_labelled(self) -> bool:
+        return any(mark.label not in self.layout for mark in self._marks)
+
     def with_spans(self, spans: Sequence[PredictedSpan]) -> str:
         return self._style.mark_up(self.text, spans, partial(_protect, self._style), self.text.place)
 

@@ -41,6 +41,9 @@ class Element(Record):
     def gold(self, notices: Notices) -> GoldSpans:
         return GoldSpans(self._marks)
 
+    def is_labelled(self) -> bool:
+        return bool(self._marks)
+
     def with_spans(self, spans: Sequence[PredictedSpan]) -> str | None:
         element = self._element
         content = self._style.mark_up(self.text, spans, _protect, self.text.place)

@@ -27,6 +27,7 @@ class AnnotatedText(Format):
     holds = "texts"
     options: ClassVar[tuple[str, ...]] = ("labels",)
     in_folders: ClassVar[bool] = True  # whether a corpus may be a folder of files
+    is_file_per_text: ClassVar[bool] = False
 
     @abstractmethod
     def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
@@ -37,11 +38,15 @@ class AnnotatedText(Format):
 
         writer = RecordWriter()
         for batch in in_batches(self.records(source, options), lambda record: record.text):
+            texts = [record.text for record in batch]
+            # Some records of a folder or of a document mean nothing in one stream.
+            chosen = json_lines_chunk(texts).write_chosen if self.in_folders else partial(_write_chosen, writer, batch)
             yield Chunk(
-                [record.text for record in batch],
+                texts,
                 partial(_write, writer, batch),
                 write_files=partial(_files, batch, source) if self.in_folders else None,
-                write_chosen=partial(_write_chosen, writer, batch),
+                write_chosen=chosen,
+                write_chosen_files=partial(_chosen_files, batch, source) if self.is_file_per_text else None,
                 labelled=partial(_labelled, batch),
             )
         yield Chunk([], writer.close, write_files=lambda spans: {}, write_chosen=writer.close)
@@ -99,7 +104,7 @@ class Dataturks(Exports):
 class Brat(AnnotatedText):
     """A folder in which each NAME.txt has its spans in NAME.ann."""
 
-    name = "brat"
+    name, is_file_per_text = "brat", True
 
     def recognises(self, head: str, filename: str) -> bool:
         return filename.lower().endswith(".ann")
@@ -144,7 +149,7 @@ class XmlRecords(AnnotatedText):
 class InlineTags(AnnotatedText):
     """A file or a folder of text with tags such as <name>Ann</name>."""
 
-    name = "inline"
+    name, is_file_per_text = "inline", True
 
     def recognises(self, head: str, filename: str) -> bool:
         return recognition.has_inline_tags(head)
@@ -178,6 +183,12 @@ def _write_chosen(
     """The records at these places, with predicted spans to correct."""
     texts = ((records[place].frame, records[place].to_correct(spans[place])) for place in spans)
     return writer.write((frame, text) for frame, text in texts if text is not None)
+
+
+def _chosen_files(
+    records: list["Record"], source: Source, spans: Mapping[int, Sequence["PredictedSpan"]]
+) -> dict[str, bytes]:
+    return _files([records[place] for place in spans], source, list(spans.values()))
 
 
 def _labelled(records: list["Record"]) -> list[int]:

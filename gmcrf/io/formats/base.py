@@ -78,6 +78,8 @@ class Chunk(NamedTuple):
     """For `gmcrf select`: gives only the inputs at these places, with these labels or spans, and any header."""
     labelled: Callable[[], Sequence[int]] | None = None
     """For `gmcrf select`: gives the places of the inputs that somebody has annotated, if the format shows that."""
+    write_chosen_files: Callable[[Mapping[int, Any]], dict[str, bytes]] | None = None
+    """As `write_chosen`, but by the path of each file, if each input has files of its own."""
 
 
 class Format(ABC):
