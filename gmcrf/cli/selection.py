@@ -15,7 +15,7 @@ from gmcrf.cli import options
 )
 @click.option("--tokens", type=click.IntRange(1), metavar="N", help="The most tokens to choose.")
 @click.option("--exclude", multiple=True, metavar="FILE", help="Never choose this file's texts. May be repeated.")
-@click.option("-o", "--output", default="-", metavar="FILE", help="A new file.  [default: standard output]")
+@click.option("-o", "--output", default="-", metavar="PATH", help="A new file or folder/.  [default: standard output]")
 @click.option("--to", metavar="NAME", help="The output's format, such as label-studio.  [default: the pool's]")
 @click.option("--text", is_flag=True, help="Read raw text, one text a line.")
 @click.option("--whole", is_flag=True, help="With --text, a file is one text.")

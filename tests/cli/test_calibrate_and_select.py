@@ -189,3 +189,49 @@ def test_a_format_that_cannot_write_a_part_of_a_file_writes_a_new_one(run, monke
     Path("done").write_text("\n".join(TEXTS[:9]))
     written = run("select m.crf --format lines -n 5 --exclude done", "\n".join(TEXTS)).stdout
     assert json.loads(written) == [X, gmcrf.load("m.crf").predict(X)]
+
+
+@pytest.mark.parametrize("form", ["tokens", "texts"])
+@pytest.mark.parametrize("pool", ["tokens", "texts"])
+def test_tokens_and_prose_exclude_each_other(run, form, pool):
+    prepare(form)
+    Path("pool").write_text(as_columns(POOL) if pool == "tokens" else "\n".join(TEXTS))
+    Path("columns").write_text(as_columns(*sentences(5, 20)))
+    Path("prose").write_text("\n".join(TEXTS[20:40]))
+    command = f"select m.crf pool {'--text' if pool == 'texts' else '--format columns'} --to doccano"
+    batch = records_in(run(f"{command} --exclude columns --exclude prose").stdout)
+    assert {record["text"] for record in batch} == set(TEXTS) - set(TEXTS[:40])
+    Path("broken").write_text(as_columns(*sentences(5, 20)) + "a b c d e\n")
+    assert "broken, line" in run.error(f"{command} --exclude broken")
+
+
+@pytest.mark.parametrize("format", ["brat", "inline", "xml"])
+def test_select_from_folders_and_xml_skips_what_is_annotated(run, format):
+    numbers = chosen("texts", TEXTS, exclude=TEXTS[:30])
+    pool = "pool.xml" if format == "xml" else "pool/"
+    gmcrf.write(TEXTS, [[(0, 2, "PER")] * (i < 30) for i in range(60)], pool, format)
+    if format == "brat":  # an empty file is one that nobody has opened
+        for number in range(31, 61):
+            Path(f"pool/{number}.ann").write_text("")
+    texts = [TEXTS[i] for i in numbers]
+    assert [record["text"] for record in records_in(run(f"select m.crf {pool} -n 5").stdout)] == texts
+    if format == "xml":
+        assert "--to brat" in run.error(f"select m.crf {pool} -o batch/")
+        return
+    run(f"select m.crf {pool} -n 5 -o batch/")
+    assert sorted(path.name for path in Path("batch").glob("*.txt")) == [f"{i + 1}.txt" for i in numbers]
+    predicted = [[span[:3] for span in spans] for spans in gmcrf.load("m.crf").spans(texts)]
+    assert gmcrf.read_spans("batch") == (texts, predicted)
+    assert "exists already" in run.error(f"select m.crf {pool} -o batch/")
+
+
+def test_calibrate_takes_the_names_of_numbered_tags(run):
+    dev = prepare("tokens")
+    expected, names = run.json(f"calibrate m.crf {dev} -o a.crf"), gmcrf.load("m.crf").classes_
+    X, y = sentences(1, 400)
+    write_lines("dev.jsonl", ({"tokens": x, "tags": list(map(names.index, tags))} for x, tags in zip(X, y)))
+    assert run.json(f"calibrate m.crf dev.jsonl --tag-names {','.join(names)}") == expected
+
+
+def test_a_threshold_is_not_for_folds(run):
+    assert "--folds trains new models" in run("eval chunk.crf train.txt --folds 2 --threshold 0.5", status=2).stderr

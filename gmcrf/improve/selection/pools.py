@@ -1,10 +1,8 @@
 """Choosing from a file of unlabelled inputs, and writing the choice with the model's predictions."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,17 +12,17 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.improve.selection.choice import Piece, budget_of, survey
+from gmcrf.improve.selection.sources import excluded_inputs, rereadable
 from gmcrf.io import conversion
-from gmcrf.io.files import BLOCK_SIZE, FilePath, Output, Source, arrivals, name_of
-from gmcrf.io.formats import DEFAULT, format_named, sniff
+from gmcrf.io.files import FilePath, Output, Source, name_of
+from gmcrf.io.formats import format_named
 from gmcrf.io.formats.base import Chunk, Format, ReadOptions
-from gmcrf.io.new_files import names_folder
+from gmcrf.io.new_files import names_folder, new_folder
 from gmcrf.io.overwriting import FileKind, check_output
-from gmcrf.io.streams import stream_of
 from gmcrf.io.writing import replacing
 from gmcrf.model.crf import CRF
 from gmcrf.model.thresholds import check_tagger
-from gmcrf.tasks.tagging.reading import open_for, options_for
+from gmcrf.tasks.tagging.reading import open_for
 
 Part = tuple[Chunk, dict[int, Any]]  # a chunk, and the predictions for its chosen inputs by their places
 
@@ -60,7 +58,7 @@ def select_file(
     Args:
         model: A tagger.
         source: The pool, as a path or a binary file.
-        output: The path of a new file, or a binary file. The batch keeps the pool's order.
+        output: A new file, a new folder whose name ends in a slash, or a binary file. The batch keeps the pool's order.
         n: The most inputs to choose. Without `tokens`, it is 100 by default.
 
     Returns:
@@ -72,15 +70,15 @@ def select_file(
     excluded = [exclude] if isinstance(exclude, str | os.PathLike) else list(exclude)
     if to is not None:
         format_named(to)
-    if isinstance(output, str | os.PathLike) and not (to and names_folder(output)):
+    if isinstance(output, str | os.PathLike) and not names_folder(output):
         check_output(output, _BATCH, source, *excluded)
 
     options = ReadOptions(encoding, whole=whole, is_guess=format is None)
-    with _rereadable(source) as reopen:
+    with rereadable(source) as reopen:
         pool_format, _, pool_options = open_for(model, reopen(), format, options, text)
         chunks = pool_format.chunks(reopen(), pool_options)
         pieces = (Piece(chunk.inputs, chunk.labelled() if chunk.labelled else ()) for chunk in chunks)
-        others = (chunk.inputs for file in excluded for chunk in _excluded_chunks(model, file, pool_format, options))
+        others = (inputs for file in excluded for inputs in excluded_inputs(model, file, pool_format, options))
         shortlist = survey(model, pieces, budget, others)
         batch = shortlist.batch()
         if not len(batch.numbers):
@@ -92,33 +90,6 @@ def select_file(
         _write(model, parts, output, pool_format, to)
     skipped = shortlist.inputs - shortlist.candidates
     return Selection(batch.numbers.tolist(), int(batch.lengths.sum()), shortlist.inputs, skipped)
-
-
-@contextmanager
-def _rereadable(source: Source) -> Iterator[Callable[[], Source]]:
-    """Give a function that returns the source from its start. A pipe is copied to a temporary file for that."""
-    if isinstance(source, str | os.PathLike) and (os.path.isfile(source) or os.path.isdir(source)):
-        yield lambda: source
-        return
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(arrivals(source))
-
-        def reopen() -> Source:
-            copy.seek(0)
-            return stream_of(iter(partial(copy.read, BLOCK_SIZE), b""), name_of(source))
-
-        yield reopen
-
-
-def _excluded_chunks(model: CRF, source: Source, pool_format: Format, options: ReadOptions) -> Iterator[Chunk]:
-    """Read a file of any format. One that none recognises is taken to be like the pool, or else the training data."""
-    format, source = sniff(source, options.encoding)
-    if format is format_named(DEFAULT):
-        if pool_format.holds != "texts":
-            format = pool_format
-        elif not model.tokenizer_.for_corpus:
-            format = format_named("plain")
-    return format.chunks(source, options_for(model, format, options))
 
 
 def _annotate(model: CRF, chunks: Iterable[Chunk], numbers: Array) -> Iterator[Part]:
@@ -135,11 +106,21 @@ def _annotate(model: CRF, chunks: Iterable[Chunk], numbers: Array) -> Iterator[P
 def _write(model: CRF, parts: Iterable[Part], output: Output, format: Format, to: str | None) -> None:
     """Write the pool's own records if its format can, and otherwise a new file of their inputs alone."""
     records, X, y = list[bytes](), list[Any](), list[Any]()
+    files: dict[str, bytes] = {}
     for chunk, answers in parts:
-        if chunk.write_chosen and to is None:
+        if to is None and names_folder(output):
+            files |= chunk.write_chosen_files(answers) if chunk.write_chosen_files else {}
+        elif to is None and chunk.write_chosen:
             records.append(chunk.write_chosen(answers))
         X += [chunk.inputs[place] for place in answers]
         y += answers.values()
+    if to is None and names_folder(output):
+        if not files:
+            raise DataError(f"{name_of(output)}: this names a folder; name a file, or give --to brat or --to inline")
+        with new_folder(output) as add:
+            for name, data in files.items():
+                add(name, data)
+        return
     if records:
         with replacing(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
             file.write(b"".join(records))
