@@ -80,14 +80,15 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     "part",
-    ["", ".nn", ".testing", ".engines", ".extend", ".templates", ".plot", *(f".tasks.{name}" for name in RECIPES)],
+    ["", ".nn", ".testing", ".engines", ".extend", ".templates", ".plot", ".improve"]
+    + [f".tasks.{name}" for name in RECIPES],
 )
 def test_the_reference_has_every_public_name(part):
     pages = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.parent.name == "reference")
     listed = set(re.findall(r"^::: (\S+)", pages, re.MULTILINE))
     if not part:  # the clique templates stand once, on the page of gmcrf.templates
         listed |= {name.replace(".templates.", ".") for name in listed} | {
-            f"gmcrf.{name}" for name in ("templates", "tasks", "engines", "extend", "testing")
+            f"gmcrf.{name}" for name in ("templates", "tasks", "engines", "extend", "testing", "improve")
         }
     assert {f"gmcrf{part}.{name}" for name in importlib.import_module(f"gmcrf{part}").__all__} <= listed
 
