@@ -28,7 +28,7 @@ scoring_options = together(
     click.option("--background", metavar="LABEL", help="The plain tag that precision, recall and F1 leave out."),
     click.option("--label", metavar="COLUMN", help="With folds: the column of labels, as for train."),
     click.option("--inputs", metavar="COLUMNS", help="With folds: the columns of inputs, as for train."),
-    click.option("--trust-columns", is_flag=True, default=None, help="With folds: as for train."),
+    options.trust_columns,
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
     options.labels,
     options.unknown,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gmcrf.data.array_inputs import ArrayInputs
-from gmcrf.data.frames import cells_of, is_frame
+from gmcrf.data.frames import cells_of, is_frame, names_of
 from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError, OptionError
 from gmcrf.io.files import Source, name_of
@@ -31,7 +31,7 @@ def read_arguments(
     y: Iterable[Any] | None,
     *,
     retrain: bool,
-    groups: Iterable[Hashable] | None = None,
+    groups: Iterable[Hashable] | None = None,  # or the name of a table's column
     strict: bool = False,
     background: Any = "auto",
     **options: Any,
@@ -64,6 +64,10 @@ def read_arguments(
     assert y is not None
     data = labelled_data(model, X, y, strict=strict, background=background, labels=labels)
     data.source = source
+    if isinstance(groups, str):
+        if table is None or groups not in (names_of(table) or ()):
+            raise DataError(f"groups={groups!r} names no column of a table; give each input's group")
+        groups = table[groups]
     if groups is not None:
         data.documents = _of_inputs(cells_of(groups), data)
     elif table is not None and (marks := documents_of(table)):

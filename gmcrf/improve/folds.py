@@ -53,7 +53,8 @@ def cross_validate(
         X: Sequences or raw texts; or without `y`, a labelled file or table.
         y: Their labels or spans.
         folds: How many parts to divide the data into.
-        groups: Each input's document, which stays in one fold. None takes those that the file or table marks.
+        groups: Each input's document, which stays in one fold; or a table's column of them, or its name. None takes
+            those that the file or table marks.
         seed: Decides the division.
         options: The command's `format`, `encoding`, `inputs`, `label`, `labels`, `unknown`, `either`, `tag_names`,
             `trust_columns`, `strict` and `background`; `documents`, as for `gmcrf.read`; and parameters of `CRF`.

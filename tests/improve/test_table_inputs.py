@@ -36,7 +36,7 @@ def test_the_documents_of_a_table_stay_whole(layout):
     expected = cross_validate(recipe, X, y, folds=2, groups=groups)
     renamed = table.rename(columns={"doc_id": "author"})
     assert expected["folds"] == cross_validate(recipe, table, folds=2)["folds"]
-    assert expected["folds"] == cross_validate(recipe, renamed, folds=2, groups=renamed["author"])["folds"]
+    assert expected["folds"] == cross_validate(recipe, renamed, folds=2, groups="author")["folds"]
     assert find_suspects(table, folds=2, n_jobs=1) == find_suspects(X, y, folds=2, groups=groups, n_jobs=1)
 
 
@@ -44,3 +44,7 @@ def test_calibration_reads_a_file(tmp_path):
     X, y = examples("tokens", 1, 100)
     (tmp_path / "dev.txt").write_text(as_columns(X, y))
     assert calibrate(overconfident(), tmp_path / "dev.txt") == calibrate(overconfident(), X, y)
+    with pytest.raises(TypeError, match="unexpected keyword 'c2'"):
+        calibrate(overconfident(), X, y, c2=1)
+    with pytest.raises(TypeError, match=r"write precision=0\.9"):
+        choose_threshold(overconfident(), tmp_path / "dev.txt", 0.9)

@@ -43,6 +43,8 @@ def choose_threshold(
     Returns:
         The threshold, whose `value` is for `predict`, `spans` and `--threshold`, and what it gives on these data.
     """
+    if isinstance(y, float):
+        raise TypeError(f"the third argument is y; write precision={y}")
     check_value("precision", precision, above(0, 1)._replace(wanted="a number between 0 and 1, such as 0.95"))
     return lowest_threshold(outcomes_of(model, read_development(model, X, y, **reading)), precision)
 
