@@ -1,6 +1,8 @@
 """What to label next: F1 by the number of labelled tokens, against random choice; and the cost of a large pool.
 
 python benchmarks/selection.py [conll2003] [ewt] [resume] [speed] [--dev]
+
+The default is conll2003.
 """
 
 import sys
@@ -70,7 +72,7 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    for part in [argument for argument in sys.argv[1:] if argument != "--dev"] or [*CORPORA, "speed"]:
+    for part in [argument for argument in sys.argv[1:] if argument != "--dev"] or ["conll2003"]:
         if part == "speed":
             with tempfile.TemporaryDirectory() as name:
                 speed(Path(name))
