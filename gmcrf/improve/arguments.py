@@ -64,9 +64,9 @@ def read_arguments(
     assert y is not None
     data = labelled_data(model, X, y, strict=strict, background=background, labels=labels)
     data.source = source
-    if isinstance(groups, str):
-        if table is None or groups not in (names_of(table) or ()):
-            raise DataError(f"groups={groups!r} names no column of a table; give each input's group")
+    if isinstance(groups, str) and table is not None:
+        if groups not in (names_of(table) or ()):
+            raise DataError(f"the table has no column {groups!r} to take the groups from")
         groups = table[groups]
     if groups is not None:
         data.documents = _of_inputs(cells_of(groups), data)
