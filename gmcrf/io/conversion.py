@@ -12,7 +12,7 @@ from gmcrf.io.annotations.repairs import checked_spans
 from gmcrf.io.annotations.tagged_tokens import as_texts, as_tokens, keep_longest
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.files import Output, Source, name_of
-from gmcrf.io.formats import format_for_output, format_named, sniff
+from gmcrf.io.formats import format_for_output, format_named, format_of
 from gmcrf.io.formats.base import Examples, Format, ReadOptions
 from gmcrf.io.overwriting import has_content
 from gmcrf.io.writing import check_not_input
@@ -51,7 +51,7 @@ def convert(
         check_not_input(output, source)
         if has_content(output):  # it may be someone's only gold, and nothing tells that from an earlier conversion
             raise DataError(f"{name_of(output)}: this file exists already; name another, or remove this one first")
-    reader, source = (format_named(format), source) if format else sniff(source, encoding)
+    reader, source = format_of(source, format, encoding)
     target = format_named(to) if to else format_for_output(name_of(output), reader.holds)
     if reader.holds == "attributes" or reader.name == "plain":
         raise DataError(f"{name_of(source)}: the format {reader.name} holds no words with labels to convert")

@@ -10,9 +10,8 @@ import pytest
 import gmcrf
 from gmcrf import DataError, DataWarning
 from gmcrf.io.formats import FORMATS, format_named
-from gmcrf.io.formats.base import Format
 
-WRITERS = [name for name in FORMATS if type(format_named(name)).write is not Format.write]
+WRITERS = [name for name in FORMATS if format_named(name).writes()]
 OF_TEXTS = [name for name in WRITERS if format_named(name).holds == "texts"]
 
 X = [["Ann", "Lee", "Bo", "left", "New", "York", "."], ["😀", "<b>", "AT&T", "&lt;", '"', "北京"], ["It", "rains"]]

@@ -80,11 +80,17 @@ def format_for_output(name: str, holds: str) -> "Format":
     """Return the format that a file's name asks for. Of several, one that `holds` the same kind of input goes first."""
     from gmcrf.io.new_files import suffix_of
 
-    claims = [format for format in map(format_named, [*_registered, *FORMATS]) if suffix_of(name) in format.suffixes]
+    formats = list(map(format_named, [*_registered, *FORMATS]))
+    claims = [format for format in formats if suffix_of(name) in format.suffixes]
     if not claims:
-        known = ", ".join(sorted([*FORMATS, *_registered]))
+        known = ", ".join(sorted(format.name for format in formats if format.writes()))
         raise OptionError(f"{name}: the name tells no format; give one of {known} with --to, or format= in Python")
     return next((format for format in claims if format.holds == holds), claims[0])
+
+
+def format_of(source: "Source", name: str | None, encoding: str = "utf-8") -> tuple["Format", "Source"]:
+    """Return the format that is named or else recognised, and the source to read from now."""
+    return (format_named(name), source) if name else sniff(source, encoding)
 
 
 def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"]:
@@ -99,9 +105,9 @@ def sniff(source: "Source", encoding: str = "utf-8") -> tuple["Format", "Source"
         return format_named(_format_of_folder(name)), source
     unread.check_name(name)
     head, source = peek_text(source, encoding)
-    own = next((format for format in _registered.values() if format.recognises(head, plain_name(name))), None)
-    if own is not None:
-        return own, source
+    for registered in _registered.values():
+        if registered.recognises(head, plain_name(name)):
+            return registered, source
     unread.check_start(head, name)
     format = next((format for format in map(format_named, FORMATS) if format.recognises(head, plain_name(name))), None)
     return format or format_named(DEFAULT), source

@@ -136,6 +136,10 @@ class Format(ABC):
             raise DataError(f"{name_of(source)}: the file has no tokens")
         return X, y
 
+    def writes(self) -> bool:
+        """Tell whether the format has a `write` of its own."""
+        return type(self).write is not Format.write
+
     def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
         """Write a new file from which `read` gives `X` and `y` back. What the format cannot hold is a `DataError`.
 
