@@ -8,7 +8,7 @@ from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io.columns.layout import Choice, Layout
 from gmcrf.io.files import Source, name_of
-from gmcrf.io.formats import DEFAULT, format_named, sniff
+from gmcrf.io.formats import DEFAULT, format_named, format_of
 from gmcrf.io.formats.base import ReadOptions
 from gmcrf.labels.marks import Triple
 
@@ -44,7 +44,7 @@ def read(
     Returns:
         `X` and `y` for `CRF.fit`.
     """
-    chosen, source = (format_named(format), source) if format else sniff(source, encoding)
+    chosen, source = format_of(source, format, encoding)
     if not format and chosen.name in ("inline", "crfsuite"):  # columns can look like either
         chosen = format_named(DEFAULT)
     if chosen.holds == "texts":
@@ -77,7 +77,7 @@ def read_spans(
         `X` and `y` for `CRF.fit`: the texts, and each one's (start, end, label) spans. Prodigy's yes-or-no answers
         about a text become one `PartialSpans`, a list that leaves the rest of it unknown.
     """
-    chosen, source = (format_named(format), source) if format else sniff(source, encoding)
+    chosen, source = format_of(source, format, encoding)
     if not format and (chosen is format_named(DEFAULT) or chosen.holds == "attributes"):  # doubt went to the table
         chosen = format_named("inline")
     if chosen.holds != "texts":

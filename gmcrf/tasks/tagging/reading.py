@@ -9,7 +9,7 @@ from gmcrf.errors import DataError
 from gmcrf.features.fields import Field, Given, given
 from gmcrf.io.columns.layout import Layout, layout_for_inputs
 from gmcrf.io.files import Source, name_of
-from gmcrf.io.formats import DEFAULT, format_named, sniff
+from gmcrf.io.formats import DEFAULT, format_named, format_of
 from gmcrf.io.formats.base import Format, ReadOptions
 from gmcrf.labels.layer import require_input_tokens
 from gmcrf.model.crf import CRF
@@ -19,7 +19,7 @@ from gmcrf.structures.components import components_of
 
 def choose_format(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
     """Return the format that is named or else recognised, and the source to read from now."""
-    format, source = (format_named(name), source) if name else sniff(source, options.encoding)
+    format, source = format_of(source, name, options.encoding)
     if not name and format.holds == "attributes" and (options.inputs, options.label) != (None, None):
         format = format_named(DEFAULT)  # the user has chosen columns
     return format, source
@@ -38,7 +38,7 @@ def choose_format_for(model: CRF, source: Source, name: str | None, options: Rea
     if not name and format is format_named(DEFAULT) and not is_of_tokens:
         raise DataError(
             f"{name_of(source)}: the model was trained on raw text, but this is not annotated text; "
-            "tag plain text with --text, or give --format columns for a file of tokens"
+            "tag plain text with --text, or give --format columns for a file of tokens (or csv, conllu or word-tag)"
         )
     return format, source
 
