@@ -4,11 +4,13 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from gmcrf.data.arrays import Array
+from gmcrf.data.frames import answers_of
 from gmcrf.data.sequences import Column, Extents
 from gmcrf.engines.plan import Query
 from gmcrf.errors import DataError
@@ -169,12 +171,12 @@ class Distribution:
 
     def log_probability(self, y: Iterable[Answer]) -> Array:
         """The log-probability of each input's answer. That of a partial one sums over its completions."""
-        masks = self._masks(y)
+        masks = self._masks(self._with_names(y))
         return np.concatenate(self.map(lambda block: block.log_probability(masks(block))))
 
     def given(self, allowed: Iterable[Answer]) -> Self:
         """The distribution over the answers that agree with the evidence, which has an item for each input."""
-        masks = self._masks(list(map(_snapshot, allowed)))
+        masks = self._masks(list(map(_snapshot, self._with_names(allowed))))
 
         def restricted(score: ScoreBlock) -> PackedDistribution:
             block = score()
@@ -188,6 +190,12 @@ class Distribution:
             delattr(twin, cached)
         twin._blocks = blocks
         return twin
+
+    def _with_names(self, y: Iterable[Any]) -> Iterable[Any]:
+        """A Dataset's column with the names of its classes, unless the model knows them by number."""
+        if type(y) is list:
+            return y
+        return answers_of(y, isinstance(next(iter(self._layers[0].classes), None), Integral))
 
     def _masks(self, y: Iterable[Answer]) -> Masks:
         """A function from a block to the masks of its share of `y`."""
