@@ -21,7 +21,9 @@ def are_spans(answers: Iterable[Any]) -> bool:
 
 
 def _is_span(item: Any) -> bool:
-    if isinstance(item, Mapping) or (hasattr(item, "start") and hasattr(item, "label")):
+    if isinstance(item, Mapping):
+        return not item.keys().isdisjoint(("start", "start_offset", "start_char"))
+    if hasattr(item, "start") and hasattr(item, "label"):
         return True
     is_triple = isinstance(item, list | tuple) and len(item) == 3
     return is_triple and all(map(isinstance, item, (Integral, Integral, str)))

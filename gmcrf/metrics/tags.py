@@ -140,7 +140,7 @@ def score(
         gold, predicted = (Column(column.types, column.codes[~is_piece]) for column in (gold, predicted))
         offsets = offsets - np.concatenate([[0], np.cumsum(is_piece)])[offsets]
     gold, predicted = _drop_unscored(gold, predicted)
-    token_weights = None if weights is None else np.repeat(weights, np.diff(offsets))
+    token_weights = _by_token(weights, offsets)
     if scheme != "plain" and (scheme != "auto" or background == "auto"):
         scheme, gold_tags, predicted_tags = as_span_tags(gold, predicted, offsets, every_label, scheme, model_scheme)
         if scheme != "plain":
@@ -193,7 +193,12 @@ def score_offsets(
     )
     labels, guesses = _drop_unscored(pack_labels([gold_labels], "the gold")[0], predicted_labels)
     rows = list(map(_kind_name, labels.types))
-    return _table(labels, guesses, tokens.offsets, "IOB2", rows, Confusion.of_spans(true, guessed, weights))
+    spans = Confusion.of_spans(true, guessed, weights)
+    return _table(labels, guesses, tokens.offsets, "IOB2", rows, spans, _by_token(weights, tokens.offsets))
+
+
+def _by_token(weights: Array | None, offsets: Offsets) -> Array | None:
+    return None if weights is None else np.repeat(weights, np.diff(offsets))
 
 
 def _drop_unscored(gold: Column, predicted: Column) -> tuple[Column, Column]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gmcrf
+from gmcrf.model.scoring import layer_scores
 from gmcrf.tasks import sequences
 from gmcrf.templates import Between, Chain, Nodes, word
 
@@ -149,3 +150,10 @@ def test_evaluate_takes_spans_in_any_form():
     for y_true, cause in [([["O"]], "the tag 'O'"), ([[], []], "2 texts"), ([gmcrf.PartialSpans()], "partly")]:
         with pytest.raises(gmcrf.DataError, match=cause):
             gmcrf.evaluate(y_true, [[(0, 1, "P")]])
+
+
+def test_weights_count_in_the_accuracy_of_raw_texts():
+    model = gmcrf.tagger().fit(["Ann left", "so it goes"], [[(0, 3, "P")], []])
+    texts, gold = ["Ann left", "so it goes"], [[], []]
+    [scores] = layer_scores(model, texts, gold, sample_weight=[3, 1])
+    assert scores["accuracy"] == pytest.approx((3 * 1 + 3) / (3 * 2 + 3))
