@@ -1,7 +1,7 @@
 """Label Studio's tasks. Its offsets count characters; older versions counted UTF-16 units."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from gmcrf.data.tokenizers import Text
@@ -40,13 +40,17 @@ class Project:
     def learn(self, tasks: Sequence[Fields], place: str) -> None:
         """Find the text of each tag that these tasks are the first to use."""
         spans: dict[str, list[tuple[Fields, list[Fields]]]] = defaultdict(list)  # by target: data and its results
+        settled = set(self.key_of)  # the targets that need no more examples
         for task in tasks:
             results = defaultdict(list)
-            for result, value in _regions(_objects(task, *_GOLD, "predictions")):
-                if _is_span(value) and (target := _target(result)) not in self.key_of:
-                    results[target].append(result)
+            for annotation in _objects(task, *_GOLD, "predictions"):
+                for result in _objects(annotation, "result"):
+                    if (target := _target(result)) not in settled and (value := _region(result)) and _is_span(value):
+                        results[target].append(result)
             for target in results:
                 spans[target].append((task["data"], results[target]))
+                if len(spans[target]) == _TASKS_TRIED:
+                    settled.add(target)
         for target, examples in spans.items():
             first = examples[0][1][0]
             key = self.key_of[target] = self._text_key(examples, target, place)
@@ -69,7 +73,7 @@ class Project:
     def _text_key(self, examples: list[tuple[Fields, list[Fields]]], target: str, place: str) -> str:
         """The field that the spans quote, or else the one named like their tag, or else `text`, or the longest."""
         quoted, in_place, words = Counter[str](), Counter[str](), Counter[str]()
-        for data, results in examples[:_TASKS_TRIED]:
+        for data, results in examples:
             quotes = _quotes(results)
             for key, text in data.items():
                 if isinstance(text, str):
@@ -132,16 +136,21 @@ class TaskText(Record):
         return GoldSpans(marks)
 
     def _marks(self, annotation: Fields, notices: Notices) -> list[Mark]:
-        spans = []
-        for result, value in _regions([annotation]):
-            if self._task.key_of.get(_target(result), self._key) != self._key:
+        marks, key_of = [], self._task.key_of
+        for result in _objects(annotation, "result"):
+            if not (value := _region(result)) or key_of.get(_target(result), self._key) != self._key:
                 continue
             if _is_span(value):
-                spans += [{**value, "label": label} for label in value["labels"]]
+                start, end, quote = value["start"], value.get("end"), value.get("text")
+                for label in value["labels"]:
+                    if type(start) is type(end) is int and type(label) is type(quote) is str:  # as nearly all are
+                        marks.append(Mark(start, end, label, quote))
+                    else:
+                        marks += marks_of([{**value, "label": label}], self.text.place)
             elif result.get("type") not in ("choices", "textarea", "rating", "number"):  # these describe a span
                 detail = f"{result.get('type')} at {value['start'], value.get('end')}"
                 notices.add("regions that are not labelled spans of plain text were ignored", self.text.place, detail)
-        return marks_of(spans, self.text.place)
+        return marks
 
     def unread(self) -> Iterable[str]:
         results = (result for one in _objects(self._task.fields, *_GOLD) for result in _objects(one, "result"))
@@ -231,15 +240,19 @@ def _quotes(results: list[Fields]) -> list[tuple[Any, str]]:
 
 def _objects(fields: Fields, *keys: str) -> list[Fields]:
     """The objects listed under these keys. An export may list predictions by number alone."""
-    return [item for key in keys if type(fields.get(key)) is list for item in fields[key] if type(item) is dict]
+    objects = []
+    for key in keys:  # for so few items, a loop is quicker than a comprehension
+        if type(items := fields.get(key)) is list:
+            for item in items:
+                if type(item) is dict:
+                    objects.append(item)
+    return objects
 
 
-def _regions(annotations: Sequence[Fields]) -> Iterator[tuple[Fields, Fields]]:
-    """Each result that has a start, and its value."""
-    for annotation in annotations:
-        for result in _objects(annotation, "result"):
-            if isinstance(value := result.get("value"), dict) and "start" in value:
-                yield result, value
+def _region(result: Fields) -> Fields | None:
+    """A result's value, if that has a start."""
+    value = result.get("value")
+    return value if type(value) is dict and "start" in value else None
 
 
 def _is_span(value: Fields) -> bool:
