@@ -1,5 +1,6 @@
 """Spans checked against their texts: repaired where there is one way to, and always with a warning."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from gmcrf.io.columns.layout import count_of
 from gmcrf.labels.marks import Exact, Mark, PartialSpans, Triple, marks_of
 
 CONVINCING = 3  # a counting that this many records rule out is no longer a rival in the others
+LEAST_SPANS = 10  # by which to judge what offsets count
 
 
 class GoldSpans(NamedTuple):
@@ -51,6 +53,7 @@ def _gold(spans: Any, place: str) -> GoldSpans:
 
 
 def repair_spans(texts: Sequence[str], golds: Sequence[GoldSpans], notices: Notices) -> list[list[Triple]]:
+    _check_not_of_tokens(texts, golds)
     readings = [plausible(text, gold.all_marks, gold.witnesses) for text, gold in zip(texts, golds)]
     ruled_out = Counter(
         counting for reading in readings if reading for counting in COUNTINGS if counting not in reading
@@ -70,6 +73,23 @@ def repair_spans(texts: Sequence[str], golds: Sequence[GoldSpans], notices: Noti
     if faults:
         raise DataError(describe_cases("spans do not fit their text", faults))
     return checked
+
+
+def _check_not_of_tokens(texts: Sequence[str], golds: Sequence[GoldSpans]) -> None:
+    """Refuse offsets that all could count tokens, and as characters would mostly cut words."""
+    spans, cutting = 0, 0
+    for text, gold in zip(texts, golds):
+        tokens = len(re.findall(r"\w+|\S", text)) if gold.marks else 0
+        for start, end, _, quote, exact in gold.marks:
+            if exact or end > tokens or quote is not None:
+                return
+            spans += 1
+            cutting += any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in (start, end))
+    if spans >= LEAST_SPANS and 2 * cutting > spans:
+        raise DataError(
+            f"{place_of(texts[0], 0)} and on: the spans' offsets count tokens, but must count characters; "
+            "convert them, or give lists of tokens with a tag for each"
+        )
 
 
 def _sound_spans(text: str, marks: list[Mark]) -> list[Triple] | None:
