@@ -70,7 +70,8 @@ def _has_names(feature: Any) -> bool:
 
 def name_numbers(numbers: list[Any], names: Sequence[str]) -> list[Any]:
     """The name of each number, or None where it marks a token as unlabelled."""
-    name_of = {**dict(enumerate(names)), **dict.fromkeys([*UNLABELLED, None])}
+    name_of: dict[Any, str | None] = dict(enumerate(names))
+    name_of |= dict.fromkeys([*UNLABELLED, None])
     try:
         return list(map(name_of.__getitem__, numbers))
     except (KeyError, TypeError):

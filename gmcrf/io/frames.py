@@ -11,17 +11,22 @@ import numpy as np
 from gmcrf.data.frames import as_answer, cells_of, check_not_spelt, names_of, with_class_names
 from gmcrf.data.sequences import Column, Row
 from gmcrf.errors import DataError
+from gmcrf.io.columns.header import meaning_of
 from gmcrf.io.columns.partial import with_partial_labels
 from gmcrf.labels.spelling import is_tag, standard_tags
 
 Names = str | int | Sequence[str | int] | None
 
-# The usual names of columns, best first, as patterns of their lower-case letters.
-WORDS = ("words?", "tokens?|tokenized(text)?|sentencetokens", "forms?|chars?|characters?")
-TEXTS = ("(raw|full|source)?texts?", "content|body|document", "sentences?")
-LABELS = (".*(tag|label)s?|ner?|bio|iob2?|bioes|targets?|spans|entit(y|ies)|ents|annotations?", "[ux]?pos")
-SENTENCES = ("(sent|sentence|seq|sequence)(id|idx|index|no|nr|num|number)?|sid",)
-DOCUMENTS = ("(doc|document)(id|idx|index|no|nr|num|number)|doc",)
+# Names that `meaning_of` lacks, since no file of token rows has such a column. They match the lower-case letters.
+_MORE_NAMES = {
+    "token list": "tokenized(text)?|sentencetokens",
+    "raw text": "(raw|full|source)texts?|content|body|document|(sentence|tweet|utterance)s?",
+    "other label": ".*(tag|label)s?|bioes|spans|ents|annotations?",
+}
+# Meanings, best first.
+INPUTS = ("word", "token list", "text", "raw text")
+LABELS = ("label", "tag", "other label", "syntax")
+DOCUMENTS = ("document",)
 
 SAMPLE = 1000  # cells that a column is judged by
 _CALL = "gmcrf.read_frame(table, {}=NAME)"
@@ -76,15 +81,18 @@ def read_table(
     inputs = inputs or [_best_input(frame, prefers_texts)]
     if label is not False and label in inputs:
         raise DataError(f"the column {label!r} is both an input and the label")
+    has_token_rows = frame.kind(inputs[0]) == "values" and _has_token_rows(frame, inputs[0], label, options)
+    gaps = frame.drop_blank_rows(inputs[0]) if has_token_rows else []
     columns = [
         frame.complete(name, "pandas.read_csv keeps words such as NA with keep_default_na=False") for name in inputs
     ]
     y = None if label is False else _read_labels(frame, label, options.get("names"))
 
+    X: Any
     if frame.kind(inputs[0]) != "values":
         X = _join_lists(columns, inputs)
-    elif _has_token_rows(frame, inputs[0], label, options):
-        bounds = list(pairwise(_sentence_bounds(frame, _listed(options.get("sentence")))))
+    elif has_token_rows:
+        bounds = list(pairwise(_sentence_bounds(frame, _listed(options.get("sentence")), gaps, len(columns[0]))))
         words = [list(map(str, cells)) for cells in columns]
         tokens = words[0] if len(words) == 1 else list(map(Row, zip(*words)))
         X, y = ([cells[begin:end] for begin, end in bounds] if cells else cells for cells in (tokens, y))
@@ -113,13 +121,15 @@ class _Frame:
         self._features = table.features if hasattr(table, "column_names") and hasattr(table, "features") else None
         self._table = table.with_format(None) if hasattr(table, "with_format") else table
         self._numbered = numbered
+        self._kept: list[int] | None = None  # the rows that are read, if not all are
 
     def cells(self, name: Any) -> list[Any]:
         if name not in self._read:
             if self.names.count(name) != 1:
                 raise DataError(f"the table needs one column {name!r}, but has {self.names!r:.200}")
             feature = None if self._numbered or not self._features else self._features[name]
-            self._read[name] = cells = cells_of(self._table[name], feature)
+            cells = cells_of(self._table[name], feature)
+            self._read[name] = cells = cells if self._kept is None else [cells[row] for row in self._kept]
             if not cells:
                 raise DataError("the table has no rows")
             check_not_spelt(next((cell for cell in cells if not isinstance(cell, str) or cell != "[]"), ""), repr(name))
@@ -131,8 +141,25 @@ class _Frame:
         if not set(map(type, cells)) <= {str, int, list}:
             row = next((row for row, cell in enumerate(cells) if _is_missing(cell)), None)
             if row is not None:
-                raise DataError(f"the column {name!r} has no value in row {row}; {advice}")
+                raise DataError(f"the column {name!r} has no value in row {self.number(row)}; {advice}")
         return cells
+
+    def drop_blank_rows(self, words: Any) -> list[int]:
+        """Leave out the rows without any value, which end sentences. Return the places of the rows after them."""
+        cells = self.cells(words)
+        if set(map(type, cells)) == {str} and "" not in cells:
+            return []
+        blank = [row for row, cell in enumerate(cells) if _is_blank(cell)]
+        for column in map(self.cells, self.names if blank else ()):
+            blank = [row for row in blank if _is_blank(column[row])]
+        if blank:
+            self._kept = sorted(set(range(len(cells))).difference(blank))
+            self._read.clear()
+        return [row - dropped for dropped, row in enumerate(blank)]
+
+    def number(self, row: int) -> int:
+        """A row's number in the table, blank rows included."""
+        return row if self._kept is None else self._kept[row]
 
     def kind(self, name: Any) -> str:
         """What a column's cells are: "values", "lists" of values, or "records" such as lists of spans."""
@@ -144,10 +171,9 @@ class _Frame:
                 return "records" if isinstance(cell, Mapping) else "values"
         return "records"
 
-    def called(self, *patterns: str) -> list[Any]:
-        """The columns whose names fit these patterns, in the order of the patterns."""
-        letters = {name: re.sub("[^a-z2]", "", str(name).lower()) for name in self.names}
-        return [name for pattern in patterns for name in self.names if re.fullmatch(pattern, letters[name])]
+    def called(self, *meanings: str) -> list[Any]:
+        """The columns whose names have these meanings, in the order of the meanings."""
+        return [name for meaning in meanings for name in self.names if _has_meaning(str(name), meaning)]
 
     def missing(self, what: str, option: str, candidates: Sequence[Any] = ()) -> DataError:
         cause = f"{list(candidates)} could each hold" if candidates else f"none of {self.names!r:.200} is known to hold"
@@ -162,11 +188,22 @@ def _is_missing(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float) and cell != cell) or type(cell).__name__ == "NAType"
 
 
+def _is_blank(cell: Any) -> bool:
+    return cell == "" if isinstance(cell, str) else _is_missing(cell)
+
+
+def _has_meaning(name: str, meaning: str) -> bool:
+    if meaning not in _MORE_NAMES:
+        return meaning_of(name) == meaning
+    is_free = meaning_of(name) in (None, "sentence", "document")  # those two may hold ids or texts
+    return is_free and bool(re.fullmatch(_MORE_NAMES[meaning], re.sub(r"[\s_.:-]", "", name.lower())))
+
+
 def _find_inputs(frame: _Frame) -> list[Any]:
     """The columns that may be the input: tokens first, and then texts."""
     if len(frame.names) == 1:
         return frame.names
-    columns = frame.called(*WORDS, *TEXTS)
+    columns = frame.called(*INPUTS)
     columns = [name for name in columns if not all(isinstance(cell, int) for cell in frame.cells(name)[:SAMPLE])]
     if not columns:
         raise frame.missing("the words or texts", "inputs")
@@ -185,8 +222,8 @@ def _find_label(frame: _Frame, inputs: list[Any]) -> Any:
     kinds = {frame.kind(name) for name in inputs}
     has_lists = frame.kind(inputs[0]) != "values"
     suitable = {"lists" if has_lists else "values", *["records"] * ("values" in kinds)}
-    for pattern in LABELS:
-        columns = [name for name in frame.called(pattern) if name not in inputs and frame.kind(name) in suitable]
+    for meaning in LABELS:
+        columns = [name for name in frame.called(meaning) if name not in inputs and frame.kind(name) in suitable]
         if len(columns) > 1:
             raise frame.missing("the labels", "label", columns)
         if columns:
@@ -199,7 +236,8 @@ def _read_labels(frame: _Frame, label: Any, names: list[str] | None) -> list[Any
     if kind == "records":
         return list(map(as_answer, cells))
     if kind == "values" and "" in cells:
-        raise DataError(f"the column {label!r} is blank in row {cells.index('')}; give it a tag such as O")
+        row = frame.number(cells.index(""))
+        raise DataError(f"the column {label!r} is blank in row {row}; give it a tag such as O")
     if names is None or isinstance(cells[0] if kind == "values" else next(chain.from_iterable(cells)), str):
         return cells
     classes = SimpleNamespace(names=names)
@@ -230,24 +268,37 @@ def _has_token_rows(frame: _Frame, name: Any, label: Any, options: Mapping[str, 
         return frame.kind(label) == "values"
     if "sentence" in options or not are_words or len(frame.names) == 1:
         return "sentence" in options
-    ids = [frame.cells(other)[:SAMPLE] for other in frame.called(*SENTENCES) if other != name]
-    return name in frame.called(*WORDS) or any(len(set(map(str, cells))) < len(cells) for cells in ids)
+    ids = [frame.cells(other)[:SAMPLE] for other in frame.called("sentence") if other != name]
+    return name in frame.called("word") or any(len(set(map(str, cells))) < len(cells) for cells in ids)
 
 
-def _sentence_bounds(frame: _Frame, names: list[Any]) -> list[int]:
+def _sentence_bounds(frame: _Frame, names: list[Any], gaps: list[int], rows: int) -> list[int]:
     """The first row of each sentence, and then the number of rows. An empty cell goes on with the sentence above."""
-    names = names or [*frame.called(*SENTENCES)[:1], *frame.called(*DOCUMENTS)[:1]]
-    if not names:
+    sentences = names or frame.called("sentence")[:1]
+    signs = {name: _changes(frame.cells(name)) for name in names or [*sentences, *frame.called(*DOCUMENTS)[:1]]}
+    if not sentences:
+        signs |= {name: starts for name in frame.called("id", "number") if (starts := _id_starts(frame.cells(name)))}
+    if not signs and not gaps:
         advice = frame.missing("the sentence of each row", "sentence")
         raise DataError(f"with one label in a row, each row is a token; but {advice}")
-    columns = list(map(frame.cells, names))
-    starts, rows = sorted({0, *chain.from_iterable(map(_changes, columns))}), len(columns[0])
-    if len(starts) == rows > 2 or 1.5 * len(starts) > rows > 10:
+    starts = sorted({0, *gaps, *chain.from_iterable(signs.values())} - {rows})
+    if signs and (len(starts) == rows > 2 or 1.5 * len(starts) > rows > 10):
+        name = max(signs, key=lambda name: len(signs[name]))
         raise DataError(
-            f"{names[0]!r} changes at {len(starts):,} of {rows:,} rows, so it would give sentences of one token; "
+            f"{name!r} changes at {len(starts):,} of {rows:,} rows, so it would give sentences of one token; "
             "keep each sentence's rows together and in order, and split or shuffle X and y from gmcrf.read_frame(table)"
         )
     return [*starts, rows]
+
+
+def _id_starts(cells: list[Any]) -> list[int]:
+    """The rows where numbers of tokens start again, or where an id that sentences share changes."""
+    if set(map(type, cells)) <= {int, float} and cells[0] in (0, 1):
+        starts = [row for row, (before, number) in enumerate(pairwise(cells), 1) if number != before + 1]
+        if 2 * len(starts) < len(cells) and all(cells[row] == cells[0] for row in starts):
+            return starts
+    starts = _changes(cells)
+    return starts if 2 * len(starts) < len(cells) else []
 
 
 def _changes(cells: list[Any]) -> list[int]:
@@ -280,5 +331,5 @@ def _with_unknown_labels(y: list[Any]) -> list[Any]:
         return y
     tags = sorted(set(chain.from_iterable(y)))
     meanings = with_partial_labels(Column(tags, np.empty(0, np.int32)), None, None, "the table").types
-    meaning_of = dict(zip(tags, meanings))
-    return y if meanings == tags else [[meaning_of[tag] for tag in labels] for labels in y]
+    label_of = dict(zip(tags, meanings))
+    return y if meanings == tags else [[label_of[tag] for tag in labels] for labels in y]

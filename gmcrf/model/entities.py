@@ -58,7 +58,8 @@ def spans_by_layer(layers: list[Labels], y: Iterable[Any]) -> list[Any]:
     """For each layer, every text's spans. With several layers a text has a dict, whose missing keys are unknown."""
     if len(layers) == 1:
         return [y]
-    answers, names = [{} if answer is None else answer for answer in y], [layer.name for layer in layers]
+    answers: list[Any] = [{} if answer is None else answer for answer in y]
+    names = [layer.name for layer in layers]
     if not all(isinstance(answer, Mapping) and answer.keys() <= set(names) for answer in answers):
         raise DataError(f"each text needs a dict of lists of spans, keyed by {names}")
     return [[answer.get(name, PartialSpans()) for answer in answers] for name in names]

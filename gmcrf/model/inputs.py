@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmcrf.data.array_inputs import ArrayForm, ArrayInputs, Images, Networks
-from gmcrf.data.frames import answers_of, cells_of, check_not_spelt, feature_of, is_column, is_frame
+from gmcrf.data.frames import answers_of, cells_of, check_not_spelt, feature_of, is_column, is_frame, names_of
 from gmcrf.data.label_rows import LabelRows, Pairs, label_matrix
 from gmcrf.data.matrices import as_matrix, is_sparse
 from gmcrf.data.networks import Network
@@ -126,9 +126,21 @@ def pack_inputs(X: Inputs, form: ArrayForm | None = None) -> Sequences:
     items = as_sequence(X)
     if isinstance(items, Sequences):
         return items
+    if items and is_frame(items[0]):
+        _check_not_of_words(items[0])
     if items and Networks.holds(items[0]):
         return Networks(items)
     return Trees.of(items) if items and isinstance(items[0], Tree) else TokenLists(items)
+
+
+def _check_not_of_words(table: Any) -> None:
+    """Refuse a table of words as one sequence. Any other may be a matrix of features."""
+    from gmcrf.io.columns.header import word_column
+
+    names = names_of(table) or []
+    words = word_column(list(map(str, names)))
+    if words is not None and any(isinstance(cell, str) for cell in cells_of(table[names[words]])):
+        raise DataError("a table is not one sequence; pass its column of words, or give the whole table as X")
 
 
 def _pack_arrays(X: Inputs, form: ArrayForm) -> Sequences:

@@ -53,6 +53,24 @@ def test_a_table_serves_as_the_lists_do(model, name):
     assert model.evaluate(table) == model.evaluate(table, Y) == model.evaluate(X, Y) and model.score(table) == 1
 
 
+CSV_FILES = {
+    "blank rows": "Word,NE\n" + ",\n".join("".join(map("{},{}\n".format, *pair)) for pair in zip(X, Y)) + ",\n",
+    "token numbers": ROWS.assign(id=ROWS.groupby(level=0).cumcount() + 1)[["id", "Word", "Tag"]].to_csv(index=False),
+    "sentence ids": ROWS.drop(columns="POS").set_axis(["id", "token", "class"], axis=1).to_csv(index=False),
+    "other names": ROWS.drop(columns="POS").set_axis(["tweet_id", "tok", "gold"], axis=1).to_csv(index=False),
+    "several layers": ROWS.set_axis(["sent", "form", "pos_tag", "ner_tag"], axis=1).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("missing", [[], [""]])
+@pytest.mark.parametrize("name", CSV_FILES)
+def test_a_frame_from_csv_is_read_as_the_file_is(name, missing):
+    table = pd.read_csv(io.StringIO(CSV_FILES[name]), keep_default_na=False, na_values=missing)
+    assert gmcrf.read_frame(table) == (X, Y)
+    assert gmcrf.read_frame(table, label=False)[0] == X
+    assert gmcrf.read(io.BytesIO(CSV_FILES[name].encode()))[1] == Y
+
+
 def test_columns_serve_as_the_lists_do(model):
     for table in (LISTS, TABLES["arrays"]):
         assert gmcrf.tagger().fit(table.tokens, table.ner_tags).weights() == model.weights()
@@ -95,7 +113,7 @@ def test_numbered_and_unknown_tags():
 
 
 MISTAKES = {
-    "could each hold the labels.*label=NAME": (LISTS.rename(columns={"pos": "pos_tags"}),),
+    "could each hold the labels.*label=NAME": (LISTS.rename(columns={"pos": "labels"}),),
     "known to hold the labels": (LISTS[["id", "tokens"]],),
     "known to hold the labels of 'tokens'": (LISTS[["tokens"]].assign(label="news"),),
     "known to hold the words.*inputs=NAME": (ROWS.set_axis(range(4), axis=1),),
@@ -121,6 +139,11 @@ MISTAKES = {
 def test_a_mistake_is_named(cause):
     with pytest.raises(gmcrf.DataError, match=cause):
         gmcrf.tagger().fit(*MISTAKES[cause])
+
+
+def test_a_table_is_not_one_input(model):
+    with pytest.raises(gmcrf.DataError, match="pass its column of words"):
+        model.predict_single(ROWS[:5])
 
 
 class Column(Sequence):
@@ -167,6 +190,9 @@ def test_a_dataset_has_its_classes_named(model, dataset):
         assert gmcrf.tagger().fit(*arguments).weights() == model.weights()
         assert model.score(*arguments) == 1
     assert model.predict(ds) == model.predict(ds["tokens"], allowed=ds["ner_tags"]) == Y
+    assert model.distribution(ds).log_probability(ds["ner_tags"]).tolist() == model.log_likelihood(X, Y).tolist()
+    gmcrf.write(ds["tokens"], ds["ner_tags"], output := io.BytesIO(), "huggingface")
+    assert gmcrf.read(io.BytesIO(output.getvalue()))[1] == Y
     assert gmcrf.evaluate(ds["ner_tags"], Y)["scheme"] == "IOB2"
     numbered = gmcrf.tagger().fit(X, NUMBERS)
     assert numbered.score(ds) == numbered.score(ds["tokens"], ds["ner_tags"]) == 1
