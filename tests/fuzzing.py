@@ -107,7 +107,7 @@ def rewritten(format, suffix):
 
 
 def convert(path, rng):
-    gmcrf.convert(path, io.BytesIO(), rng.choice(["xml", "huggingface", "label-studio"]))
+    gmcrf.convert(path, io.BytesIO(), rng.choice(["xml", "huggingface", "label-studio", "csv", "conllu", "word-tag"]))
 
 
 def standoff():
@@ -166,6 +166,7 @@ KINDS = {
     "spacy": lambda: rewritten("spacy", ".spacy.json"),
     "dataturks": lambda: rewritten("dataturks", ".turks.json"),
     "xml-records": lambda: rewritten("xml", ".records.xml"),
+    "grouped-spans": lambda: corpus(samples.GROUPED_SPANS, ".groups.jsonl"),
     "ner-annotator": lambda: corpus(samples.NER_ANNOTATOR, ".annotator.json"),
     "enamex": lambda: corpus(samples.ENAMEX, ".sgml"),
     "brat": standoff,

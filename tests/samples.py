@@ -105,3 +105,8 @@ dataset_info:
 ---
 # A card
 """
+
+GROUPED_SPANS = """\
+{"text": "Ann left Oslo", "spans": {"sc": [{"start": 0, "end": 3, "label": "P"}], "other": []}}
+{"text": "Bo saw Lima", "entities": {"start": [0, 7], "end": [2, 11], "label": ["P", "L"]}}
+"""

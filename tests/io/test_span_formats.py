@@ -9,6 +9,7 @@ import gmcrf
 from gmcrf import DataError, DataWarning
 from gmcrf.io.annotations import repairs
 from gmcrf.io.formats import sniff
+from gmcrf.tasks import tagging
 from tests import samples
 from tests.io.test_annotations import stream, tagged
 
@@ -87,7 +88,7 @@ def test_brat_skips_texts_that_nobody_annotated(tmp_path):
     for number in range(40):
         brat(tmp_path, "Ann", "T1\tP 0 3\tAnn\n" * (number < 15), f"{number:02}")
     (tmp_path / "README.txt").write_text("About")
-    with pytest.warns(DataWarning, match=r"without an \.ann file|never opened; put an empty line.*\(25\)"):
+    with pytest.warns(DataWarning, match=r"without an \.ann file|never opened; add a line '# no spans: NAME.*\(25\)"):
         assert len(gmcrf.read_spans(tmp_path)[0]) == 15
 
 
@@ -181,13 +182,17 @@ def test_sound_spans_are_those_that_repair_would_leave(monkeypatch, edge):
     [
         ("a.spacy", b"x\x9c", "spaCy DocBin.*to_json"),
         ("a.xlsx", b"PK\x03\x04", "Excel.*CSV"),
-        ("a.arrow", b"\xff\xff\xff\xff", "Arrow.*to_json"),
-        ("data", b"PAR1\x15\x04\xff", "Parquet.*to_json"),
+        ("a.arrow", b"\xff\xff\xff\xff", "Arrow.*read_frame"),
+        ("data", b"PAR1\x15\x04\xff", "Parquet.*read_frame"),
         ("a.xml", b'<?xml version="1.0"?><xmi:XMI xmi:version="2.0">', "UIMA XMI.*CoNLL"),
         ("a.tsv", b"#FORMAT=WebAnno TSV 3.3\n#T_SP=x\n", "WebAnno TSV.*CoNLL"),
         ("a.json", b'[{"id": 0, "paragraphs": []}]', "spaCy 2"),
         ("a.py", b'DATA = [\n ("Ann", {"entities": [(0, 3, "P")]})]', "Python list"),
         ("a.train", b"Hi .\n<START:person> Ann <END> left .\n", "OpenNLP"),
+        ("a.csv", b",tokens,tags\n0,\"['Ann', 'left']\",\"['B-P', 'O']\"\n", "cells spell lists"),
+        ("a.csv", b"id,tokens,ner_tags\n0,['Ann' 'left'],[1 0]\n", "cells spell lists"),
+        ("a.csv", b"text,spans\nAnn left,\"[(0, 3, 'P')]\"\n", "cells spell lists"),
+        ("a.mrg", b"( (S (NP (PRP He)) (VP (VBD ran))) )\n", "treebank.*--task parse"),
     ],
 )
 def test_a_known_format_is_refused_by_name(tmp_path, name, content, format):
@@ -195,3 +200,22 @@ def test_a_known_format_is_refused_by_name(tmp_path, name, content, format):
     for read in (gmcrf.read, gmcrf.read_spans):
         with pytest.raises(DataError, match=f"this is .*{format}"):
             read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [{"spans": {"sc": [{"start": 0, "end": 3, "label": "P"}]}}, {"ents": {"start": [0], "end": [3], "label": ["P"]}}],
+)
+def test_spans_in_an_object_are_read_and_written_back(spans):
+    content = json.dumps({"text": "Ann left", "id": 4} | spans) + "\n"
+    texts, gold = gmcrf.read_spans(stream(content))
+    assert (texts, gold) == (["Ann left"], [[(0, 3, "P")]])
+    tagging.tag(gmcrf.tagger().fit(texts, gold), stream(content), output := io.BytesIO())
+    assert output.getvalue().decode() == content
+
+
+def test_offsets_that_count_tokens_are_refused():
+    row = {"text": "Oskar Venn left Port Ellery", "spans": [[0, 2, "P"], [3, 5, "L"]]}
+    with pytest.raises(DataError, match="offsets count tokens"):
+        gmcrf.read_spans(stream((json.dumps(row) + "\n") * 5))
+    assert gmcrf.tagger().fit(["Bo left the town"] * 10, [[(0, 2, "P")]] * 10).spans("Bo left")[0].text == "Bo"

@@ -7,6 +7,7 @@ import pytest
 
 import gmcrf
 from gmcrf import DataError
+from gmcrf.improve import select_file
 from gmcrf.io.formats import sniff
 from gmcrf.tasks import tagging
 from tests import samples
@@ -116,3 +117,21 @@ def test_a_model_finds_its_fields_again(in_array):
     record = first_record(confidence=True)
     assert min(record.pop("confidence")) > 0.5 and record == ROW | {"predicted_tags": ["NAME", "VERB"]}
     assert first_record(n_best=2)["n_best"][0]["tags"] == ["NAME", "VERB"]
+
+
+@pytest.mark.parametrize("gold", [{}, {"ner_tags": ["O", "O"]}, {"ner_tags": [-1, -1]}, {"labels": None}])
+@pytest.mark.parametrize("in_array", [False, True])
+def test_a_selected_batch_keeps_its_fields_and_reads_back(gold, in_array):
+    rows = [{"id": name, "tokens": [name, "left"], "pos_tags": ["NAME", "VERB"]} | gold for name in ("Ann", "Bo", "Cy")]
+    model, pool = gmcrf.tagger().fit([WORDS], [TAGS]), stream(json.dumps(rows) if in_array else lines(*rows))
+    select_file(model, pool, output := io.BytesIO(), 2)
+    batch = output.getvalue().decode()
+    records = json.loads(batch) if in_array else list(map(json.loads, batch.splitlines()))
+    assert len(records) == 2
+    assert all(record in [row | {next(iter(gold), "ner_tags"): TAGS} for row in rows] for record in records)
+    assert read(stream(batch.replace("B-P", "B-Q")))[1] == [["B-Q", "O"]] * 2
+
+
+def test_no_choice_is_made_between_fields_of_syntax():
+    with pytest.raises(DataError, match="pos_tags, chunk_tags could each be the tags"):
+        read(stream(lines({"tokens": WORDS, "pos_tags": ["N", "V"], "chunk_tags": ["B-NP", "B-VP"]})))

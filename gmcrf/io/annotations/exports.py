@@ -14,6 +14,7 @@ from gmcrf.io.annotations.recognition import UNCHECKED
 from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
 from gmcrf.io.files import Source
+from gmcrf.io.json_shapes import check_shape
 from gmcrf.io.json_values import ARRAY, LINES, Frame, encode, read_values
 from gmcrf.labels.marks import Mark, marks_of
 
@@ -113,7 +114,7 @@ class Doccano(Record):
         return encode({**self._fields, self._key: rows, **relations})
 
     def unread(self) -> Iterable[str]:
-        return _other_annotations(self._fields)
+        return _other_annotations(self._fields) + ["groups of spans"] * isinstance(self._fields.get("spans"), dict)
 
     def is_labelled(self) -> bool:
         return bool(self._fields[self._key]) or "answer" in self._verdict
@@ -136,7 +137,7 @@ def records(source: Source, encoding: str, labels: Iterable[str] = ()) -> Iterat
             project = Project() if in_array else project
             project.learn(tasks, name)
         for number, row in enumerate(rows, 1):
-            is_task = bool(tasks) and isinstance(row, dict) and label_studio.is_task(row)
+            is_task = len(tasks) == len(rows) or (bool(tasks) and isinstance(row, dict) and label_studio.is_task(row))
             place = f"task {row.get('id', number)}" if is_task else f"record {number}"
             place = f"{name}, {place}" if in_array else f"{name}, line {line}"
             for record in project.records(row, place) if is_task else [_record(row, place)]:
@@ -179,7 +180,10 @@ def _record(fields: Any, place: str) -> Record:
     if content is None and isinstance(fields.get("content"), str):
         return pairs.Dataturks(fields, Text(fields["content"], place=place))
     if not isinstance(content, str):
+        check_shape(fields, place)
         raise DataError(f'{place}: the record needs a string under "text"; it has the keys {list(fields)!r:.80}')
+    if group := pairs.grouped_spans(fields, _SPAN_KEYS):
+        return pairs.GroupedSpans(fields, Text(content, place=place), group)
     key = _last(fields, _doccano_keys(fields) + _prodigy_keys(fields))
     if key is None:  # no tool shows itself, so a list with spans in it counts first
         key = max(_span_lists(fields), key=lambda key: bool(fields[key]), default="spans")
@@ -188,6 +192,8 @@ def _record(fields: Any, place: str) -> Record:
 
 
 def _is_json_min(fields: Fields) -> bool:
+    if "annotations" in fields and label_studio.is_task(fields):
+        return False
     minimal = label_studio.minimal_keys(fields)
     if not minimal and "annotation_id" not in fields:
         return False

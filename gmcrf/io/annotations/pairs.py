@@ -1,8 +1,10 @@
-"""spaCy's pairs of a text and its entities, and Dataturks' records."""
+"""The JSON of spaCy and of Dataturks, and Hugging Face's dicts of lists of spans."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
+from gmcrf.data.frames import as_answer
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io.annotations.counting import UTF16
@@ -52,6 +54,39 @@ def wrapper_frame(wrapper: Fields, labels: Iterable[str]) -> Frame:
     if isinstance(classes := fields["classes"], list) and all(isinstance(name, str) for name in classes):
         fields["classes"] = list(dict.fromkeys([*classes, *labels]))
     return Frame(encode(fields)[:-1] + ', "annotations": [\n', ",\n", "\n]}\n")
+
+
+class GroupedSpans(Record):
+    """Spans in an object: spaCy's named groups of spans, or Hugging Face's list for each field of the spans."""
+
+    def __init__(self, fields: Fields, text: Text, key: str) -> None:
+        self._fields, self.text, self._key = fields, text, key
+        self._is_by_field = "start" in fields[key]
+
+    def gold(self, notices: Notices) -> GoldSpans:
+        groups = self._fields[self._key]
+        if self._is_by_field and len(set(map(len, groups.values()))) > 1:
+            raise DataError(f'{self.text.place}: the lists under "{self._key}" differ in length')
+        spans = as_answer(groups) if self._is_by_field else list(chain.from_iterable(groups.values()))
+        return GoldSpans(marks_of(spans, self.text.place))
+
+    def with_spans(self, spans: Sequence[PredictedSpan]) -> str:
+        groups: Fields = {name: [getattr(span, name) for span in spans] for name in ("start", "end", "label")}
+        if not self._is_by_field:
+            first, *others = self._fields[self._key]
+            groups = {first: as_answer(groups)} | {name: [] for name in others}
+        return encode(self._fields | {self._key: groups})
+
+
+def grouped_spans(fields: Fields, keys: Sequence[str]) -> str | None:
+    """Which of these keys has the record's spans in an object, unless another has a list of them."""
+    for key in keys:
+        groups = fields.get(key)
+        if type(groups) is dict and groups and all(type(group) is list for group in groups.values()):
+            has_list = any(type(fields.get(other)) is list and fields[other] for other in keys)
+            if (key == "spans" or "start" in groups) and not has_list:
+                return key
+    return None
 
 
 class Dataturks(Record):

@@ -4,11 +4,9 @@ import re
 from collections import Counter
 
 from gmcrf.data.tokenizers import tokenize
+from gmcrf.io.columns.header import meaning_of
 
-# The usual names of the fields of tokens and of tags, the best first.
-TOKEN_FIELDS = ("tokens", "words", "token", "word", "sentence", "text")
-TAG_FIELDS = ("ner_tags", "tags", "labels", "ner", "label", "tag", "upos", "pos_tags", "pos")
-
+OF_TOKENS = ("word", "text", "sentence")  # what the name of a list of tokens may mean, the best first
 UNCHECKED = "gmcrf_unchecked"  # marks predictions, which are no gold until the record has an answer
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\r\n]*" *: *["{\[\w-]')
 _ROW_ENDING = re.compile(r'\s*[^\r\n]*[ \t][^\s"{}\[\],]+[ \t]*[\r\n]')  # no line of JSON ends in a bare cell
@@ -27,7 +25,7 @@ def has_token_lists(head: str) -> bool:
     if re.search(r'"(spans|labels?|entities|ents|annotations?)"\s*:\s*\[\s*[\[{]|"data"\s*:\s*\{', head):
         return False
     if re.search(r'"(text|data|content)"\s*:\s*"', head):
-        return not lists.isdisjoint(TOKEN_FIELDS) and len(lists) > 1
+        return any(meaning_of(key) in OF_TOKENS for key in lists) and len(lists) > 1
     return bool(lists - {"classes"}) and not re.match(r"\s*\[\s*[\[\"]", head)
 
 

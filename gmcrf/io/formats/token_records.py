@@ -1,11 +1,11 @@
 """Reading and writing JSON records of tokens and tags."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,157 +13,15 @@ from gmcrf._kernels import packing
 from gmcrf.data.arrays import offsets_from
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError, DataWarning, warn
-from gmcrf.io.annotations.recognition import TAG_FIELDS, TOKEN_FIELDS
-from gmcrf.io.columns.layout import count_of, layout_for_inputs
+from gmcrf.io.columns.layout import layout_for_inputs
 from gmcrf.io.columns.misfits import common_values
 from gmcrf.io.columns.partial import EITHER, with_partial_labels
 from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.formats.base import Chunk, Examples, Prediction, Ranking, ReadOptions
 from gmcrf.io.formats.tag_names import check_order, name_tags, names_beside, names_from_option
-from gmcrf.io.json_values import ARRAY, LINES, RecordWriter, encode, read_values, write_records
+from gmcrf.io.formats.token_fields import COLUMN, PREDICTED, Batch, Fields, read_batches
+from gmcrf.io.json_values import ARRAY, LINES, RecordWriter, encode, write_records
 from gmcrf.labels.spelling import are_numbers
-
-PREDICTED = "predicted_tags"
-BATCH_RECORDS = 2000
-
-
-class Batch(NamedTuple):
-    """Records, each with its line, or in an array with its number."""
-
-    records: list[dict[str, Any]]
-    numbers: list[int]
-    source: str
-    in_array: bool
-
-    def place(self, index: int) -> str:
-        return f"{self.source}, {'record' if self.in_array else 'line'} {self.numbers[index]}"
-
-    def lists(self, field: str, lengths: list[int] | None = None) -> list[list[Any]]:
-        """Each record's list under this field, which must have these lengths."""
-        lists = [record.get(field) for record in self.records]
-        for index, values in enumerate(lists):
-            if type(values) is not list:
-                raise DataError(f'{self.place(index)}: expected a list under "{field}", not {values!r:.40}')
-            if lengths is not None and len(values) != lengths[index]:
-                counts = f'{count_of(lengths[index], "token")}, but {len(values)} under "{field}"'
-                raise DataError(f"{self.place(index)}: there are {counts}")
-        return lists  # type: ignore[return-value]
-
-
-def _batches(source: Source, encoding: str) -> Iterator[Batch]:
-    name = name_of(source)
-    batch = Batch([], [], name, False)
-    for line, value in read_values(source, encoding):
-        in_array = isinstance(value, list)
-        for number, record in enumerate(value, 1) if in_array else [(line, value)]:
-            if not batch.records:
-                batch = Batch([], [], name, in_array)
-            batch.records.append(record)
-            batch.numbers.append(number)
-            if not isinstance(record, dict):
-                raise DataError(
-                    f'{batch.place(-1)}: expected an object such as {{"tokens": [...]}}, not {record!r:.40}'
-                )
-            if len(batch.records) == BATCH_RECORDS:
-                yield batch
-                batch = Batch([], [], name, in_array)
-    if batch.records:
-        yield batch
-
-
-class Fields:
-    """Which fields of a file are read. The options choose them, or else the values that the model knows do."""
-
-    def __init__(self, batch: Batch, source: Source, options: ReadOptions) -> None:
-        self._batch, self._source, self._options = batch, source, options
-        first = max(batch.records, key=lambda record: any(isinstance(v, list) and v for v in record.values()))
-        lists = {key: values for key, values in first.items() if isinstance(values, list)}
-        self._keys = list(first)
-        if options.inputs:
-            self.inputs = [self._named(field, "--inputs") for field in options.inputs.split(",")]
-        else:
-            self.inputs = [self._words(lists)]
-        width = len(lists.get(self.inputs[0], ()))
-        self.others = [
-            key
-            for key, values in lists.items()
-            if key not in self.inputs and len(values) == width and {*map(type, values)} <= {str, int, type(None)}
-        ]
-        self.others.sort(key=lambda key: (*TAG_FIELDS, key).index(key))
-        layout = options.layout
-        for number in range(len(self.inputs), len(layout.inputs) if layout else 0):
-            known = layout.common_values[number] if layout and layout.common_values else ()
-            self.inputs.append(self._take(known, f"the model's input {number}"))
-
-    def _named(self, field: str, option: str) -> str:
-        if field.strip() not in self._keys:
-            raise DataError(f"{self._batch.place(0)}: {option} names {field!r}, but the fields are {self._listed()}")
-        return field.strip()
-
-    def _listed(self) -> str:
-        return f"{', '.join(self._keys):.300}"
-
-    def _words(self, lists: dict[str, list[Any]]) -> str:
-        """The field with a usual name, or else the list of strings that varies most."""
-        candidates = [key for key in TOKEN_FIELDS if key in lists]
-        candidates = candidates or sorted(lists, key=lambda key: -len({v for v in self._values(key) if type(v) is str}))
-        if not candidates:
-            raise DataError(f"{self._batch.place(0)}: no field is a list of tokens; the fields are {self._listed()}")
-        return candidates[0]
-
-    def _values(self, field: str) -> set[str | int]:
-        lists = (record[field] for record in self._batch.records if isinstance(record.get(field), list))
-        return {value for values in lists for value in values if isinstance(value, str | int)}
-
-    def _take(self, known: Sequence[str], role: str) -> str:
-        """Take the field that has the most of these values."""
-
-        def overlap(field: str) -> int:
-            values = self._values(field)
-            names = names_beside(self._source, field) if are_numbers(values) else None
-            return len(set(known).intersection(map(str, names or values)))
-
-        field = max(self.others, key=overlap, default=None)
-        if field is None or not overlap(field):
-            raise DataError(
-                f"{self._batch.source}: no field holds {role}, with values such as {list(known[:3])}, or has names "
-                f"for its numbers in a dataset_info.json beside the file; the fields are {self._listed()}"
-            )
-        self.others.remove(field)
-        return field
-
-    def choose_label(self) -> str:
-        """Take the field of the gold tags out of the `others`."""
-        options, name = self._options, self._batch.source
-        if options.label is not None:
-            field = self._named(str(options.label), "--label")
-            if field in self.inputs:
-                raise DataError(f"{name}: {field} is both an input and the label; change --inputs or --label")
-            self.others = [other for other in self.others if other != field]
-            return field
-        self.others = [field for field in self.others if field != PREDICTED] or self.others
-        if not self.others:
-            raise DataError(
-                f"{self._batch.place(0)}: no field has a tag for each token; the fields are {self._listed()}"
-            )
-        known = options.layout.common_values[-1] if options.layout and options.layout.common_values else options.classes
-        if len(self.others) == 1:
-            return self.others.pop()
-        if options.tag_names and (field := self._named_by(names_from_option(options.tag_names))):
-            return field
-        if known:
-            return self._take(known, "the model's labels")
-        if self.others[0] not in TAG_FIELDS:
-            raise DataError(f"{name}: {', '.join(self.others)} could each be the tags; choose one with --label")
-        return self.others.pop(0)
-
-    def _named_by(self, names: list[str]) -> str:
-        """Take the field of numbers that uses the most of these names, and needs no others."""
-        numbers = {field: {value for value in self._values(field) if type(value) is int} for field in self.others}
-        fitting = [field for field in self.others if numbers[field] and max(numbers[field]) < len(names)]
-        field = max(fitting, key=lambda field: max(numbers[field]), default="")
-        self.others = [other for other in self.others if other != field]
-        return field
 
 
 class _Table:
@@ -209,7 +67,7 @@ def _pack(batches: Iterator[Batch], source: Source, inputs: list[str], more: Seq
 
 
 def read(source: Source, options: ReadOptions) -> Examples:
-    batches, name = _batches(source, options.encoding), name_of(source)
+    batches, name = read_batches(source, options.encoding), name_of(source)
     first = next(batches, None)
     if first is None:
         raise DataError(f"{name}: the file has no tokens")
@@ -219,7 +77,10 @@ def read(source: Source, options: ReadOptions) -> Examples:
     if not X.size:
         raise DataError(f"{name}: the file has no tokens")
     if options.reports_unread and fields.others:
-        warn(f"{name}: the fields {', '.join(fields.others)} were left out; --inputs keeps them", DataWarning)
+        warn(
+            f"{name}: the fields {', '.join(fields.others)} were left out, being neither --inputs nor --label",
+            DataWarning,
+        )
     tags = _name_labels(table, source, options)
     X.layout = options.layout or replace(
         layout_for_inputs(len(fields.inputs)), common_values=tuple(map(common_values, [*X.columns, _known(tags)]))
@@ -256,11 +117,12 @@ def _name_labels(table: _Table, source: Source, options: ReadOptions) -> Column:
 def chunks(source: Source, options: ReadOptions) -> Iterator[Chunk]:
     """Stream a file to tag. Its records keep all their fields, and gain the predictions."""
     writer, fields = RecordWriter(), None
-    for batch in _batches(source, options.encoding):
+    for batch in read_batches(source, options.encoding):
         fields = fields or Fields(batch, source, options)
         best, n_best = (partial(write, writer, batch) for write in (_write_best, _write_n_best))
-        yield Chunk(_pack(iter([batch]), source, fields.inputs), best, write_n_best=n_best)
-    yield Chunk([], writer.close, write_n_best=writer.close)
+        chosen = partial(_write_chosen, writer, batch, fields)
+        yield Chunk(_pack(iter([batch]), source, fields.inputs), best, write_n_best=n_best, write_chosen=chosen)
+    yield Chunk([], writer.close, write_n_best=writer.close, write_chosen=writer.close)
 
 
 def _write_best(writer: RecordWriter, batch: Batch, prediction: Prediction) -> bytes:
@@ -275,6 +137,11 @@ def _write_n_best(writer: RecordWriter, batch: Batch, rankings: Sequence[Ranking
     return _write_back(writer, batch, [{"n_best": row} for row in rows])
 
 
+def _write_chosen(writer: RecordWriter, batch: Batch, fields: Fields, answers: Mapping[int, Sequence[Any]]) -> bytes:
+    chosen = batch._replace(records=[batch.records[place] for place in answers])
+    return _write_back(writer, chosen, [{fields.for_answers: list(labels)} for labels in answers.values()])
+
+
 def _write_back(writer: RecordWriter, batch: Batch, additions: list[dict[str, Any]]) -> bytes:
     frame = ARRAY if batch.in_array else LINES
     return writer.write((frame, encode(record | added)) for record, added in zip(batch.records, additions))
@@ -287,6 +154,6 @@ def write(X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str) -> 
 
 def _new_record(tokens: Sequence[Any], labels: Sequence[Any]) -> str:
     columns = zip(*tokens) if len(tokens) and isinstance(tokens[0], tuple) else [list(tokens)]
-    fields = {f"column_{number}" if number else "tokens": column for number, column in enumerate(columns)}
+    fields = {COLUMN.format(number) if number else "tokens": column for number, column in enumerate(columns)}
     tags = [EITHER.join(sorted(map(str, tag))) if isinstance(tag, set | frozenset) else tag for tag in labels]
     return encode(fields | {"tags": tags})

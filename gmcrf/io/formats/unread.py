@@ -4,10 +4,9 @@ import os
 import re
 
 from gmcrf.errors import DataError
+from gmcrf.io.json_shapes import FROM_TABLE, refusal
 from gmcrf.io.new_files import suffix_of
 
-_AS_JSON = '.to_json("data.jsonl", orient="records", lines=True)'
-_NUMBERS = "; numbered tags then need --tag-names"
 _FROM_DOC_BIN = (
     "in Python, json.dump([doc.to_json() for doc in "
     "spacy.tokens.DocBin().from_disk(PATH).get_docs(spacy.vocab.Vocab())], "
@@ -15,17 +14,20 @@ _FROM_DOC_BIN = (
 )
 _FROM_INCEPTION = "export the project from INCEpTION or WebAnno as CoNLL 2002 or CoNLL-U"
 _FROM_PYTHON = "load it in Python, and save its texts and (start, end, label) spans with gmcrf.write"
-_ARROW = ("an Arrow file", f'in Python, datasets.Dataset.from_file(PATH).to_json("data.jsonl"){_NUMBERS}')
+_ARROW = ("an Arrow file", FROM_TABLE.format("datasets.Dataset.from_file(PATH)"))
 _SAVED_DATA_SET = (
     "part of a saved Hugging Face data set",
-    f'in Python, datasets.load_from_disk(FOLDER)["train"].to_json("data.jsonl"){_NUMBERS}',
+    FROM_TABLE.format('datasets.load_from_disk(FOLDER)["train"]'),
 )
+
+_TREE = r"\( ?(?:TOP|ROOT)?\s*\([A-Z][\w=-]*\s+\("
+_LIST = r"""\[(?:'[^'\n]+',? ['"]|""[^"\n]+"", ?""|\{['"]+\w|[(\[]\d+, )"""
 
 # Each has its name, and the way in.
 _BY_SUFFIX = {
-    ".parquet": ("a Parquet file", f"in Python, pandas.read_parquet(PATH){_AS_JSON}{_NUMBERS}"),
+    ".parquet": ("a Parquet file", FROM_TABLE.format("datasets.Dataset.from_parquet(PATH)")),
     ".arrow": _ARROW,
-    ".feather": ("a Feather file", f"in Python, pandas.read_feather(PATH){_AS_JSON}"),
+    ".feather": ("a Feather file", FROM_TABLE.format("pandas.read_feather(PATH)")),
     ".spacy": ("a spaCy DocBin", _FROM_DOC_BIN),
     ".xmi": ("UIMA XMI", _FROM_INCEPTION),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), ("an Excel or OpenDocument workbook", "save the sheet as CSV in UTF-8")),
@@ -52,31 +54,36 @@ _BY_START = {
         "a Python list of spaCy's pairs",
         'in Python, json.dump(THE_LIST, open("data.json", "w"))',
     ),
+    # A header, and then a row in which a cell spells a list of strings, of dicts or of tuples.
+    rf'[\w ,;\t"#.:-]+\r?\n(?:.*\n){{0,5}}?(?:.*[,;\t])?"?{_LIST}': (
+        "a table whose cells spell lists",
+        "save the table with to_json instead of to_csv; or in Python, turn those cells into lists, as "
+        "ast.literal_eval does if they have commas, and then " + FROM_TABLE.format("table").removeprefix("in Python, "),
+    ),
     r"(?:.*\n){0,20}?.*?<START:\w+> [^<\n]* <END>": (
         "OpenNLP's format of names",
         """make inline tags with sed -E 's/<START:([^>]*)> /<ENAMEX TYPE="\\1">/g; s| <END>|</ENAMEX>|g'""",
     ),
 }
 # Compiling all those patterns would slow down every command, so this one goes first.
-_ANY_SIGN = ("PAR1", "ARROW1", "%PDF", "SQLite", "#FORMAT", "<", "{", "[")
+_ANY_SIGN = ("PAR1", "ARROW1", "%PDF", "SQLite", "#FORMAT", "<", "{", "[", "(")
+_INNER_SIGNS = ("|t|", "entities", "<START:", "['", '[""', "[{", "[(", "[[")
 
 
 def check_name(name: str) -> None:
     """Refuse a file whose name shows a format that is not read."""
     known = _SAVED_DATA_SET if os.path.basename(name) == "dataset_dict.json" else _BY_SUFFIX.get(suffix_of(name))
     if known and os.path.isfile(name):
-        raise _refusal(name, *known)
+        raise refusal(name, *known)
 
 
 def check_start(head: str, name: str) -> None:
     """Refuse a file whose start shows a format that is not read."""
     head = head[:4096].lstrip()
-    if not (head.startswith(_ANY_SIGN) or any(sign in head for sign in ("|t|", "entities", "<START:"))):
+    if not (head.startswith(_ANY_SIGN) or any(sign in head for sign in _INNER_SIGNS)):
         return
+    if re.match(_TREE, head):
+        raise DataError(f"{name}: this is a treebank, which only gmcrf train --task parse, nodes or functions reads")
     known = next((known for pattern, known in _BY_START.items() if re.match(pattern, head)), None)
     if known:
-        raise _refusal(name, *known)
-
-
-def _refusal(name: str, format: str, way_in: str) -> DataError:
-    return DataError(f"{name}: this is {format}, which gmcrf does not read; {way_in}")
+        raise refusal(name, *known)
