@@ -3,8 +3,10 @@
 import io
 import json
 import random
+import re
 from itertools import product
 
+import pandas as pd
 import pytest
 
 import gmcrf
@@ -31,7 +33,8 @@ def expected(format):
     return (TEXTS, SPANS) if format_named(format).holds == "texts" else (X, Y)
 
 
-@pytest.mark.filterwarnings("ignore:.*only the inputs and the label")
+@pytest.mark.filterwarnings("ignore:.*and not the columns LEMMA")
+@pytest.mark.filterwarnings("error:.*and not the column (sentence|ID)")
 @pytest.mark.parametrize(("first", "second"), list(product(WRITERS, repeat=2)))
 def test_every_pair_of_formats(tmp_path, first, second):
     gmcrf.write(X, Y, tmp_path / "a", first)
@@ -134,3 +137,61 @@ def test_other_annotation_is_left_out_with_a_warning():
     row = {"text": "a", "entities": [], "relations": [{"from_id": 1}]}
     with pytest.warns(DataWarning, match="relations were left out"):
         gmcrf.convert(io.BytesIO(json.dumps(row).encode()), io.BytesIO(), "spacy")
+
+
+def test_only_columns_of_annotation_are_reported():
+    content = b"sentence_id,word,pos,tag\n1,Ann,N,B-P\n1,ran,V,O\n"
+    with pytest.warns(DataWarning, match="and not the column pos$"):
+        gmcrf.convert(io.BytesIO(content), io.BytesIO(), "columns", inputs="word")
+
+
+@pytest.mark.parametrize("format", ["columns", "csv", "word-tag", "huggingface"])
+def test_further_inputs_come_back(tmp_path, format):
+    rows = [[(word, tag[0]) for word, tag in zip(*pair)] for pair in zip(X, Y)]
+    gmcrf.write(rows, Y, tmp_path / "a", format)
+    assert read(tmp_path / "a", format) == (rows, Y)
+
+
+@pytest.mark.filterwarnings("ignore:.*and not the columns LEMMA")
+@pytest.mark.parametrize("format", ["columns", "csv", "conllu", "word-tag"])
+def test_documents_are_kept(tmp_path, format):
+    content = b"-DOCSTART-\tO\n\nAnn\tB-P\nran\tO\n\nBo\tB-P\n\n-DOCSTART-\tO\n\nCy\tB-P\nsat\tO\n\n"
+    gmcrf.convert(io.BytesIO(content), tmp_path / "a", format)
+    gmcrf.convert(tmp_path / "a", output := io.BytesIO(), "columns", format=format)
+    assert output.getvalue() == content
+    with pytest.warns(DataWarning, match="does not mark where documents begin"):
+        gmcrf.convert(io.BytesIO(content), io.BytesIO(), "doccano")
+
+
+def test_brat_keeps_a_long_run_of_texts_without_spans(tmp_path):
+    texts, spans = ["Ann"] * 40, [[(0, 3, "P")]] * 20 + [[]] * 20
+    gmcrf.write(texts, spans, tmp_path / "a", "brat")
+    assert read(tmp_path / "a", "brat") == (texts, spans)
+
+
+def test_a_table_is_written(tmp_path):
+    table = pd.DataFrame({"tokens": X, "tags": Y})
+    for examples in [(table, None), (table, table.tags), (table.tokens, table.tags)]:
+        gmcrf.write(*examples, tmp_path / "a.conll")
+        assert read(tmp_path / "a.conll", "columns") == (X, Y)
+
+
+LISTS = pd.DataFrame({"tokens": X, "tags": Y})
+TABLES_IN_JSON = {
+    **{orient: LISTS.to_json(orient=orient) for orient in ("columns", "index", "split", "table")},
+    "lists": json.dumps({"tokens": X, "tags": Y}),
+    "tokens": LISTS.assign(sent=range(3)).explode(["tokens", "tags"]).to_json(orient="records", lines=True),
+    "wrapped": json.dumps({"data": LISTS.to_dict("records")}),
+}
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
+@pytest.mark.parametrize("shape", TABLES_IN_JSON)
+def test_the_way_in_that_a_refusal_names_works(tmp_path, monkeypatch, shape):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.json").write_text(TABLES_IN_JSON[shape])
+    with pytest.raises(DataError, match="which gmcrf does not read") as error:
+        gmcrf.convert("a.json", "b.conll")
+    code = re.search(r"in Python, (.*\))", str(error.value))[1]
+    exec(code, {"gmcrf": gmcrf, "json": json, "pandas": pd, "PATH": "a.json"})
+    assert read(next(tmp_path.glob("data.json*")), holds="tokens") == (X, Y)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gmcrf.data.tokenizers import Text
@@ -19,6 +20,8 @@ from gmcrf.io.json_values import Frame
 from gmcrf.io.new_files import numbered_names, suffix_of, write_folder
 from gmcrf.labels.marks import Mark
 
+_SETTINGS = "annotation.conf"
+_NO_SPANS = "# no spans: "  # a comment there. In an .ann file, brat would report even an empty line as an error
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d{1,15} \d{1,15}(?:;\d{1,15} \d{1,15})*)(?:\s(.*))?")
 _OTHER_LINE = re.compile(r"([REAMN#*])\S*\t")
 _KINDS = dict(zip("REAMN#*", ("relations", "events", "attributes", "attributes", "links", "notes", "equivalences")))
@@ -35,11 +38,11 @@ class TextBound(NamedTuple):
 
 class Standoff(Record):
     frame = Frame("", "", "")
-    unopened_advice = "put an empty line in the .ann files of those that truly have none"
+    unopened_advice = f"add a line '{_NO_SPANS}NAME.txt' to {_SETTINGS} for those that truly have none"
 
-    def __init__(self, text: Text, annotations: Text | None) -> None:
+    def __init__(self, text: Text, annotations: Text | None, is_checked: bool = False) -> None:
         self.text, self._annotations = text, annotations
-        self.may_be_unopened = annotations == ""  # brat needs an empty file beside each new text
+        self.may_be_unopened = annotations == "" and not is_checked  # brat needs an empty file beside each new text
 
     def gold(self, notices: Notices) -> GoldSpans | str:
         if self._annotations is None:
@@ -77,9 +80,16 @@ def records(source: Source, encoding: str) -> Iterator[Record]:
     texts, standoffs = ({_stem(path): path for path in paths if suffix_of(path) == end} for end in (".txt", ".ann"))
     if strays := sorted(standoffs.keys() - texts.keys()):
         raise DataError(f"{standoffs[strays[0]]}: its text is missing; brat keeps that beside it, as {strays[0]}.txt")
+    checked = {
+        os.path.join(os.path.dirname(path), line.removeprefix(_NO_SPANS).strip())
+        for path in paths
+        if os.path.basename(path) == _SETTINGS
+        for line in Path(path).read_text(encoding, "replace").splitlines()
+        if line.startswith(_NO_SPANS)
+    }
     for stem, path in texts.items():
         annotations = next(plain.files(standoffs[stem], encoding)) if stem in standoffs else None
-        yield Standoff(next(plain.files(path, encoding)), annotations)
+        yield Standoff(next(plain.files(path, encoding)), annotations, path in checked)
 
 
 def _stem(path: str) -> str:
@@ -150,9 +160,11 @@ def _line(number: int, span: PredictedSpan) -> str:
 def write(texts: Sequence[str], spans: Sequence[Any], output: Output, encoding: str) -> None:
     """Write a new folder, with the file that tells brat the labels."""
     labels = "".join(f"{label}\n" for label in sorted({str(span[2]) for of_text in spans for span in of_text}))
+    names = list(numbered_names(len(texts)))
+    notes = "".join(f"{_NO_SPANS}{name}\n" for name, of_text in zip(names, spans) if not of_text)
+    settings = (_SETTINGS, f"[entities]\n{labels}[relations]\n[events]\n[attributes]\n{notes}")
     files = (
         Standoff(Text(text, place=name), None).files_with_spans(written_spans(text, of_text)).items()
-        for name, text, of_text in zip(numbered_names(len(texts)), texts, spans)
+        for name, text, of_text in zip(names, texts, spans)
     )
-    settings = ("annotation.conf", f"[entities]\n{labels}[relations]\n[events]\n[attributes]\n")
     write_folder(chain([settings], chain.from_iterable(files)), output, encoding)
