@@ -44,9 +44,9 @@ class DataWarning(_QuotesInput, UserWarning):
     """Input that was usable, but probably not as its author meant."""
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str | Warning, category: type[Warning]) -> None:
     """Warn at the line that called into gmcrf, however deep this call is."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("gmcrf", "functools"):
+    frame, level, inner = sys._getframe(), 1, ("gmcrf", "functools", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in inner:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -219,3 +219,9 @@ def test_offsets_that_count_tokens_are_refused():
     with pytest.raises(DataError, match="offsets count tokens"):
         gmcrf.read_spans(stream((json.dumps(row) + "\n") * 5))
     assert gmcrf.tagger().fit(["Bo left the town"] * 10, [[(0, 2, "P")]] * 10).spans("Bo left")[0].text == "Bo"
+
+
+def test_a_repair_is_reported_at_the_callers_line():
+    with pytest.warns(DataWarning) as caught:
+        gmcrf.read_spans(stream('{"text": "Ann left", "label": [[0, 4, "P"]]}'))
+    assert caught[0].filename == __file__

@@ -1,10 +1,9 @@
 """What was wrong with a corpus's spans, gathered into one message per kind."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gmcrf.errors import DataWarning
+from gmcrf.errors import DataWarning, warn
 
 SHOWN = 5
 
@@ -26,7 +25,7 @@ class Notices:
         for kind, cases in self._cases.items():
             warning = SpanWarning(describe_cases(kind, cases))
             warning.cases = cases
-            warnings.warn(warning, stacklevel=3)
+            warn(warning, SpanWarning)
 
 
 def describe_cases(kind: str, cases: Sequence[str]) -> str:
