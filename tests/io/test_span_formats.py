@@ -225,3 +225,7 @@ def test_a_repair_is_reported_at_the_callers_line():
     with pytest.warns(DataWarning) as caught:
         gmcrf.read_spans(stream('{"text": "Ann left", "label": [[0, 4, "P"]]}'))
     assert caught[0].filename == __file__
+
+
+def test_columns_may_hold_what_looks_like_a_list():
+    assert gmcrf.read(stream("Ann\tx\tB-P\nran\t['a', 'b']\tO\n"))[1] == [["B-P", "O"]]

@@ -21,6 +21,7 @@ _SAVED_DATA_SET = (
 )
 
 _TREE = r"\( ?(?:TOP|ROOT)?\s*\([A-Z][\w=-]*\s+\("
+_HEADER = r'(?=.*[,;\t])(?=.*(?i:token|word|text|sentence|tag|label))[\w ,;\t"#.:-]+\r?\n'
 _LIST = r"""\[(?:'[^'\n]+',? ['"]|""[^"\n]+"", ?""|\{['"]+\w|[(\[]\d+, )"""
 
 # Each has its name, and the way in.
@@ -55,7 +56,7 @@ _BY_START = {
         'in Python, json.dump(THE_LIST, open("data.json", "w"))',
     ),
     # A header, and then a row in which a cell spells a list of strings, of dicts or of tuples.
-    rf'[\w ,;\t"#.:-]+\r?\n(?:.*\n){{0,5}}?(?:.*[,;\t])?"?{_LIST}': (
+    rf'{_HEADER}(?:.*\n){{0,5}}?(?:.*[,;\t])?"?{_LIST}': (
         "a table whose cells spell lists",
         "save the table with to_json instead of to_csv; or in Python, turn those cells into lists, as "
         "ast.literal_eval does if they have commas, and then " + FROM_TABLE.format("table").removeprefix("in Python, "),
