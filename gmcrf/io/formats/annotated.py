@@ -65,12 +65,12 @@ class Exports(AnnotatedText):
         return recognition.is_json(head, filename)
 
     def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
-        from gmcrf.io.annotations import exports
+        from gmcrf.io.annotations.tools import exports
 
         return exports.records(source, options.encoding, options.classes)
 
     def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
-        from gmcrf.io.annotations.exports import new_records
+        from gmcrf.io.annotations.tools.exports import new_records
         from gmcrf.io.json_values import write_records
 
         write_records(new_records(self.name, X, y), output, encoding, self.is_array)
@@ -105,7 +105,7 @@ class Brat(AnnotatedText):
         return filename.lower().endswith(".ann")
 
     def records(self, source: Source, options: ReadOptions) -> Iterator["Record"]:
-        from gmcrf.io.annotations import brat
+        from gmcrf.io.annotations.tools import brat
 
         return brat.records(source, options.encoding)
 
@@ -115,7 +115,7 @@ class Brat(AnnotatedText):
             yield chunk._replace(write=json_lines_chunk(chunk.inputs).write) if is_folder(source) else chunk
 
     def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
-        from gmcrf.io.annotations import brat
+        from gmcrf.io.annotations.tools import brat
 
         brat.write(X, y, output, encoding)
 

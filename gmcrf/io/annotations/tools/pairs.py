@@ -8,10 +8,10 @@ from gmcrf.data.frames import as_answer
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io.annotations.counting import UTF16
-from gmcrf.io.annotations.label_studio import Fields
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import PredictedSpan, Record
 from gmcrf.io.annotations.repairs import GoldSpans
+from gmcrf.io.annotations.tools.label_studio import Fields
 from gmcrf.io.json_values import Frame, encode
 from gmcrf.labels.marks import marks_of
 

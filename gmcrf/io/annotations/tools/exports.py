@@ -6,13 +6,13 @@ from typing import Any
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
 from gmcrf.io import files
-from gmcrf.io.annotations import label_studio, pairs
 from gmcrf.io.annotations.counting import CHARACTERS, UTF16, is_uneven
-from gmcrf.io.annotations.label_studio import Fields, Project
 from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.recognition import UNCHECKED
 from gmcrf.io.annotations.record import PredictedSpan, Record, written_spans
 from gmcrf.io.annotations.repairs import GoldSpans
+from gmcrf.io.annotations.tools import label_studio, pairs
+from gmcrf.io.annotations.tools.label_studio import Fields, Project
 from gmcrf.io.files import Source
 from gmcrf.io.json_shapes import check_shape
 from gmcrf.io.json_values import ARRAY, LINES, Frame, encode, read_values

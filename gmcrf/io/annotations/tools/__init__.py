@@ -1,0 +1,1 @@
+"""The files of annotation tools: their JSON exports, and brat's folders."""
