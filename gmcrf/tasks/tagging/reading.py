@@ -9,7 +9,7 @@ from gmcrf.errors import DataError, OptionError
 from gmcrf.features.fields import Field, Given, given
 from gmcrf.io.columns.layout import Layout, layout_for_inputs
 from gmcrf.io.files import Source, name_of
-from gmcrf.io.formats import DEFAULT, format_named, sniff
+from gmcrf.io.formats import DEFAULT, format_named, format_of
 from gmcrf.io.formats.base import Examples, Format, ReadOptions
 from gmcrf.labels.layer import require_input_tokens
 from gmcrf.model.crf import CRF
@@ -43,7 +43,7 @@ def read_for(model: CRF, source: Source, name: str | None, options: ReadOptions)
 
 def choose_format(source: Source, name: str | None, options: ReadOptions) -> tuple[Format, Source]:
     """Return the format that is named or else recognised, and the source to read from now."""
-    format, source = (format_named(name), source) if name else sniff(source, options.encoding)
+    format, source = format_of(source, name, options.encoding)
     if not name and format.holds == "attributes" and (options.inputs, options.label) != (None, None):
         format = format_named(DEFAULT)  # the user has chosen columns
     return format, source
@@ -62,7 +62,7 @@ def _choose_for_model(model: CRF, source: Source, name: str | None, options: Rea
     if not name and format is format_named(DEFAULT) and not is_of_tokens:
         raise DataError(
             f"{name_of(source)}: the model was trained on raw text, but this is not annotated text; "
-            "tag plain text with --text, or give --format columns for a file of tokens"
+            "tag plain text with --text, or give --format columns for a file of tokens (or csv, conllu or word-tag)"
         )
     return format, source
 
