@@ -1,0 +1,1 @@
+"""The chain decoder as an ONNX graph. Nothing here needs torch."""
