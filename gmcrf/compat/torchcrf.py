@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gmcrf.nn import ChainCRF
+from gmcrf.nn.onnx import is_exporting
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,8 +29,9 @@ class CRF(ChainCRF):
         return -super().forward(emissions, tags, mask, reduction)
 
     def decode(self, emissions: "Tensor", mask: "Tensor | None" = None) -> list[list[int]]:
-        """Each sequence's best tags, without the masked positions."""
-        return self.names(super().decode(emissions, mask))
+        """Each sequence's best tags, without the masked positions. An export to ONNX pads them with -100."""
+        paths = super().decode(emissions, mask)
+        return paths if is_exporting() else self.names(paths)
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"

@@ -20,6 +20,7 @@ from gmcrf.nn.batches import Chains, NotFinite, fault, kept
 from gmcrf.nn.bridge import chains as kernels
 from gmcrf.nn.device_chain import backend as device
 from gmcrf.nn.distribution import Answers, Counts, scale_of
+from gmcrf.nn.onnx import exported_best, is_exporting, refuse_export
 from gmcrf.nn.tensors import Seed, numpy_generator, precision_of
 from gmcrf.nn.tokens import TokenDistribution, ranks_in_use
 from gmcrf.structures.packed import PackedDistribution
@@ -50,6 +51,8 @@ def chain_loss(chains: Chains, names: list[Label], backend: str, reduction: str)
 
 def chain_best(chains: Chains, names: list[Label], backend: str) -> Tensor:
     """The (rows, length) best labels."""
+    if is_exporting():
+        return exported_best(chains)
     if backend == "auto" and torch.compiler.is_compiling():
         return _best([scores.detach() for scores in chains[:4]], *chains[4:])
     try:
@@ -62,6 +65,8 @@ def chain_best(chains: Chains, names: list[Label], backend: str) -> Tensor:
 
 
 def _solver(chains: Chains, backend: str) -> Solve:
+    if backend == "auto":
+        refuse_export("a CRF's loss, log Z or marginals")
     if backend == "auto" and torch.compiler.is_compiling():
         return _traced_solve
     return kernels.solve if backend == "auto" and chains.emissions.is_cpu else device.solve
@@ -90,6 +95,7 @@ class ChainDistribution(TokenDistribution):
         return fault(self._chains, self._names)
 
     def _block(self) -> PackedDistribution:
+        refuse_export("a CRF's entropy, n best paths or samples")
         return self._ask(kernels.distribution, self._layers, lambda row, _: self._fault(row))
 
     @property
@@ -157,6 +163,7 @@ class ChainDistribution(TokenDistribution):
     @uncompiled
     def spans(self) -> list[list[TokenSpan]]:
         """For each row, the spans of its best path."""
+        refuse_export("a list of spans")
         reader, tokens = SpanReader(self._layers[0]), self._tokens
         states = self.best().numpy(force=True).ravel()[tokens.places].astype(np.int32)
         rows, positions = np.divmod(tokens.places, max(tokens.length, 1))

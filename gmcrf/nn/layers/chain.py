@@ -1,11 +1,13 @@
 """The linear-chain layer."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.jit import TracerWarning  # type: ignore[attr-defined]
 
 from gmcrf.checks import check_value, one_of
 from gmcrf.errors import DataError
@@ -13,6 +15,7 @@ from gmcrf.labels.recoding import Recoding
 from gmcrf.nn.batches import Chains, check_batch, integers
 from gmcrf.nn.chain import ChainDistribution, TokenSpan, chain_loss
 from gmcrf.nn.layers.base import Classes, LabelledLayer
+from gmcrf.nn.onnx import is_tracing, refuse_export
 
 BACKENDS = ("auto", "torch")
 
@@ -70,6 +73,12 @@ class ChainCRF(LabelledLayer):
             mask: (batch, length), true where there is a token.
             allowed: Evidence, in either form of the loss's labels.
         """
+        if is_tracing():
+            with warnings.catch_warnings(action="ignore", category=TracerWarning):  # that it leaves the checks out
+                return self._distribution(emissions, mask, allowed)
+        return self._distribution(emissions, mask, allowed)
+
+    def _distribution(self, emissions: Tensor, mask: Tensor | None, allowed: Tensor | None) -> ChainDistribution:
         chains = self.chains(emissions, mask, allowed)
         if allowed is None:
             return ChainDistribution(chains, self.labels, self.backend)
@@ -96,6 +105,7 @@ class ChainCRF(LabelledLayer):
 
     def names(self, paths: Tensor) -> list[Any]:
         """The labels of the paths from `decode`, `n_best` or `sample`, or of one, without the masked positions."""
+        refuse_export("a list of names")
         return super().names(paths if self.batch_first or integers("paths", paths).dim() < 2 else paths.mT)
 
     def chains(self, emissions: Tensor, mask: Tensor | None = None, labels: Tensor | None = None) -> Chains:
