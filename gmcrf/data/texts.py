@@ -82,15 +82,17 @@ class Texts(Sequences):
         number = int(np.searchsorted(self.located.offsets, token, side="right")) - 1
         return f"{place_of(self.texts[number], number)}, offset {self.located.starts[token]}"
 
-    def cut(self, sentences: bool, documents: bool) -> Self:
+    def cut(self, sentences: bool, documents: bool, known: Array | None = None) -> Self:
         """With `sentences`, divide every text into sentences, unless it brought its own tokens.
 
-        With `documents`, the sentences of a text still make one sequence.
+        With `documents`, the sentences of a text still make one sequence. `known` overrules the guesses: it is 1 for
+        a token that begins a sentence, -1 for one that does not, and otherwise 0.
         """
         if not sentences:
             return self
         unsplit = np.array([getattr(text, "tokens", None) is None for text in self.texts], bool)
-        breaks = np.flatnonzero(self._begins_sentence() & unsplit.repeat(np.diff(self.offsets)))
+        begins = self._begins_sentence() & unsplit.repeat(np.diff(self.offsets))
+        breaks = np.flatnonzero(begins if known is None else np.where(known, known > 0, begins))
         self.offsets, self.sentences = np.unique(self.offsets), np.union1d(self.offsets, breaks)
         if documents:
             self.documents = self.sentences.searchsorted(self.offsets).astype(np.int64)

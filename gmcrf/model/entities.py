@@ -131,9 +131,16 @@ def find_spans(
     """The spans of each text in the layer of this name, without those that are less probable than `threshold`."""
     layer = layer_number(fitted.structure.layers, name)
     require_input_tokens([fitted.structure.layers[layer]], "the spans of a raw text")
-    batch = tokenise(tokenizer, texts)
+    batch = tokenise(tokenizer, texts).cut(tokenizer.for_corpus, fitted.structure.on_documents)
+    blocks = find_token_spans(fitted, batch, layer, threads)
+    if threshold:
+        blocks = [probable_spans(spans, threshold) for spans in blocks]
+    return spans_by_text(batch, blocks, fitted.span_readers[layer].kinds)
+
+
+def find_token_spans(fitted: FittedModel, batch: Texts, layer: int, threads: int) -> list[Found]:
+    """The spans of each block of a batch, in order. They count the whole batch's tokens."""
     reader = fitted.span_readers[layer]
-    batch.cut(tokenizer.for_corpus, fitted.structure.on_documents)
 
     def find(part: Sequences) -> Found:
         block = fitted.score(part, one_question=True)
@@ -146,12 +153,8 @@ def find_spans(
     if seams := batch.seams():
         from gmcrf.model.long_texts import find_in_windows
 
-        blocks = find_in_windows(find, batch, seams, fitted.structure, threads)
-    else:
-        blocks = each(work, batch.blocks(fitted.structure.block_tokens), threads)
-    if threshold:
-        blocks = [probable_spans(spans, threshold) for spans in blocks]
-    return spans_by_text(batch, blocks, reader.kinds)
+        return find_in_windows(find, batch, seams, fitted.structure, threads)
+    return each(work, batch.blocks(fitted.structure.block_tokens), threads)
 
 
 def spans_by_text(batch: Texts, blocks: list[Found], kinds: list[Any]) -> list[list[Span]]:
