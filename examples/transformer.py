@@ -1,94 +1,117 @@
-"""A Hugging Face encoder under a CRF, run by Trainer: python transformer.py TRAIN TEST OUTPUT [ENCODER]"""
+"""A Hugging Face token classifier under a CRF, in your own loop: python transformer.py TRAIN TEST OUTPUT [ENCODER]
+
+OUTPUT is a standard model that `pipeline("ner")` tags with. `load` adds the CRF, which lies beside it.
+"""
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel, Trainer, TrainingArguments, set_seed
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForTokenClassification, AutoTokenizer, get_linear_schedule_with_warmup, set_seed
 
 import gmcrf
 from gmcrf.nn import SKIP, ChainCRF
 
 
-class Tagger(PreTrainedModel):
-    config_class = AutoConfig
-    base_model_prefix = "encoder"
-    _supports_sdpa = True
-
-    def __init__(self, config, encoder=None):
-        super().__init__(config)
-        self.encoder = AutoModel.from_config(config) if encoder is None else encoder
-        self.classifier = torch.nn.Linear(config.hidden_size, config.num_labels)
-        self.crf = ChainCRF(config.id2label, scheme=config.scheme)
-        self.post_init()
-
-    def forward(self, input_ids, attention_mask, first_subwords, labels=None):
-        hidden = self.encoder(input_ids, attention_mask=attention_mask).last_hidden_state
-        emissions = self.classifier(hidden)
-        result = {} if labels is None else {"loss": self.crf(emissions, labels, first_subwords)}
-        return result if self.training else {**result, "paths": self.crf.decode(emissions, first_subwords)}
-
-
 def encode(tokenizer, sentences):
-    """A batch in which each word is marked by its first subword. The chain links only those."""
+    """The encoder's input; each subword's word number, or -1; and the mask of first subwords, which the chain links."""
     # A word that the tokeniser would drop whole must still have a subword to bear its label.
-    words = [[word if tokenizer.tokenize(word) else tokenizer.unk_token for word in own] for own in sentences]
-    batch = tokenizer(words, is_split_into_words=True, padding=True, return_token_type_ids=False, return_tensors="pt")
-    batch["first_subwords"] = torch.zeros_like(batch["input_ids"], dtype=torch.bool)
-    for row, own in enumerate(words):
-        batch["first_subwords"][row, [batch.word_to_tokens(row, word).start for word in range(len(own))]] = True
-    return batch
+    kept = [[word if tokenizer.tokenize(word) else tokenizer.unk_token for word in words] for words in sentences]
+    inputs = tokenizer(kept, is_split_into_words=True, padding=True, return_tensors="pt")
+    if (length := inputs["input_ids"].shape[1]) > tokenizer.model_max_length:
+        raise ValueError(f"a sentence has {length} subwords, but the encoder reads {tokenizer.model_max_length}")
+    numbers = torch.tensor([[-1 if n is None else n for n in inputs.word_ids(row)] for row in range(len(kept))])
+    return inputs, numbers, (numbers >= 0) & (numbers.diff(prepend=torch.full((len(kept), 1), -1)) != 0)
 
 
-def collate(tokenizer, names, examples):
-    batch = encode(tokenizer, [words for words, _ in examples])
-    batch["labels"] = torch.full_like(batch["input_ids"], SKIP)
-    batch["labels"][batch["first_subwords"]] = torch.tensor([names.index(y) for _, labels in examples for y in labels])
-    return batch
+def inside(label):
+    return f"I-{label[2:]}" if label.startswith("B-") else label
 
 
-def well_formed(crf, sentences, golds):
-    """Most corpora have a few slips, such as I-PER after O, to which the scheme gives no probability."""
-    for number, (words, labels) in enumerate(zip(sentences, golds), 1):
-        try:
-            crf(torch.zeros(1, len(labels), crf.num_labels), torch.tensor([list(map(crf.labels.index, labels))]))
-            yield words, labels
-        except gmcrf.DataError as error:
-            print(f"Left out sentence {number}: {error}", file=sys.stderr)
+def as_bio(labels):
+    """Open every span with B-, as `pipeline` and the CRF's scheme expect. IOB1, and slips in a corpus, use I-."""
+    pairs = zip(["O", *labels], labels)
+    return [f"B-{label[2:]}" if label[:2] == "I-" and inside(before) != label else label for before, label in pairs]
 
 
-def tag(model, tokenizer, sentences):
+def collate(tokenizer, label2id, examples):
+    """Every subword gets a label, since `pipeline` reads them all: B-PER goes on as I-PER."""
+    inputs, numbers, is_first = encode(tokenizer, [words for words, _ in examples])
+    gold = torch.full_like(numbers, SKIP)
+    for row, position in (numbers >= 0).nonzero().tolist():
+        label = examples[row][1][numbers[row, position]]
+        gold[row, position] = label2id[label if is_first[row, position] else inside(label)]
+    return inputs, gold, is_first
+
+
+def new_crf(config):
+    labels = config.id2label.values()
+    return ChainCRF(config.id2label, scheme="BIO" if any(label.startswith("B-") for label in labels) else "plain")
+
+
+def fit(model, crf, tokenizer, examples, epochs):
+    batches = torch.utils.data.DataLoader(
+        examples, batch_size=16, shuffle=True, collate_fn=partial(collate, tokenizer, model.config.label2id)
+    )
+    # The encoder is pretrained, the head is new, and the transitions start at zero and must reach the logits' size.
+    head = [parameter for name, parameter in model.named_parameters() if not name.startswith(model.base_model_prefix)]
+    rates = [(model.base_model.parameters(), 5e-5), (head, 1e-3), (crf.parameters(), 1e-2)]
+    optimizer, steps = torch.optim.AdamW([{"params": part, "lr": rate} for part, rate in rates]), epochs * len(batches)
+    schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    model.train()
+    for _ in range(epochs):
+        for batch in batches:
+            inputs, gold, is_first = (part.to(model.device) for part in batch)
+            output = model(**inputs, labels=gold)
+            # The model's own loss keeps its logits right without the CRF, which is how `pipeline` reads them.
+            (output.loss + crf(output.logits, gold, is_first, reduction="token_mean")).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+    model.eval()
+
+
+def load(folder):
+    model = AutoModelForTokenClassification.from_pretrained(folder)
+    crf = new_crf(model.config)
+    crf.load_state_dict(load_file(Path(folder, "crf.safetensors")))
+    return model, crf, AutoTokenizer.from_pretrained(folder)
+
+
+@torch.inference_mode()
+def tag(model, crf, tokenizer, sentences):
     """The labels of lists of words."""
-    batches = (encode(tokenizer, sentences[i : i + 32]).to(model.device) for i in range(0, len(sentences), 32))
-    with torch.inference_mode():
-        return [labels for batch in batches for labels in model.crf.names(model.eval()(**batch)["paths"])]
+    labels = []
+    for first in range(0, len(sentences), 32):
+        inputs, _, is_first = encode(tokenizer, sentences[first : first + 32])
+        labels += crf.names(crf.decode(model(**inputs.to(model.device)).logits, is_first))
+    return labels
 
 
-def main(train, test, output, encoder="distilbert/distilbert-base-uncased"):
+def main(train, test, output, encoder="distilbert/distilbert-base-cased", epochs=3):
     set_seed(0)
     (X, y), (X_test, y_test) = gmcrf.read(train, inputs=0), gmcrf.read(test, inputs=0)
-    names = sorted({name for labels in y for name in labels})
-    config = AutoConfig.from_pretrained(encoder, id2label=dict(enumerate(names)))
-    config.scheme = gmcrf.evaluate(y, y).get("scheme")
-    model = Tagger(config, AutoModel.from_pretrained(encoder))
-    tokenizer = AutoTokenizer.from_pretrained(encoder, add_prefix_space=True)
+    if gmcrf.evaluate(y, y).get("scheme") not in (None, "IO", "IOB1", "IOB2"):
+        sys.exit(f"{train}: pipeline reads only the tags B-, I- and O; convert the file to those")
+    y = list(map(as_bio, y))
+    names = sorted({name for labels in y for label in labels for name in (label, inside(label))})
+    numbering = {"id2label": dict(enumerate(names)), "label2id": {name: n for n, name in enumerate(names)}}
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = AutoModelForTokenClassification.from_pretrained(encoder, **numbering).to(device)
+    crf, tokenizer = new_crf(model.config).to(device), AutoTokenizer.from_pretrained(encoder, add_prefix_space=True)
 
-    # The transitions start at zero and are few, so they take a far larger step than the encoder.
-    groups = [{"params": part.parameters(), "lr": rate} for part, rate in zip(model.children(), [5e-5, 1e-3, 1e-2])]
-    trainer = Trainer(
-        model,
-        TrainingArguments(output, num_train_epochs=3, save_strategy="no", dataloader_pin_memory=False),
-        data_collator=partial(collate, tokenizer, names),
-        train_dataset=list(well_formed(model.crf, X, y)),
-        optimizers=(torch.optim.AdamW(groups), None),
-    )
-    trainer.train()
+    fit(model, crf, tokenizer, list(zip(X, y)), int(epochs))
     model.save_pretrained(output)
     tokenizer.save_pretrained(output)
+    save_file(crf.state_dict(), Path(output, "crf.safetensors"))
 
-    found = tag(model, tokenizer, list(X_test))
-    print(f"F1 {gmcrf.evaluate(y_test, found)['f1']:.4f}")
-    return found
+    predicted = tag(model, crf, tokenizer, list(X_test))
+    scores = gmcrf.evaluate(list(map(as_bio, y_test)), predicted)
+    print(f"F1 {scores['f1']:.4f}" if "f1" in scores else f"Accuracy {scores['accuracy']:.4f}")
+    return predicted
 
 
 if __name__ == "__main__":

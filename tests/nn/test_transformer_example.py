@@ -1,74 +1,87 @@
 """The Hugging Face example, with a tiny encoder of random weights."""
 
-import json
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
-from transformers import AutoTokenizer, DistilBertConfig, DistilBertModel, DistilBertTokenizer
 
-import gmcrf
+from gmcrf.nn import ChainCRF
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-TRAIN, TEST = EXAMPLES / "sample/train.txt", EXAMPLES / "sample/test.txt"
-RELOAD = """
-import json, sys
-from transformer import AutoTokenizer, Tagger, tag
-model, tokenizer = Tagger.from_pretrained(sys.argv[1]), AutoTokenizer.from_pretrained(sys.argv[1])
-print(json.dumps(tag(model, tokenizer, json.load(sys.stdin))))
-"""
+transformers = pytest.importorskip("transformers")
+
+EXAMPLE = Path(__file__).parents[2] / "examples/transformer.py"
+# In IOB1, which the example must turn into the tags that the pipeline reads.
+CORPUS = "ada I-PER\nsees O\nrio I-LOC\n\nrio I-LOC\nsees O\nada I-PER\nada B-PER\n"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """As the suite's, but already while this module's model is trained."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="module")
 def example():
-    return runpy.run_path(str(EXAMPLES / "transformer.py"))
+    return runpy.run_path(str(EXAMPLE))
 
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    """Its subwords are letters, so most words have several."""
-    folder, letters = tmp_path_factory.mktemp("encoder"), "abcdefghijklmnopqrstuvwxyz"
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters)]
-    DistilBertTokenizer(vocab={piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder)
-    config = DistilBertConfig(vocab_size=len(pieces), dim=16, hidden_dim=16, n_layers=1, n_heads=1)
-    DistilBertModel(config).save_pretrained(folder)
+    """Each word has two subwords."""
+    folder = tmp_path_factory.mktemp("encoder")
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "##da", "see", "##s", "ri", "##o"]
+    vocab = {piece: number for number, piece in enumerate(pieces)}
+    transformers.DistilBertTokenizer(vocab=vocab, model_max_length=20).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = transformers.DistilBertConfig(vocab_size=len(pieces), dim=64, hidden_dim=16, n_layers=1, n_heads=1)
+    transformers.DistilBertModel(config).save_pretrained(folder)
     return folder
 
 
-def test_a_trained_model_gives_the_same_paths_in_a_new_process(example, encoder, tmp_path):
-    found, sentences = example["main"](TRAIN, TEST, tmp_path, encoder), list(gmcrf.read(TEST, inputs=0)[0])
-    assert list(map(len, found)) == list(map(len, sentences))
-    assert len({label for labels in found for label in labels}) > 2
-    script = f"import sys; sys.path.insert(0, {str(EXAMPLES)!r}){RELOAD}"
-    run = subprocess.run(
-        [sys.executable, "-c", script, tmp_path],
-        input=json.dumps(sentences),
-        text=True,
-        capture_output=True,
-        check=True,
-    )
-    assert json.loads(run.stdout) == found
+@pytest.fixture(scope="module")
+def trained(example, encoder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    (corpus := folder / "train.txt").write_text(CORPUS)
+    predicted = example["main"](corpus, corpus, folder, encoder, epochs=80)
+    assert predicted == [["B-PER", "O", "B-LOC"], ["B-LOC", "O", "B-PER", "B-PER"]]
+    return folder
 
 
-def test_ill_formed_gold_does_not_stop_training(example, encoder, tmp_path, capsys):
-    train = tmp_path / "train.txt"
-    train.write_text("ada B-X\nlee I-X\n\n" * 3 + "see O\nbo I-X\n")
-    assert len(example["main"](train, train, tmp_path, encoder)) == 4
-    assert "Left out sentence 4: row 0, position 1: the gold is forbidden" in capsys.readouterr().err
+@pytest.mark.parametrize("strategy", ["simple", "first"])
+def test_the_stock_pipeline_tags_with_the_saved_folder(trained, strategy):
+    entities = transformers.pipeline("ner", str(trained), aggregation_strategy=strategy)("ada sees rio")
+    assert [(entity["word"], entity["entity_group"]) for entity in entities] == [("ada", "PER"), ("rio", "LOC")]
 
 
-def test_a_layer_that_the_checkpoint_lacks_starts_at_zero_with_its_constraints(example, encoder):
-    config = DistilBertConfig.from_pretrained(encoder, id2label={0: "I-X", 1: "B-X", 2: "O"})
-    config.scheme = "BIO"
+def test_the_crf_is_loaded_with_its_weights_and_constraints(example, trained):
+    model, crf, tokenizer = example["load"](trained)
+    assert crf.transitions.any() and crf.scheme == "BIO"
+    assert example["tag"](model, crf, tokenizer, [["ada", "sees", "rio"]]) == [["B-PER", "O", "B-LOC"]]
+    assert len(example["tag"](model, crf, tokenizer, [["a", "\u200b", "word"]])[0]) == 3
+    with pytest.raises(ValueError, match="a sentence has 22 subwords, but the encoder reads 20"):
+        example["tag"](model, crf, tokenizer, [["ada"] * 10])
+
+
+def test_tags_that_the_pipeline_would_misread_are_refused(example, encoder, tmp_path):
+    (corpus := tmp_path / "train.txt").write_text("ada B-PER\nada E-PER\nsees O\nrio S-LOC\n")
+    with pytest.raises(SystemExit, match="only the tags B-, I- and O"):
+        example["main"](corpus, corpus, tmp_path, encoder)
+
+
+def test_a_layer_that_the_checkpoint_lacks_starts_at_zero_with_its_constraints(encoder):
+    class Tagger(transformers.DistilBertForTokenClassification):
+        def __init__(self, config):
+            super().__init__(config)
+            self.crf = ChainCRF(config.id2label, scheme="BIO")
+
     torch.use_deterministic_algorithms(True)  # which fills fresh memory with NaN
     try:
-        model = example["Tagger"].from_pretrained(encoder, config=config)
+        model = Tagger.from_pretrained(encoder, id2label={0: "I-X", 1: "B-X", 2: "O"})
     finally:
         torch.use_deterministic_algorithms(False)
     assert all(parameter.requires_grad and not parameter.any() for parameter in model.crf.parameters())
     assert model.crf.names(model.crf.decode(torch.tensor([[[9.0, 1, 0]] * 2]))) == [["B-X", "I-X"]]
-    [labels] = example["tag"](model, AutoTokenizer.from_pretrained(encoder), [["a", "\u200b", "word"]])
-    assert len(labels) == 3
