@@ -153,6 +153,15 @@ def test_a_mistake_is_named_when_the_component_is_added(models, model, config, m
         pipeline(models / model, **config)
 
 
+def test_a_users_functions_come_from_the_registry(tmp_path):
+    gmcrf.tagger(tokenizer=str.split).fit([TEXT] * 4, [[(0, 7, "PER")]] * 4).save(path := tmp_path / "model.crf")
+    with pytest.raises(gmcrf.ModelFileError, match=r"returns \{'split': \.\.\.\} with spacy\.registry\.misc"):
+        pipeline(path)
+    spacy.registry.misc("test_functions")(lambda: {"split": str.split})
+    pipeline(path, functions={"@misc": "test_functions"}).to_disk(tmp_path / "pipeline")
+    assert entities(spacy.load(tmp_path / "pipeline")(TEXT)) == ENTITIES[:1]
+
+
 def test_a_component_without_a_model_says_so():
     nlp = spacy.blank("xx")
     nlp.add_pipe("gmcrf")

@@ -1,7 +1,7 @@
 """A fitted model as a component of a spaCy pipeline."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ from gmcrf.checks import check_value, one_of
 from gmcrf.compat.spacy import targets
 from gmcrf.compat.spacy.targets import OF_SPANS, OF_TOKENS, Prediction
 from gmcrf.compat.spacy.tokens import Batch, attribute_named, check_columns, read_docs
-from gmcrf.errors import DataError
+from gmcrf.errors import DataError, ModelFileError
 from gmcrf.labels.layer import layer_number, require_input_tokens
 from gmcrf.labels.spelling import background_of
 from gmcrf.model.crf import CRF
@@ -68,7 +68,19 @@ class Component(Pipe):
         """Read the model from the path in the config."""
         if self.settings.model is None:
             raise ValueError(f'the component {self.name!r} has no model; add it with config={{"model": "model.crf"}}')
-        return self._use(load(self.settings.model, self.settings.functions))
+        return self._read(load, self.settings.model)
+
+    def _read(self, reader: Callable[..., CRF], source: Any) -> CRF:
+        try:
+            return self._use(reader(source, self.settings.functions))
+        except ModelFileError as error:
+            cause, advice, functions = str(error).partition("open it with gmcrf.load(path, functions=")
+            if not advice:
+                raise
+            raise ModelFileError(
+                f"{cause}register a function that returns {functions[:-1]} with spacy.registry.misc(NAME), "
+                'and set "functions" to {"@misc": NAME}'
+            ) from None
 
     def _use(self, model: CRF) -> CRF:
         fitted = model.fitted_
@@ -137,7 +149,7 @@ class Component(Pipe):
         return self.crf.to_bytes()
 
     def from_bytes(self, data: bytes, *, exclude: Sequence[str] = ()) -> Self:
-        self._use(loads(data, self.settings.functions))
+        self._read(loads, data)
         return self
 
     def to_disk(self, path: str | os.PathLike[str], *, exclude: Sequence[str] = ()) -> None:
@@ -145,7 +157,7 @@ class Component(Pipe):
         self.crf.save(Path(path, MODEL_FILE))
 
     def from_disk(self, path: str | os.PathLike[str], *, exclude: Sequence[str] = ()) -> Self:
-        self._use(load(Path(path, MODEL_FILE), self.settings.functions))
+        self._read(load, Path(path, MODEL_FILE))
         return self
 
 
