@@ -3,6 +3,7 @@
 OUTPUT is a standard model that `pipeline("ner")` tags with. `load` adds the CRF, which lies beside it.
 """
 
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -30,10 +31,15 @@ def inside(label):
     return f"I-{label[2:]}" if label.startswith("B-") else label
 
 
-def as_bio(labels):
-    """Open every span with B-, as `pipeline` and the CRF's scheme expect. IOB1, and slips in a corpus, use I-."""
-    pairs = zip(["O", *labels], labels)
-    return [f"B-{label[2:]}" if label[:2] == "I-" and inside(before) != label else label for before, label in pairs]
+def as_bio(tags):
+    """Span tags of any scheme as the B-, I- and O that `pipeline` reads. A stray I- opens a span, as in IOB1."""
+    bio = []
+    for before, tag in zip(["O", *tags], tags):
+        if not re.fullmatch("O|[BIESLUM]-.+", tag):
+            sys.exit(f"the tag {tag!r} must be spelt like O, B-PER or I-PER, for pipeline to read it")
+        goes_on = before[0] in "BIM" and tag[0] in "IMEL" and before[1:] == tag[1:]
+        bio.append(tag if tag == "O" else ("I" if goes_on else "B") + tag[1:])
+    return bio
 
 
 def collate(tokenizer, label2id, examples):
@@ -94,9 +100,8 @@ def tag(model, crf, tokenizer, sentences):
 def main(train, test, output, encoder="distilbert/distilbert-base-cased", epochs=3):
     set_seed(0)
     (X, y), (X_test, y_test) = gmcrf.read(train, inputs=0), gmcrf.read(test, inputs=0)
-    if gmcrf.evaluate(y, y).get("scheme") not in (None, "IO", "IOB1", "IOB2"):
-        sys.exit(f"{train}: pipeline reads only the tags B-, I- and O; convert the file to those")
-    y = list(map(as_bio, y))
+    if gmcrf.evaluate(y, y)["scheme"] != "plain":
+        y, y_test = list(map(as_bio, y)), list(map(as_bio, y_test))
     names = sorted({name for labels in y for label in labels for name in (label, inside(label))})
     numbering = {"id2label": dict(enumerate(names)), "label2id": {name: n for n, name in enumerate(names)}}
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -109,8 +114,7 @@ def main(train, test, output, encoder="distilbert/distilbert-base-cased", epochs
     save_file(crf.state_dict(), Path(output, "crf.safetensors"))
 
     predicted = tag(model, crf, tokenizer, list(X_test))
-    scores = gmcrf.evaluate(list(map(as_bio, y_test)), predicted)
-    print(f"F1 {scores['f1']:.4f}" if "f1" in scores else f"Accuracy {scores['accuracy']:.4f}")
+    print(f"F1 {gmcrf.evaluate(y_test, predicted)['f1']:.4f}")
     return predicted
 
 

@@ -66,10 +66,22 @@ def test_the_crf_is_loaded_with_its_weights_and_constraints(example, trained):
         example["tag"](model, crf, tokenizer, [["ada"] * 10])
 
 
+@pytest.mark.parametrize(
+    "tags", ["I-X I-X B-X O I-Y", "I-X E-X I-X O I-Y", "B-X E-X S-X O S-Y", "B-X L-X U-X O U-Y", "B-X I-X B-X O I-Y"]
+)
+def test_any_scheme_and_ill_formed_gold_become_bio(example, tags):
+    assert example["as_bio"](tags.split()) == ["B-X", "I-X", "B-X", "O", "B-Y"]
+
+
 def test_tags_that_the_pipeline_would_misread_are_refused(example, encoder, tmp_path):
-    (corpus := tmp_path / "train.txt").write_text("ada B-PER\nada E-PER\nsees O\nrio S-LOC\n")
-    with pytest.raises(SystemExit, match="only the tags B-, I- and O"):
+    (corpus := tmp_path / "train.txt").write_text("ada PER-B\nada PER-I\nsees O\nrio LOC-B\n")
+    with pytest.raises(SystemExit, match="'PER-B' must be spelt like"):
         example["main"](corpus, corpus, tmp_path, encoder)
+
+
+def test_plain_tags_stay_as_they_are(example, encoder, tmp_path):
+    (corpus := tmp_path / "train.txt").write_text("ada NOUN\nsees VERB\nrio NAME\n")
+    assert set(example["main"](corpus, corpus, tmp_path, encoder)[0]) <= {"NOUN", "VERB", "NAME"}
 
 
 def test_a_layer_that_the_checkpoint_lacks_starts_at_zero_with_its_constraints(encoder):
