@@ -22,22 +22,25 @@ def read(
     documents: bool = False,
     unknown: str | None = None,
     either: str | None = None,
+    trust_columns: bool = False,
     tag_names: str | Sequence[str] | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
 ) -> tuple[Columns, list[list[Any]]]:
-    """Read a file of tokens with tags, such as columns, CoNLL-U or Hugging Face's JSON Lines.
+    """Read a file of tokens with tags, such as columns, CSV, CoNLL-U, word/TAG lines or Hugging Face's JSON Lines.
 
     Args:
         source: A path or a binary file.
         inputs: The columns or fields that the model reads, such as "0,2" or "FORM,LEMMA". By default those of a
-            column file are all but the label, and other formats give the words.
-        label: Such as 1, "UPOS+FEATS" or "pos_tags". By default it is the last column, UPOS, or the usual field.
+            column file are all but the label and any ids, and other formats give the words.
+        label: Such as 1, "Tag", "UPOS+FEATS" or "pos_tags". By default it is the last column, unless the file shows
+            another; UPOS; or the usual field.
         like: The X of another file, whose columns this one must have too, unless `inputs` or `label` says where they
             are.
         documents: A sequence is then not a sentence, but all between -DOCSTART- or `# newdoc` lines.
         unknown: The label that becomes None. Among span tags, `?` always does.
         either: The sign that joins a set of labels. Among span tags, `|` always does.
+        trust_columns: Take the columns as they are named, or else the last as the label, however odd they seem.
         tag_names: The names of numbered tags in JSON, in order, or a file that has them.
         format: By default it is recognised.
 
@@ -51,7 +54,7 @@ def read(
         raise DataError(f"{name_of(source)}: the format {chosen.name} holds texts with spans; use gmcrf.read_spans")
     layout = like if isinstance(like, Layout | None) else like.layout
     options = ReadOptions(encoding, _joined(inputs, ","), _joined(label, "+"), None, unknown, either, documents)
-    options = options._replace(layout=layout, tag_names=tag_names)
+    options = options._replace(layout=layout, tag_names=tag_names, trust_columns=trust_columns)
     chosen.check_options(source, options)
     return chosen.read(source, options)  # type: ignore[return-value]
 

@@ -1,24 +1,19 @@
-"""What the readers of tokens have in common: their cells, and writing a stretch back with predictions."""
+"""What the readers of tokens have in common: their cells, and the stretches in which they stream."""
 
-import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gmcrf._kernels import token_lines
 from gmcrf.data.arrays import Array, Offsets, offsets_from
-from gmcrf.data.sequences import Column, Columns
-from gmcrf.errors import DataError
-from gmcrf.io.columns.layout import split_label
-from gmcrf.io.columns.opening import Opening
+from gmcrf.data.sequences import Column
+from gmcrf.io.columns.opening import MARKER, Opening
 
 LONGEST_DOCUMENT = 20_000  # lines; a file without markers would otherwise take memory as one graph
 
-Candidate = tuple[Sequence[Any], float]  # a labelling and its probability
+Row = Sequence[str]
 # From the cells of each distinct label, each token's label and perhaps its confidence, to the text in UTF-8.
 Render = Callable[[list[list[str]], Array, "Array | None"], bytes]
 
@@ -39,6 +34,8 @@ class Stretch(NamedTuple):
     render: Render
     line: int
     last_lines: Array
+    text: Callable[[], bytes]  # as it came, in UTF-8
+    rows: Callable[[], Sequence[Row]]  # all the cells of each token
 
 
 class Reader(ABC):
@@ -51,6 +48,9 @@ class Reader(ABC):
     names: tuple[str, ...] = ()
     ids: tuple[int, ...] = ()
     joiner = ""
+    header_line = 0  # the one that names the columns, if any does
+    is_table = False  # whether it may be opened as a spreadsheet
+    separator = "\t"  # between the cells that are written
 
     def __init__(self, opening: Opening) -> None:
         self.opening, self.name = opening, opening.name
@@ -67,97 +67,20 @@ class Reader(ABC):
     def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
         """The `inputs` of whole sequences or `documents`, piece by piece. `label` is where any gold is."""
 
+    def check_label(self, cells: Row) -> None:  # noqa: B027
+        """Refuse a label that this file cannot hold."""
 
-@dataclass(frozen=True)
-class ColumnChunk:
-    """Whole sequences with the text around them. It never changes, so any thread may write it out."""
+    def row_text(self, cells: Row) -> str:
+        """One row as this file has them, without its line break."""
+        return self.separator.join(cells)
 
-    inputs: Columns
-    _file: Reader
-    _stretch: Stretch
-    _label_width: int
+    def sentence_text(self, rows: Sequence[Row]) -> str:
+        """A sentence, with whatever ends one in this file."""
+        return "".join(self.row_text(row) + "\n" for row in rows) + "\n"
 
-    def write_labels(self, labels: Column, confidence: "Array | None" = None) -> bytes:
-        """The text in its own format and encoding, with a label and perhaps a confidence for each token."""
-        return self._encoded(self._with(labels, confidence))
-
-    def write_ranked(self, candidates: Sequence[Sequence[Candidate]]) -> bytes:
-        """The text with each sequence once for each of its candidates, under a comment line."""
-        if len(candidates) != len(self.inputs):
-            raise ValueError(f"candidates for {len(candidates)} sequences, not {len(self.inputs)}")
-        if not all(candidates):
-            raise ValueError("every sequence needs a candidate")
-        ranks = range(max(map(len, candidates), default=1))
-        versions = [self._lines_at(rank, candidates) for rank in ranks]
-        newline, best = self._file.opening.newline, versions[0]
-        output: list[bytes] = []
-        done = 0
-        for (begin, end), options in zip(self._extents(best), candidates):
-            output += best[done:begin]
-            for rank, (_, probability) in enumerate(options):
-                comment = b"# rank = %d probability = %.6f" % (rank + 1, probability)
-                output += [newline * (rank > 0), comment, newline, *versions[rank][begin:end]]
-            done = end
-        return self._encoded(b"".join(output + best[done:]))
-
-    def write_chosen(self, answers: Mapping[int, Sequence[Any]]) -> bytes:
-        """The text of only the sequences at these places, with these labels."""
-        if not answers:
-            return self._encoded(b"")
-        filler, lengths = next(iter(answers.values()))[:1], np.diff(self.inputs.offsets).tolist()
-        lines = self._lines_at(0, [[(answers.get(i) or [*filler] * n, 1.0)] for i, n in enumerate(lengths)])
-        extents, newline = list(self._extents(lines)), self._file.opening.newline
-        needs_marker = self.inputs.documents is not None and self._file.format != "conllu"
-        opening = (b"-DOCSTART-" + 2 * newline) * needs_marker
-        return self._encoded(b"".join(opening + b"".join(lines[slice(*extents[i])]) + newline for i in answers))
-
-    def _lines_at(self, rank: int, candidates: Sequence[Sequence[Candidate]]) -> list[bytes]:
-        """The lines, labelled with the candidates of one rank. A sequence that has none repeats its last."""
-        numbers: dict[Any, int] = {}
-        labellings = (options[min(rank, len(options) - 1)][0] for options in candidates)
-        codes = [numbers.setdefault(label, len(numbers)) for labels in labellings for label in labels]
-        text = self._with(Column(list(numbers), np.array(codes, np.int32)), None)
-        return [line + end for line, end in token_lines.each_line(text)]
-
-    def _extents(self, lines: Sequence[bytes]) -> Iterable[tuple[int, int]]:
-        """The lines of each sequence. In CoNLL-U they include its comments, ranges and empty nodes."""
-        offsets, line = self.inputs.offsets, self._stretch.line
-        firsts = (self.inputs.lines[offsets[:-1]] - line).tolist()
-        ends = (self._stretch.last_lines[offsets[1:] - 1] + 1 - line).tolist()
-        done = 0
-        for begin, end, limit in zip(firsts, ends, [*firsts[1:], len(lines)]):
-            if self._file.format == "conllu":
-                while begin > done and lines[begin - 1].strip():
-                    begin -= 1
-                while end < limit and lines[end][:1].isdigit():
-                    end += 1
-            yield begin, end
-            done = end
-
-    def _with(self, labels: Column, confidence: "Array | None") -> bytes:
-        size = self.inputs.size
-        if len(labels.codes) != size or (confidence is not None and len(confidence) != size):
-            raise ValueError(f"each of the {size} tokens needs one prediction")
-        parts = [split_label(str(label), self._label_width) for label in labels.types]
-        for label in map(str, labels.types):
-            if not label or "\t" in label or "\n" in label or "\r" in label:
-                raise DataError(f"the label {label!r} cannot be written in a column")
-        return self._stretch.render(parts, labels.codes, confidence)
-
-    def _encoded(self, text: bytes) -> bytes:
-        encoding = self._file.opening.encoding
-        if codecs.lookup(encoding).name == "utf-8":
-            return text
-        encoder = codecs.getincrementalencoder(encoding)()
-        if self._stretch.line > 1:
-            encoder.encode("")  # uses up the byte-order mark, which only the first chunk may have
-        try:
-            return encoder.encode(text.decode(), final=True)
-        except UnicodeEncodeError as error:
-            raise DataError(
-                f"{self._file.name}: a label holds {error.object[error.start]!r}, which {encoding} lacks; "
-                "convert the file to UTF-8"
-            ) from None
+    def boundary(self, first: Row, is_document: bool) -> str:
+        """What sets a sequence with this first row apart from the one that was written before it."""
+        return f"{MARKER}\n\n" if is_document else ""
 
 
 def join_cells(parts: Sequence[Cells], width: int) -> Cells:

@@ -14,19 +14,21 @@ from gmcrf.data.arrays import Offsets
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.io.columns import conllu, word_tags
-from gmcrf.io.columns.chunk import Cells, ColumnChunk, Reader, document_bounds, map_column
+from gmcrf.io.columns.chunk import Cells, Reader, document_bounds, map_column
 from gmcrf.io.columns.dialect import Dialect
 from gmcrf.io.columns.layout import Choice, Layout, choice_items, chosen_columns, count_of, join_label
-from gmcrf.io.columns.matching import for_file, match_layout, rearrange, require_disjoint
+from gmcrf.io.columns.matching import LabelledRows, for_file, match_layout, rearrange, require_disjoint
 from gmcrf.io.columns.misfits import check_columns, common_values
 from gmcrf.io.columns.opening import Opening
 from gmcrf.io.columns.partial import with_partial_labels
 from gmcrf.io.columns.sense import Survey, require_two_labels
 from gmcrf.io.columns.table_file import TableFile
 from gmcrf.io.columns.token_file import ColumnFile, ConlluFile
+from gmcrf.io.columns.write_back import ColumnChunk
 from gmcrf.io.files import Source, name_of
 
 FORMATS = ("columns", "conllu", "csv", "word-tag")
+LONGEST_SENTENCE = 500  # tokens; a longer table that is one sequence has probably lost its boundaries
 
 
 @dataclass(frozen=True)
@@ -39,41 +41,9 @@ class Corpus:
     documents: Offsets
 
 
-def read(
-    source: Source,
-    *,
-    format: str | None = None,
-    inputs: Choice = None,
-    label: Choice = None,
-    like: Columns | Layout | None = None,
-    documents: bool = False,
-    unknown: str | None = None,
-    either: str | None = None,
-    trust_columns: bool = False,
-    encoding: str = "utf-8",
-) -> tuple[Columns, list[list[Any]]]:
-    """Read a file of tokens and labels: columns, CSV, CoNLL-U or word/TAG lines.
-
-    Args:
-        source: A path or a binary file.
-        format: "columns", "csv", "conllu" or "word-tag". By default the file shows which.
-        inputs: Columns by number or name, such as "0,2" or "FORM,LEMMA". By default all but the label and the ids,
-            and in CoNLL-U FORM.
-        label: Such as 1, "Tag" or "UPOS+FEATS". By default the last, unless the file shows another; in CoNLL-U UPOS.
-        like: The X of another file, whose columns this one must have too, unless `inputs` or `label` says where
-            they are.
-        documents: Whether a sequence is not a sentence but all that lies between -DOCSTART- or `# newdoc` lines.
-        unknown: The label that becomes None. Among span tags, `?` always does.
-        either: Labels joined by this become a set. Among span tags, `|` always does that.
-        trust_columns: Take the columns as they are named, or else the last as the label, however odd they seem.
-
-    Returns:
-        `X` and `y` for `CRF.fit`.
-    """
-    layout = like if isinstance(like, Layout | None) else like.layout
-    options: dict[str, Any] = {"inputs": inputs, "label": label, "unknown": unknown, "either": either}
-    options |= {"format": format, "trust_columns": trust_columns}
-    corpus = read_corpus(source, layout, documents=documents, encoding=encoding, **options)
+def read(source: Source, *, like: Columns | Layout | None = None, **options: Any) -> tuple[Columns, list[list[Any]]]:
+    """`read_corpus` as `X` and `y`. The keywords are those of `gmcrf.read`."""
+    corpus = read_corpus(source, like if isinstance(like, Layout | None) else like.layout, **options)
     corpus.inputs.layout = corpus.layout
     return corpus.inputs, packing.take_nested(*corpus.labels, corpus.inputs.offsets)
 
@@ -95,9 +65,9 @@ def read_corpus(
     trained, chosen = layout, choice_items(inputs, ",") + choice_items(label, "+")
     if trust_columns and inputs is None:
         chosen = [name for name in chosen if not name.lstrip("-").isdecimal()]
-    file = open_reader(
-        Opening(source, encoding, eager=False), format, None if chosen else trained, chosen, trust_columns
-    )
+    # A file for a trained layout is opened as the training file was, whatever had to be trusted there.
+    known = None if chosen else trained
+    file = open_reader(Opening(source, encoding, eager=False), format, known, chosen, trust_columns and not known)
     if not file.first_line:
         raise DataError(f"{file.name}: the file has no tokens")
     if trained is None:
@@ -152,7 +122,7 @@ def chunks(source: Source, layout: Layout, encoding: str = "utf-8", format: str 
     if file.first_line:
         matched = match_layout(layout, file, needs_gold=False)
         inputs, label = matched.inputs, matched.label
-    first = 0
+    first, labelled = 0, LabelledRows(layout, file, inputs, label)
     for stretch in file.stretches(inputs, label, layout.documents):
         cells = stretch.cells
         sequences = Columns(_without_prefix(cells.columns, layout), cells.offsets, file.name, cells.lines, first)
@@ -160,7 +130,7 @@ def chunks(source: Source, layout: Layout, encoding: str = "utf-8", format: str 
             check_columns(layout, sequences.columns, file.name)
         if layout.documents:
             sequences.in_documents(document_bounds(cells.offsets, cells.lines, cells.documents))
-        yield ColumnChunk(sequences, file, stretch, len(layout.label))
+        yield ColumnChunk(sequences, file, stretch, labelled)
         first += len(sequences)
 
 
@@ -171,8 +141,6 @@ def open_reader(
     if format is not None:
         check_value("format", format, one_of(FORMATS))
     lines = [line.text for line in opening.lines]
-    if lines and lines[0].startswith("#FORMAT=WebAnno"):
-        raise DataError(f"{opening.name}: WebAnno TSV is not read; export the project as CoNLL 2002 or CoNLL-U")
     if format == "conllu" or (format is None and lines and conllu.recognises(opening.suffixes, lines)):
         return ConlluFile(opening)
     if format == "word-tag":
@@ -180,7 +148,7 @@ def open_reader(
     dialect = Dialect(opening, format, layout, chosen, trusted)
     if format is None and not dialect.names and word_tags.recognises(opening, layout):
         return word_tags.WordTagFile(opening, layout)
-    if dialect.is_csv or dialect.names or dialect.sentence_ids or dialect.counts_sentences():
+    if dialect.is_csv or dialect.names or dialect.ids.sentences or dialect.counts_sentences():
         return TableFile(opening, dialect)
     return ColumnFile(opening, dialect)
 
@@ -208,6 +176,12 @@ def _read_first(file: Reader, inputs: Choice, label: Choice, trusted: bool) -> t
         survey = Survey(file, [columns.get(c) or Column(*packing.field(rows, c, str)) for c in range(file.width)])
         read, gold = survey.choose(read, gold, trusted)
         cells = cells._replace(columns=[columns[column] for column in read + gold])
+        if file.is_table and len(cells.offsets) == 2 and len(cells.lines) > LONGEST_SENTENCE:
+            warn(
+                f"{file.name}: its {len(cells.lines):,} tokens are one sequence; to divide them, put empty rows "
+                "between sentences, or number those in a column with the header sentence",
+                DataWarning,
+            )
     layout = for_file(Layout(file.format, file.width, read, gold), file, read, gold)
     return replace(layout, prefix="" if trusted else _language_prefix(cells.columns[0], file.name)), cells
 

@@ -47,6 +47,11 @@ def label_column(names: Sequence[str]) -> int | None:
     return max(columns_meaning(names, "label", "tag"), default=None)
 
 
+def prediction_names(count: int) -> list[str]:
+    """The names of the columns of a predicted label."""
+    return [PREDICTION] if count == 1 else [f"{PREDICTION}{number + 1}" for number in range(count)]
+
+
 def has_usual_names(cells: Sequence[str]) -> bool:
     """Whether a row names two kinds of column. A word beside its lemma, as in `tokens token NNS`, names one."""
     return len(set(map(meaning_of, cells)) - {None}) > 1 and not any(map(read_in_any_spelling, cells))

@@ -4,10 +4,54 @@ from dataclasses import replace
 
 from gmcrf.errors import DataError
 from gmcrf.io.columns import conllu, header
-from gmcrf.io.columns.chunk import Reader
+from gmcrf.io.columns.chunk import Reader, Row
 from gmcrf.io.columns.layout import Choice, Layout, chosen_columns, column_named, count_of
 
 Places = tuple[tuple[int, ...], tuple[int, ...]]  # of the inputs and of the label
+
+
+class LabelledRows:
+    """Puts labels into a file's rows, so that they train alone or together with the model's training file.
+
+    Labels replace the file's own. If it has none, they follow its named columns, or else go where the training file
+    had them, and `_` stands for that file's other columns.
+    """
+
+    def __init__(self, trained: Layout, file: Reader, inputs: tuple[int, ...], label: tuple[int, ...]) -> None:
+        self.label_width, self._trained, self._file = len(trained.label), trained, file
+        # Each cell of a new row is a place in the old row, which is followed by the label's cells and a blank.
+        added = list(range(file.width, file.width + self.label_width))
+        has_named_words = header.word_column(file.names) is not None or bool(trained.names and file.names)
+        if label:
+            self._places = [added[label.index(c)] if c in label else c for c in range(file.width)]
+        elif has_named_words or not trained.width or trained.format == "conllu" or file.joiner:
+            self._places = [*range(file.width), *added]
+        else:
+            self._places = self._as_trained(inputs, added)
+        self._has_gold = bool(label)
+
+    def _as_trained(self, inputs: tuple[int, ...], added: list[int]) -> list[int]:
+        layout, width = self._trained.without_ids(), self._file.width
+        knows_ids = layout is not self._trained or layout.at_width(width) is None
+        ids = [column for column in self._file.ids if knows_ids and column not in inputs]
+        known = dict(zip(layout.inputs + layout.label, [*inputs, *added]))
+        others = (column for column in range(width) if column not in (*ids, *inputs))
+        blank = width + self.label_width
+        places = [known[column] if column in known else next(others, blank) for column in range(layout.width)]
+        return [c for c in ids if c < inputs[0]] + places + [c for c in ids if c > inputs[0]]
+
+    def row(self, cells: Row, label: Row) -> Row:
+        source = [*cells, *label, conllu.BLANK]
+        return [source[place] for place in self._places]
+
+    def names(self) -> Row:
+        """The header, if the file has one."""
+        if self._has_gold or not self._file.names:
+            return self._file.names
+        if known := self._trained.column_names():
+            return self.row(self._file.names, [known[column] for column in self._trained.label])
+        numbers = [""] if self.label_width == 1 else range(1, self.label_width + 1)
+        return self.row(self._file.names, [f"label{number}" for number in numbers])
 
 
 def for_file(layout: Layout, file: Reader, inputs: tuple[int, ...], label: tuple[int, ...]) -> Layout:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -17,8 +16,8 @@ from gmcrf.io.columns.layout import Layout, count_of, split_label
 from gmcrf.io.columns.opening import MARKER
 from gmcrf.io.columns.partial import EITHER, UNKNOWN
 from gmcrf.io.csv_tables import as_text
-from gmcrf.io.files import Output, name_of
-from gmcrf.io.writing import write_atomically
+from gmcrf.io.files import Output
+from gmcrf.io.new_files import write_pieces
 
 
 class Table(NamedTuple):
@@ -43,17 +42,7 @@ def write_tokens(X: Sequence[Any], y: Sequence[Any], output: Output, encoding: s
     _check_cells(table, format)
     text, layout = _WRITERS[format](table)
     _check_reading(table, text, layout, format)
-    try:
-        data = text.encode(encoding)
-    except UnicodeEncodeError as error:
-        raise DataError(f"{name_of(output)}: {text[error.start]!r} cannot be written in {encoding}") from None
-    except LookupError:
-        raise DataError(f"--encoding: {encoding!r} is not a known text encoding") from None
-    if isinstance(output, str | os.PathLike):
-        write_atomically(output, data)
-    else:
-        output.write(data)
-        output.flush()
+    write_pieces([text], output, encoding)
 
 
 def _table(X: Sequence[Any], y: Sequence[Any]) -> Table:

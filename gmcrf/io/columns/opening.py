@@ -57,14 +57,17 @@ class Opening:
 
     def blocks(self, cut: Cut) -> Iterator[TextBlock]:
         """The whole file, in blocks that end with a line break, where `cut` allows."""
-        self._cut, sampled = cut, b"".join(self._texts)
-        self._texts.clear()
-        end = cut(bytearray(sampled), 0)
-        if end:
-            yield TextBlock(sampled[:end], 1)
-        rest, line = sampled[end:], 1 + token_lines.line_count(sampled[:end])
+        self._cut, rest, line = cut, bytearray(), 1
+        while self._texts:  # the sample is cut as the rest will be
+            seen = len(rest)
+            rest += self._texts.pop(0)
+            if end := cut(rest, seen):
+                text = bytes(memoryview(rest)[:end])
+                del rest[:end]
+                yield TextBlock(text, line)
+                line += token_lines.line_count(text)
         following = next(self._unread, TextBlock(b"", 0))
-        for text, number in chain([TextBlock(rest + following.text, line)], self._unread):
+        for text, number in chain([TextBlock(bytes(rest) + following.text, line)], self._unread):
             if text:
                 yield TextBlock(text if text.endswith((b"\n", b"\r")) else text + self.newline, number)
 

@@ -7,6 +7,7 @@ names options that settle it.
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import NoReturn
 
 import numpy as np
@@ -15,7 +16,8 @@ from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.io.columns import header
 from gmcrf.io.columns.chunk import Reader
-from gmcrf.io.columns.dialect import counts_tokens
+from gmcrf.io.columns.dialect.ids import counts_tokens
+from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.matching import Places, require_disjoint
 from gmcrf.io.columns.misfits import LEAST_TOKENS
 from gmcrf.labels.spelling import are_mostly_span_tags, is_tag, spelling_of
@@ -23,6 +25,13 @@ from gmcrf.labels.spelling import are_mostly_span_tags, is_tag, spelling_of
 FILLERS = ("", "-", "_", "*", "O")  # what a column holds where it has nothing to say
 TAG_SET = 30  # the commonest values, by which a column is judged
 INSIST = "--trust-columns"
+MOST = 0.8  # the share of a column's tokens that decides what it holds
+IN_CAPITALS = 0.6  # the share that a set of tags has in capitals; punctuation often has tags without letters
+OUTER_TO_NESTED = 3  # at least so many times more tokens lie in the first layer of spans than in a second
+SHARED_TAGS = 3  # from which two columns of plain tags may be of one set
+MANY_WORDS = 20  # different ones; a smaller set, such as the bases of DNA, may well have more labels than words
+TOKENS_COMPARED = 1000  # to tell lemmas from unrelated words
+QUOTED = 3  # values or readings in a message
 
 
 class Profile:
@@ -42,14 +51,17 @@ class Profile:
     def span_tags(self) -> dict[str, int]:
         """The counts under standard tags, if it holds span tags."""
         values = [value for value in self.counts if value != "?"]
-        if 2 * sum(self.counts.values()) < self.size or not values:
+        if sum(self.counts.values()) < self.size / 2 or not values:
             return {}
         are_letters = {"B", "I"} <= set(values) and all(len(value) == 1 and is_tag(value) for value in values)
         if not are_letters and not are_mostly_span_tags(values):
             return {}
         tags = dict(zip(map(spelling_of(values).read, values), map(self.counts.__getitem__, values)))
         known = {tag: count for tag, count in tags.items() if tag}
-        return known if sum(known.values()) >= 0.8 * sum(map(self.counts.__getitem__, values)) else {}
+        return known if sum(known.values()) >= MOST * sum(map(self.counts.__getitem__, values)) else {}
+
+    def opening_values(self) -> list[str]:
+        return Column(self.column.types, self.column.codes[:TOKENS_COMPARED]).values()
 
     @property
     def span_types(self) -> set[str]:
@@ -64,7 +76,7 @@ class Profile:
     def is_filler(self) -> bool:
         """Whether it says nothing about most tokens."""
         value, count = next(iter(self.counts.items()))
-        return self.distinct == 1 or (value in FILLERS and 2 * count >= self.size)
+        return self.distinct == 1 or (value in FILLERS and count >= self.size / 2)
 
     @property
     def is_fractions(self) -> bool:
@@ -75,11 +87,11 @@ class Profile:
         """Whether it holds tags in capitals, such as NOUN, or PER and O. Single letters may be those of words."""
         capitals = sum(count for value, count in self.counts.items() if value.isupper())
         are_letters = all(len(value) == 1 for value in self.counts) and next(iter(self.counts)) != "O"
-        return capitals >= 0.6 * self.size and not are_letters
+        return capitals >= IN_CAPITALS * self.size and not are_letters
 
     @property
     def is_lower_case(self) -> bool:
-        return 2 * sum(value != value.upper() for value in self.column.types) > self.distinct
+        return sum(value != value.upper() for value in self.column.types) > self.distinct / 2
 
 
 class Survey:
@@ -98,11 +110,13 @@ class Survey:
         if not label and named_label is not None and named_label not in inputs:
             label = (named_label,)
         stated = inputs, label
+        if not trusted:
+            self._require_token_rows()
         label = label or (self._last() if trusted else self._choose_label(inputs),)
         inputs = inputs or self._choose_inputs(label, trusted)
         if not inputs:
             raise DataError(
-                f"{self._file.place()}: with {self._file.width} column{'s' * (self._file.width > 1)}, no input is left "
+                f"{self._file.place()}: with {count_of(self._file.width, 'column')}, no input is left "
                 "beside the label (columns are divided by spaces, tabs, commas or semicolons)"
             )
         require_disjoint(inputs, label, self._file)
@@ -112,52 +126,68 @@ class Survey:
             self._stop(fault, self._readings())
         if not stated[0]:
             self._check_leaks(inputs, label)
-        last = self._file.width - 1
-        usual_label = stated[1] or (last,)
-        usual_inputs = stated[0] or tuple(column for column in range(last + 1) if column not in label)
-        if self._file.names:
-            usual_label, usual_inputs = stated[1] or (self._last(),), stated[0] or self._choose_inputs(label, True)
-        if (inputs, label) != (usual_inputs, usual_label):
+        if (inputs, label) != self._expected(*stated, label):
             warn(f"{self._file.name}: read as with {self._options(inputs, label)}, since {self._sketch()}", DataWarning)
         return inputs, label
+
+    def _expected(self, inputs: tuple[int, ...], stated_label: tuple[int, ...], label: tuple[int, ...]) -> Places:
+        """The reading that needs no remark: what the options or a header say, and otherwise the label last."""
+        if self._file.names:
+            return inputs or self._choose_inputs(label, trusted=True), stated_label or (self._last(),)
+        others = tuple(column for column in range(self._file.width) if column not in label)
+        return inputs or others, stated_label or (self._file.width - 1,)
+
+    def _require_token_rows(self) -> None:
+        """Refuse a table that has a sentence in one cell, and as many tags in another."""
+        rows = self._file.rows[:TAG_SET]
+        counts = [[len(cell.split()) for cell in column] for column in zip(*rows)][:TAG_SET]
+        lists = [column for column, sizes in enumerate(counts) if sum(size > 2 for size in sizes) > len(rows) / 2]
+        for one, other in combinations(lists, 2):
+            agree = sum(a == b for a, b in zip(counts[one], counts[other])) >= MOST * len(rows)
+            if agree and (len(set(counts[one])) > 1 or "O" in re.findall(r"[\w-]+", rows[0][other])):
+                raise DataError(
+                    f"{self._file.name}: {self._name(one)} and {self._name(other)} hold whole sentences and their "
+                    "tags, but a row should be one token; in Python, split the cells into lists and save them "
+                    f'with gmcrf.write(words, tags, "train.txt"); or to go on as it is, give {INSIST}'
+                )
 
     def _last(self) -> int:
         return self._content[-1] if self._content else self._file.width - 1
 
     def _choose_label(self, inputs: tuple[int, ...]) -> int:
+        """The last column, unless span tags or the words show that the label is another."""
+        profiles = self._profiles
         free = [column for column in self._content if column not in inputs]
-        if len(self._content) < 2 or self._last() in inputs:
-            return next((column for column in free if self._profiles[column].span_tags), self._last())
-        last, profiles = free[-1], self._profiles
         spans = [column for column in free if profiles[column].span_tags]
+        if len(self._content) < 2 or self._last() in inputs:
+            return spans[0] if spans else self._last()
+        first, last = self._content[0], free[-1]
         if last in spans:
-            twins = [column for column in spans[:-1] if self._are_twins(column, last)]
-            # A second layer of nested spans is far emptier than the first.
-            return twins[0] if twins and 3 * profiles[last].in_spans < profiles[twins[0]].in_spans else last
-        entities = [column for column in spans if "NP" not in profiles[column].span_types]
-        if spans and spans[0] == self._content[0] and len(spans) == 1:
-            return spans[0]
+            outer = next((column for column in spans[:-1] if self._are_twins(column, last)), last)
+            return outer if profiles[outer].in_spans > OUTER_TO_NESTED * profiles[last].in_spans else last
+        if spans == [first]:
+            return first
+        entities = [column for column in spans if "NP" not in profiles[column].span_types]  # chunks are often inputs
         if entities and all(profiles[column].is_filler for column in free if column > entities[0]):
             return entities[0]
-        if entities or (spans and profiles[last].distinct > 1 and not profiles[last].is_filler):
+        if entities or (spans and not profiles[last].is_filler):
             self._stop(
                 f"{self._name(spans[0])} holds span tags, but the last holds {self._values(last)}",
                 [(self._choose_inputs((column,), False), (column,)) for column in (*spans, last)],
             )
-        if len(self._content) == 2 and not inputs and self._are_swapped(self._content[0], last):
-            return self._content[0]
-        return last
+        is_label_first = len(self._content) == 2 and not inputs and self._are_swapped(first, last)
+        return first if is_label_first else last
 
     def _choose_inputs(self, label: tuple[int, ...], trusted: bool) -> tuple[int, ...]:
         inputs = [column for column in self._content if column not in label]
         if not trusted and self._profiles[label[0]].span_tags:
-            # Further layers of the label, and notes on it, would give it away.
-            notes = [
-                c for c in inputs[1:] if c > label[0] and (self._profiles[c].is_filler or self._are_twins(c, label[0]))
-            ]
-            inputs = [column for column in inputs if column not in notes]
+            inputs = inputs[:1] + [column for column in inputs[1:] if not self._is_note(column, label[0])]
         word = header.word_column(self._file.names)
         return tuple(sorted(inputs, key=lambda column: column != word))
+
+    def _is_note(self, column: int, label: int) -> bool:
+        """Whether a column is a further layer of the label, or a note on it. Either would give it away."""
+        return column > label and (self._profiles[column].is_filler or self._are_twins(column, label))
 
     def _fault(self, inputs: tuple[int, ...], label: tuple[int, ...]) -> str | None:
         """Why these columns would train nonsense, if they would."""
@@ -192,12 +222,13 @@ class Survey:
         first, second = self._profiles[one], self._profiles[other]
         if first.span_types and second.span_types:
             shared = first.span_types & second.span_types
-            return 2 * len(shared) >= min(len(first.span_types), len(second.span_types))
-        if len(first.counts.keys() & second.counts.keys()) < 3 or first.size != second.size or not second.is_tag_set:
+            return len(shared) >= min(len(first.span_types), len(second.span_types)) / 2
+        shared = first.counts.keys() & second.counts.keys()
+        if len(shared) < SHARED_TAGS or first.size != second.size or not second.is_tag_set:
             return False
         numbers = {value: code for code, value in enumerate(second.column.types)}
         codes = np.array([numbers.get(value, -1) for value in first.column.types])[first.column.codes]
-        return first.size >= LEAST_TOKENS and bool(np.mean(codes == second.column.codes) > 0.8)
+        return first.size >= LEAST_TOKENS and bool(np.mean(codes == second.column.codes) > MOST)
 
     def _are_swapped(self, words: int, label: int) -> bool:
         """Whether the words are a set of tags, and the labels are words."""
@@ -207,11 +238,12 @@ class Survey:
     def _is_open(self, words: int, label: int) -> bool:
         """Whether the labels are as varied as words, without being their lemmas."""
         word, gold = self._profiles[words], self._profiles[label]
-        is_varied = gold.distinct > 0.8 * gold.size or gold.distinct > 2 * word.distinct > 4 * TAG_SET // 3
+        is_varied = gold.distinct > MOST * gold.size or gold.distinct / 2 > word.distinct > MANY_WORDS
         if gold.distinct <= TAG_SET or not is_varied or gold.span_tags:
             return False
-        pairs = zip(*(Column(column.types, column.codes[:1000]).values() for column in (word.column, gold.column)))
-        return bool(np.mean([one[:1].lower() == other[:1].lower() for one, other in pairs]) < 0.5)
+        pairs = zip(word.opening_values(), gold.opening_values())
+        same_initials = [one[:1].lower() == other[:1].lower() for one, other in pairs]
+        return sum(same_initials) < len(same_initials) / 2
 
     def _readings(self) -> list[Places]:
         """Some choices of a word and a label that make sense, the likeliest first."""
@@ -227,11 +259,11 @@ class Survey:
         return [((word,), (label,)) for label in spans or labels]
 
     def _stop(self, fault: str, readings: list[Places], can_insist: bool = True) -> NoReturn:
-        advice = [self._options(*reading) for reading in readings if reading[0] and not self._fault(*reading)][:3]
+        advice = [self._options(*reading) for reading in readings if reading[0] and not self._fault(*reading)]
         if not advice:
             raise DataError(f"{self._file.name}: {fault}; if that is meant, give {INSIST}")
         insist = f"; or to go on as it is, {INSIST}" * can_insist
-        raise DataError(f"{self._file.name}: {fault}; give {' or '.join(advice)}{insist}")
+        raise DataError(f"{self._file.name}: {fault}; give {' or '.join(advice[:QUOTED])}{insist}")
 
     def _options(self, inputs: tuple[int, ...], label: tuple[int, ...]) -> str:
         return f"--inputs {','.join(map(self._option, inputs))} --label {'+'.join(map(self._option, label))}"
@@ -246,7 +278,7 @@ class Survey:
         return f"column {self._option(column)}"
 
     def _values(self, column: int) -> str:
-        return ", ".join(f"{value!r:.30}" for value in list(self._profiles[column].counts)[:3])
+        return ", ".join(f"{value!r:.30}" for value in list(self._profiles[column].counts)[:QUOTED])
 
     def _sketch(self) -> str:
         """The first row, which shows the reader what the numbers of the columns mean."""

@@ -4,7 +4,7 @@ import csv
 import io
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -17,7 +17,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
 from gmcrf.io.columns import header
-from gmcrf.io.columns.chunk import Cells, Reader, Stretch, document_bounds, map_column
+from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds, map_column
 from gmcrf.io.columns.dialect import Dialect
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.opening import BYTE_ORDER_MARK, MARKER, Opening, without_mark
@@ -45,6 +45,8 @@ class Batch:
         is_end = sequence == len(self.starts)
         token = len(self.rows) if is_end else self.starts[sequence]
         record = len(self.records) if is_end else self.places[token]
+        while record - 1 > self.places[token - 1] and self.records[record - 1].startswith("#"):
+            record -= 1  # comments stay with the sequence below them
         document = bisect_left(self.documents, sequence)
         rest = Batch(
             self.records[record:],
@@ -58,6 +60,9 @@ class Batch:
         del self.records[record:], self.lines[record:], self.rows[token:], self.places[token:]
         del self.starts[sequence:], self.documents[document:]
         return rest
+
+    def text(self) -> bytes:
+        return "".join(self.records).encode()
 
     def offsets(self) -> Array:
         return np.array([*self.starts, len(self.rows)], np.int64)
@@ -89,7 +94,11 @@ class BatchReader(Reader):
         if batch.lines[-1] - batch.lines[0] + batch.records[-1].count("\n") > len(batch.records):
             last_lines = lines + [batch.records[place].count("\n") - 1 for place in batch.places]
         cells = Cells(columns, batch.offsets(), lines, batch.documents)
-        return Stretch(cells, partial(self._render, batch, label), batch.lines[0], last_lines)
+        render = partial(self._render, batch, label)
+        return Stretch(cells, render, batch.lines[0], last_lines, batch.text, self._whole_rows(batch))
+
+    def _whole_rows(self, batch: Batch) -> Callable[[], Sequence[Row]]:
+        return batch.rows.copy
 
     def _render(
         self, batch: Batch, label: Sequence[int], labels: list[list[str]], codes: Array, confidence: "Array | None"
@@ -118,15 +127,21 @@ class BatchReader(Reader):
 class TableFile(BatchReader):
     """A token in each row. Predictions are added as the last column, which a header calls `prediction`."""
 
+    is_table = True
+
     def __init__(self, opening: Opening, dialect: Dialect) -> None:
         super().__init__(opening)
         self.width, self.first_line, self.rows = dialect.width, dialect.first_line, dialect.rows
-        self.names, self.ids, self._dialect = dialect.names, dialect.ids, dialect
+        self.names, self.ids, self._dialect = dialect.names, tuple(sorted(dialect.ids.columns)), dialect
+        self.header_line = self.first_line if self.names else 0
+        self.separator = "\t" if self.width == 1 and not dialect.is_csv else dialect.delimiter
         self._header = [name.lower() for name in self.names]
         self._header_lines: set[int] = set()
-        self._counter = dialect.counter if dialect.counts_sentences() else None
-        self._keys = dialect.document_ids + dialect.sentence_ids
+        self._counter = dialect.ids.counter if dialect.counts_sentences() else None
+        self._keys = dialect.ids.documents + dialect.ids.sentences
         self._current = dict.fromkeys(self._keys, "")
+        self._ids_above = dict(self._current)  # of the last stretch that was handed on
+        self._written_ids: list[str] = []  # of the last sequence that `boundary` was asked about
         self._unclosed: list[str] = []  # the lines of a record whose quote is still open
         self._unclosed_line = 0
 
@@ -139,20 +154,16 @@ class TableFile(BatchReader):
         records, rows, numbers = self._parse(lines, first)
         keys = self._keys if self._counter is None else [*self._keys, self._counter]
         key_of, last_key = itemgetter(*keys) if keys else None, None
-        width, name, top = (
-            self.width,
-            self.names[-1] if self.names else None,
-            max(self.first_line, self._dialect.title_lines),
-        )
+        width, name, top = self.width, self.names[-1] if self.names else None, self.first_line
         add_row, add_place = batch.rows.append, batch.places.append
         for place, (record, row, line) in enumerate(zip(records, rows, numbers), len(batch.records)):
             if joined and line in joined:
                 batch.is_open = False
             is_plain = len(row) == width and row[-1].strip() and row[-1] != name and line > top
-            if (not is_plain or record[0] == "#" or MARKER in record) and not (
-                row := self._token(batch, record, row, line)
-            ):
-                continue
+            if not is_plain or record[0] == "#" or MARKER in record:
+                row = self._token(batch, record, row, line)
+                if not row:
+                    continue
             if key_of and (key := key_of(row)) != last_key:
                 last_key = key
                 self._follow_ids(batch, row)
@@ -203,7 +214,7 @@ class TableFile(BatchReader):
         if line <= dialect.title_lines:
             return []
         if not "".join(cells).strip(" \t"):
-            batch.is_open &= dialect.has_named_sentences
+            batch.is_open &= dialect.ids.are_named
             return []
         row = dialect.fit(cells, text)
         is_header = line == self.first_line or (
@@ -230,23 +241,59 @@ class TableFile(BatchReader):
         for column in self._keys:
             if (value := row[column].strip()) and value != self._current[column]:
                 self._current[column], batch.is_open = value, False
-                if column in self._dialect.document_ids:
+                if column in self._dialect.ids.documents:
                     batch.end_document()
-        if self._counter is not None and row[self._counter] == self.rows[0][self._counter]:
+        if self._counter is not None and self._dialect.starts_counting(row):
             batch.is_open = False
 
     def _clean(self, column: Column) -> Column:
+        return map_column(self._clean_cell, column)
+
+    def _clean_cell(self, cell: str) -> str:
+        cell = cell.strip(" ") or cell
+        return from_text(cell) if self._dialect.is_csv else cell
+
+    def _whole_rows(self, batch: Batch) -> Callable[[], Sequence[Row]]:
+        above = dict(self._ids_above)
+        for column in self._keys:
+            ids = (row[column] for row in reversed(batch.rows) if row[column].strip())
+            self._ids_above[column] = next(ids, above[column])
+        return partial(self._rows_with_ids, batch, above)
+
+    def _rows_with_ids(self, batch: Batch, above: dict[int, str]) -> list[Row]:
+        """The rows, with sparse ids given at the start of every sequence, which can then stand alone."""
+        rows, current, starts = [list(map(self._clean_cell, row)) for row in batch.rows], dict(above), set(batch.starts)
+        for token, row in enumerate(rows):
+            for column in self._keys:
+                if row[column].strip():
+                    current[column] = row[column]
+                elif token in starts:
+                    row[column] = self._clean_cell(current[column])
+        return list(rows)
+
+    def row_text(self, cells: Row) -> str:
         if self._dialect.is_csv:
-            return map_column(lambda cell: from_text(cell.strip(" ") or cell), column)
-        return map_column(lambda cell: cell.strip(" ") or cell, column)
+            return csv_record(list(map(as_text, cells)), self.separator)
+        return self.separator.join(cells)
+
+    def sentence_text(self, rows: Sequence[Row]) -> str:
+        text = super().sentence_text(rows)
+        return text[:-1] if self._dialect.ids.are_named else text
+
+    def boundary(self, first: Row, is_document: bool) -> str:
+        before, self._written_ids = self._written_ids, [first[column] for column in self._keys]
+        if is_document and not self._dialect.ids.documents:
+            return MARKER + "\n"
+        # Where ids start again, two chosen sentences may have the same. Only a marker then keeps them apart.
+        return MARKER + "\n" if self._dialect.ids.are_named and before == self._written_ids else ""
 
     def _records_with(
         self, batch: Batch, label: Sequence[int], labels: list[list[str]], codes: list[int], digits: list[str] | None
     ) -> list[str]:
         dialect, records = self._dialect, list(batch.records)
-        delimiter = "\t" if self.width == 1 and not dialect.is_csv else dialect.delimiter
+        delimiter = self.separator
         join = partial(csv_record, delimiter=delimiter) if dialect.is_csv else delimiter.join
-        additions = [delimiter + join(list(map(as_text, cells)) if dialect.is_csv else cells) for cells in labels]
+        additions = [delimiter + self.row_text(cells) for cells in labels]
         ends = ["\n"] * len(codes) if digits is None else [f"{delimiter}{number}\n" for number in digits]
         # A cell that a spreadsheet would run is written as text, however it came.
         cells = {cell for row in batch.rows for cell in row} if dialect.is_csv else ()
@@ -258,12 +305,11 @@ class TableFile(BatchReader):
             elif text.endswith((delimiter, " ", "\t")):
                 text = join(row)
             records[place] = text + additions[code] + end
-        count = len(labels[0]) if labels else 1
-        names = [header.PREDICTION] if count == 1 else [f"{header.PREDICTION}{i + 1}" for i in range(count)]
+        names = header.prediction_names(len(labels[0]) if labels else 1)
         for place, line in enumerate(batch.lines):
             if line in self._header_lines:
                 added = [*names, header.CONFIDENCE] if digits is not None else names
-                old = join(list(map(as_text, self.names))) if dialect.is_csv else records[place].rstrip(" \t\n")
+                old = self.row_text(self.names) if dialect.is_csv else records[place].rstrip(" \t\n")
                 records[place] = delimiter.join([old, *added]) + "\n"
         return records
 

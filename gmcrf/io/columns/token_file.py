@@ -13,7 +13,7 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
 from gmcrf.io.columns import conllu
-from gmcrf.io.columns.chunk import Cells, Reader, Stretch, document_bounds, join_cells
+from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds, join_cells
 from gmcrf.io.columns.dialect import Dialect
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.opening import Opening
@@ -77,9 +77,12 @@ class TokenFile(Reader):
             columns = [cells(block.text, spans) for spans in rows.spans[: len(inputs)]]
             spans = dict(zip(written, rows.spans[len(inputs) :]))
             render = partial(self._render, _Places(block.text, label, spans, rows.markers))
-            yield Stretch(
-                Cells(columns, rows.offsets, rows.lines, rows.documents.tolist()), render, block.line, rows.lines
-            )
+            content = Cells(columns, rows.offsets, rows.lines, rows.documents.tolist())
+            text = partial(bytes, block.text)
+            yield Stretch(content, render, block.line, rows.lines, text, partial(self._whole_rows, block))
+
+    def _whole_rows(self, block: TextBlock) -> list[Row]:
+        return list(zip(*(cells(block.text, spans).values() for spans in self._rows(block, range(self.width)).spans)))
 
     def _render(self, places: _Places, labels: list[list[str]], codes: Array, confidence: "Array | None") -> bytes:
         edits = self._edits(places, labels, codes, confidence is not None)
@@ -117,10 +120,11 @@ class ColumnFile(TokenFile):
 
     def __init__(self, opening: Opening, dialect: Dialect) -> None:
         super().__init__(opening)
-        self.width, self.first_line, self.rows, self.ids = dialect.width, dialect.first_line, dialect.rows, dialect.ids
+        self.width, self.first_line, self.rows = dialect.width, dialect.first_line, dialect.rows
+        self.ids = tuple(sorted(dialect.ids.columns))
         self._tabs, self._is_comment = dialect.delimiter == "\t", dialect.is_comment
         first = next((line.text for line in opening.lines if line.number == self.first_line), "")
-        self._separator = "\t" if self._tabs or self.width == 1 or "\t" in first.strip() else " "
+        self.separator = "\t" if self._tabs or self.width == 1 or "\t" in first.strip() else " "
 
     def _scan_block(self, block: TextBlock, wanted: Array) -> token_lines.Rows:
         return token_lines.Rows(*block, self.width, self._tabs, False, wanted, is_comment=self._is_comment)
@@ -132,7 +136,7 @@ class ColumnFile(TokenFile):
         return [self.width]
 
     def _edits(self, places: _Places, labels: list[list[str]], codes: Array, confident: bool) -> list[Edit]:
-        separator, added = self._separator, len(labels[0]) if labels else max(len(places.label), 1)
+        separator, added = self.separator, len(labels[0]) if labels else max(len(places.label), 1)
         # conlleval wants as many columns on a -DOCSTART- line as on any other.
         paddings = [
             (separator + "O") * (max(self.width - count, 0) + added) + (separator + "1.000000") * confident
@@ -152,7 +156,10 @@ class ConlluFile(TokenFile):
 
     def __init__(self, opening: Opening) -> None:
         super().__init__(opening)
-        self.names = conllu.declared_names([line.text for line in opening.lines]) or conllu.NAMES
+        declared = conllu.declared_names([line.text for line in opening.lines])
+        if declared:
+            self.header_line = next(line.number for line in opening.lines if conllu.declared_names([line.text]))
+        self.names = declared or conllu.NAMES
         self.width, self.rows = len(self.names), []
         self.first_line = opening.lines[0].number if opening.lines else 0
         self._id, self._misc = (self.names.index(name) if name in self.names else -1 for name in ("ID", "MISC"))

@@ -6,6 +6,7 @@ from itertools import groupby, repeat
 from operator import itemgetter
 
 from gmcrf.errors import DataError
+from gmcrf.io.columns.chunk import Row
 from gmcrf.io.columns.layout import Layout
 from gmcrf.io.columns.opening import MARKER, Opening, without_mark
 from gmcrf.io.columns.table_file import Batch, BatchReader
@@ -58,14 +59,22 @@ class WordTagFile(BatchReader):
         batch.records += lines
         batch.lines += range(first, first + len(lines))
 
+    def check_label(self, cells: Row) -> None:
+        if unfit := [cell for cell in cells if self.joiner in cell or " " in cell]:
+            raise DataError(
+                f"{self.name}: the label {unfit[0]!r} cannot be written after {self.joiner!r}; use a column file"
+            )
+
+    def sentence_text(self, rows: Sequence[Row]) -> str:
+        items = list(map(self.joiner.join, rows))
+        if self._has_token_lines or len(items) == 1:  # lines of one token each need an empty one after them
+            return "\n".join(items) + "\n\n"
+        return " ".join(items) + "\n"
+
     def _records_with(
         self, batch: Batch, label: Sequence[int], labels: list[list[str]], codes: list[int], digits: list[str] | None
     ) -> list[str]:
         joiner, records = self.joiner, list(batch.records)
-        if unfit := [cell for cells in labels for cell in cells if joiner in cell or " " in cell]:
-            raise DataError(
-                f"{self.name}: the label {unfit[0]!r} cannot be written after {joiner!r}; use a column file"
-            )
         items = []
         for row, code in zip(batch.rows, codes):
             cells = list(row) if label else [*row, *labels[code]]

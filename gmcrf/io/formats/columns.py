@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-from gmcrf.io.columns import chunk, corpus
+from gmcrf.io.columns import corpus
+from gmcrf.io.columns.write_back import ColumnChunk
 from gmcrf.io.files import Output, Source
 from gmcrf.io.formats.base import Chunk, Examples, Format, Prediction, ReadOptions
 
@@ -27,7 +28,7 @@ class TokenRows(Format):
         return corpus.read(source, **self.keywords(options))
 
     def keywords(self, options: ReadOptions) -> dict[str, Any]:
-        """The options as those of `gmcrf.read`."""
+        """The options as keywords of `gmcrf.read`."""
         keywords = {name: getattr(options, name) for name in (*self.options, "documents", "trust_columns", "encoding")}
         return keywords | {"like": options.layout, "format": self.name if self.is_named else None}
 
@@ -62,5 +63,5 @@ class WordTags(TokenRows):
     name, suffixes, is_named = "word-tag", (".pos", ".tagged"), True
 
 
-def _write(text: chunk.ColumnChunk, prediction: Prediction) -> bytes:
+def _write(text: ColumnChunk, prediction: Prediction) -> bytes:
     return text.write_labels(prediction.packed_labels, prediction.packed_confidence)
