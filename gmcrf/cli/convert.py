@@ -13,6 +13,7 @@ from gmcrf.cli import options
 @click.option("--to", metavar="NAME", help="The format to write.  [default: by the output's name]")
 @click.option("--inputs", metavar="COLUMNS", help="The columns or fields of the tokens, as for train.")
 @click.option("--label", metavar="COLUMN", help="The column or field of the tags, as for train.")
+@options.trust_columns
 @options.labels
 @options.tag_names
 @click.option("--longest", is_flag=True, help="Of spans that overlap, keep only the longest.")

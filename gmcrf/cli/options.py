@@ -23,6 +23,9 @@ file_format = click.option(
 labels = click.option("--labels", metavar="A,B", help="In annotated text, keep only the spans with these labels.")
 unknown = click.option("--unknown", metavar="MARK", help="The label that means unknown.  [default: ? among span tags]")
 either = click.option("--either", metavar="SIGN", help="Joins allowed labels.  [default: | among span tags]")
+trust_columns = click.option(
+    "--trust-columns", is_flag=True, default=None, help="Take the columns as they are named, however odd they seem."
+)
 tag_names = click.option("--tag-names", metavar="A,B", help="The names of numbered tags in JSON, or a file of them.")
 threshold = click.option(
     "--threshold",

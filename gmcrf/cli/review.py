@@ -28,6 +28,7 @@ scoring_options = _together(
     click.option("--background", metavar="LABEL", help="The plain tag that precision, recall and F1 leave out."),
     click.option("--label", metavar="COLUMN", help="With folds: the column of labels, as for train."),
     click.option("--inputs", metavar="COLUMNS", help="With folds: the columns of inputs, as for train."),
+    options.trust_columns,
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
     options.labels,
     options.unknown,
@@ -113,6 +114,6 @@ def read_paths(paths: tuple[str, ...], settings: dict[str, Any], encoding: str) 
     if settings["folds"] is None:
         if len(paths) == 1:
             raise click.UsageError("give MODEL and DATA, or --folds N to cross-validate on DATA")
-        if refused := [name for name in ("seed", "label", "inputs") if settings[name] is not None]:
-            raise click.UsageError(f"--{refused[0]} needs --folds")
+        if refused := [name for name in ("seed", "label", "inputs", "trust_columns") if settings[name] is not None]:
+            raise click.UsageError(f"--{refused[0].replace('_', '-')} needs --folds")
     return load(paths[0], encoding=encoding) if len(paths) == 2 else None, options.source(paths[-1])

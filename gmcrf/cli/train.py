@@ -51,7 +51,7 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
     "--label", metavar="COLUMN", help="Such as 1, UPOS+FEATS or an XML attribute.  [default: the last, or UPOS]"
 )
 @click.option("--inputs", metavar="COLUMNS", help="Such as 0,1 or FORM,LEMMA.  [default: the others, or FORM]")
-@click.option("--trust-columns", is_flag=True, help="Take the columns as they are named, however odd they seem.")
+@options.trust_columns
 @click.option("--c1", type=PENALTY, metavar="X", help="The L1 penalty.  [default: 0.02; 0 with --template]")
 @click.option("--c2", type=PENALTY, metavar="X", help="The L2 penalty.  [default: 0.15; 1 with --template]")
 @click.option(
@@ -88,7 +88,7 @@ def train(
 ) -> None:
     """Train on DATA: columns, CSV, CoNLL-U, an annotation tool's export, or text with inline tags.
 
-    Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
+    Several files of tokens make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
     """
     from gmcrf.cli import outputs
     from gmcrf.tasks import commands

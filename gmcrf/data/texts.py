@@ -42,7 +42,7 @@ class Texts(Sequences):
         if key != 0:
             raise DataError(
                 f"the model reads column {key!r}, but raw text has only words; train on the words alone "
-                "(--inputs 0), or give tokens as (start, end, columns)"
+                "(name their column with --inputs), or give tokens as (start, end, columns)"
             )
         return self._words
 

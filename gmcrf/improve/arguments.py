@@ -11,8 +11,10 @@ from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError, OptionError
 from gmcrf.improve.labelled import LabelledData, LabelledTexts, LabelledTokens
+from gmcrf.io.columns.sense import require_two_labels
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.formats.base import ReadOptions
+from gmcrf.io.formats.columns import TokenRows
 from gmcrf.labels.layer import DEFAULT_LAYER, require_input_tokens
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import are_texts
@@ -97,7 +99,10 @@ def _read_file(model: CRF | None, source: Source, name: str | None, options: Rea
     check_options(format, source, options)
     if model is None:
         model = new_tagger(source, format.holds == "attributes", options.encoding, {}, {})
-    return model, *format.read(source, options)
+    X, y = format.read(source, options)
+    if isinstance(format, TokenRows) and not options.trust_columns:
+        require_two_labels(y, name_of(source))
+    return model, X, y
 
 
 def _recipe_of(model: CRF) -> CRF:

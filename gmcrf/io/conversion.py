@@ -30,6 +30,7 @@ def convert(
     encoding: str = "utf-8",
     inputs: str | None = None,
     label: str | None = None,
+    trust_columns: bool = False,
     labels: str | Sequence[str] | None = None,
     tag_names: str | Sequence[str] | None = None,
     tokenizer: Callable[[str], Iterable[Any]] | None = None,
@@ -56,10 +57,11 @@ def convert(
     if reader.holds == "attributes" or reader.name == "plain":
         raise DataError(f"{name_of(source)}: the format {reader.name} holds no words with labels to convert")
     options = ReadOptions(encoding, inputs, label, labels, tag_names=tag_names, reports_unread=True)
+    options = options._replace(trust_columns=trust_columns)
     reader.check_options(source, options)
     X, y = reader.read(source, options)
     layout = getattr(X, "layout", None)
-    if layout is not None and (unread := layout.width - len(layout.inputs) - len(layout.label)) > 0:
+    if layout is not None and (unread := layout.width - len({*layout.inputs, *layout.label, *layout.ids})) > 0:
         warn(f"{name_of(source)}: only the inputs and the label are kept, without {unread} more columns", DataWarning)
     _write(target, X, y, output, tokenizer, longest, "utf-8")
 

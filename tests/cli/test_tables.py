@@ -32,5 +32,5 @@ def test_an_option_lists_its_table(command, name, table):
 
 def test_help_lists_the_tasks_and_formats_without_numpy():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "gmcrf", "train", "-h"], capture_output=True)
-    assert b"tag|nodes|functions|roles|parse|feeds" in done.stdout and b"columns, crfsuite" in done.stdout
+    assert b"tag|nodes|functions|roles|parse|feeds" in done.stdout and b"columns, conllu, crfsuite" in done.stdout
     assert b"numpy" not in done.stderr
