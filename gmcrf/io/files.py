@@ -62,12 +62,16 @@ def blocks(
         yield TextBlock(bytes(pending), line)
 
 
-def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
-    """Everything up to the first bad byte, and then a UnicodeError."""
+def check_encoding(encoding: str) -> None:
     try:
         "\n".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
     except LookupError:
         raise DataError(f"--encoding: {encoding!r} is not a known text encoding") from None
+
+
+def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
+    """Everything up to the first bad byte, and then a UnicodeError."""
+    check_encoding(encoding)
     at_start = True
     for text in codecs.iterdecode(arrivals(source), encoding, "gmcrf.mark"):
         if at_start:

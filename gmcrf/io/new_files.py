@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gmcrf.errors import DataError
 from gmcrf.io.compression import plain_name
-from gmcrf.io.files import Output, name_of
+from gmcrf.io.files import Output, check_encoding, name_of
 from gmcrf.io.writing import replacing
 
 
@@ -18,6 +18,7 @@ def suffix_of(name: str) -> str:
 
 
 def encode_pieces(pieces: Iterable[str], encoding: str, name: str) -> Iterator[bytes]:
+    check_encoding(encoding)
     try:
         yield from codecs.iterencode(pieces, encoding)
     except UnicodeEncodeError as error:
