@@ -25,6 +25,7 @@ from gmcrf.cli import commands
 from gmcrf.io.vectors import read_vectors
 from gmcrf.tasks import uai
 from tests import samples
+from tests.io.kept_columns import FORMS
 
 SECONDS, SPARE_MEMORY = 20, 1 << 30  # for one file
 ODD_NUMBERS = [
@@ -110,6 +111,17 @@ def convert(path, rng):
     gmcrf.convert(path, io.BytesIO(), rng.choice(["xml", "huggingface", "label-studio"]))
 
 
+def kept(name):
+    """A form of columns, which is also ranked and selected from."""
+    whole, suffix, use = corpus(FORMS[name][0], f".{name}")
+    uses = [f"tag whole{suffix}.crf {{}} --n-best 2", f"select whole{suffix}.crf {{}} -n 2", "convert {} -o - --to csv"]
+    return (
+        whole,
+        suffix,
+        lambda path, rng: use(path, rng) if rng.random() < 0.5 else command(rng.choice(uses).format(path)),
+    )
+
+
 def standoff():
     for stem in ("whole", "bad"):
         Path(f"{stem}.brat.txt").write_bytes(samples.BRAT_TEXT.encode())
@@ -146,6 +158,10 @@ KINDS = {
     "columns": lambda: corpus(samples.COLUMNS, ".txt"),
     "documents": lambda: corpus(samples.COLUMNS, ".doc", "--structure skip"),
     "conllu": lambda: corpus(samples.CONLLU, ".conllu", "--label UPOS+FEATS"),
+    **{
+        name: lambda name=name: kept(name)
+        for name in ("documents.csv", "no-header.csv", "nested.tsv", "slashes.txt", "plus.conllup")
+    },
     "dependencies": lambda: (samples.CONLLU.encode(), ".conllu", lambda path, _: gmcrf.read_dependencies(path)),
     "crfpp": lambda: template(samples.CRFPP),
     "wapiti": lambda: template(samples.WAPITI),

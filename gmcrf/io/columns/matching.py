@@ -63,7 +63,7 @@ def for_file(layout: Layout, file: Reader, inputs: tuple[int, ...], label: tuple
 
 def match_layout(layout: Layout, file: Reader, needs_gold: bool) -> Layout:
     """The layout of a file for a model. Without gold, its `label` is ()."""
-    columns = _by_name(layout, file) or _in_conllu(layout, file) or _by_meaning(layout, file) or _by_place(layout, file)
+    columns = _match(layout, file)
     mismatch = f"{file.place()}: {count_of(file.width, 'column')}, but {layout.expectation()}"
     if columns is None:
         raise DataError(mismatch)
@@ -86,8 +86,7 @@ def rearrange(trained: Layout, file: Reader, inputs: Choice, label: Choice) -> L
     read = chosen_columns(inputs, ",", file.width, file.names, f"{file.place()}: --inputs")
     gold = chosen_columns(label, "+", file.width, file.names, f"{file.place()}: --label")
     if not read or not gold:
-        usual = _by_name(trained, file) or _in_conllu(trained, file) or _by_meaning(trained, file)
-        usual = usual or _by_place(trained, file) or (trained.inputs, ())
+        usual = _match(trained, file) or (trained.inputs, ())
         read, gold = read or usual[0], gold or usual[1] or (file.width - 1,)
     read = tuple(column for column in read if column < file.width)
     require_disjoint(read, gold, file)
@@ -106,6 +105,11 @@ def require_disjoint(inputs: tuple[int, ...], label: tuple[int, ...], file: Read
             f"{file.place()}: column {file.names[column] if file.names else column} is both an input and the label; "
             "change --inputs or --label"
         )
+
+
+def _match(layout: Layout, file: Reader) -> Places | None:
+    ways = (_by_name, _in_conllu, _by_meaning, _by_last_label, _by_place)
+    return next(filter(None, (way(layout, file) for way in ways)), None)
 
 
 def _named(columns: tuple[int, ...], layout: Layout, file: Reader) -> tuple[int, ...]:
@@ -159,6 +163,21 @@ def _by_meaning(layout: Layout, file: Reader) -> Places | None:
     if is_in_order and label is not None and len(others) == len(layout.inputs) - 1:
         return (word, *others), (label,)
     return None
+
+
+def _by_last_label(layout: Layout, file: Reader) -> Places | None:
+    """A file of only the inputs and then the labels, although the training file had its label elsewhere."""
+    bare = layout.without_ids()
+    content = [column for column in range(file.width) if column not in file.ids]
+    if layout.format == "conllu" or not layout.common_values or len(content) != len(layout.inputs) + 1:
+        return None
+    if len(bare.label) > 1 or bare.label == (bare.width - 1,):
+        return None
+    labels = set(layout.common_values[-1]).difference(*layout.common_values[:-1])
+    values = [row[content[-1]] for row in file.rows if row[content[-1]] != "O"]
+    if sum(value in labels for value in values) <= len(values) / 2:
+        return None
+    return tuple(content[sorted(bare.inputs).index(column)] for column in bare.inputs), (content[-1],)
 
 
 def _by_place(layout: Layout, file: Reader) -> Places | None:
