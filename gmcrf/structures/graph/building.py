@@ -105,7 +105,7 @@ def _recognise_scheme(classes: list[Any], known: Evidence, batch: Extents, earli
             raise refuse(new, f"{cause}; correct it, or choose the right column as the label")
         return scheme
     if odd := strays(classes, known.values):
-        cause = f"nearly all labels are span tags, but {classes[odd[0]]!r} is not"
+        cause = f"nearly all labels are span tags, but {classes[odd[0]]!r:.80} is not"
         raise refuse(odd[0], f"{cause}; correct it, or set the scheme to plain")
     scheme = detect(classes, known.values, batch.sentences)
     if scheme is not None and (odd := misfits(classes, scheme)):
