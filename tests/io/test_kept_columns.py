@@ -215,6 +215,8 @@ def test_a_named_format_overrules_the_guess():
         ("a.csv", 'word,tag\na,O\n",O\nb,O\n",O\n', "line 3: a quoted cell does not end"),
         ("a.csv", "word,tag\na,O\nb,O\n,,O\nc,O\n", "line 4: 3 columns, but line 1 has 2; a cell with ',' needs"),
         ("a.csv", "word,tag\na,O\nb,\n", "line 3: the label is empty"),
+        ("a.csv", "Corpus\n" + "a,O\n" * 5, "line 1: 1 column, but the rows below it have 2"),
+        ("a.csv", "word,tag\n" + ",O\n,B-X\n" * 10, "should be the words, but column word is always ''"),
         ("a.csv", "word,tag\n", "has no tokens"),
         ("a.txt", "a/O b/O c/O d/O e/O\n" * 3 + "f/O g\n", "line 4: 'g' lacks a tag"),
         ("a.conllup", "# global.columns = ID FORM NE\n1\ta\n", "line 2: 2 columns, but the file names 3"),

@@ -197,7 +197,11 @@ class Survey:
             return f"the first input should be the words, but {self._name(inputs[0])} numbers the tokens or sentences"
         if word.span_tags and not gold.span_tags:
             return f"the first input should be the words, but {self._name(inputs[0])} holds span tags"
-        if is_large and word.distinct == 1 and any(self._profiles[c].distinct > 1 for c in inputs[1:]):
+        if (
+            is_large
+            and word.distinct == 1
+            and ("" in word.counts or any(self._profiles[c].distinct > 1 for c in inputs))
+        ):
             return (
                 f"the first input should be the words, but {self._name(inputs[0])} is always {self._values(inputs[0])}"
             )

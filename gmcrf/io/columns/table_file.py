@@ -233,7 +233,8 @@ class TableFile(BatchReader):
         else:
             hint = f"; a cell with {dialect.delimiter!r} needs quotes" * (dialect.is_csv and len(row) > self.width)
             count = count_of(len(row), "column")
-            raise DataError(f"{self.name}, line {line}: {count}, but line {self.first_line} has {self.width}{hint}")
+            others = "the rows below it have" if line == self.first_line else f"line {self.first_line} has"
+            raise DataError(f"{self.name}, line {line}: {count}, but {others} {self.width}{hint}")
         return []
 
     def _follow_ids(self, batch: Batch, row: list[str]) -> None:

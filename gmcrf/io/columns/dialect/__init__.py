@@ -21,6 +21,7 @@ from gmcrf.io.columns.layout import Layout
 from gmcrf.io.columns.opening import Line, Opening
 from gmcrf.labels.spelling import is_tag, read_in_any_spelling
 
+ROWS_JUDGED = 300
 TITLE_LINES = 4  # at most, above a header
 
 _SETTING = re.compile(r"#+ ?(newdoc|newpar|[\w.-]+( id)? =)( |$)|#+ ?\w+(_id|\.\w+)=")  # such as # sent_id = 1
@@ -48,7 +49,7 @@ class Dialect:
         """`chosen` are the columns that the user has named. If those are `trusted`, only a header's names count."""
         self._layout, self._opening = layout, opening
         lines = _without_title(opening.lines)
-        self.title_lines = lines[0].number - 1 if len(lines) < len(opening.lines) else 0
+        self.title_lines = lines[0].number - 1 if 0 < len(lines) < len(opening.lines) else 0
         lines = _without_comments(lines)
         self.first_line = lines[0].number if lines else 0
         self._find_delimiter([line.text for line in lines] or ["x"], format)
@@ -130,7 +131,7 @@ class Dialect:
 
     def _take_rows(self, lines: Sequence[Line]) -> None:
         """Keep the rows that have the file's width, and note whether another line comes before each."""
-        rows = {number: self.fit(self.split(text), text) for number, text in lines}
+        rows = {number: self.fit(self.split(text), text) for number, text in lines[:ROWS_JUDGED]}
         rows = {number: row for number, row in rows.items() if len(row) == self.width and any(row)}
         self.rows = list(rows.values())
         hashed = {number for number, text in self._opening.lines if text[0] == "#"}  # these may be tokens
@@ -168,6 +169,8 @@ def _may_be_name(cell: str) -> bool:
 
 def _without_title(lines: list[Line]) -> list[Line]:
     """The lines from a header on, if only titles stand above it."""
+    if lines and re.fullmatch("sep=.", lines[0].text):  # Excel's note of the delimiter
+        lines = lines[1:]
     for number, line in enumerate(lines[: TITLE_LINES + 1]):
         cells = [cell for cell in re.split('[\t,;"]', line.text) if cell.strip()]
         if len(cells) > 1 and not line.text.startswith("# "):

@@ -10,14 +10,16 @@ from gmcrf.io.columns.layout import Layout
 from gmcrf.labels.spelling import read_in_any_spelling
 
 LINES_JUDGED = 50
+EMPTY_ROW = '""'  # as the csv module writes a row of one empty cell
 SAME_WIDTH = 0.7  # the share of a CSV file's lines that have as many cells; others may be cut by a quoted line break
 
 
 def csv_delimiter(lines: Sequence[str], is_named: bool, suffixes: Sequence[str]) -> str | None:
     """What divides the cells, if the lines are CSV. `is_named` is whether the user has said that they are."""
-    lines, has_suffix = lines[:LINES_JUDGED], ".csv" in suffixes
+    sample = [line for line in lines if line != EMPTY_ROW] or lines
+    lines, has_suffix = sample[:LINES_JUDGED], ".csv" in suffixes
     if all("\t" in line.strip(" ") for line in lines):
-        return "\t" if is_named or _has_quoted_cells(lines, "\t") else None
+        return "\t" if is_named or _has_quoted_cells(sample, "\t") else None
     if header.has_usual_names(lines[0].split("|")):
         return "|"
     word_counts = [len(split_at_blanks(line)) for line in lines]
@@ -48,11 +50,11 @@ def _common_width(lines: Sequence[str], delimiter: str) -> int:
 
 
 def _has_quoted_cells(lines: Sequence[str], delimiter: str) -> bool:
-    """Whether every row ends in a quoted cell, or a file with a header has a spreadsheet's doubled quotes."""
+    """Whether every row ends in a quoted cell, or the token `"` is spelt only as a spreadsheet does."""
     if all(line.rstrip().endswith('"') and re.search(f'{delimiter}"[^"]+"\\s*$', line) for line in lines):
         return True
-    cells = {cell for line in lines for cell in line.split(delimiter)}
-    return '""""' in cells and '"' not in cells and header.has_usual_names(lines[0].split(delimiter))
+    cells = {cell for line in lines if '"' in line for cell in line.split(delimiter)}
+    return '""""' in cells and '"' not in cells
 
 
 def csv_width(lines: Sequence[str], delimiter: str, skips_spaces: bool) -> int:
