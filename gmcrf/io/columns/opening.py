@@ -85,6 +85,12 @@ def last_line_end(text: bytearray, seen: int) -> int:
     return max(text.rfind(b"\n", seen), text.rstrip(b"\r").rfind(b"\r", max(seen - 2, 0))) + 1
 
 
+def without_marks(lines: list[str]) -> tuple[list[str], list[int]]:
+    """Lines without the byte-order marks of joined files, and the places of those that had one."""
+    marked = [place for place, line in enumerate(lines) if line[0] == BYTE_ORDER_MARK and without_mark(line) != line]
+    return list(map(without_mark, lines)) if marked else lines, marked
+
+
 def without_mark(line: str) -> str:
     """A line without the byte-order mark of a joined file. Before a blank, the mark is a token."""
     return line[1:] if line.startswith(BYTE_ORDER_MARK) and line[1:2] not in (" ", "\t") else line

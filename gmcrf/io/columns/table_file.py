@@ -1,14 +1,11 @@
-"""Files that are read row by row in Python: CSV, and columns with a header or with a column of sentences."""
+"""CSV, and columns with a header or with a column of sentences."""
 
 import csv
 import io
-from abc import abstractmethod
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
-from operator import itemgetter
+from itertools import pairwise, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,111 +14,22 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
 from gmcrf.io.columns import header
-from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds, map_column
+from gmcrf.io.columns.batches import Batch, BatchReader
+from gmcrf.io.columns.chunk import Row, map_column
 from gmcrf.io.columns.dialect import Dialect
+from gmcrf.io.columns.dialect.delimiters import split_at_blanks
 from gmcrf.io.columns.layout import count_of
-from gmcrf.io.columns.opening import BYTE_ORDER_MARK, MARKER, Opening, without_mark
+from gmcrf.io.columns.opening import MARKER, Opening, without_marks
 from gmcrf.io.csv_tables import as_text, from_text
 
 
-@dataclass
-class Batch:
-    """Records, which are lines unless a quoted cell goes on, and the tokens among them."""
+class _Records(NamedTuple):
+    """Record r is `texts[r]`, begins on `lines[r]`, and has `cells[bounds[r]:bounds[r + 1]]`."""
 
-    records: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)  # on which each record begins
-    rows: list[Sequence[str]] = field(default_factory=list)  # the cells of each token
-    places: list[int] = field(default_factory=list)  # each token's record
-    starts: list[int] = field(default_factory=list)  # the first token of each sequence
-    documents: list[int] = field(default_factory=list)  # the sequences that follow the start of a document
-    is_open: bool = False  # whether the last sequence may go on
-
-    def end_document(self) -> None:
-        self.is_open = False
-        self.documents.append(len(self.starts))
-
-    def split_off(self, sequence: int) -> "Batch":
-        """Remove the sequences from this one on, and return them."""
-        is_end = sequence == len(self.starts)
-        token = len(self.rows) if is_end else self.starts[sequence]
-        record = len(self.records) if is_end else self.places[token]
-        while record - 1 > self.places[token - 1] and self.records[record - 1].startswith("#"):
-            record -= 1  # comments stay with the sequence below them
-        document = bisect_left(self.documents, sequence)
-        rest = Batch(
-            self.records[record:],
-            self.lines[record:],
-            self.rows[token:],
-            [place - record for place in self.places[token:]],
-            [start - token for start in self.starts[sequence:]],
-            [start - sequence for start in self.documents[document:]],
-            self.is_open,
-        )
-        del self.records[record:], self.lines[record:], self.rows[token:], self.places[token:]
-        del self.starts[sequence:], self.documents[document:]
-        return rest
-
-    def text(self) -> bytes:
-        return "".join(self.records).encode()
-
-    def offsets(self) -> Array:
-        return np.array([*self.starts, len(self.rows)], np.int64)
-
-    def token_lines(self) -> Array:
-        return np.array(self.lines, np.int64)[np.array(self.places, np.int64)]
-
-
-class BatchReader(Reader):
-    """A reader that gathers rows in a `Batch`, and hands on those whose sequences are whole."""
-
-    def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
-        batch = Batch()
-        for lines, first in self.opening.line_blocks():
-            self._add(batch, lines, first)
-            whole = len(batch.starts) - batch.is_open
-            if documents and batch.starts and len(batch.starts) not in batch.documents:
-                whole = int(document_bounds(batch.offsets(), batch.token_lines(), batch.documents)[-2])
-            if whole:
-                done, batch = batch, batch.split_off(whole)
-                yield self._stretch(done, inputs, label)
-        self._finish()
-        if batch.records:
-            yield self._stretch(batch, inputs, label)
-
-    def _stretch(self, batch: Batch, inputs: Sequence[int], label: Sequence[int]) -> Stretch:
-        columns = [self._clean(Column(*packing.field(batch.rows, column, str))) for column in inputs]
-        lines = last_lines = batch.token_lines()
-        if batch.lines[-1] - batch.lines[0] + batch.records[-1].count("\n") > len(batch.records):
-            last_lines = lines + [batch.records[place].count("\n") - 1 for place in batch.places]
-        cells = Cells(columns, batch.offsets(), lines, batch.documents)
-        render = partial(self._render, batch, label)
-        return Stretch(cells, render, batch.lines[0], last_lines, batch.text, self._whole_rows(batch))
-
-    def _whole_rows(self, batch: Batch) -> Callable[[], Sequence[Row]]:
-        return batch.rows.copy
-
-    def _render(
-        self, batch: Batch, label: Sequence[int], labels: list[list[str]], codes: Array, confidence: "Array | None"
-    ) -> bytes:
-        digits = None if confidence is None else [f"{min(value, 1):.6f}" for value in confidence.tolist()]
-        text = "".join(self._records_with(batch, label, labels, codes.tolist(), digits))
-        return text.encode().replace(b"\n", self.opening.newline)
-
-    def _clean(self, column: Column) -> Column:
-        return column
-
-    def _finish(self) -> None:
-        """Check that the file may end here."""
-
-    @abstractmethod
-    def _add(self, batch: Batch, lines: list[str], first: int) -> None:
-        """Add these lines, of which the first has the number `first`."""
-
-    @abstractmethod
-    def _records_with(
-        self, batch: Batch, label: Sequence[int], labels: list[list[str]], codes: list[int], digits: list[str] | None
-    ) -> list[str]:
-        """The records, with the cells `labels[code]` and perhaps a confidence for each token."""
+    texts: list[str]
+    lines: Sequence[int]
+    cells: list[str]
+    bounds: list[int]
 
 
 class TableFile(BatchReader):
@@ -146,58 +54,76 @@ class TableFile(BatchReader):
         self._unclosed_line = 0
 
     def _add(self, batch: Batch, lines: list[str], first: int) -> None:
-        joined = {
-            first + i for i, line in enumerate(lines) if line[0] == BYTE_ORDER_MARK and without_mark(line) != line
-        }
-        if joined:
-            lines = list(map(without_mark, lines))
-        records, rows, numbers = self._parse(lines, first)
-        keys = self._keys if self._counter is None else [*self._keys, self._counter]
-        key_of, last_key = itemgetter(*keys) if keys else None, None
-        width, name, top = self.width, self.names[-1] if self.names else None, self.first_line
-        add_row, add_place = batch.rows.append, batch.places.append
-        for place, (record, row, line) in enumerate(zip(records, rows, numbers), len(batch.records)):
-            if joined and line in joined:
+        lines, marked = without_marks(lines)
+        joined = {first + place for place in marked}
+        records = self._parse(lines, first)
+        texts, numbers, cells, bounds = records
+        base, done = len(batch.records), 0
+        for place in self._unusual_records(records, joined):
+            batch.add(cells[bounds[done] : bounds[place]], range(base + done, base + place))
+            done = place + 1
+            if numbers[place] in joined:
                 batch.is_open = False
-            is_plain = len(row) == width and row[-1].strip() and row[-1] != name and line > top
-            if not is_plain or record[0] == "#" or MARKER in record:
-                row = self._token(batch, record, row, line)
-                if not row:
-                    continue
-            if key_of and (key := key_of(row)) != last_key:
-                last_key = key
+            if row := self._token(batch, texts[place], cells[bounds[place] : bounds[done]], numbers[place]):
                 self._follow_ids(batch, row)
-            if not batch.is_open:
-                batch.is_open = True
-                batch.starts.append(len(batch.rows))
-            add_row(row)
-            add_place(place)
-        batch.records += records
+                batch.add(row, (base + place,))
+        batch.add(cells[bounds[done] : bounds[-1]], range(base + done, base + len(texts)))
+        batch.records += texts
         batch.lines += numbers
 
-    def _parse(self, lines: list[str], first: int) -> tuple[list[str], list[list[str]], Sequence[int]]:
-        """The records of these lines, the cells of each, and the line on which it begins."""
+    def _unusual_records(self, records: _Records, joined: set[int]) -> list[int]:
+        """Those that may be more or less than the next token of the same sequence. The others are taken in bulk."""
+        if not records.cells:
+            return list(range(len(records.texts)))
+        bounds = np.array(records.bounds)
+        unusual = np.diff(bounds) != self.width
+
+        def column(number: int) -> Column:  # in a record of another width, it has any other cell
+            places = np.minimum(bounds[:-1] + number, len(records.cells) - 1).astype(np.int32)
+            return Column(*packing.field(packing.take(records.cells, places), 0, str))
+
+        name = self._header[-1] if self.names else ""
+        unusual |= _where(column(self.width - 1), lambda cell: cell.strip().lower() in ("", name))
+        unusual[[place for place, text in enumerate(records.texts) if text[0] == "#" or MARKER in text]] = True
+        if joined or records.lines[0] <= self.first_line:
+            unusual |= (np.array(records.lines) <= self.first_line) | np.isin(records.lines, list(joined))
+        after_unusual = np.concatenate([[True], unusual[:-1]])
+        for ids in map(column, self._keys):
+            unusual |= after_unusual | ((np.diff(ids.codes, prepend=-1) != 0) & _where(ids, bool))
+        if self._counter is not None:
+            unusual |= _where(column(self._counter), self._dialect.is_first_number)
+        return np.flatnonzero(unusual).tolist()
+
+    def _parse(self, lines: list[str], first: int) -> _Records:
+        if self._dialect.is_csv:
+            return self._parse_csv(self._unclosed + lines, first - len(self._unclosed))
+        texts = map(str.removesuffix, lines, repeat("\n"))
+        rows = map(str.split, texts, repeat("\t")) if self._dialect.delimiter == "\t" else map(split_at_blanks, texts)
+        cells: list[str] = []
+        ends = [len(cells) for _ in map(cells.extend, rows)]
+        return _Records(lines, range(first, first + len(lines)), cells, [0, *ends])
+
+    def _parse_csv(self, lines: list[str], first: int) -> _Records:
         dialect = self._dialect
-        if not dialect.is_csv:
-            return lines, [dialect.split(line[:-1]) for line in lines], range(first, first + len(lines))
-        lines, first, self._unclosed = self._unclosed + lines, first - len(self._unclosed), []
         reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.skips_spaces, strict=True)
-        rows, ends = [], [0]
+        cells, bounds, ends, self._unclosed = list[str](), [0], [0], []
         try:
             for row in reader:
-                rows.append(row)
+                cells += row
+                bounds.append(len(cells))
                 ends.append(reader.line_num)
         except csv.Error as error:
             self._unclosed, self._unclosed_line = lines[ends[-1] :], first + ends[-1]
             if "end of data" not in str(error):
                 raise self._bad_quote(self._unclosed_line, f" ({error})") from None
-        if len(rows) == ends[-1]:
-            return lines[: len(rows)], rows, range(first, first + len(rows))
-        for row, begin in zip(rows, ends):
+        if len(ends) - 1 == ends[-1]:  # each record is one line
+            return _Records(lines[: ends[-1]], range(first, first + ends[-1]), cells, bounds)
+        for (begin, end), line in zip(pairwise(bounds), ends):
             # Two lone quotes that are tokens would swallow the rows between them.
-            if any("\n" in cell and cell.startswith(dialect.delimiter) for cell in row):
-                raise self._bad_quote(first + begin)
-        return (["".join(lines[begin:end]) for begin, end in pairwise(ends)], rows, [first + end for end in ends[:-1]])
+            if any("\n" in cell and cell.startswith(dialect.delimiter) for cell in cells[begin:end]):
+                raise self._bad_quote(first + line)
+        texts = ["".join(lines[begin:end]) for begin, end in pairwise(ends)]
+        return _Records(texts, [first + end for end in ends[:-1]], cells, bounds)
 
     def _finish(self) -> None:
         if self._unclosed:
@@ -217,13 +143,10 @@ class TableFile(BatchReader):
             batch.is_open &= dialect.ids.are_named
             return []
         row = dialect.fit(cells, text)
-        is_header = line == self.first_line or (
-            self.width > 1 and [cell.strip().lower() for cell in row] == self._header
-        )
-        if self.names and is_header:
+        if self.names and (line == self.first_line or self._repeats_header(row)):
             self._header_lines.add(line)
             batch.is_open = False
-        elif MARKER in row or text.split(maxsplit=1)[:1] == [MARKER]:
+        elif MARKER in text and (MARKER in row or text.split(maxsplit=1)[0] == MARKER):
             batch.end_document()
         elif text.startswith("#") and dialect.is_comment(text, batch.is_open):
             if text[1:].split()[:1] == ["newdoc"]:
@@ -237,6 +160,10 @@ class TableFile(BatchReader):
             raise DataError(f"{self.name}, line {line}: {count}, but {others} {self.width}{hint}")
         return []
 
+    def _repeats_header(self, row: list[str]) -> bool:
+        is_alike = self.width > 1 and row[-1].strip().lower() == self._header[-1]
+        return is_alike and [cell.strip().lower() for cell in row] == self._header
+
     def _follow_ids(self, batch: Batch, row: list[str]) -> None:
         """End the sequence or the document if this row has a new id. An empty one stands for the id above it."""
         for column in self._keys:
@@ -244,7 +171,7 @@ class TableFile(BatchReader):
                 self._current[column], batch.is_open = value, False
                 if column in self._dialect.ids.documents:
                     batch.end_document()
-        if self._counter is not None and self._dialect.starts_counting(row):
+        if self._counter is not None and self._dialect.is_first_number(row[self._counter]):
             batch.is_open = False
 
     def _clean(self, column: Column) -> Column:
@@ -257,13 +184,17 @@ class TableFile(BatchReader):
     def _whole_rows(self, batch: Batch) -> Callable[[], Sequence[Row]]:
         above = dict(self._ids_above)
         for column in self._keys:
-            ids = (row[column] for row in reversed(batch.rows) if row[column].strip())
+            ids = filter(str.strip, reversed(batch.column(column)))
             self._ids_above[column] = next(ids, above[column])
         return partial(self._rows_with_ids, batch, above)
 
     def _rows_with_ids(self, batch: Batch, above: dict[int, str]) -> list[Row]:
         """The rows, with sparse ids given at the start of every sequence, which can then stand alone."""
-        rows, current, starts = [list(map(self._clean_cell, row)) for row in batch.rows], dict(above), set(batch.starts)
+        rows, current, starts = (
+            [list(map(self._clean_cell, row)) for row in batch.rows()],
+            dict(above),
+            set(batch.starts),
+        )
         for token, row in enumerate(rows):
             for column in self._keys:
                 if row[column].strip():
@@ -297,14 +228,15 @@ class TableFile(BatchReader):
         additions = [delimiter + self.row_text(cells) for cells in labels]
         ends = ["\n"] * len(codes) if digits is None else [f"{delimiter}{number}\n" for number in digits]
         # A cell that a spreadsheet would run is written as text, however it came.
-        cells = {cell for row in batch.rows for cell in row} if dialect.is_csv else ()
-        formulas = {cell for cell in cells if from_text(cell) == cell != as_text(cell)}
-        for place, row, code, end in zip(batch.places, batch.rows, codes, ends):
+        cells = set(batch.cells) if dialect.is_csv else ()
+        formulas = {cell for cell in cells if cell != as_text(cell) and from_text(cell) == cell}
+        has_formula = {i // self.width for i, cell in enumerate(batch.cells) if cell in formulas} if formulas else ()
+        blanks = (delimiter, " ", "\t")
+        for token, (place, code, end) in enumerate(zip(batch.places, codes, ends)):
             text = records[place][:-1]
-            if formulas and not formulas.isdisjoint(row):
+            if token in has_formula or text.endswith(blanks):
+                row = batch.cells[token * self.width : (token + 1) * self.width]
                 text = join([as_text(cell) if cell in formulas else cell for cell in row])
-            elif text.endswith((delimiter, " ", "\t")):
-                text = join(row)
             records[place] = text + additions[code] + end
         names = header.prediction_names(len(labels[0]) if labels else 1)
         for place, line in enumerate(batch.lines):
@@ -313,6 +245,11 @@ class TableFile(BatchReader):
                 old = self.row_text(self.names) if dialect.is_csv else records[place].rstrip(" \t\n")
                 records[place] = delimiter.join([old, *added]) + "\n"
         return records
+
+
+def _where(column: Column, holds: Callable[[str], bool]) -> Array:
+    """For each cell, whether this holds of its value."""
+    return np.array(list(map(holds, column.types)), bool)[column.codes]
 
 
 def csv_record(cells: Sequence[str], delimiter: str = ",") -> str:

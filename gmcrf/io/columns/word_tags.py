@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby, repeat
-from operator import itemgetter
+from itertools import chain, groupby, repeat
 
+import numpy as np
+
+from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
+from gmcrf.io.columns.batches import Batch, BatchReader
 from gmcrf.io.columns.chunk import Row
 from gmcrf.io.columns.layout import Layout
-from gmcrf.io.columns.opening import MARKER, Opening, without_mark
-from gmcrf.io.columns.table_file import Batch, BatchReader
+from gmcrf.io.columns.opening import MARKER, Opening, without_mark, without_marks
 from gmcrf.labels.spelling import read_in_any_spelling
 
 JOINERS = "|/_"
@@ -36,28 +38,34 @@ class WordTagFile(BatchReader):
         self._has_token_lines = all(len(line) == 1 for line in lines)
 
     def _add(self, batch: Batch, lines: list[str], first: int) -> None:
-        for place, line in enumerate(lines, len(batch.records)):
-            text = without_mark(line)
-            items = _items(text, may_be_comment=self.width > 1)
-            goes_on = self._has_token_lines and len(items) == 1
-            batch.is_open &= goes_on and text is line
-            if text.startswith(MARKER):
-                batch.end_document()
-            if not items:
-                continue
-            rows = [item.rsplit(self.joiner, self.width - 1) for item in items]
-            if min(map(len, rows)) < self.width or not all(map(itemgetter(-1), rows)):
-                item = next(item for item, row in zip(items, rows) if len(row) < self.width or not row[-1])
-                example = self.joiner.join(self.rows[0])
-                number = first + place - len(batch.records)
-                raise DataError(f"{self.name}, line {number}: {item!r:.60} lacks a tag, as in {example!r:.60}")
-            if not batch.is_open:
-                batch.starts.append(len(batch.rows))
-            batch.is_open = goes_on
-            batch.rows += rows
-            batch.places += repeat(place, len(rows))
+        texts, joined = without_marks(lines)
+        skipped = (MARKER, "# ") if self.width > 1 else MARKER
+        items: list[str] = []
+        rows = (() if text.startswith(skipped) else _ITEM.findall(text) for text in texts)
+        bounds = np.array([0, *(len(items) for _ in map(items.extend, rows))])
+        cells = list(chain.from_iterable(map(str.rsplit, items, repeat(self.joiner), repeat(self.width - 1))))
+        if len(cells) < self.width * len(items) or not all(cells[self.width - 1 :: self.width]):
+            raise self._missing_tag(items, bounds, first)
+
+        counts = np.diff(bounds)
+        stays_open = (counts == 1) & self._has_token_lines
+        goes_on = stays_open & np.concatenate([[batch.is_open], stays_open[:-1]])
+        goes_on[joined] = False
+        starts = np.flatnonzero((counts > 0) & ~goes_on)
+        markers = [place for place in np.flatnonzero(counts == 0).tolist() if texts[place].startswith(MARKER)]
+        batch.documents += (len(batch.starts) + starts.searchsorted(markers)).tolist()
+        batch.starts += (len(batch.places) + bounds[starts]).tolist()
+        batch.places += (len(batch.records) + np.arange(len(lines)).repeat(counts)).tolist()
+        batch.is_open = bool(stays_open[-1])
+        batch.cells += cells
         batch.records += lines
         batch.lines += range(first, first + len(lines))
+
+    def _missing_tag(self, items: list[str], bounds: Array, first: int) -> DataError:
+        rows = (item.rsplit(self.joiner, self.width - 1) for item in items)
+        token = next(token for token, row in enumerate(rows) if len(row) < self.width or not row[-1])
+        line, example = first + bounds.searchsorted(token, side="right") - 1, self.joiner.join(self.rows[0])
+        return DataError(f"{self.name}, line {line}: {items[token]!r:.60} lacks a tag, as in {example!r:.60}")
 
     def check_label(self, cells: Row) -> None:
         if unfit := [cell for cell in cells if self.joiner in cell or " " in cell]:
@@ -75,15 +83,14 @@ class WordTagFile(BatchReader):
         self, batch: Batch, label: Sequence[int], labels: list[list[str]], codes: list[int], digits: list[str] | None
     ) -> list[str]:
         joiner, records = self.joiner, list(batch.records)
-        items = []
-        for row, code in zip(batch.rows, codes):
-            cells = list(row) if label else [*row, *labels[code]]
-            for column, cell in zip(label, labels[code]):
-                cells[column] = cell
-            items.append(joiner.join(cells))
-        new = iter(items if digits is None else map(joiner.join, zip(items, digits)))
+        columns = list(map(batch.column, range(self.width)))
+        predicted = [[cells[code] for code in codes] for cells in zip(*labels)]
+        for column, cells in zip(label, predicted):
+            columns[column] = cells
+        columns += [*([] if label else predicted), *([digits] if digits else [])]
+        items = map(joiner.join, zip(*columns))
         for place, _ in groupby(batch.places):
-            records[place] = _ITEM.sub(lambda _: next(new), without_mark(records[place]))
+            records[place] = _ITEM.sub(lambda _: next(items), without_mark(records[place]))
         return records
 
 
@@ -129,6 +136,6 @@ def _sample(opening: Opening) -> list[list[str]]:
     return list(filter(None, (_items(line.text) for line in opening.lines[:LINES_JUDGED])))
 
 
-def _items(line: str, may_be_comment: bool = True) -> list[str]:
+def _items(line: str) -> list[str]:
     """The tokens of a line. A comment and a -DOCSTART- line have none."""
-    return [] if line.startswith(MARKER) or (may_be_comment and line.startswith("# ")) else _ITEM.findall(line)
+    return [] if line.startswith((MARKER, "# ")) else _ITEM.findall(line)

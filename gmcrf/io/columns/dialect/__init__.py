@@ -106,12 +106,12 @@ class Dialect:
         """Whether only the numbers of the tokens show where sequences begin."""
         if self.ids.counter is None or any(self._gaps) or self.ids.sentences:
             return False
-        return sum(self.starts_counting(row) for row in self.rows) > 1
+        return sum(self.is_first_number(row[self.ids.counter]) for row in self.rows) > 1
 
-    def starts_counting(self, row: Sequence[str]) -> bool:
-        """Whether a token has the same number as the file's first. In `2-1`, the number is 1."""
-        counter = self.ids.counter
-        return counter is not None and row[counter].rpartition("-")[2] == self.rows[0][counter].rpartition("-")[2]
+    def is_first_number(self, cell: str) -> bool:
+        """Whether a token's number is that of the file's first. In `2-1`, the number is 1."""
+        assert self.ids.counter is not None
+        return cell.rpartition("-")[2] == self.rows[0][self.ids.counter].rpartition("-")[2]
 
     @cached_property
     def _last_values(self) -> set[str]:
