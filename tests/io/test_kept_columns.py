@@ -251,8 +251,10 @@ def test_what_a_new_file_cannot_hold_is_refused(format, word, encoding, message)
     assert not list(Path().iterdir())
 
 
-def test_csv_holds_tabs_and_line_breaks():
-    X, y = [["a\tb", "c\nd", "e f"], ["g", "h"]], [["O", "B-X", "O"], ["O", "O"]]
+@pytest.mark.parametrize("block", [3, 1000])
+def test_csv_holds_tabs_and_line_breaks(block, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_SIZE", block)
+    X, y = [["a\tb", "c\nd", "e\x85f g"], ["g", "h"]], [["O", "B-X", "O"], ["O", "O"]]
     gmcrf.write(X, y, "new.csv")
     assert parsed("new.csv") == (X, y)
     layout = read("new.csv")[0].layout

@@ -2,16 +2,18 @@
 
 from abc import abstractmethod
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 
 import numpy as np
 
 from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
-from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds
+from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds, join_cells
 
 
 @dataclass
@@ -82,7 +84,20 @@ class Batch:
 class BatchReader(Reader):
     """A reader that gathers rows in a `Batch`, and hands on those whose sequences are whole."""
 
+    def read(self, columns: Sequence[int]) -> Cells:
+        tables = [defaultdict[str, int](count().__next__) for _ in columns]  # a new value gets the next code
+        parts, codes = [], [[np.zeros(0, np.int32)] for _ in columns]
+        for batch in self._batches(documents=False):
+            parts.append(Cells([], batch.offsets(), batch.token_lines(), batch.documents))
+            for column, table, pieces in zip(columns, tables, codes):
+                pieces.append(np.fromiter(map(table.__getitem__, batch.column(column)), np.int32, len(batch.places)))
+        interned = [self._clean(Column(list(table), np.concatenate(pieces))) for table, pieces in zip(tables, codes)]
+        return join_cells(parts, interned)
+
     def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
+        return (self._stretch(batch, inputs, label) for batch in self._batches(documents))
+
+    def _batches(self, documents: bool) -> Iterator[Batch]:
         batch = Batch(self.width)
         for lines, first in self.opening.line_blocks():
             self._add(batch, lines, first)
@@ -91,10 +106,10 @@ class BatchReader(Reader):
                 whole = int(document_bounds(batch.offsets(), batch.token_lines(), batch.documents)[-2])
             if whole:
                 done, batch = batch, batch.split_off(whole)
-                yield self._stretch(done, inputs, label)
+                yield done
         self._finish()
         if batch.records:
-            yield self._stretch(batch, inputs, label)
+            yield batch
 
     def _stretch(self, batch: Batch, inputs: Sequence[int], label: Sequence[int]) -> Stretch:
         columns = [self._clean(Column(*packing.field(batch.column(column), 0, str))) for column in inputs]

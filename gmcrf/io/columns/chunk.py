@@ -59,9 +59,9 @@ class Reader(ABC):
         """The first row, in words for an error message."""
         return f"{self.name}, line {self.first_line}"
 
+    @abstractmethod
     def read(self, columns: Sequence[int]) -> Cells:
         """These columns of the whole file."""
-        return join_cells([stretch.cells for stretch in self.stretches(columns, (), False)], len(columns))
 
     @abstractmethod
     def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
@@ -83,31 +83,26 @@ class Reader(ABC):
         return f"{MARKER}\n\n" if is_document else ""
 
 
-def join_cells(parts: Sequence[Cells], width: int) -> Cells:
-    """Pieces of a file, end to end."""
+def join_cells(parts: Sequence[Cells], columns: list[Column]) -> Cells:
+    """Pieces of a file end to end, with the columns of them all."""
     none = np.zeros(0, np.int64)
     firsts = offsets_from(len(part.offsets) - 1 for part in parts).tolist()
     return Cells(
-        [join_columns([part.columns[column] for part in parts]) for column in range(width)],
+        columns,
         offsets_from(np.concatenate([none, *(np.diff(part.offsets) for part in parts)])),
         np.concatenate([none, *(part.lines for part in parts)]),
         [first + start for part, first in zip(parts, firsts) for start in part.documents],
     )
 
 
-def join_columns(parts: Sequence[Column]) -> Column:
-    """Columns end to end, with each type once."""
-    numbers: dict[str, int] = {}
-    codes = [np.zeros(0, np.int32)]
-    for part in parts:
-        codes.append(np.array([numbers.setdefault(text, len(numbers)) for text in part.types], np.int32)[part.codes])
-    return Column(list(numbers), np.concatenate(codes))
-
-
 def map_column(change: Callable[[str], str], column: Column) -> Column:
     """A column with each value changed. Values that become equal are one type."""
     types = list(map(change, column.types))
-    return column if types == column.types else join_columns([Column(types, column.codes)])
+    if types == column.types:
+        return column
+    numbers: dict[str, int] = {}
+    codes = np.array([numbers.setdefault(text, len(numbers)) for text in types], np.int32)
+    return Column(list(numbers), codes[column.codes])
 
 
 def document_bounds(offsets: Offsets, lines: Array, starts: Iterable[int]) -> Offsets:

@@ -169,7 +169,8 @@ def _read_first(file: Reader, inputs: Choice, label: Choice, trusted: bool) -> t
             )
     else:
         # Columns that nobody wants are judged by the opening rows alone.
-        wanted = sorted({*read, *gold}) if read and gold else range(file.width)
+        content = [column for column in range(file.width) if column not in file.ids] or range(file.width)
+        wanted = sorted({*read, *gold, *(() if read and gold else content)})
         cells = _read_cells(file, wanted)
         columns = dict(zip(wanted, cells.columns))
         rows = file.rows or [[""] * file.width]

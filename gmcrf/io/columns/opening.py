@@ -77,7 +77,10 @@ class Opening:
             text = block.text
             if b"\r" in text:
                 text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            yield list(map(bytes.decode, text.splitlines(keepends=True))), block.line
+            lines = text.decode().splitlines(keepends=True)
+            if len(lines) > text.count(b"\n"):  # a token holds a character, such as U+0085, that only str breaks at
+                lines = list(map(bytes.decode, text.splitlines(keepends=True)))
+            yield lines, block.line
 
 
 def last_line_end(text: bytearray, seen: int) -> int:
@@ -87,8 +90,9 @@ def last_line_end(text: bytearray, seen: int) -> int:
 
 def without_marks(lines: list[str]) -> tuple[list[str], list[int]]:
     """Lines without the byte-order marks of joined files, and the places of those that had one."""
-    marked = [place for place, line in enumerate(lines) if line[0] == BYTE_ORDER_MARK and without_mark(line) != line]
-    return list(map(without_mark, lines)) if marked else lines, marked
+    if BYTE_ORDER_MARK not in "".join(lines):
+        return lines, []
+    return list(map(without_mark, lines)), [place for place, line in enumerate(lines) if without_mark(line) != line]
 
 
 def without_mark(line: str) -> str:

@@ -2,10 +2,12 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise, repeat
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +25,30 @@ from gmcrf.io.columns.opening import MARKER, Opening, without_marks
 from gmcrf.io.csv_tables import as_text, from_text
 
 
-class _Records(NamedTuple):
+@dataclass
+class _Records:
     """Record r is `texts[r]`, begins on `lines[r]`, and has `cells[bounds[r]:bounds[r + 1]]`."""
 
     texts: list[str]
     lines: Sequence[int]
     cells: list[str]
     bounds: list[int]
+
+    @classmethod
+    def of_lines(cls, lines: list[str], first: int, rows: Iterable[list[str]]) -> "_Records":
+        cells: list[str] = []
+        ends = [len(cells) for _ in map(cells.extend, rows)]
+        return cls(lines, range(first, first + len(lines)), cells, [0, *ends])
+
+    @cached_property
+    def bound_array(self) -> Array:
+        return np.array(self.bounds, np.int32)
+
+    def column(self, number: int) -> Column:
+        """A cell of each record. Those with too few give any other."""
+        cells = self.cells or [""]
+        places = np.minimum(self.bound_array[:-1] + number, len(cells) - 1)
+        return Column(*packing.field(packing.take(cells, places), 0, str))
 
 
 class TableFile(BatchReader):
@@ -57,56 +76,65 @@ class TableFile(BatchReader):
         lines, marked = without_marks(lines)
         joined = {first + place for place in marked}
         records = self._parse(lines, first)
-        texts, numbers, cells, bounds = records
+        texts, numbers, cells, bounds = records.texts, records.lines, records.cells, records.bounds
         base, done = len(batch.records), 0
-        for place in self._unusual_records(records, joined):
+        is_odd = self._odd_records(records, joined)
+        stops = np.flatnonzero(is_odd | self._new_ids(records, is_odd))
+        for place, needs_care in zip(stops.tolist(), is_odd[stops].tolist()):
             batch.add(cells[bounds[done] : bounds[place]], range(base + done, base + place))
-            done = place + 1
-            if numbers[place] in joined:
-                batch.is_open = False
-            if row := self._token(batch, texts[place], cells[bounds[place] : bounds[done]], numbers[place]):
+            row, done = cells[bounds[place] : bounds[place + 1]], place + needs_care
+            if not needs_care:
+                self._follow_ids(batch, row)
+                continue
+            batch.is_open &= numbers[place] not in joined
+            if row := self._token(batch, texts[place], row, numbers[place]):
                 self._follow_ids(batch, row)
                 batch.add(row, (base + place,))
         batch.add(cells[bounds[done] : bounds[-1]], range(base + done, base + len(texts)))
         batch.records += texts
         batch.lines += numbers
 
-    def _unusual_records(self, records: _Records, joined: set[int]) -> list[int]:
-        """Those that may be more or less than the next token of the same sequence. The others are taken in bulk."""
-        if not records.cells:
-            return list(range(len(records.texts)))
-        bounds = np.array(records.bounds)
-        unusual = np.diff(bounds) != self.width
-
-        def column(number: int) -> Column:  # in a record of another width, it has any other cell
-            places = np.minimum(bounds[:-1] + number, len(records.cells) - 1).astype(np.int32)
-            return Column(*packing.field(packing.take(records.cells, places), 0, str))
-
+    def _odd_records(self, records: _Records, joined: set[int]) -> Array:
+        """Whether each may be other than a token with all its cells. The rest are taken in bulk."""
         name = self._header[-1] if self.names else ""
-        unusual |= _where(column(self.width - 1), lambda cell: cell.strip().lower() in ("", name))
-        unusual[[place for place, text in enumerate(records.texts) if text[0] == "#" or MARKER in text]] = True
-        if joined or records.lines[0] <= self.first_line:
-            unusual |= (np.array(records.lines) <= self.first_line) | np.isin(records.lines, list(joined))
-        after_unusual = np.concatenate([[True], unusual[:-1]])
-        for ids in map(column, self._keys):
-            unusual |= after_unusual | ((np.diff(ids.codes, prepend=-1) != 0) & _where(ids, bool))
+        is_odd = _where(records.column(self.width - 1), lambda cell: cell.strip().lower() in ("", name))
+        is_odd |= np.diff(records.bound_array) != self.width
+        is_odd[[place for place, text in enumerate(records.texts) if text[0] == "#" or MARKER in text]] = True
+        if joined or (records.lines and records.lines[0] <= self.first_line):
+            is_odd[[place for place, line in enumerate(records.lines) if line <= self.first_line or line in joined]] = (
+                True
+            )
+        return is_odd
+
+    def _new_ids(self, records: _Records, is_odd: Array) -> Array:
+        """Whether each record may have other ids than the token before it."""
+        are_new = np.zeros_like(is_odd)
+        for ids in map(records.column, self._keys):
+            are_new |= np.roll(is_odd, 1) | ((np.diff(ids.codes, prepend=-1) != 0) & _where(ids, bool))
         if self._counter is not None:
-            unusual |= _where(column(self._counter), self._dialect.is_first_number)
-        return np.flatnonzero(unusual).tolist()
+            are_new |= _where(records.column(self._counter), self._dialect.is_first_number)
+        return are_new
 
     def _parse(self, lines: list[str], first: int) -> _Records:
-        if self._dialect.is_csv:
-            return self._parse_csv(self._unclosed + lines, first - len(self._unclosed))
-        texts = map(str.removesuffix, lines, repeat("\n"))
-        rows = map(str.split, texts, repeat("\t")) if self._dialect.delimiter == "\t" else map(split_at_blanks, texts)
-        cells: list[str] = []
-        ends = [len(cells) for _ in map(cells.extend, rows)]
-        return _Records(lines, range(first, first + len(lines)), cells, [0, *ends])
+        if not self._dialect.is_csv:
+            texts = map(str.removesuffix, lines, repeat("\n"))
+            has_tabs = self._dialect.delimiter == "\t"
+            rows = map(str.split, texts, repeat("\t")) if has_tabs else map(split_at_blanks, texts)
+            return _Records.of_lines(lines, first, rows)
+        lines, first, self._unclosed = self._unclosed + lines, first - len(self._unclosed), []
+        with suppress(csv.Error):
+            records = _Records.of_lines(lines, first, self._csv_reader(lines))
+            if len(records.bounds) == len(lines) + 1:
+                return records
+        return self._parse_broken_lines(lines, first)
 
-    def _parse_csv(self, lines: list[str], first: int) -> _Records:
+    def _csv_reader(self, lines: list[str]) -> Any:
         dialect = self._dialect
-        reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.skips_spaces, strict=True)
-        cells, bounds, ends, self._unclosed = list[str](), [0], [0], []
+        return csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.skips_spaces, strict=True)
+
+    def _parse_broken_lines(self, lines: list[str], first: int) -> _Records:
+        """Parse CSV in which a quoted cell goes on over a line break, or is faulty."""
+        reader, cells, bounds, ends = self._csv_reader(lines), list[str](), [0], [0]
         try:
             for row in reader:
                 cells += row
@@ -116,11 +144,9 @@ class TableFile(BatchReader):
             self._unclosed, self._unclosed_line = lines[ends[-1] :], first + ends[-1]
             if "end of data" not in str(error):
                 raise self._bad_quote(self._unclosed_line, f" ({error})") from None
-        if len(ends) - 1 == ends[-1]:  # each record is one line
-            return _Records(lines[: ends[-1]], range(first, first + ends[-1]), cells, bounds)
         for (begin, end), line in zip(pairwise(bounds), ends):
             # Two lone quotes that are tokens would swallow the rows between them.
-            if any("\n" in cell and cell.startswith(dialect.delimiter) for cell in cells[begin:end]):
+            if any("\n" in cell and cell.startswith(self._dialect.delimiter) for cell in cells[begin:end]):
                 raise self._bad_quote(first + line)
         texts = ["".join(lines[begin:end]) for begin, end in pairwise(ends)]
         return _Records(texts, [first + end for end in ends[:-1]], cells, bounds)
@@ -175,7 +201,8 @@ class TableFile(BatchReader):
             batch.is_open = False
 
     def _clean(self, column: Column) -> Column:
-        return map_column(self._clean_cell, column)
+        is_clean = all(self._clean_cell(cell) == cell for cell in column.types if cell[:1] in " '" or cell[-1] == " ")
+        return column if is_clean else map_column(self._clean_cell, column)
 
     def _clean_cell(self, cell: str) -> str:
         cell = cell.strip(" ") or cell

@@ -69,7 +69,7 @@ class TokenFile(Reader):
             for column, spans, table in zip(codes, rows.spans, tables):
                 column.append(token_lines.intern(block.text, spans, table))
         interned = [Column(token_lines.decoded(table), np.concatenate(column)) for table, column in zip(tables, codes)]
-        return join_cells(parts, 0)._replace(columns=interned)
+        return join_cells(parts, interned)
 
     def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
         written = self._written_columns(label)
