@@ -195,7 +195,7 @@ def _by_place(layout: Layout, file: Reader) -> Places | None:
     content = [column for column in range(file.width) if column not in file.ids]
     if not set(layout.ids) & set(layout.inputs) and (bare := layout.without_ids().at_width(len(content))):
         return tuple(content[column] for column in bare.inputs), tuple(content[column] for column in bare.label)
-    return as_trained and (as_trained.inputs, as_trained.label)
+    return (as_trained.inputs, as_trained.label) if as_trained else None
 
 
 def _input_names(layout: Layout) -> str:
