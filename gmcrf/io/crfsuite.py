@@ -47,6 +47,8 @@ class Piece(NamedTuple):
 
 def recognises(head: str) -> bool:
     """Whether, after a label, nearly all fields look like `name=text` or `name:value`, up to the last."""
+    if "\t" not in head:
+        return False
     lines = re.split(r"[\r\n]+", head)[:-1][:1000]
     rows = [line.rstrip("\t").split("\t") for line in lines if "\t" in line.strip()]
     fields = [_ATTRIBUTE.match(field) is not None for row in rows for field in row[1:]]
