@@ -118,7 +118,8 @@ def read_several(paths: Sequence[Source], options: dict[str, Any]) -> Iterator[t
 def chunks(source: Source, layout: Layout, encoding: str = "utf-8", format: str | None = None) -> Iterator[ColumnChunk]:
     """Stream a file to tag, with or without its gold. A chunk may hold text but no sequence."""
     file = open_reader(Opening(source, encoding, eager=True), format, layout)
-    inputs, label = (0,) * len(layout.inputs), ()  # a file without tokens suits every model
+    inputs = (0,) * len(layout.inputs)  # a file without tokens suits every model
+    label: tuple[int, ...] = ()
     if file.first_line:
         matched = match_layout(layout, file, needs_gold=False)
         inputs, label = matched.inputs, matched.label
