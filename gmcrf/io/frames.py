@@ -115,6 +115,7 @@ def documents_of(table: Any) -> list[Any]:
     names = [name for name in frame.called(*DOCUMENTS) if frame.kind(name) == "values"]
     if not names:
         return []
+    frame.drop_blank_rows(names[0])
     cells = frame.cells(names[0])
     starts = sorted({0, *_changes(cells), len(cells)})
     documents = [str(cells[first]) for first, end in pairwise(starts) for _ in range(first, end)]

@@ -13,7 +13,7 @@ import numpy as np
 from gmcrf._kernels import packing
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
-from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds, join_cells
+from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, Whole, document_bounds, join_cells
 
 
 @dataclass
@@ -94,18 +94,19 @@ class BatchReader(Reader):
         interned = [self._clean(Column(list(table), np.concatenate(pieces))) for table, pieces in zip(tables, codes)]
         return join_cells(parts, interned)
 
-    def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
-        return (self._stretch(batch, inputs, label) for batch in self._batches(documents))
+    def stretches(self, inputs: Sequence[int], label: Sequence[int], whole: Whole) -> Iterator[Stretch]:
+        return (self._stretch(batch, inputs, label) for batch in self._batches(whole))
 
-    def _batches(self, documents: bool) -> Iterator[Batch]:
-        batch = Batch(self.width)
+    def _batches(self, whole: Whole) -> Iterator[Batch]:
+        batch, is_in_document = Batch(self.width), whole == "documents"
         for lines, first in self.opening.line_blocks():
             self._add(batch, lines, first)
-            whole = len(batch.starts) - batch.is_open
-            if documents and batch.starts and len(batch.starts) not in batch.documents:
-                whole = int(document_bounds(batch.offsets(), batch.token_lines(), batch.documents)[-2])
-            if whole:
-                done, batch = batch, batch.split_off(whole)
+            ended = len(batch.starts) - batch.is_open
+            is_in_document |= whole == "marked documents" and bool(batch.documents)
+            if is_in_document and batch.starts and len(batch.starts) not in batch.documents:
+                ended = int(document_bounds(batch.offsets(), batch.token_lines(), batch.documents)[-2])
+            if ended:
+                done, batch = batch, batch.split_off(ended)
                 yield done
         self._finish()
         if batch.records:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,10 @@ LONGEST_DOCUMENT = 20_000  # lines; a file without markers would otherwise take 
 Row = Sequence[str]
 # From the cells of each distinct label, each token's label and perhaps its confidence, to the text in UTF-8.
 Render = Callable[[list[list[str]], Array, "Array | None"], bytes]
+
+
+# What a stretch of a file holds whole. "marked documents" leaves sentences alone until the first marker.
+Whole = Literal["sentences", "marked documents", "documents"]
 
 
 class Cells(NamedTuple):
@@ -64,8 +68,8 @@ class Reader(ABC):
         """These columns of the whole file."""
 
     @abstractmethod
-    def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
-        """The `inputs` of whole sequences or `documents`, piece by piece. `label` is where any gold is."""
+    def stretches(self, inputs: Sequence[int], label: Sequence[int], whole: Whole) -> Iterator[Stretch]:
+        """The `inputs` of the file, piece by piece. `label` is where any gold is."""
 
     def check_label(self, cells: Row) -> None:  # noqa: B027
         """Refuse a label that this file cannot hold."""
@@ -105,11 +109,12 @@ def map_column(change: Callable[[str], str], column: Column) -> Column:
     return Column(list(numbers), codes[column.codes])
 
 
-def sentence_runs(cells: Cells) -> Offsets | None:
+def sentence_runs(cells: Cells, follows_marker: bool = False) -> Offsets | None:
     """The documents that features may look into, as offsets over sentences. Those before any marker stand alone."""
-    if not cells.documents or cells.documents[0] == len(cells.offsets) - 1:
+    starts = [0, *cells.documents] if follows_marker else cells.documents
+    if not starts or starts[0] == len(cells.offsets) - 1:
         return None
-    return document_bounds(cells.offsets, cells.lines, [*range(cells.documents[0]), *cells.documents])
+    return document_bounds(cells.offsets, cells.lines, [*range(starts[0]), *starts])
 
 
 def document_bounds(offsets: Offsets, lines: Array, starts: Iterable[int]) -> Offsets:

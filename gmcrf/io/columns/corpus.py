@@ -14,7 +14,7 @@ from gmcrf.data.arrays import Offsets
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.io.columns import conllu, word_tags
-from gmcrf.io.columns.chunk import Cells, Reader, document_bounds, map_column, sentence_runs
+from gmcrf.io.columns.chunk import Cells, Reader, Whole, document_bounds, map_column, sentence_runs
 from gmcrf.io.columns.dialect import Dialect
 from gmcrf.io.columns.layout import Choice, Layout, choice_items, chosen_columns, count_of, join_label
 from gmcrf.io.columns.matching import LabelledRows, for_file, match_layout, rearrange, require_disjoint
@@ -117,8 +117,13 @@ def read_several(paths: Sequence[Source], options: dict[str, Any]) -> Iterator[t
         require_two_labels(labels, ", ".join(map(name_of, paths))[:200])
 
 
-def chunks(source: Source, layout: Layout, encoding: str = "utf-8", format: str | None = None) -> Iterator[ColumnChunk]:
-    """Stream a file to tag, with or without its gold. A chunk may hold text but no sequence."""
+def chunks(
+    source: Source, layout: Layout, encoding: str = "utf-8", format: str | None = None, context: bool = False
+) -> Iterator[ColumnChunk]:
+    """Stream a file to tag, with or without its gold. A chunk may hold text but no sequence.
+
+    With `context`, the sentences of a marked document stay in one chunk.
+    """
     file = open_reader(Opening(source, encoding, eager=True), format, layout)
     inputs = (0,) * len(layout.inputs)  # a file without tokens suits every model
     label: tuple[int, ...] = ()
@@ -126,13 +131,18 @@ def chunks(source: Source, layout: Layout, encoding: str = "utf-8", format: str 
         matched = match_layout(layout, file, needs_gold=False)
         inputs, label = matched.inputs, matched.label
     first, labelled = 0, LabelledRows(layout, file, inputs, label)
-    for stretch in file.stretches(inputs, label, layout.documents):
+    whole: Whole = "documents" if layout.documents else "marked documents" if context else "sentences"
+    follows_marker = False
+    for stretch in file.stretches(inputs, label, whole):
         cells = stretch.cells
         sequences = Columns(_without_prefix(cells.columns, layout), cells.offsets, file.name, cells.lines, first)
         if not first and sequences.size:
             check_columns(layout, sequences.columns, file.name)
         if layout.documents:
             sequences.in_documents(document_bounds(cells.offsets, cells.lines, cells.documents))
+        elif context:
+            sequences.runs = sentence_runs(cells, follows_marker)
+            follows_marker |= bool(cells.documents)
         yield ColumnChunk(sequences, file, stretch, labelled)
         first += len(sequences)
 

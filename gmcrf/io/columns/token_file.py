@@ -13,7 +13,7 @@ from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
 from gmcrf.io.columns import conllu
-from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, document_bounds, join_cells
+from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, Whole, document_bounds, join_cells
 from gmcrf.io.columns.dialect import Dialect
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.opening import Opening
@@ -48,12 +48,14 @@ class TokenFile(Reader):
         for block in self.opening.blocks(token_lines.last_sequence_end):
             yield block, self._rows(block, columns)
 
-    def scan_documents(self, columns: Sequence[int]) -> Iterator[tuple[TextBlock, Any]]:
+    def scan_documents(self, columns: Sequence[int], is_in_document: bool) -> Iterator[tuple[TextBlock, Any]]:
         """`scan` in blocks of whole documents. A block's last document waits, since more of it may follow."""
         waiting = TextBlock(b"", 1)
         for more in self.opening.blocks(token_lines.last_sequence_end):
             text, line = block = TextBlock(waiting.text + more.text, waiting.line)
-            end = _last_document_start(text, self._rows(block, columns))
+            rows = self._rows(block, columns)
+            is_in_document |= len(rows.documents) > 0
+            end = _last_document_start(text, rows) if is_in_document else len(text)
             waiting = TextBlock(text[end:], line + token_lines.line_count(text[:end]))
             if end:
                 whole = TextBlock(text[:end], line)
@@ -71,9 +73,11 @@ class TokenFile(Reader):
         interned = [Column(token_lines.decoded(table), np.concatenate(column)) for table, column in zip(tables, codes)]
         return join_cells(parts, interned)
 
-    def stretches(self, inputs: Sequence[int], label: Sequence[int], documents: bool) -> Iterator[Stretch]:
+    def stretches(self, inputs: Sequence[int], label: Sequence[int], whole: Whole) -> Iterator[Stretch]:
         written = self._written_columns(label)
-        for block, rows in (self.scan_documents if documents else self.scan)([*inputs, *written]):
+        wanted = [*inputs, *written]
+        blocks = self.scan(wanted) if whole == "sentences" else self.scan_documents(wanted, whole == "documents")
+        for block, rows in blocks:
             columns = [cells(block.text, spans) for spans in rows.spans[: len(inputs)]]
             spans = dict(zip(written, rows.spans[len(inputs) :]))
             render = partial(self._render, _Places(block.text, label, spans, rows.markers))

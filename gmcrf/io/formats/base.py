@@ -36,6 +36,7 @@ class ReadOptions(NamedTuple):
     classes: Sequence[str] = ()  # the model's labels; for texts, those of its spans
     layout: "Layout | None" = None  # the columns of the training file
     knows_any: Callable[[list[Any]], bool] | None = None  # whether the model has an attribute of these tokens
+    reads_context: bool = False  # whether the model looks from a sentence into the rest of its document
     tag_names: str | Sequence[str] | None = None  # of numbered tags
     reports_unread: bool = False  # whether to warn of annotation that is not read, as a conversion must
     trust_columns: bool = False  # whether columns are taken as they are named, however odd they seem

@@ -19,7 +19,8 @@ class TokenRows(Format):
 
     def chunks(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         assert options.layout is not None
-        for text in corpus.chunks(source, options.layout, options.encoding, self.name if self.is_named else None):
+        format = self.name if self.is_named else None
+        for text in corpus.chunks(source, options.layout, options.encoding, format, options.reads_context):
             yield Chunk(
                 text.inputs, partial(_write, text), write_n_best=text.write_ranked, write_chosen=text.write_chosen
             )

@@ -85,6 +85,8 @@ def options_for(model: CRF, format: Format, options: ReadOptions) -> ReadOptions
         raise DataError("the model has several layers of labels; use it from Python")
     require_input_tokens(layers, "a command")
     layout = layout_of(model) if "inputs" in format.options else None
+    parts = components_of(tuple(model.fitted_.structure.templates))
+    options = options._replace(reads_context=any(getattr(part, "reads_context", False) for part in parts))
     return options._replace(classes=list(map(str, layers[0].classes)), layout=layout, knows_any=partial(_knows, model))
 
 
