@@ -45,8 +45,12 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @click.option(
     "--objective", type=click.Choice(["likelihood", "piecewise", "pseudolikelihood"]), help="[default: likelihood]"
 )
-@click.option("--emitter", type=click.Choice(["bilstm"]), help="A network in place of the built-in features.")
-@click.option("--vectors", metavar="PATH", help="Word vectors to add: word2vec or GloVe text, or a folder.")
+@click.option("--emitter", metavar="NAME", help="A Hugging Face encoder, by name or folder; or bilstm.")
+@click.option("--fine-tune", is_flag=True, help="Train the encoder too.  [default: it is frozen]")
+@click.option("--device", metavar="NAME", help="Where the emitter runs, such as cuda.  [default: cpu]")
+@click.option(
+    "--vectors", metavar="NAME", help="Word vectors to add: word2vec or GloVe text, a folder, or an encoder's name."
+)
 @click.option(
     "--label", metavar="COLUMN", help="Such as 1, UPOS+FEATS or an XML attribute.  [default: the last, or UPOS]"
 )
@@ -94,7 +98,7 @@ def train(
     from gmcrf.tasks import commands
 
     began, dev = time.perf_counter(), settings["dev"]
-    inputs = [*data, dev, settings["template"], settings["vectors"]]
+    inputs = [*data, dev, settings["template"], settings["vectors"], settings["emitter"]]
     _check_outputs(output, settings["checkpoint"], inputs, settings["earlier"])
     settings |= {"n_jobs": threads, "verbose": not quiet, **options.given_encoding(encoding)}
     model = commands.train(sources=list(map(options.source, data)), **settings)

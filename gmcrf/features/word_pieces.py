@@ -1,6 +1,6 @@
 """A pretrained tokeniser's pieces of words. It needs the library `tokenizers`, but not torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -50,6 +50,9 @@ class WordPieces:
         text = word[:MOST_CHARACTERS].encode(errors="replace").decode()  # without lone surrogates
         ids = self._tokenizer.encode([text], is_pretokenized=True, add_special_tokens=False).ids
         return ids[:MOST_PIECES] or [self.unknown]
+
+    def spell(self, ids: Iterable[int]) -> list[str]:
+        return [self._tokenizer.id_to_token(number) or "" for number in ids]
 
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:

@@ -22,6 +22,7 @@ from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Nodes
 from gmcrf.structures.distribution import Distribution
 from gmcrf.tasks.base import FIT, Fit, Task, task_of
+from gmcrf.tasks.encoders import with_encoder
 from gmcrf.tasks.trees import distribution_of, edges, pass_on_if_empty, require_trees
 
 __all__ = ["estimator", "evaluate", "features", "predict", "read", "scores", "tag", "train"]
@@ -131,12 +132,19 @@ def _compare(gold: Sequence[list[str]], predicted: Sequence[list[str]]) -> dict[
     return scoring.evaluate(*as_spans, scheme="IOB2") | {"scheme": "plain", "background": [UNTAGGED]}
 
 
+def _of_head(encoder: Any) -> list[Any]:
+    return [encoder.at("head")]
+
+
 def train(
     source: Source,
     dev: Source | None = None,
     *,
     encoding: str = "utf-8",
     structure: str | None = None,
+    emitter: str | None = None,
+    fine_tune: bool = False,
+    device: str | None = None,
     fit: Fit = FIT,
     **params: Any,
 ) -> CRF:
@@ -147,13 +155,16 @@ def train(
         dev: Development data, scored at each iteration as `evaluate` scores it.
         encoding: The files' text encoding.
         structure: "independent", "parent-child", "siblings" or "triangles".
+        emitter: A Hugging Face encoder, by its name or folder, whose vectors join the features.
+        fine_tune: Train the encoder too.
+        device: Where it runs in training, such as "cuda".
         fit: `gmcrf.CRF.tune` also searches for the penalties.
         params: Parameters of `gmcrf.CRF`.
 
     Returns:
         The fitted model.
     """
-    model = estimator(structure, **params)
+    model = with_encoder(estimator(structure, **params), emitter, fine_tune, device, params, _of_head)
     model.task_ = FunctionTagging()
     held_out = () if dev is None else _read_gold(dev, encoding)
     return fit(model, *_read_gold(source, encoding), *held_out)

@@ -35,6 +35,7 @@ from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Nodes
 from gmcrf.structures.distribution import Distribution
 from gmcrf.tasks.base import FIT, Fit, Task, task_of
+from gmcrf.tasks.encoders import with_encoder
 from gmcrf.tasks.trees import distribution_of, edges, pass_on_if_empty, require_trees
 
 __all__ = ["estimator", "evaluate", "features", "read", "scores", "tag", "train"]
@@ -122,6 +123,9 @@ def train(
     encoding: str | None = None,
     structure: str | None = None,
     label: str | None = None,
+    emitter: str | None = None,
+    fine_tune: bool = False,
+    device: str | None = None,
     fit: Fit = FIT,
     **params: Any,
 ) -> CRF:
@@ -133,6 +137,9 @@ def train(
         encoding: The files' text encoding.
         structure: "independent", "parent-child", "siblings" or "triangles".
         label: The attribute with the labels and then, after commas, any others to hide from features.
+        emitter: A Hugging Face encoder, by its name or folder, whose vectors join the features.
+        fine_tune: Train the encoder too.
+        device: Where it runs in training, such as "cuda".
         fit: `gmcrf.CRF.tune` also searches for the penalties.
         params: Parameters of `gmcrf.CRF`.
 
@@ -144,7 +151,7 @@ def train(
         raise DataError(f"{name_of(source)}: this is not XML or HTML, so it has no attributes; leave out --label")
     first, *hidden = map(str.strip, (label or "label").split(","))
     attribute = None if format == "brackets" else first
-    model = estimator(structure, format=format, **params)
+    model = with_encoder(estimator(structure, format=format, **params), emitter, fine_tune, device, params)
     model.task_ = NodeLabelling(attribute, hidden)
     X, y = read(source, attribute, hidden, encoding=encoding)
     if all(one == NO_LABEL for labels in y for one in labels):

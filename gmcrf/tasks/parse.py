@@ -24,6 +24,7 @@ from gmcrf.structures.constituency.structure import Parser
 from gmcrf.structures.constituency.templates import Brackets, Rules
 from gmcrf.structures.distribution import Distribution
 from gmcrf.tasks.base import FIT, Fit, Task, task_of
+from gmcrf.tasks.encoders import with_encoder
 from gmcrf.tasks.trees import distribution_of, pass_on_if_empty, require_trees
 
 __all__ = ["estimator", "evaluate", "scores", "tag", "train"]
@@ -70,6 +71,10 @@ def _of_an_end(member: int, out: int) -> list[Any]:
     ]
 
 
+def _at_both_ends(encoder: Any) -> list[Any]:
+    return [encoder.of(0), encoder]
+
+
 def estimator(**params: Any) -> CRF:
     """The CRF that `train` fits. Its X and y are those of `gmcrf.read_treebank`."""
     from gmcrf.training.optimizers.online import AdaGrad
@@ -103,20 +108,34 @@ def compare(sentences: Sequence[Any], gold: Sequence[Any], parses: Sequence[Any]
     return over(scored) | {"short": short | {"longest": SHORT}}
 
 
-def train(source: Source, dev: Source | None = None, *, encoding: str = "utf-8", fit: Fit = FIT, **params: Any) -> CRF:
+def train(
+    source: Source,
+    dev: Source | None = None,
+    *,
+    encoding: str = "utf-8",
+    emitter: str | None = None,
+    fine_tune: bool = False,
+    device: str | None = None,
+    fit: Fit = FIT,
+    **params: Any,
+) -> CRF:
     """Train a parser.
 
     Args:
         source: A file of brackets.
         dev: Development data, scored at each iteration as `evaluate` scores it.
         encoding: The files' text encoding.
+        emitter: A Hugging Face encoder, by its name or folder, whose vectors join the features.
+        fine_tune: Train the encoder too.
+        device: Where it runs in training, such as "cuda".
         fit: `gmcrf.CRF.tune` also searches for the penalties.
         params: Parameters of `gmcrf.CRF`.
 
     Returns:
         The fitted model.
     """
-    brackets, model = read_brackets(require_trees(source), encoding), estimator(**params)
+    brackets = read_brackets(require_trees(source), encoding)
+    model = with_encoder(estimator(**params), emitter, fine_tune, device, params, _at_both_ends, Brackets)
     examples = _parsable(brackets, source)
     model.task_ = Parsing(sorted({tag for sentence in examples.sentences for _, tag in sentence}), brackets.wrapper)
     held_out = () if dev is None else _parsable(read_brackets(require_trees(dev), encoding), dev)

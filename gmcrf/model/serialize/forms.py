@@ -215,8 +215,9 @@ KINDS = {
         add_keys(arity=1, hidden=0),
     ),
     "word_pieces": Kind("gmcrf.features.word_pieces.WordPieces", "description unknown"),
+    "piece_vectors": Kind("gmcrf.features.piece_vectors.PieceVectors", "words matrix scale name pieces"),
     "architecture": Kind("gmcrf.nn.pretrained.checkpoint.Architecture", "name config pieces positions"),
-    "frozen_network": Kind("gmcrf.nn.pretrained.frozen.FrozenNetwork", "architecture tensors layers"),
+    "frozen_network": Kind("gmcrf.nn.pretrained.frozen.FrozenNetwork", "architecture tensors layers centre length"),
     "frozen_encoder": Kind("gmcrf.nn.pretrained.frozen.FrozenEncoder", "network member steps"),
     "fine_tuned_encoder": Kind("gmcrf.nn.pretrained.fine_tuned.FineTunedEncoder", "architecture"),
     "fine_tuned_weights": Kind(

@@ -42,7 +42,7 @@ class Architecture:
         from transformers.initialization import no_init_weights
 
         settings = transformers.AutoConfig.for_model(**json.loads(self.config))
-        settings.num_hidden_layers = depth or self.depth
+        settings.num_hidden_layers = self.depth if depth is None else max(depth, 1)
         if getattr(settings, "layer_types", None):
             settings.layer_types = settings.layer_types[: settings.num_hidden_layers]
         for name in settings.to_dict().keys() & {"attention_dropout", "attention_probs_dropout_prob"}:

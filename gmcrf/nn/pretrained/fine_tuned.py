@@ -106,7 +106,7 @@ class WindowScoring(Scoring):
             with torch.autocast(self.head.weight.device.type, torch.bfloat16, enabled=bfloat16):
                 matrices = encode_by_length(self.encoder, reading.windows, LAST)
         matrices.append(self.head.weight.new_zeros(1, (self.members or self.head).in_features))  # there may be no word
-        return mean_rows(torch.cat(matrices), reading.words, reading.shares), np.arange(len(reading.shares) - 1)
+        return mean_rows(torch.cat(matrices), reading.words, reading.shares), reading.row_of
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmcrf.data.arrays import Array, Offsets, offsets_from, ranges
 from gmcrf.data.sequences import Column, Sequences
-from gmcrf.data.trees import Trees
+from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.nn.pretrained.checkpoint import Architecture
 
 WINDOW = 256  # pieces; a wider one costs more in attention, and gains nothing on development data
@@ -25,11 +25,12 @@ class Window(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """The words of the windows are numbered end to end. Token t is the mean of `words[shares[t]:shares[t + 1]]`."""
+    """The words of the windows are numbered end to end. Row r is the mean of `words[shares[r]:shares[r + 1]]`."""
 
     windows: list[Window]
     words: Array
     shares: Offsets
+    row_of: Array  # for each token
 
 
 def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = (), snug: bool = False) -> Reading:
@@ -40,10 +41,14 @@ def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = ()
         snug: Read only the batch's own runs of sentences. Otherwise the windows depend on the documents alone.
     """
     if isinstance(batch, Trees):
-        column, documents, words, shares = _words_of_trees(batch, steps)
+        nodes = batch.kept
+        for step in steps:
+            nodes = batch.nodes.links[step][nodes]
+        nodes, row_of = np.unique(nodes, return_inverse=True)
+        column, documents, words, shares = _words_of_trees(batch.nodes, nodes)
     else:
         corpus, documents, words = batch.context()
-        column, shares = corpus.column(0), np.arange(batch.size + 1)
+        column, shares, row_of = corpus.column(0), np.arange(batch.size + 1), np.arange(batch.size)
     used, codes = np.unique(column.codes, return_inverse=True)
     ids, bounds = architecture.pieces.split([column.types[code] or "" for code in used.tolist()])
     lengths = np.diff(bounds)[codes]
@@ -62,7 +67,7 @@ def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = ()
                 inner = np.minimum(starts[begin : end + 1], high) - low + len(opening)
                 windows.append(Window(np.concatenate([opening, ids[low:high], closing]), inner))
                 answered[begin:end] = True
-    return Reading(windows, (np.cumsum(answered) - 1)[words], shares)
+    return Reading(windows, (np.cumsum(answered) - 1)[words], shares, row_of)
 
 
 def _tiles(starts: Offsets, first: int, after: int, room: int) -> Iterator[tuple[int, int, int, int]]:
@@ -81,9 +86,8 @@ def _tiles(starts: Offsets, first: int, after: int, room: int) -> Iterator[tuple
         begin = end
 
 
-def _words_of_trees(trees: Trees, steps: Sequence[str]) -> tuple[Column, Offsets, Array, Offsets]:
+def _words_of_trees(nodes: WholeTrees, chosen: Array) -> tuple[Column, Offsets, Array, Offsets]:
     """A tree is a document of its nodes' words. A node without a word stands for the words below it."""
-    nodes = trees.nodes
     types, codes = nodes.column(0)
     has_word = np.array([bool(word) for word in types], bool)[codes]
     above = leaves = np.flatnonzero(has_word)
@@ -95,9 +99,6 @@ def _words_of_trees(trees: Trees, steps: Sequence[str]) -> tuple[Column, Offsets
         pairs.append((above[~has_word[above]], numbers[~has_word[above]]))
     owners, words = map(np.concatenate, zip(*pairs))
     counts = np.bincount(owners, minlength=nodes.size + 1)  # the last serves a step that leads nowhere
-    chosen = trees.kept
-    for step in steps:
-        chosen = nodes.links[step][chosen]
     words = words[np.argsort(owners, kind="stable")][ranges(offsets_from(counts)[:-1][chosen], counts[chosen])]
     return Column(types, codes[leaves]), leaves.searchsorted(nodes.offsets), words, offsets_from(counts[chosen])
 

@@ -18,6 +18,7 @@ from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Nodes
 from gmcrf.structures.distribution import Distribution
 from gmcrf.tasks.base import FIT, Fit, Task, task_of
+from gmcrf.tasks.encoders import with_encoder
 from gmcrf.tasks.roles.answers import Argument, Predicate, answers, packed_words
 from gmcrf.tasks.roles.candidates import instances
 from gmcrf.tasks.roles.columns import Lexicon, lexicon_of, mark_predicates, with_feature_columns
@@ -40,6 +41,9 @@ def train(
     *,
     encoding: str = "utf-8",
     structure: str | None = None,
+    emitter: str | None = None,
+    fine_tune: bool = False,
+    device: str | None = None,
     fit: Fit = FIT,
     **params: Any,
 ) -> CRF:
@@ -50,6 +54,9 @@ def train(
         dev: Development data, scored at each iteration as `evaluate` scores it.
         encoding: The files' text encoding.
         structure: "independent", "parent-child", "siblings" or "triangles".
+        emitter: A Hugging Face encoder, by its name or folder, whose vectors join the features.
+        fine_tune: Train the encoder too.
+        device: Where it runs in training, such as "cuda".
         fit: `gmcrf.CRF.tune` also searches for the penalties.
         params: Parameters of `gmcrf.CRF`.
 
@@ -67,9 +74,13 @@ def train(
         data += examples(held_out, lexicon)
     finder = _finder(gold, with_feature_columns(gold.syntax, lexicon), params.get("n_jobs"))
     schemes = {name: sorted(counts) for name, counts in schemes_of(gold.syntax).items()}
-    model = CRF(templates, **TUNED | params)
+    model = with_encoder(CRF(templates, **TUNED | params), emitter, fine_tune, device, params, _with_predicate)
     model.task_ = RoleLabelling(kind, schemes, lexicon, finder)
     return fit(model, *data)
+
+
+def _with_predicate(encoder: Any) -> list[Any]:
+    return [encoder.at("head"), encoder.at("focus")]
 
 
 def examples(gold: Propositions, lexicon: Lexicon) -> tuple[Trees, list[GoldRoles]]:

@@ -29,6 +29,8 @@ def train(
     structure: str | None = None,
     template: str | None = None,
     emitter: str | None = None,
+    fine_tune: bool = False,
+    device: str | None = None,
     vectors: str | None = None,
     max_length: int | None = None,
     candidates: int | None = None,
@@ -50,7 +52,7 @@ def train(
 
     sources = source if isinstance(source, list) else [source]
     design: dict[str, Any] = {"template": template, "vectors": vectors, "structure": structure, "emitter": emitter}
-    design |= {"max_length": max_length, "candidates": candidates}
+    design |= {"max_length": max_length, "candidates": candidates, "fine_tune": fine_tune or None, "device": device}
     options = ReadOptions(encoding, inputs, label, labels, unknown, either, documents=structure == "skip")
     options = options._replace(tag_names=tag_names, trust_columns=trust_columns)
     client = fit.client if isinstance(fit, Fitter) else None

@@ -7,31 +7,40 @@ from gmcrf.features.vectors import WordVectors
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
 from gmcrf.potentials.candidates import candidates as word_candidates
-from gmcrf.structures.cliques import Cliques, Nodes
+from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
 from gmcrf.structures.graph.templates import Skip
+from gmcrf.tasks import encoders
 
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-3, "scheme": "auto"}  # chosen on development data
+FROZEN: dict[str, Any] = {"c2": 1.0, "tol": 1e-3, "scheme": "auto"}
+FINE_TUNED: dict[str, Any] = {"c2": 0.0, "scheme": "auto"}
 
 
 def tagger(
-    templates: list[Cliques] | None = None,
+    templates: list[Any] | None = None,
     vectors: WordVectors | str | os.PathLike[str] | None = None,
     structure: str = "chain",
-    emitter: str | None = None,
+    emitter: str | os.PathLike[str] | None = None,
     max_length: int | None = None,
     candidates: int | None = None,
+    *,
+    fine_tune: bool = False,
+    device: str | None = None,
     **params: Any,
 ) -> CRF:
     """Make the CRF that `gmcrf train` fits.
 
     Args:
         templates: Replace the built-in features, and the settings that were tuned for those.
-        vectors: Word vectors to add as features, or their path.
+        vectors: Word vectors to add as features; their path; or a Hugging Face encoder to make them from.
         structure: "skip" also joins repeated capitalised words, and needs whole documents as its sequences. "segments"
             also scores whole spans.
-        emitter: "bilstm" replaces the built-in features with a network, beside any `templates`.
+        emitter: A Hugging Face encoder, by its name or folder, whose vectors join the other features. "bilstm" replaces
+            the built-in features with a network, beside any `templates`.
         max_length: The most tokens in a segment. None is the longest in the data.
         candidates: A word that occurs so often may have only the labels that it had.
+        fine_tune: Train the encoder too. It then replaces the built-in features.
+        device: Where the emitter runs in training, such as "cuda".
         params: Parameters of `gmcrf.CRF`.
 
     Returns:
@@ -48,15 +57,22 @@ def tagger(
         raise ValueError("a maximum length is only for the structure segments")
     if candidates is not None:
         joins.append(Nodes(word_candidates(min_count=candidates)))
-    if emitter is not None:
-        if emitter != "bilstm":
-            raise ValueError(f'emitter must be "bilstm", not {emitter!r}')
+    encoders.check_options(emitter, fine_tune, device)
+    if vectors is not None and not isinstance(vectors, WordVectors):
+        vectors = encoders.vectors_named(vectors)
+    if emitter == encoders.BILSTM:
         from gmcrf.nn.emitters.bilstm import BiLSTM
+        from gmcrf.nn.trainer import Adam
         from gmcrf.tasks.tagging.neural import OverAllColumns
 
-        params = {"scheme": "auto"} | params
+        params = {"scheme": "auto", "trainer": device and Adam(device=device)} | params
         return CRF([OverAllColumns(BiLSTM(vectors=vectors)), templates or [], *joins], **params)
-    chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
     if vectors is not None:
-        chosen.append(word_vectors(vectors if isinstance(vectors, WordVectors) else WordVectors.read(vectors)))
-    return CRF(chosen, **(TUNED | params if templates is None else params))
+        joins.append(word_vectors(vectors))
+    if emitter is None:
+        chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
+        return CRF(chosen, **(TUNED | params if templates is None else params))
+    encoder, needed = encoders.encoder_named(emitter, fine_tune, device)
+    if templates is None:
+        templates = [Chain(), Start(), End()] if fine_tune else [BuiltIn()]
+    return CRF([templates, Nodes(encoder), *joins], **(FINE_TUNED if fine_tune else FROZEN) | needed | params)
