@@ -127,6 +127,28 @@ def test_it_learns_a_grid_with_an_engine_that_maximises():
     assert model.score(X[6:], y[6:]) > CRF([Nodes(given, bias)]).fit(X[:6], y[:6]).score(X[6:], y[6:]) + 0.1
 
 
+@pytest.mark.parametrize(("centre", "scale"), [(0, 255), (100, 40)])
+def test_it_learns_from_features_of_any_scale(centre, scale):
+    random = np.random.default_rng(0)
+    y = [np.kron(random.integers(2, size=(2, 2)), np.ones((6, 6), int)) for _ in range(12)]
+    X = [centre + scale * (labels + random.normal(0, 0.7, labels.shape)) for labels in y]
+    model = CRF([Nodes(given, bias), grid()], trainer="svm", max_iter=20).fit(X[:6], y[:6])
+    assert model.score(X[6:], y[6:]) > 0.9
+    objectives = [entry["objective"] for entry in model.history_]
+    assert objectives == sorted(objectives, reverse=True) and objectives[-1] < objectives[0] / 2
+
+
+@pytest.mark.parametrize("is_anchored", [False, True])
+def test_large_features_come_near_the_optimum(is_anchored, monkeypatch):
+    monkeypatch.setitem(globals(), "X", [100 + 50 * x for x in X])
+    model, amounts, anchor = tiny(neighbours, {}).set_params(max_iter=40), np.array([1, 2, 0.5, 0, 1, 3]), 0
+    if is_anchored:
+        anchor = weights_of(model.fit(X[:2], Y[:2]))
+    model.partial_fit(X, Y, sample_weight=amounts)
+    least, _ = optimum(neighbours, lambda a, b: 1, amounts, anchor)
+    assert least - 1e-3 <= model.objective_ < 1.2 * least
+
+
 def test_the_loss_of_a_tree_counts_both_missing_and_spurious_phrases():
     X, y = [list("abc"), list("def")], [[(0, 3, "S"), (0, 2, "A")], [(0, 3, "S"), (1, 3, "A")]]
 

@@ -10,8 +10,12 @@ A step decodes with costs, and moves (r_i, l_i) toward that labelling as far as 
 which is as long as the weights. Here r_i is kept: a number for each cell that some decoded labelling has differed on.
 
 A block is decoded at once, and each of its instances then takes its own exact step, so D never falls.
+
+P may rise, so the weights with the least P are kept. And the steps shrink as |f|^2 / c2 grows: with large features, D
+hardly leaves 0. L-BFGS on P itself then improves the weights that are kept, at epochs that double.
 """
 
+import math
 import warnings
 import zlib
 from collections.abc import Mapping
@@ -24,16 +28,21 @@ from gmcrf._kernels.margin_steps import Steps, toward
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.potentials.base import padded_cells, padded_shape
-from gmcrf.structures.active_cells import ActiveCells
-from gmcrf.threads import each
 from gmcrf.training.objectives.costs import Costs, outcomes, with_costs
-from gmcrf.training.objectives.likelihood import Decoding
+from gmcrf.training.objectives.hinge import Hinge, smooth_stand_in
+from gmcrf.training.objectives.likelihood import Decoding, Objective
 from gmcrf.training.optimizers.epochs import Epochs
+from gmcrf.training.optimizers.lbfgs import LBFGS
 from gmcrf.training.optimizers.margins import calibrate, check_decodes
 from gmcrf.training.trainers import History, Problem, State
 
 if TYPE_CHECKING:
     from gmcrf.training.optimizers.svm import SVM
+
+STALLED = 0.01  # the share of the primal below which the dual is taken to have stalled
+FIRST_DESCENT = 4  # the epoch, which is a power of two
+SMOOTH_STEPS = 100  # of L-BFGS, before the first descent
+DESCENT_STEPS = 5  # of L-BFGS, for each epoch so far
 
 
 class Residuals(NamedTuple):
@@ -65,7 +74,8 @@ class FrankWolfe(Epochs):
         self.numbers = {"clock": 0.0, "count": 0.0, "cost": 0.0, "cost_sums": 0.0, "gap": 0.0}
         self._residuals = [[Residuals()] * len(self._augmented.scorer.shapes) for _ in blocks]
         self._expected = [np.zeros(len(example.weights)) for example in blocks]  # l
-        self._golds = [ActiveCells(one.block.plan.graph, [layer.values for layer in one.evidence]) for one in blocks]
+        self._hinge, self._best = Hinge(self._augmented, objective, self._width), self._mean_weights()
+        self.numbers |= {"primal": math.inf, "first": math.inf}  # of `_best`, and at the start
 
     def begin(self) -> float:
         return self.objective_from(0)
@@ -103,23 +113,38 @@ class FrankWolfe(Epochs):
         return 0.0
 
     def objective_from(self, loss: float) -> float:
-        """The primal at the weights that would be kept, by a pass of its own. It also sets the gap."""
-        weights, numbers, scorer = self.weights(), self.numbers, self._augmented.scorer
-        prepared = scorer.prepare(weights)
-
-        def hinge(number: int) -> float:
-            example = self._augmented.blocks[number]
-            tables = scorer.tables(example.block, prepared)
-            gold = self._golds[number].scores(tables)
-            return float(np.maximum(example.block.plan.best(tables)[1] - gold, 0) @ example.weights)
-
-        change = weights if self._anchor is None else weights - self._anchor
-        primal = sum(each(hinge, range(len(self._golds)), self._width)) + self._c2 * _dot(change, change)
+        """The least primal so far, after a pass of its own over the latest weights. It also sets the gap."""
+        weights, numbers, epoch = self._mean_weights(), self.numbers, self._epoch + 1
         dual = self._dual(self.objective.weights[self.objective.places], numbers["cost"])
         if self._sums is not None:
             dual = max(dual, self._dual(weights, numbers["cost"] - numbers["cost_sums"] / max(numbers["clock"], 1)))
-        numbers["gap"] = (primal - dual) * self._problem.unit
-        return primal * self._problem.unit
+        self._consider(weights)
+        if epoch == 0:
+            numbers["first"] = numbers["primal"]
+        elif dual < STALLED * numbers["primal"] and epoch >= FIRST_DESCENT and epoch.bit_count() == 1:
+            # P has a sharp ridge where every variable gets one label, which a smooth loss leads past.
+            start = self._best
+            if epoch == FIRST_DESCENT and (smooth := smooth_stand_in(self._plain.likelihood, self._plain.threads)):
+                start = self._minimise(smooth, None, SMOOTH_STEPS)
+            self._consider(self._minimise(self._hinge, start, DESCENT_STEPS * epoch))
+        elif numbers["primal"] == numbers["first"] and epoch < FIRST_DESCENT:  # or a short run would learn nothing
+            self._consider(self._minimise(self._hinge, weights, DESCENT_STEPS))
+        numbers["gap"] = (numbers["primal"] - dual) * self._problem.unit
+        return numbers["primal"] * self._problem.unit
+
+    def _consider(self, weights: Array) -> None:
+        """Keep these weights if their primal is the least so far."""
+        change = weights if self._anchor is None else weights - self._anchor
+        primal = self._hinge.loss(weights) + self._c2 * _dot(change, change)
+        if primal < self.numbers["primal"]:
+            self._best, self.numbers["primal"] = weights, primal
+
+    def _minimise(self, loss: Objective, start: Array | None, steps: int) -> Array:
+        """Lower a loss plus the penalty by L-BFGS, whose steps suit any scale of the features."""
+        descent = LBFGS().optimiser(replace(self._problem, objective=loss, c1=0))
+        if start is not None:
+            descent.start_at(start)
+        return descent.advance(steps)
 
     def _dual(self, weights: Array, cost: float) -> float:
         if self._anchor is None:
@@ -127,6 +152,9 @@ class FrankWolfe(Epochs):
         return cost - self._c2 * _dot(weights - self._anchor, weights + self._anchor)
 
     def weights(self) -> Array:
+        return self._best.copy()
+
+    def _mean_weights(self) -> Array:
         weights = self.objective.weights[self.objective.places]
         if self._sums is None:
             return weights
@@ -148,6 +176,7 @@ class FrankWolfe(Epochs):
     def state(self) -> State:
         """Cells are saved without their padding, which depends on the processor."""
         state = super().state() | {"expected": np.concatenate(self._expected), "costs": self._digest()}
+        state["best"] = self._best
         for group, (shape, by_block) in enumerate(zip(self._augmented.scorer.shapes, zip(*self._residuals))):
             cliques, cells, values = map(np.concatenate, zip(*by_block))
             rows, states = np.divmod(cells, padded_shape(shape)[-1])
@@ -159,6 +188,7 @@ class FrankWolfe(Epochs):
         if state["costs"] != self._digest():
             raise DataError("the checkpoint is from another loss; remove it to start afresh, or name another file")
         super().restore(state)
+        self._best = state["best"]
         self._expected = np.split(state["expected"], offsets_from(map(len, self._expected))[1:-1])
         for group, shape in enumerate(self._augmented.scorer.shapes):
             arrays = state[f"cliques{group}"], padded_cells(state[f"cells{group}"], shape), state[f"values{group}"]

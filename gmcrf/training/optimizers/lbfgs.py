@@ -5,9 +5,10 @@ dot products among the remembered pairs. So the long vectors are read twice an i
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -111,9 +112,18 @@ class QuasiNewton(Optimiser):
         self._ranges = list(pairwise(self._vectors.chunks * i // threads for i in range(threads + 1)))
         self._anchor = problem.start if problem.anchored else None  # then the vectors hold the way from it
         if problem.start is not None and not problem.anchored:
-            self._vectors.start_at(problem.start)
+            self.start_at(problem.start)
         self._evaluations = 0
         self._moving = False
+
+    def start_at(self, weights: Array) -> None:
+        """Set the first iterate. Any anchor stays where it is."""
+        self._vectors.start_at(weights if self._anchor is None else weights - self._anchor)
+
+    def advance(self, iterations: int) -> Array:
+        """Run for at most so many iterations, and return the weights."""
+        deque(islice(self.iterates(), 1 + iterations), maxlen=0)
+        return self.weights()
 
     def _with_anchor(self, weights: Array) -> Array:
         return weights if self._anchor is None else weights + self._anchor
@@ -122,12 +132,12 @@ class QuasiNewton(Optimiser):
         return self._with_anchor(self._vectors.weights.copy() if self._moving else self._vectors.accepted())
 
     def verdict(self, history: History, tol: float, ended: bool) -> str | None:
-        """If no step helps, that is the optimum provided that the last one hardly did."""
+        """If no step helps, that is the optimum provided that the last one hardly did, or the gradient is slight."""
         exact = self._objective.exact
         if not exact and has_diverged(history):
             return "diverged"
-        period = 1 if ended else PERIOD
-        if history[-1]["gradient_norm"] <= tol / 10 or has_converged(history, period, tol, self._unit, exact):
+        period, slight = (1, 10 * tol) if ended else (PERIOD, tol / 10)
+        if history[-1]["gradient_norm"] <= slight or has_converged(history, period, tol, self._unit, exact):
             return "converged"
         return "stalled" if ended else None
 
