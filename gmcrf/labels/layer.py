@@ -15,6 +15,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.recoding import Recoding
 from gmcrf.labels.spelling import span_types
+from gmcrf.labels.values import is_missing
 
 if TYPE_CHECKING:
     from gmcrf.data.layer_tokens import LayerTokens
@@ -115,7 +116,7 @@ class Labels:
 
 
 def number_labels(labels: list[Any], numbers: dict[Any, int], place: Place, grow: bool) -> Evidence:
-    """Class numbers for flat labels. None and NaN mean unknown, and a set or list means any of these."""
+    """Class numbers for flat labels. Missing values mean unknown, and a set or list means any of these."""
 
     def number(label: Any, token: int) -> int:
         try:
@@ -137,7 +138,7 @@ def number_labels(labels: list[Any], numbers: dict[Any, int], place: Place, grow
                 raise DataError(f"{place(token)}: the set of allowed labels is empty")
             choices[token] = sorted({number(member, token) for member in sorted(label, key=repr)})
             values[token] = choices.pop(token)[0] if len(choices[token]) == 1 else -1
-        elif not (label is None or (isinstance(label, float | np.floating) and np.isnan(label))):
+        elif not is_missing(label):
             values[token] = codes[label] = number(label, token)
     if (values >= 0).all():
         return Evidence(values, None)

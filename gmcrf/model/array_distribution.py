@@ -8,6 +8,7 @@ import numpy as np
 from gmcrf.data.array_inputs import ArrayInputs
 from gmcrf.data.arrays import Array
 from gmcrf.labels.layer import Labels, Loss, by_sequence
+from gmcrf.labels.values import label_array
 from gmcrf.structures.distribution import Answer, Distribution, ScoreBlock, Seed
 from gmcrf.structures.packed import PackedDistribution
 
@@ -18,7 +19,7 @@ class ArrayDistribution(Distribution):
     def __init__(self, layers: list[Labels], blocks: Sequence[ScoreBlock], inputs: ArrayInputs, threads: int) -> None:
         super().__init__(layers, blocks, inputs, threads)
         self._inputs = inputs
-        self._labels = {layer.name: _label_array(layer.by_state) for layer in layers}
+        self._labels = {layer.name: label_array(layer.by_state) for layer in layers}
 
     def best(self, loss: Loss | None = None) -> list[Answer]:
         def ask(block: PackedDistribution) -> list[Answer]:
@@ -58,9 +59,3 @@ class ArrayDistribution(Distribution):
         if isinstance(answer, dict):
             return {layer: change(layer, values) for layer, values in answer.items()}
         return change(self._layers[0].name, answer)
-
-
-def _label_array(labels: list[Any]) -> Array:
-    """The labels in numpy's type for them if they are all of one plain type, and otherwise as objects."""
-    kinds = set(map(type, labels))
-    return np.array(labels) if len(kinds) == 1 and kinds < {bool, int, float, str} else np.fromiter(labels, object)

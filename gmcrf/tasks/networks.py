@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from gmcrf.data.arrays import Array
 from gmcrf.data.networks import Network
+from gmcrf.labels.values import label_array
 from gmcrf.model.crf import CRF
 from gmcrf.templates import Edges, Nodes, bias, given
 
@@ -17,7 +16,7 @@ def train(network: Network, labels: Any, *, edges: Any = None, **params: Any) ->
 
     Args:
         network: The nodes' features and the edges.
-        labels: One for each node. Masked entries, None and NaN are unknown.
+        labels: One for each node. Masked entries, None, NaN and pandas' NA are unknown.
         edges: Templates in place of `Edges()`; `[]` is none.
         params: Those of `gmcrf.CRF`.
     """
@@ -29,4 +28,4 @@ def train(network: Network, labels: Any, *, edges: Any = None, **params: Any) ->
 def classify(model: CRF, network: Network, known: Any = None) -> Array:
     """Give the most probable label of each node. The `known` labels, as `train` takes them, inform the rest."""
     [marginals] = model.predict_marginals([network], allowed=None if known is None else [known], as_arrays=True)
-    return np.array(model.classes_)[marginals.argmax(axis=1)]
+    return label_array(model.classes_)[marginals.argmax(axis=1)]

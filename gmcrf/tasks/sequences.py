@@ -12,6 +12,7 @@ from gmcrf.checks import COUNT
 from gmcrf.data.sequences import Document
 from gmcrf.errors import DataError
 from gmcrf.labels.layer import Label
+from gmcrf.labels.values import is_missing
 from gmcrf.model.crf import CRF
 from gmcrf.model.inputs import Inputs, as_sequence
 from gmcrf.templates import Chain, Nodes, bias, given, word
@@ -85,7 +86,7 @@ def token_labels(X: Inputs, classes: Iterable[Label], states: int = 4) -> list[l
         raise DataError(f"there are {len(X)} sequences but {len(names)} classes")
     y = []
     for number, (x, name) in enumerate(zip(X, names)):
-        if name is None or not isinstance(name, Hashable) or name != name:  # NaN differs from itself
+        if is_missing(name) or not isinstance(name, Hashable):
             raise DataError(f"sequence {number} needs one class, not {name!r:.40}")
         y.append([{(name, state) for state in range(states)}] * len(x))
     return y

@@ -16,6 +16,7 @@ from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels, labels_by_layer, number_labels
 from gmcrf.labels.recoding import Recoding
 from gmcrf.labels.schemes import detect, misfits, scheme_named, strays
+from gmcrf.labels.values import is_missing
 from gmcrf.structures.base import Options
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start, distinct
 from gmcrf.structures.components import from_state, settings_of, with_distinct_names
@@ -81,10 +82,12 @@ def _layer(name: str, labels: list[Any], batch: Extents, wanted: str, earlier: l
 
 def _sorted_classes(labels: list[Any]) -> list[Any]:
     """The distinct labels in order, or none if they are not all numbers or all strings."""
-    kinds = set(map(type, labels)) - {type(None)}
-    if not (kinds <= {bool, int, float} or kinds == {str}):
+    try:
+        classes = [label for label in set(labels) if not is_missing(label)]
+    except TypeError:  # sets of allowed labels
         return []
-    return sorted(label for label in set(labels) if label is not None and label == label)
+    kinds = set(map(type, classes))
+    return sorted(classes) if kinds <= {bool, int, float} or kinds == {str} else []
 
 
 def _recognise_scheme(classes: list[Any], known: Evidence, batch: Extents, earlier: Labels | None) -> str | None:
