@@ -41,7 +41,7 @@ class Evaluator:
 
     def scores(self, weights: Array, strict: bool = False, sample_weight: Array | None = None) -> list[dict[str, Any]]:
         """Each layer's scores under these weights."""
-        by_layer = zip(*self.distribution(weights).map(PackedDistribution.best))
+        by_layer = zip(*self.distribution(weights).map(self._metric.decode))
         return self._metric.scores(list(map(np.concatenate, by_layer)), strict, sample_weight)
 
     def dev_score(self, weights: Array, task: Decoder | None) -> float:

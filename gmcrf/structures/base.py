@@ -17,6 +17,7 @@ from gmcrf.features.extraction import Extractor, Numbering
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Label, Labels
 from gmcrf.structures.cliques import Cliques
+from gmcrf.structures.packed import PackedDistribution
 
 GoldCells = tuple[Array, Array, Array]  # (cliques, cells) pairs that the gold allows; and other cells that may occur
 
@@ -38,6 +39,10 @@ class Metric(Protocol):
     """Gold answers, ready to score labellings against."""
 
     unseen: list[Label]  # the gold labels that the model lacks
+
+    def decode(self, block: PackedDistribution) -> Labelling:
+        """The labelling of a block that is to be scored."""
+        return block.best()
 
     def scores(self, labelling: Labelling, strict: bool, sample_weight: Array | None) -> list[dict[str, Any]]:
         """For each layer, a table in the form that `gmcrf.evaluate` gives."""

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 
 import gmcrf
 from gmcrf.tasks import sequences
@@ -35,6 +36,32 @@ def test_probabilities_are_the_likelihoods_of_the_classes(model):
         expected = np.exp(model.log_likelihood(inputs, sequences.token_labels(inputs, [name] * 4)))
         assert [one[name] for one in by_class] == pytest.approx(expected, abs=1e-5)
     assert sequences.classify(model, []) == []
+
+
+@pytest.mark.parametrize("chosen", [slice(None), CLASSES[200:] == 1], ids=["both classes", "one class"])
+def test_the_score_is_the_accuracy_of_classify(model, chosen):
+    inputs = [x[: 1 + i % 4] for i, x in enumerate(X[200:])]  # so short that many are close calls
+    inputs, classes = [inputs[i] for i in np.arange(100)[chosen]], CLASSES[200:][chosen]
+    is_right, weights = sequences.classify(model, inputs) == classes, np.arange(len(inputs))
+    y = sequences.token_labels(inputs, classes)
+    assert 0.5 < model.score(inputs, y) == pytest.approx(is_right.mean()) != 1
+    assert model.score(inputs, y, weights) == pytest.approx(np.average(is_right, weights=weights))
+    assert set(model.evaluate(inputs, y)["labels"]) == {"0", "1"}
+
+
+@pytest.mark.parametrize("states", [1, 3])
+def test_an_unknown_class_is_wrong_and_no_class_is_not_scored(states):
+    model = sequences.train([["a"], ["b"]], ["up", "down"], states=states)
+    inputs = [["a"] * 5, ["b"], ["a"], []]
+    y = [*sequences.token_labels(inputs[:2], ["up", "flat"], states), None, []]
+    assert model.score(inputs, y) == 0.5
+
+
+def test_searches_and_cross_validation_go_by_accuracy():
+    model, y = sequences.train(WORDS, ORDERS, c2=0.01), sequences.token_labels(WORDS, ORDERS)
+    assert cross_val_score(model, WORDS, y, cv=2).tolist() == [1, 1]
+    assert model.fit(WORDS, y, WORDS, y).history_[-1]["dev"] == 1
+    assert [row["dev"] for row in model.tune(WORDS, y, WORDS, y, c1=[1e4, 0], c2=[0.01]).search_] == [0.5, 1]
 
 
 def test_it_saves_pickles_clones_and_goes_on(model):

@@ -109,7 +109,7 @@ class Parser(Structure):
             list(map(parts_read, template.features))  # refuses any that cannot read a span
 
 
-class BracketMetric:
+class BracketMetric(Metric):
     """Labelled brackets, over the sentences that have a whole tree."""
 
     def __init__(self, layer: Treebank, batch: Sequences, y: Iterable[Any]) -> None:

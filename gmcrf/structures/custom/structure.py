@@ -97,7 +97,7 @@ class PartEvidence(Evidence):
         return self.of(super().part(slice(rows[0], rows[-1])), tokens - tokens[0], rows - rows[0])
 
 
-class CustomMetric:
+class CustomMetric(Metric):
     """The mean of the structure's own `score`, which is called the accuracy."""
 
     def __init__(self, layer: CustomLabels, batch: Sequences, gold: list[Any]) -> None:

@@ -81,9 +81,11 @@ class GraphStructure(Structure):
         return plan_for(graph, self.inference)
 
     def metric(self, batch: Sequences, y: Iterable[Any]) -> Metric:
-        from gmcrf.structures.graph.metric import TokenMetric
+        from gmcrf.structures.graph.metric import metric_for
 
-        return TokenMetric(self.layers, batch, y)
+        chains = [n for n, template in enumerate(self.templates) if template.scopes == Runs(2) and template.forbid]
+        may_classify = chains and len(self.layers) == 1 and not self.layers[0].scheme
+        return metric_for(self.layers, batch, y, ~self.forbidden(chains[0]) if may_classify else None)
 
     def question(self, layer: int, tokens: list[str], at: Any) -> Question:
         from gmcrf.structures.graph.question import TokenQuestion
