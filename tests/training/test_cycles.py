@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import gmcrf
 from gmcrf import CRF, Chain, Edges, Inference, Network, Nodes, Skip
@@ -122,6 +123,40 @@ def test_edges_pay_where_neighbours_tell():
     assert gain(Edges(), *network_problem(random, 1, 0, 10)) > 0.1
 
 
+def block_model(seed, classes, degree, labelled, is_sorted, size=300):
+    """Nine edges in ten are within a class, and a node's own features are often wrong."""
+    random, y = np.random.default_rng(seed), np.arange(size) % classes
+    y = np.sort(y) if is_sorted else random.permutation(y)
+    first = random.integers(size, size=size * degree // 2)
+    shift = np.where(random.random(len(first)) < 0.9, 0, random.integers(1, classes, len(first)))
+    members = np.argsort(y, kind="stable").reshape(classes, -1)
+    second = members[(y[first] + shift) % classes, random.integers(size // classes, size=len(first))]
+    network = Network(np.eye(classes)[y] + random.normal(size=(size, classes)), np.c_[first, second])
+    return [network], [np.ma.masked_array(y, random.random(size) > labelled)], [y]
+
+
+@pytest.mark.parametrize("case", [(0, 5, 30, 0.66, True, 600), (0, 3, 30, 0.2, False, 1500)])
+def test_messages_do_not_flood_a_dense_network(case):
+    X, y, full = block_model(*case)
+    assert CRF([Nodes(given, bias), Edges()]).fit(X, y).score(X, full) > 0.97
+
+
+def test_a_run_from_the_weights_of_nodes_resumes(tmp_path):
+    X, y, _ = block_model(0, 3, 10, 0.3, False, size=150)
+    whole = CRF([Nodes(given, bias), Edges()], tol=0.1).fit(X, y)
+    model = CRF([Nodes(given, bias), Edges()], tol=0.1, checkpoint=tmp_path / "run")
+    clone(model).fit(X, y, callback=lambda entry, _: entry["iteration"] == 3)
+    assert model.fit(X, y).weights() == whole.weights()
+
+
+def test_tuning_on_one_network_says_how_to_hold_labels_out():
+    X, y, full = block_model(0, 3, 10, 0.3, False, size=150)
+    with pytest.raises(gmcrf.DataError, match=r"1 network is too few.*the same networks as X_dev"):
+        CRF().tune(X, y)
+    model = CRF().tune(X, y, X, [np.ma.masked_array(full[0], ~y[0].mask)], c1=[1e4, 0], c2=[1])
+    assert model.search_[1]["dev"] > 0.95
+
+
 def test_the_objective_is_the_log_loss_of_the_predicted_marginals():
     X, y, _, _ = network_problem(np.random.default_rng(0), 1, 0.8, 6)
     model = CRF([Nodes(given, bias), Edges()], c2=0.5).fit(X, y)
@@ -144,10 +179,15 @@ def test_the_convex_loss_lies_above_the_true_loss_and_has_its_slope(name):
     assert gradient @ step == pytest.approx((ahead - behind) / 2, rel=0.05)
 
 
-def test_a_model_keeps_its_engine_when_it_goes_on():
-    X, y, _, _ = image_problem(np.random.default_rng(0), 1, 2)
-    model = CRF().fit(X, y).partial_fit(X, [np.ma.masked_array(labels, np.eye(20)) for labels in y])
+@pytest.mark.parametrize("is_loaded", [False, True])
+@pytest.mark.parametrize(("inference", "engine"), [(None, "unrolled"), ("convex", "convex")])
+def test_going_on_with_partial_labels_leaves_the_default_convex_engine(inference, engine, is_loaded):
+    X, y, _, full = network_problem(np.random.default_rng(0), 1, 0.9, 10, size=150)
+    model = CRF([Nodes(given, bias), Edges()], inference=inference).fit(X, full)
     assert model.report_["engine"] == "convex"
+    model = gmcrf.loads(model.to_bytes()) if is_loaded else model
+    assert model.partial_fit(X, y).report_["engine"] == engine
+    assert model.score(X, full) > 0.95
 
 
 def test_cycles_along_a_sequence_keep_to_loopy_messages():

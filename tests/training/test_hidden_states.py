@@ -84,6 +84,32 @@ def test_a_hidden_layer_learns_what_no_linear_model_can(scheme):
     assert loaded.partial_fit(*exclusive_or(2)).score(*exclusive_or(1)) == 1
 
 
+def with_hidden_layer(**params):
+    return CRF([Nodes(given, layer="unit"), Between(["unit", "label"])], hidden_states={"unit": 8}, **params)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hidden_layer_learns_under_the_default_penalty(seed):
+    model = with_hidden_layer(random_state=seed).fit(*exclusive_or(0))
+    assert (model.score(*exclusive_or(1)), model.report_["params"]["c2"]) == (1, 1)
+
+
+def test_on_too_little_data_for_the_default_penalty_a_weaker_one_is_used():
+    inputs, y = (part[:14] for part in exclusive_or(0))
+    with pytest.warns(gmcrf.ConvergenceWarning, match="'unit' all end alike; using c2=0.1"):
+        assert with_hidden_layer().fit(inputs, y).score(*exclusive_or(1)) == 1
+    with pytest.warns(gmcrf.ConvergenceWarning, match="with c2=30, .* lower the penalties"):
+        assert with_hidden_layer(c2=30).fit(inputs, y).report_["params"]["c2"] == 30
+
+
+def test_a_set_of_hidden_states_is_scored_as_one_label():
+    other, words = {"other 1", "other 2"}, [["Dr", "Lee", "left"]]
+    model = CRF([Nodes(word), Chain()], c2=0.1).fit(words, [[other, "NAME", other]])
+    scores = model.evaluate(words, [[other, other, other]])
+    assert (scores["tokens"], scores["accuracy"]) == (3, pytest.approx(2 / 3))
+    assert model.evaluate(words, [[{"other 1", "NAME"}, "NAME", None]])["tokens"] == 1  # a doubt is not scored
+
+
 def test_wrong_hidden_layers_are_refused():
     model = CRF([Nodes(given, layer="unit"), Between(["unit", "label"])])
     with pytest.raises(DataError, match="give its size in hidden_states"):

@@ -3,11 +3,13 @@
 Labels that the gold never tells apart get the same gradient from the same weights, so from zero they would stay alike.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gmcrf.data.arrays import Array
+from gmcrf.data.sequences import Sequences
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels
 from gmcrf.model.fitted import FittedModel
@@ -15,6 +17,12 @@ from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.structures.cliques import Cliques
+from gmcrf.training.optimizers.lbfgs import LBFGS
+from gmcrf.training.trainers import Problem
+
+PARTING_PENALTY = 0.1  # the share of the penalties under which hidden states first part
+PARTING_ITERATIONS = 30
+ALIKE = 0.01  # states are alike if no token's probabilities of them differ by more
 
 
 def hidden_layers(counts: Mapping[str, int] | None, templates: Sequence[Cliques]) -> list[Labels]:
@@ -73,3 +81,26 @@ def starting_noise(
         scales[chosen], 1
     )
     return noise
+
+
+def part_hidden_states(problem: Problem) -> Array:
+    """Take some steps from the noisy start under weak penalties, and return the weights.
+
+    Near zero, what hidden states gain is a product of three or more weights, and the penalty is a square. So zero is a
+    local optimum, and the full penalty would pull the noise back to it.
+    """
+    weak = replace(problem, c1=problem.c1 * PARTING_PENALTY, c2=problem.c2 * PARTING_PENALTY)
+    return LBFGS().optimiser(weak).advance(PARTING_ITERATIONS)
+
+
+def idle_layers(model: FittedModel, batch: Sequences, hidden: Collection[str]) -> list[str]:
+    """The hidden layers whose states are all alike, judged by a block of the training data."""
+    if not hidden:
+        return []
+    block = model.score(next(part for part in batch.blocks(model.structure.block_tokens) if part.size))
+    return [
+        layer.name
+        for number, layer in enumerate(model.structure.layers)
+        if layer.name in hidden and len(layer.classes) > 1 and block.can_sum
+        if len(marginals := block.marginals(number)[:, : len(layer.classes)]) and np.ptp(marginals) < ALIKE
+    ]

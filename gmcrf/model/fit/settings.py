@@ -28,6 +28,7 @@ from gmcrf.training.trainers import TRAINERS, Trainer, describe_trainer, trainer
 PAIRS = ("seen", "all", "all-states", "all-transitions")
 SAVED_AS_PARTS = ("templates", "tokenizer", "inference")
 OF_THE_RUN = ("warm_start", "checkpoint", "memory", "n_jobs", "verbose")
+DEFAULT_C2 = 1.0
 TOL = 1e-5
 MARGINAL_TOL = 3e-3  # on large cycles, the loss falls slowly for long after the answers have stopped improving
 _PENALTY = Rule(number(0, 1e30).holds, number(0).wanted)
@@ -142,11 +143,19 @@ class Settings:
     def inference_for(self, structure: Structure, is_partial: bool) -> Inference:
         """The engines with which the model trains, and then predicts."""
         sums = self.objective == "likelihood" and self.trainer_for(structure.templates).sums
-        return Inference.of(self.inference).for_training(structure.engine_for_cycles(is_partial) if sums else "loopy")
+        inference, on_cycles = self.inference, structure.engine_for_cycles(is_partial) if sums else "loopy"
+        # That is what a model keeps of "auto" after full labels. A difference of two convex bounds is no bound.
+        if is_partial and sums and isinstance(inference, Inference) and inference.engine == ("exact", "convex"):
+            inference = replace(inference, engine="auto")
+        return Inference.of(inference).for_training(on_cycles)
 
     def piecewise(self) -> Self:
         """The settings for a second attempt with the piecewise objective."""
         return replace(self, objective="piecewise", checkpoint=self.checkpoint and f"{self.checkpoint}.piecewise")
+
+    def weaker(self) -> Self:
+        """The settings for a second attempt with a tenth of the L2 penalty."""
+        return replace(self, c2=self.c2 / 10, checkpoint=self.checkpoint and f"{self.checkpoint}.weaker")
 
     def limits(self, trainer: Trainer, follows_marginals: bool) -> Limits:
         default = MARGINAL_TOL if follows_marginals else TOL
@@ -157,7 +166,9 @@ class Settings:
         """The settings for `partial_fit`. Built-in features were chosen to suit the first data, and must stay."""
         templates = earlier.templates if self.templates is None or _has_built_in(self.templates) else self.templates
         has_scheme = any(layer.scheme for layer in earlier.layers)
-        return replace(self, templates=templates, scheme=self.scheme or ("auto" if has_scheme else "plain"))
+        scheme = self.scheme or ("auto" if has_scheme else "plain")
+        inference = earlier.inference if self.inference is None else self.inference  # which its weights suit
+        return replace(self, templates=templates, scheme=scheme, inference=inference)
 
     def stated_templates(self) -> list[Cliques]:
         """The templates that do not depend on the data."""

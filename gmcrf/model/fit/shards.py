@@ -32,6 +32,7 @@ class EngineUse(NamedTuple):
     exact: bool
     converged: bool
     follows_marginals: bool
+    fits_marginals: bool
 
 
 class CorpusStore(Protocol):
@@ -92,8 +93,8 @@ class Shard:
         return self._likelihood
 
     def engines(self) -> set[EngineUse]:
-        plans = self._likelihood.plans()
-        return {
-            EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged, plan.follows_marginals)
-            for plan in plans
-        }
+        uses = set()
+        for plan in self._likelihood.plans():
+            converged = plan.progress is None or plan.progress.converged
+            uses.add(EngineUse(plan.name, plan.exact, converged, plan.follows_marginals, plan.fits_marginals))
+        return uses

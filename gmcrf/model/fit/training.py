@@ -16,7 +16,9 @@ from gmcrf.model.evaluator import Evaluator
 from gmcrf.model.fit import warm_start
 from gmcrf.model.fit.compiling import CorpusCounter, even_share
 from gmcrf.model.fit.data import TrainingData
+from gmcrf.model.fit.hidden import part_hidden_states
 from gmcrf.model.fit.memory import Budget
+from gmcrf.model.fit.node_start import node_start
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import EngineUse, Packing, Shard
 from gmcrf.model.fitted import FittedModel
@@ -24,6 +26,7 @@ from gmcrf.model.task import Decoder
 from gmcrf.threads import thread_count
 from gmcrf.training.loop import Monitor, Outcome, train
 from gmcrf.training.objectives.likelihood import Likelihood
+from gmcrf.training.optimizers.lbfgs import LBFGS
 from gmcrf.training.trainers import History, Problem
 
 Report = dict[str, Any]
@@ -98,10 +101,8 @@ class Training:
             watch: The user's callback.
             scored: Whether to score each iterate on the development data.
         """
-        start = self.problem.start if start is None else start
-        if self._noise is not None:  # in each run, since a strong penalty may have made hidden states alike again
-            start = self._noise if start is None else start + self._noise
-        optimiser = self.trainer.optimiser(replace(self.problem, c1=settings.c1, c2=settings.c2, start=start))
+        problem = replace(self.problem, c1=settings.c1, c2=settings.c2)
+        optimiser = self.trainer.optimiser(replace(problem, start=self._start(settings, problem, start)))
 
         def ends(history: History) -> bool:
             def snapshot(pruned: bool) -> Fitted:
@@ -113,6 +114,21 @@ class Training:
         monitor = self._monitor(settings, Monitor(self.dev_score if scored else None, settings.verbose, ends))
         follows_marginals = any(used.follows_marginals for used in self.corpus.engines())
         return train(optimiser, settings.limits(self.trainer, follows_marginals), monitor)
+
+    def _start(self, settings: Settings, problem: Problem, start: Array | None) -> Array | None:
+        """The weights that a run starts from. Where the objective is not convex, zero would be a poor choice."""
+        start = problem.start if start is None else start
+        is_blank = start is None or not (problem.anchored or start.any())
+        is_unrolled = settings.objective == "likelihood" and any(used.fits_marginals for used in self.corpus.engines())
+        if is_blank and is_unrolled and self.trainer.sums and not self.trainer.trains_emitters:
+            start = node_start(self.model, problem)
+        if self._noise is None:
+            return start
+        # Each run gets the noise, since a strong penalty may have made hidden states alike again.
+        start = self._noise if start is None else start + self._noise
+        if isinstance(self.trainer, LBFGS) and not problem.anchored:
+            return part_hidden_states(replace(problem, start=start))
+        return start
 
     def _monitor(self, settings: Settings, monitor: Monitor) -> Monitor:
         return monitor

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.data.array_inputs import ArrayInputs, Networks
+from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.display.console import log
 from gmcrf.errors import DataError
+from gmcrf.model.defaults import has_edges
 from gmcrf.model.fit.data import TrainingData
 from gmcrf.model.fit.run import fit, training_class
 from gmcrf.model.fit.settings import Settings
@@ -69,11 +72,22 @@ class Search:
         return fitted, report | {"search": rows}
 
 
+def _advice_for_few(batch: Sequences) -> str:
+    """Say that there are too few inputs to hold some out, and what to do."""
+    is_network = isinstance(batch, Networks | TokenLists) and has_edges(batch)
+    unit = "network" if is_network else batch.unit if isinstance(batch, ArrayInputs) else "sequence"
+    inputs = f"1 {unit} is" if len(batch) == 1 else f"{len(batch)} {unit}s are"
+    advice = f"{inputs} too few to hold some out; give development data"
+    if is_network:
+        advice += ": pass the same networks as X_dev, and move some of the known labels from y to y_dev"
+    return advice
+
+
 def _split(data: TrainingData) -> TrainingData:
     """Hold out a tenth of the sequences as development data."""
     count = len(data.batch)
     if count < 10:
-        raise DataError(f"{count} sequences are too few to hold some out; give development data")
+        raise DataError(_advice_for_few(data.batch))
     held = np.arange(count) // max(count // (10 * STRETCHES), 1) % 10 == 9
     (batch, y), dev = [
         (data.batch.take(chosen), [data.y[i] for i in chosen.tolist()]) for chosen in map(np.flatnonzero, (~held, held))
