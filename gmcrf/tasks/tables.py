@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, islice, pairwise, takewhile
 from math import log2
@@ -14,12 +14,13 @@ from gmcrf.errors import DataError
 from gmcrf.io.csv_tables import read_csv, write_csv
 from gmcrf.io.files import FilePath, Source
 from gmcrf.io.writing import check_not_input
+from gmcrf.labels.values import is_missing
 from gmcrf.model.crf import CRF
 from gmcrf.templates import Edges, Nodes, bias, edge_attributes, given
 
 __all__ = ["label", "label_csv", "network", "read_csv", "train"]
 
-Table: TypeAlias = Sequence[Sequence[Any]]  # rows of cells, which may differ in length
+Table: TypeAlias = Sequence[Sequence[Any] | Mapping[Any, Any]]  # rows of cells, which may differ in length
 Place: TypeAlias = tuple[int, int]
 
 ROUNDING = 0.002  # the share by which a total may differ from the sum of its parts
@@ -43,8 +44,8 @@ def train(tables: Iterable[Table], labels: Iterable[Table], *, edges: Any = None
     """Train a labeller of cells.
 
     Args:
-        tables: Each is a list of rows of cells. Empty cells get no label.
-        labels: For each table, rows of the same shape. None or "" leaves a cell's label unknown.
+        tables: Each is a list of rows of cells, or of dicts from a column's name to its cell. Empty cells get no label.
+        labels: For each table, rows of the same shape. A blank or missing value leaves a cell's label unknown.
         edges: Templates in place of those that join each cell to the next across and the next down; `[]` is none.
         params: Those of `gmcrf.CRF`.
     """
@@ -52,23 +53,28 @@ def train(tables: Iterable[Table], labels: Iterable[Table], *, edges: Any = None
     if len(tables) != len(labels):
         raise DataError(f"there are {len(tables)} tables but {len(labels)} tables of labels")
     X, y = [], []
-    for number, (table, answers) in enumerate(zip(tables, map(_rows, labels))):
+    for number, (table, answers) in enumerate(zip(map(_list_rows, tables), map(_list_rows, labels))):
         graph, places = network(table)
+        answers = _cells(answers, _column_names(table) or _column_names(answers))
         if missing := [(r, c) for r, c in places if r >= len(answers) or c >= len(answers[r])]:
             raise DataError(f"table {number}: its labels have no cell at (row, column) {missing[0]}")
         X.append(graph)
-        y.append([answers[row][column] if _text(answers[row][column]) else None for row, column in places])
+        y.append([_clean_label(answers[row][column]) for row, column in places])
     edges = Edges(edge_attributes, directed=True, bias=False) if edges is None else edges
     return CRF([Nodes(given, bias), edges], **params).fit(X, y)
 
 
-def label(model: CRF, table: Table) -> list[list[Any]]:
-    """Give each cell's label, in rows of the table's shape, with None for an empty cell."""
-    graph, places = network(table := _rows(table))
-    labels: list[list[Any]] = [[None] * len(row) for row in table]
+def label(model: CRF, table: Table) -> list[Any]:
+    """Give each cell's label, in rows of the table's shape and kind, with None for an empty cell."""
+    graph, places = network(rows := _list_rows(table))
+    names = _column_names(rows)
+    labels: list[list[Any]] = [[None] * len(row) for row in _cells(rows, names)]
     for (row, column), answer in zip(places, model.predict_single(graph)):
         labels[row][column] = answer
-    return labels
+    return [
+        {name: answer for name, answer in zip(names, answers) if name in row} if isinstance(row, Mapping) else answers
+        for row, answers in zip(rows, labels)
+    ]
 
 
 def label_csv(model: CRF, source: Source, output: FilePath, encoding: str = "utf-8", delimiter: str = ",") -> None:
@@ -90,7 +96,8 @@ def network(table: Table) -> tuple[Network, list[Place]]:
     Each cell is joined to the next in its row and in its column. An edge's features are its direction, with the number
     of empty cells that it crosses and how its ends compare.
     """
-    texts = {(r, c): text for r, row in enumerate(_rows(table)) for c, cell in enumerate(row) if (text := _text(cell))}
+    rows = _cells(table := _list_rows(table), _column_names(table))
+    texts = {(r, c): text for r, row in enumerate(rows) for c, cell in enumerate(row) if (text := _text(cell))}
     places, cells = list(texts), list(map(_describe, texts.values()))
     features = [list(cell.features) for cell in cells]
     edges, edge_features = [], []
@@ -166,15 +173,31 @@ def _relation(first: _Cell, second: _Cell) -> list[str]:
     return [*facts, f"after={first.words[:1]}", *(f"word={word}" for word in first.words)]
 
 
-def _rows(table: Any) -> list[Any]:
+def _list_rows(table: Any) -> list[Any]:
+    """A table's rows, each as a list or a dict."""
     rows = list(table) if isinstance(table, Iterable) and not isinstance(table, str) else [table]
     if any(isinstance(row, str) or not isinstance(row, Iterable) for row in rows):
         raise DataError(f"a table is a list of rows of cells, as read_csv gives it, not {table!r:.40}")
-    return list(map(list, rows))
+    return [row if isinstance(row, Mapping) else list(row) for row in rows]
+
+
+def _column_names(rows: list[Any]) -> list[Any]:
+    """The keys of the rows that are dicts, in order of first appearance."""
+    return list(dict.fromkeys(name for row in rows if isinstance(row, Mapping) for name in row))
+
+
+def _cells(rows: list[Any], names: list[Any]) -> list[list[Any]]:
+    """The rows as lists. A dict gives its values in the columns of these names."""
+    return [list(map(row.get, names)) if isinstance(row, Mapping) else row for row in rows]
+
+
+def _clean_label(value: Any) -> Any:
+    """A label without the spaces around it, or None if it is blank."""
+    return (value.strip() or None) if isinstance(value, str) else value
 
 
 def _text(cell: Any) -> str:
-    return "" if cell is None or cell != cell else str(cell).strip()
+    return "" if is_missing(cell) else str(cell).strip()
 
 
 def _bucket(count: int) -> int:

@@ -5,11 +5,12 @@ import io
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import gmcrf
 from gmcrf import DataError
 from gmcrf.io.csv_tables import write_csv
-from gmcrf.tasks import networks, segmentation, tables
+from gmcrf.tasks import networks, segmentation, sequences, tables
 
 SHEET = [["Area", "2019", "2020"], [], ["North", "1", ""], ["South", "2.5", "4"], ["Total", "3.5", "4"]]
 CELLS = [["head"] * 3, [], ["name", "data", None], ["name", "data", "data"], ["name", "sum", "sum"]]
@@ -39,6 +40,84 @@ def test_features_do_not_depend_on_the_range_of_the_pixels():
 def test_masked_pixels_are_not_learnt_from():
     mask = np.ma.masked_equal(np.arange(16).reshape(4, 4) % 3, 2)
     assert segmentation.train([mask.data], [mask], step=1).classes_ == [0, 1]
+
+
+def striped(rows):
+    """An image, and its mask with a line along each of these rows."""
+    mask = np.zeros((18, 12), int)
+    mask[rows] = 1
+    return mask + np.random.default_rng(0).normal(0, 0.05, mask.shape), mask
+
+
+def test_the_step_outlasts_any_new_fit():
+    image, mask = striped(slice(4, 12))
+    model, (X, y) = segmentation.train([image], [mask], step=2), segmentation.examples([image], [mask], step=2)
+    for refit in (
+        lambda model: model.partial_fit(X, y),
+        lambda model: model.tune(X, y, X, y, c1=[0], c2=[1]),
+        lambda model: clone(model).fit(X, y),
+        lambda model: segmentation.update(model, [image], [mask]),
+    ):
+        model = gmcrf.loads(refit(model).to_bytes())
+        assert segmentation.step_of(model) == 2
+        assert np.array_equal(segmentation.segment(model, image), mask)
+
+
+def test_tuning_finds_the_step_that_the_detail_needs():
+    image, mask = striped([3, 9, 14])
+    model = segmentation.tune([image], [mask], [image], [mask], steps=[3, 1, 2], c2=[100, 0.1])
+    assert (segmentation.step_of(model), len(model.search_)) == (1, 2)
+
+
+def test_scribbles_that_miss_the_middles_of_squares_are_learnt_from():
+    rows, columns = np.indices((30, 30))
+    mask = np.hypot(rows - 15, columns - 15) < 10
+    image = mask + np.random.default_rng(0).normal(0, 0.3, mask.shape)
+    scribbles = np.ma.array(mask, mask=(rows != 15) & (columns != 15))
+    assert (segmentation.segment(segmentation.train([image], [scribbles]), image) == mask).mean() > 0.9
+
+
+def test_a_thin_class_that_misses_the_middles_of_squares_is_learnt():
+    image, mask = striped([3, 14])
+    predicted = segmentation.segment(segmentation.train([image], [mask]), image)
+    assert predicted[[3, 14]].all() and not predicted[[0, 8, 9, 17]].any()
+    with pytest.warns(gmcrf.DataWarning, match="has the label 0; use a smaller step"):
+        segmentation.train([image], [mask], step=18)
+
+
+@pytest.mark.parametrize("classes", [(1, "a"), ((0, 1), (1, 0)), (("a",), ("a", "b"))])
+def test_labels_of_any_kind_come_back_as_they_were(classes):
+    network, labels = gmcrf.Network(np.eye(2), []), list(classes)
+    assert networks.classify(networks.train(network, labels), network).tolist() == labels
+    model = segmentation.train([[[0, 1]]], [[labels]], step=1, c2=0.01)
+    assert segmentation.segment(model, [[0, 1]]).tolist() == [labels]
+
+
+@pytest.mark.parametrize("name", ["NA", "NaT"])
+def test_the_missing_values_of_pandas_are_unknown(name):
+    pandas = pytest.importorskip("pandas")
+    missing = getattr(pandas, name)
+    labels, network = ["b", missing, "a"], gmcrf.Network(np.eye(3), [(0, 1)])
+    for known in (labels, pandas.Series(labels, dtype=object), pandas.array(["b", None, "a"], "string")):
+        model = networks.train(network, known)
+        assert model.classes_ == ["a", "b"]
+        assert networks.classify(model, network, known)[[0, 2]].tolist() == ["b", "a"]
+    assert segmentation.train([[[0, 1, 2]]], [[labels]], step=1).classes_ == ["a", "b"]
+    model = tables.train([[["x", "y", "z", missing]]], [[[*labels, missing]]])
+    assert model.classes_ == ["b", "a"] and tables.label(model, [["x", missing]]) == [["b", None]]
+    with pytest.raises(DataError, match="needs one class"):
+        sequences.train([["x"]], [missing])
+
+
+def test_rows_may_be_dicts():
+    rows = [{"area": "North", "sales": "1"}, {"sales": "2", "area": "South"}, {"sales": "3"}]
+    labels = [{"sales": "data", "area": "name"}, {"area": "name", "sales": "data"}, {"sales": "data"}]
+    assert list(tables.network(rows)[0]) == list(tables.network([["North", "1"], ["South", "2"], ["", "3"]])[0])
+    assert tables.label(tables.train([rows], [labels]), rows) == labels
+
+
+def test_labels_of_cells_are_stripped():
+    assert tables.train([[["a", "b", "c"]]], [[["data", " data ", " "]]]).classes_ == ["data"]
 
 
 def test_cells_are_joined_across_gaps_and_sums_are_seen():
@@ -89,6 +168,14 @@ def test_known_labels_are_kept():
         (lambda: segmentation.train([np.ones((2, 3))], []), "1 images and 0 masks"),
         (lambda: segmentation.train(["horse.png"], [np.ones((3, 2))]), "image 0 must be an array"),
         (lambda: segmentation.train([np.ones((2, 3))], [np.ones((2, 3))], step=0), "step"),
+        (
+            lambda: segmentation.train([np.ones((2, 3)), np.ones((2, 3, 3))], np.ones((2, 2, 3))),
+            r"image 1 has 3 channels \(RGB\), but image 0 has 1 channel \(grey\)",
+        ),
+        (
+            lambda: segmentation.segment(segmentation.train([np.ones((2, 3, 3))], [np.ones((2, 3))]), np.ones((2, 3))),
+            r"1 channel \(grey\), but the training images have 3",
+        ),
         (lambda: tables.train([SHEET], [CELLS[:-1]]), r"table 0: .* \(4, 0\)"),
         (lambda: tables.train([SHEET], []), "1 tables but 0"),
         (lambda: tables.train(SHEET, CELLS), "a list of rows"),

@@ -187,6 +187,7 @@ KINDS = {
     "pattern": Kind("gmcrf.features.fields.Pattern", "literals fields"),
     "numeric": Kind("gmcrf.features.fields.Numeric", "field vectors"),
     "given": Kind("gmcrf.features.fields.Given", "function of_edges"),
+    "squares": Kind("gmcrf.tasks.segmentation.Squares", "function of_edges step channels"),
     "similarity": Kind("gmcrf.features.matrices.Similarity", "scales channels"),
     "lower": Kind("gmcrf.features.transforms.Lower"),
     "affix": Kind("gmcrf.features.transforms.Affix", "length"),
