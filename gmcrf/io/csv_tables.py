@@ -16,7 +16,8 @@ _SIGNED_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 def read_csv(source: Source, encoding: str = "utf-8", delimiter: str = ",") -> list[list[str]]:
     """Read a table as rows of cells. Blank lines are rows without cells."""
-    text = io.StringIO(read_utf8(source, encoding).decode(), newline="")
+    advice = 'name the file\'s encoding, as in encoding="cp1252"'
+    text = io.StringIO(read_utf8(source, encoding, advice).decode(), newline="")
     rows = csv.reader(text, delimiter=delimiter, strict=True)
     try:
         return list(rows)

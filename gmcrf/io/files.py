@@ -16,6 +16,7 @@ Source: TypeAlias = FilePath | IO[bytes]
 Output: TypeAlias = FilePath | IO[bytes]
 Write: TypeAlias = Callable[[bytes], Any]
 
+ENCODING_ADVICE = "name the file's encoding with --encoding"
 BLOCK_SIZE = 1 << 19
 
 # Bad bytes become a lone surrogate, which UTF-8 then refuses at its exact place in the decoded text.
@@ -39,7 +40,7 @@ def blocks(
     source: Source,
     encoding: str,
     cut: Callable[[bytearray, int], int],
-    advice: str = "name the file's encoding with --encoding",
+    advice: str = ENCODING_ADVICE,
 ) -> Iterator[TextBlock]:
     """A file in blocks, without its byte-order mark.
 

@@ -16,6 +16,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels import schemes
 from gmcrf.labels.marks import marks_of
 from gmcrf.labels.spelling import are_numbers, background_of, spelling_of
+from gmcrf.labels.values import is_missing
 from gmcrf.metrics.confusion import NONE, Confusion
 from gmcrf.metrics.span_lists import are_spans, compare_spans
 from gmcrf.metrics.span_tags import as_span_tags, word_pieces
@@ -293,7 +294,7 @@ def pack_labels(sequences: Iterable[Iterable[Any]], name: str) -> tuple[Column, 
     code_of: dict[Any, int] = {}
     codes = []
     for label in labels:
-        unknown = isinstance(label, set | frozenset | list) or (isinstance(label, float) and label != label)
+        unknown = isinstance(label, set | frozenset | list) or is_missing(label)
         key = None if unknown else label
         try:
             codes.append(code_of.setdefault(key, len(code_of)))

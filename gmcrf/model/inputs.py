@@ -1,7 +1,7 @@
 """Whatever users pass as X, packed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.data.tokenizers import Tokenizer
 from gmcrf.data.trees import Tree, Trees
 from gmcrf.errors import DataError
+from gmcrf.features.fields import given
 from gmcrf.model.entities import are_texts, label_tokens
 from gmcrf.model.fitted import FittedModel
 from gmcrf.structures.cliques import Cliques
@@ -165,6 +166,8 @@ def pack_training_arrays(X: Any, y: Any, templates: Sequence[Cliques]) -> tuple[
     if _is_multi_label(X, y, templates):
         return LabelRows(as_matrix(X, "X"), label_matrix(y).shape[1]), y
     X, y = as_sequence(X), list(y)
+    if not templates or any(given in template.features for template in templates):
+        _check_not_rows(X, y)
     if isinstance(X, Sequences) or not X or not _is_array(X[0]):
         return X, y
     labels: Any = next((answer for answer in y if answer is not None), None)
@@ -184,6 +187,18 @@ def _is_multi_label(X: Any, y: Any, templates: Sequence[Cliques]) -> bool:
         return False
     is_numeric = np.asarray(X).dtype.kind in "biuf"
     return is_numeric and X.shape[1] != y.shape[1] and (is_sparse(y) or np.asarray(y).dtype.kind in "biuf")
+
+
+def _check_not_rows(X: Any, y: list[Any]) -> None:
+    """Refuse rows of numbers with rows of 0s and 1s. As sequences, their tokens would have no features."""
+    if isinstance(X, Sequences) or not X or not y:
+        return
+    if all(isinstance(row, list | tuple | np.ndarray) and np.iterable(row) and len(row) for row in (X[0], y[0])):
+        are_numbers = all(isinstance(value, Real | np.bool_) for value in (*X[0], *y[0]))
+        if are_numbers and set(y[0]) <= {0, 1}:
+            raise DataError(
+                "X and y are matrices of numbers; for multi-label data, give the templates [Nodes(given), LabelPairs()]"
+            )
 
 
 def _is_array(value: Any) -> bool:

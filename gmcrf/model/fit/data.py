@@ -50,8 +50,6 @@ class TrainingData:
         options = Options(settings.boundaries, scheme, earlier=labels, hidden=[layer.name for layer in hidden])
         structure, evidence = structure_class(templates).build(templates, self.batch, self.y, options)
         structure.inference = settings.inference_for(structure, any(layer.mask is not None for layer in evidence))
-        if kept and settings.inference is None:
-            structure.inference = kept.inference  # which its weights suit
         if kept:
             structure.on_documents |= kept.on_documents
         else:
