@@ -6,7 +6,7 @@ PACKAGE = $(shell find gmcrf -name '*.py' -o -name '*.pyi' -o -name '*.crf')
 SITE = $$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")
 BENCHMARKS = sweep.py chains.py stand_ins.py "trainers.py speed" many_labels.py entities.py structures.py pages.py roles.py \
 	"feeds.py speed" layer.py charts.py scale.py parsing.py segments.py learning.py \
-	building.py graph_learning.py \
+	building.py graph_learning.py column_formats.py span_formats.py frames.py encoders.py \
 	"bilstm.py --step ner-vectors ner" $(if $(GMCRF_PEER_PYTHON),loopy.py exact.py)
 ENGINE_TESTS = tests/kernels tests/engines tests/structures tests/features tests/potentials tests/training tests/model tests/io tests/data \
 	tests/nn/test_chain.py tests/nn/test_charts.py

@@ -57,9 +57,15 @@ nav:
       - coming-from.md
   - Commands and data:
       - commands.md
+      - formats.md
       - files.md
       - annotations.md
       - text.md
+      - frames.md
+  - Improving a tagger:
+      - errors.md
+      - labelling.md
+      - calibration.md
   - Models:
       - models.md
       - features.md
@@ -79,9 +85,11 @@ nav:
       - trainers.md
       - learning.md
       - big-corpora.md
-  - Torch:
+  - Neural models:
+      - encoders.md
       - bilstm.md
       - neural.md
+      - shipping.md
   - Tasks on trees:
       - functions.md
       - roles.md
@@ -93,6 +101,7 @@ nav:
       - reference/templates.md
       - reference/results.md
       - reference/tasks.md
+      - reference/improve.md
       - reference/nn.md
       - reference/extend.md
       - reference/testing.md
