@@ -55,10 +55,14 @@ class WordVectors:
     def _rows(self) -> dict[str, int]:
         return dict(zip(reversed(self.words), range(len(self.words) - 1, -1, -1)))
 
-    def look_up(self, words: list[str | None]) -> tuple[Array, Array]:
-        """Give the known words' vectors, and each word's row among them or -1. A word is also tried in lower case."""
+    def rows_of(self, words: list[str | None]) -> Array:
+        """Give each word's row of the matrix, or -1. A word is also tried in lower case."""
         rows = self._rows
-        word_rows = np.array([-1 if w is None else rows.get(w, rows.get(w.lower(), -1)) for w in words], np.int64)
+        return np.array([-1 if w is None else rows.get(w, rows.get(w.lower(), -1)) for w in words], np.int64)
+
+    def look_up(self, words: list[str | None]) -> tuple[Array, Array]:
+        """Give the known words' vectors, and each word's row among them or -1."""
+        word_rows = self.rows_of(words)
         known = word_rows >= 0
         matrix = self.matrix[word_rows[known]].astype(np.float32) * np.float32(self.scale)
         return matrix, np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)

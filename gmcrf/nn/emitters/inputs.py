@@ -95,7 +95,7 @@ class Rows:
 
 class Spelt:
     def __init__(self, column: Column, numbers: Mapping[str, int]) -> None:
-        words = list(map(_shorten, column.types))
+        words = list(map(shorten, column.types))
         self._offsets, self._codes = offsets_from(map(len, words)), column.codes
         ids = np.array([numbers.get(letter, UNKNOWN) for letter in "".join(words)], np.int64)
         self._windows = np.stack([np.roll(ids, 1), ids, np.roll(ids, -1)], axis=1)
@@ -146,7 +146,7 @@ def vocabulary_of(source: Input, batch: Sequences, most: int | None) -> list[str
     counts: Counter[str] = Counter()
     if isinstance(source, Spelling):
         for word in source.field.distinct(batch).types:
-            counts.update(_shorten(word))
+            counts.update(shorten(word))
         # Letters that occur once teach what an unknown one is.
         return [letter for letter, count in counts.most_common() if count > 1][:most]
     if isinstance(source, Field | Conjunction):
@@ -163,13 +163,13 @@ def pack(source: Input, batch: Sequences, numbers: Any) -> Packed:
     """Pack one input of a block. `numbers` has the ids of the vocabulary, or is the length of the vectors."""
     if isinstance(source, Spelling):
         types, codes = source.field.distinct(batch)
-        return Spelt(Column([*types, None], _shift(codes, source.field, batch) % (len(types) + 1)), numbers)
+        return Spelt(Column([*types, None], shift(codes, source.field, batch) % (len(types) + 1)), numbers)
     if isinstance(source, Field | Conjunction):
         types, codes = _column(source, batch)
         return Ids(np.array([numbers.get(value, UNKNOWN) for value in types], np.int64)[codes])
     if isinstance(source, Numeric):
         matrix, rows = source.rows(batch)
-        return Rows(matrix, _shift(rows, source.field, batch))
+        return Rows(matrix, shift(rows, source.field, batch))
     return Raw(batch.tokens) if source is None else Rows(_stack(batch, numbers), np.arange(batch.size))
 
 
@@ -186,12 +186,13 @@ def buckets(sentences: Offsets, may_pad: bool) -> Iterator[tuple[Array, Array]]:
         starts, lengths = starts[count:], lengths[count:]
 
 
-def _shorten(word: str | None) -> str:
+def shorten(word: str | None) -> str:
+    """The characters of a word that are read."""
     half = LONGEST_WORD // 2
     return word[:half] + word[half:][-half:] if word else ""
 
 
-def _shift(codes: Array, field: Field, batch: Sequences) -> Array:
+def shift(codes: Array, field: Field, batch: Sequences) -> Array:
     """The codes at the field's offset from each token, and -1 outside its sentence."""
     if not field.offset:
         return codes
@@ -204,7 +205,7 @@ def _column(source: Field | Conjunction, batch: Sequences) -> Column:
     if isinstance(source, Field) and not source.offset:
         return source.distinct(batch)
     columns = [field.distinct(batch) for field in source.reads]
-    moved = np.stack([_shift(column.codes, field, batch) for column, field in zip(columns, source.reads)], axis=1)
+    moved = np.stack([shift(column.codes, field, batch) for column, field in zip(columns, source.reads)], axis=1)
     rows, codes = np.unique(moved, axis=0, return_inverse=True)
     values = ([None if code < 0 else column.types[code] for column, code in zip(columns, row)] for row in rows.tolist())
     return Column(list(map(ascii, values)), codes.ravel())

@@ -59,10 +59,10 @@ def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = ()
     if snug:
         documents = np.union1d(documents, np.flatnonzero(np.diff(is_wanted)) + 1)
     opening, closing = (np.array(part, np.int64) for part in architecture.pieces.frame)
-    room = min(WINDOW, architecture.positions) - len(opening) - len(closing)
+    room, margin = room_and_margin(architecture)
     windows, answered = [], np.zeros(len(codes), bool)
     for first, after in pairwise(documents.tolist()):
-        for begin, end, low, high in _tiles(starts, first, after, room):
+        for begin, end, low, high in _tiles(starts, first, after, room, margin):
             if is_wanted[begin:end].any():
                 inner = np.minimum(starts[begin : end + 1], high) - low + len(opening)
                 windows.append(Window(np.concatenate([opening, ids[low:high], closing]), inner))
@@ -70,12 +70,19 @@ def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = ()
     return Reading(windows, (np.cumsum(answered) - 1)[words], shares, row_of)
 
 
-def _tiles(starts: Offsets, first: int, after: int, room: int) -> Iterator[tuple[int, int, int, int]]:
+def room_and_margin(architecture: Architecture) -> tuple[int, int]:
+    """The most pieces of text in a window, and how many of those on each side are only context."""
+    room = min(WINDOW, architecture.positions) - sum(map(len, architecture.pieces.frame))
+    return room, min(MARGIN, room // 4)
+
+
+def _tiles(starts: Offsets, first: int, after: int, room: int, margin: int) -> Iterator[tuple[int, int, int, int]]:
     """Divide a document into even windows of at most `room` pieces.
 
     Each answers for the words from `begin` up to `end`, and reads the pieces from `low` up to `high`.
+    gmcrf.nn.onnx.windows does the same in a graph.
     """
-    margin, begin = min(MARGIN, room // 4), first
+    begin = first
     while begin < after:
         low = max(starts[begin] - margin, starts[first])
         left = starts[after] - low
