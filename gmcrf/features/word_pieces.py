@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmcrf.checks import require_extra
-from gmcrf.data.arrays import Array, Offsets, offsets_from
+from gmcrf.data.arrays import Array, Offsets, offsets_from, ranges
+from gmcrf.data.sequences import Column
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -40,6 +41,13 @@ class WordPieces:
         """The ids of the words' pieces end to end, and each word's share of them, which is never empty."""
         pieces = list(map(self._split, words))
         return np.fromiter(chain.from_iterable(pieces), np.int64), offsets_from(map(len, pieces))
+
+    def split_column(self, column: Column) -> tuple[Array, Offsets]:
+        """`split` for the words of a column, of which each type is divided once."""
+        used, codes = np.unique(column.codes, return_inverse=True)
+        ids, bounds = self.split([column.types[code] or "" for code in used.tolist()])
+        lengths = np.diff(bounds)[codes]
+        return ids[ranges(bounds[codes], lengths)], offsets_from(lengths)
 
     def _split(self, word: str) -> list[int]:
         """A word of a headline, such as JAPAN, is read in the case that the encoder knows best."""

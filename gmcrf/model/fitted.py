@@ -43,6 +43,12 @@ class Weight(NamedTuple):
     layers: tuple[str, ...]
 
 
+def check_words(structure: Structure, batch: Sequences) -> None:
+    """Refuse tokens that a model of words cannot read."""
+    if structure.on_words and type(batch) is TokenLists and batch.size and type(batch.tokens[0]) is not str:
+        _check_word(batch.tokens[0], batch.place(0))
+
+
 def _check_word(token: Any, place: str) -> None:
     """Refuse a token whose first column, which a model of words would read, is no word."""
     if isinstance(token, list):
@@ -117,8 +123,7 @@ class FittedModel(Cached):
         return [SpanReader(layer) for layer in self.structure.layers]
 
     def observe(self, batch: Sequences) -> tuple[Graph, list[CliqueFeatures]]:
-        if self.structure.on_words and type(batch) is TokenLists and batch.size and type(batch.tokens[0]) is not str:
-            _check_word(batch.tokens[0], batch.place(0))
+        check_words(self.structure, batch)
         graph = self.structure.graph(batch)
         return graph, [extractor.observe(batch, group) for extractor, group in zip(self._extractors, graph.groups)]
 

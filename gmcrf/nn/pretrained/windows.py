@@ -49,18 +49,15 @@ def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = ()
     else:
         corpus, documents, words = batch.context()
         column, shares, row_of = corpus.column(0), np.arange(batch.size + 1), np.arange(batch.size)
-    used, codes = np.unique(column.codes, return_inverse=True)
-    ids, bounds = architecture.pieces.split([column.types[code] or "" for code in used.tolist()])
-    lengths = np.diff(bounds)[codes]
-    ids, starts = ids[ranges(bounds[codes], lengths)], offsets_from(lengths)
+    ids, starts = architecture.pieces.split_column(column)
 
-    is_wanted = np.zeros(len(codes), bool)
+    is_wanted = np.zeros(len(column.codes), bool)
     is_wanted[words] = True
     if snug:
         documents = np.union1d(documents, np.flatnonzero(np.diff(is_wanted)) + 1)
     opening, closing = (np.array(part, np.int64) for part in architecture.pieces.frame)
     room, margin = room_and_margin(architecture)
-    windows, answered = [], np.zeros(len(codes), bool)
+    windows, answered = [], np.zeros_like(is_wanted)
     for first, after in pairwise(documents.tolist()):
         for begin, end, low, high in _tiles(starts, first, after, room, margin):
             if is_wanted[begin:end].any():
