@@ -64,6 +64,7 @@ _XML_PROLOG = rb"(?:\xef\xbb\xbf)?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>)*+"
 MODEL = FileKind(
     "a model", _starts_with(_ZIP_ENTRY + rb"model\.json|lCRF.{4}FOMC"), is_binary=True
 )  # ours or CRFsuite's
+ONNX = FileKind("an ONNX model of gmcrf's", _starts_with(rb"\x08.\x12\x05gmcrf"), is_binary=True)  # version, producer
 CHECKPOINT = FileKind("a checkpoint", _starts_with(_ZIP_ENTRY + rb"gmcrf_checkpoint"), is_binary=True)
 FEED = FileKind("a feed", _starts_with(_XML_PROLOG + rb"<(?:rss|feed|rdf:RDF)[\s>]"))
 REPORT = FileKind("a report of gmcrf's", _starts_with(rb"<!doctype html>.*Point at a node for its tag and label\."))

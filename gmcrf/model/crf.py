@@ -504,14 +504,16 @@ class CRF(Explainable, Estimator):
                     weights[layer][weight.labels] = weights[layer].get(weight.labels, 0.0) + weight.value
         return by_layer(structure.layers, weights)
 
-    def save(self, path: str | os.PathLike[str], format: str = "gmcrf") -> None:
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write the model to one file. If that fails, a file already there stays whole.
 
-        A plain chain over attributes can also be written in the `format` "crfsuite".
+        A plain chain over attributes can also be written in the `format` "crfsuite", and a chain over an emitter as
+        "onnx". The default is "gmcrf", or "onnx" for a name that ends in .onnx.
         """
         from gmcrf.io.writing import write_atomically
+        from gmcrf.model.serialize.saving import format_for
 
-        write_atomically(path, self.to_bytes(format))
+        write_atomically(path, self.to_bytes(format_for(path, "gmcrf") if format is None else format))
 
     def to_bytes(self, format: str = "gmcrf") -> bytes:
         """What `save` writes, and `gmcrf.loads` reads."""

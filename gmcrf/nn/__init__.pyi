@@ -17,6 +17,7 @@ from .layers.factors import log_partition as log_partition
 from .layers.graphs import GraphCRF as GraphCRF
 from .layers.graphs import SkipChainCRF as SkipChainCRF
 from .layers.graphs import TreeCRF as TreeCRF
+from .onnx.inputs import onnx_inputs as onnx_inputs
 from .pretrained.fine_tuned import FineTunedEncoder as FineTunedEncoder
 from .pretrained.frozen import FrozenEncoder as FrozenEncoder
 from .trainer import Adam as Adam

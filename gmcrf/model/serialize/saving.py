@@ -1,11 +1,17 @@
 """A fitted CRF to a file's bytes, and a file's root record to the model's state."""
 
+import os
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gmcrf.checks import require_extra
 from gmcrf.data.sequences import TokenLists
+from gmcrf.errors import DataError
+from gmcrf.features.emitters import Emitting
+from gmcrf.io.compression import plain_name
 from gmcrf.model.fitted import COLDEST, HOTTEST
 from gmcrf.model.serialize import forms, storage
 from gmcrf.model.serialize.checking import check_description, check_sizes
@@ -20,13 +26,15 @@ _REPORT_VERSION = "report_version"  # a user's own note in the report may be cal
 
 
 def dumps(model: "CRF", format: str) -> bytes:
-    """Return the bytes of a fitted model's file, in the format "gmcrf" or "crfsuite"."""
+    """Return the bytes of a fitted model's file, in the format "gmcrf", "crfsuite" or "onnx"."""
+    if format == "onnx":
+        return _onnx_bytes(model)
     if format == "crfsuite":
         from gmcrf.model.serialize.foreign import crfsuite
 
         return crfsuite.dumps(model)
     if format != "gmcrf":
-        raise ValueError(f'format must be "gmcrf" or "crfsuite", not {format!r}')
+        raise ValueError(f'format must be "gmcrf", "crfsuite" or "onnx", not {format!r}')
     values = {
         "fitted": model.fitted_,
         "report": _write_report(model.report_),
@@ -36,6 +44,28 @@ def dumps(model: "CRF", format: str) -> bytes:
         "has_templates": model.templates is not None,
     }
     return storage.dumps(_write_record(forms.MODEL, "the model", values))
+
+
+def format_for(path: str | os.PathLike[str], default: str) -> str:
+    """Return the format that a file's name implies."""
+    return "onnx" if plain_name(path).lower().endswith(".onnx") else default
+
+
+def is_network(feature: object) -> bool:
+    """Whether a feature is an emitter or a frozen encoder. Asking does not import torch."""
+    return isinstance(feature, Emitting) or type(feature).__module__.startswith("gmcrf.nn.")
+
+
+def onnx_refusal(cause: str) -> DataError:
+    return DataError(f"an ONNX file holds a chain over a pretrained encoder or a BiLSTM, but this model {cause}")
+
+
+def _onnx_bytes(model: "CRF") -> bytes:
+    # First, since no extra would help such a model.
+    if not any(is_network(feature) for template in model.fitted_.structure.templates for feature in template.features):
+        raise onnx_refusal("has no emitter")
+    require_extra("onnx", "exporting to ONNX", "onnx")
+    return import_module("gmcrf.nn.onnx.tagger").dumps(model)
 
 
 def read_state(saved: Values) -> ModelState:

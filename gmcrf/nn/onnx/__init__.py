@@ -1,4 +1,7 @@
-"""`ChainCRF.decode` under `torch.onnx.export`. Each of torch's two exporters has a builder of the one Viterbi graph."""
+"""Export to ONNX. `tagger` writes a whole fitted model, and this module serves `ChainCRF.decode` under torch's export.
+
+Each of torch's two exporters has a builder of the one Viterbi graph.
+"""
 
 import torch
 from torch import Tensor
