@@ -24,6 +24,7 @@ from gmcrf.nn.pretrained.fine_tuned import LAST
 from gmcrf.nn.pretrained.windows import room_and_margin
 from gmcrf.potentials.dense import DenseWeights
 
+LEAST_TORCH = "2.6"  # for the exporter's present arguments
 PREFIX = "encoder/"
 INPUTS = ["ids", "attention", "pooling"]
 
@@ -51,8 +52,9 @@ class WordScores(torch.nn.Module):
 def add_encoder(model: ModelProto, op: GraphBuilder, parts: Parts) -> tuple[str, str, dict[str, str]]:
     """Add the emitter, and return its (batch, words, states) scores, their mask, and what a server needs to know."""
     require_extra("onnx", "exporting an encoder", "onnxscript")
+    if torch.__version__ < LEAST_TORCH:  # it compares as a version
+        raise DataError(f"exporting an encoder needs torch {LEAST_TORCH} or later, not {torch.__version__}")
     architecture, module = _word_scores(parts)
-    check_size(sum(tensor.nbytes for tensor in module.parameters()))
     windows = add_windows(op, architecture)
     graph = compose.add_prefix_graph(_export(module, architecture).graph, PREFIX, inplace=True)
     for name, source in zip(INPUTS, (windows.ids, windows.attention, windows.pooling)):

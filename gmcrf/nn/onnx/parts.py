@@ -82,7 +82,7 @@ def _obstacle(model: CRF) -> str | None:
         return "has several emitters" if emitters else "has no emitter"
     # Not by their classes, whose import needs transformers.
     if not (isinstance(emitters[0], BiLSTM) or type(emitters[0]).__module__.startswith("gmcrf.nn.pretrained.")):
-        return "has a torch module of your own; export that with torch, and add the decoder with add_decoder"
+        return "has a torch module of your own as its emitter"
     return "reads trees" if getattr(emitters[0], "steps", ()) else None
 
 

@@ -38,7 +38,7 @@ def dumps(model: CRF) -> bytes:
     graph.output[0].CopyFrom(describe("paths", np.int64, shape[:2]))
     graph.output.append(describe("emissions", np.float32, shape))
 
-    metadata |= {"labels": json.dumps(layer.classes), "states": json.dumps(layer.state_names)}
+    metadata |= {"labels": json.dumps(layer.classes, default=str), "states": json.dumps(layer.state_names, default=str)}
     weights = sum(tensor.ByteSize() for tensor in graph.initializer) + parts.tables[LINKS].nbytes
     check_size(weights + sum(len(text.encode()) for text in metadata.values()) + SMALL_PARTS)
     helper.set_model_props(proto, metadata)
