@@ -135,7 +135,8 @@ def _twin(fitted: FittedModel, templates: list[Cliques], shares: list[Shares]) -
 def _tables(blind: FittedModel) -> dict[Any, Array]:
     """The scores of each kind of clique, under a model that reads no input."""
     [states] = blind.structure.states
-    totals = {scopes: np.zeros((states,) * scopes.arity, np.float32) for scopes in (NODES, LINKS, START, END)}
+    kinds: list[Any] = [NODES, LINKS, START, END]
+    totals = {scopes: np.zeros((states,) * scopes.arity, np.float32) for scopes in kinds}
     tables = blind.scorer.tables(blind.compile(TokenLists([["", ""]])), blind.scorer.prepare(blind.weights))
     for template, table in zip(blind.structure.templates, tables):
         totals[template.scopes] += cells(in_dense_form(table))[0]
