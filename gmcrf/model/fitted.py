@@ -43,12 +43,6 @@ class Weight(NamedTuple):
     layers: tuple[str, ...]
 
 
-def check_words(structure: Structure, batch: Sequences) -> None:
-    """Refuse tokens that a model of words cannot read."""
-    if structure.on_words and type(batch) is TokenLists and batch.size and type(batch.tokens[0]) is not str:
-        _check_word(batch.tokens[0], batch.place(0))
-
-
 def _check_word(token: Any, place: str) -> None:
     """Refuse a token whose first column, which a model of words would read, is no word."""
     if isinstance(token, list):
@@ -56,6 +50,12 @@ def _check_word(token: Any, place: str) -> None:
     is_row = isinstance(token, tuple) or getattr(token, "ndim", 0) > 0
     if is_row and len(token) and not isinstance(token[0], str | None):
         raise DataError(f"{place} is {token!r:.40}, but the model reads words; give each token's word alone")
+
+
+def check_words(structure: Structure, batch: Sequences) -> None:
+    """Refuse tokens that a model of words cannot read."""
+    if structure.on_words and type(batch) is TokenLists and batch.size and type(batch.tokens[0]) is not str:
+        _check_word(batch.tokens[0], batch.place(0))
 
 
 def _numbering(potentials: list[Potential], features: Sequence[Any]) -> Numbering:

@@ -40,14 +40,14 @@ def fit(*templates, X=X, y=y, **params):
     [
         ([Nodes(SMALL)], False),
         ([Nodes(replace(SMALL, layers=2, vectors=VECTORS)), Chain(), Start(), End()], False),
-        ([Nodes(bias, SMALL, forbid=["O"]), Chain(equal(), forbid=[("B-NP", "B-VP")])], False),
+        ([Nodes(bias, SMALL, forbid=["B-ODD"]), Chain(equal(), forbid=[("B-PP", "B-PP")])], False),
         ([Nodes(replace(SMALL, word=word[1], vectors=VECTORS, columns=[word[-1] & word.suffix(1)])), Chain()], False),
         ([Nodes(word, SMALL, word.suffix(2), word.vector(VECTORS), candidates(min_count=2)), Chain()], True),
     ],
 )
 @pytest.mark.parametrize("scheme", ["auto", "plain"])
 def test_a_graph_gives_the_models_labels(templates, has_features, scheme):
-    partial = [[{"O", "B-PP"} if tag == "O" else tag for tag in tags] for tags in y]  # so that O can be forbidden
+    partial = [[{tag, "B-ODD"} for tag in y[0]], *y[1:]]  # a label that can be forbidden
     model = fit(*templates, scheme=scheme, y=partial)
     session = open_session(model.to_bytes("onnx"))
     assert ("feature_scores" in [value.name for value in session.get_inputs()]) == has_features
