@@ -129,7 +129,7 @@ class Extractor:
         attributes = self._expand(batch, group, read) if self._categorical else None
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
         for number, dense in self._dense.items():
-            vectors[number] = Vectors(*dense.vectors(*self._as_given(batch, group.scopes)))
+            vectors[number] = Vectors(*dense.vectors(*self._as_given(batch, group.scopes), for_training=self._grow))
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
             attributes = more if attributes is None else _join(attributes, more)

@@ -20,7 +20,7 @@ class Dense(Feature, ABC):
     member = -1  # of the clique, whose token it reads
 
     @abstractmethod
-    def vectors(self, batch: Sequences, scopes: Array) -> tuple[Array, Array]:
+    def vectors(self, batch: Sequences, scopes: Array, for_training: bool = False) -> tuple[Array, Array]:
         """(float32 vectors, each clique's row or -1)."""
 
 
@@ -31,7 +31,7 @@ class Similarity(Dense):
     scales: tuple[float, ...]
     channels: tuple[int, ...] | None
 
-    def vectors(self, batch: Sequences, scopes: Array) -> tuple[Array, Array]:
+    def vectors(self, batch: Sequences, scopes: Array, for_training: bool = False) -> tuple[Array, Array]:
         return self.rows(batch, scopes), np.arange(len(scopes), dtype=np.int32)
 
     def rows(self, batch: Sequences, scopes: Array) -> Array:

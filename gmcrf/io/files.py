@@ -37,10 +37,7 @@ def name_of(source: Source) -> str:
 
 
 def blocks(
-    source: Source,
-    encoding: str,
-    cut: Callable[[bytearray, int], int],
-    advice: str = ENCODING_ADVICE,
+    source: Source, encoding: str, cut: Callable[[bytearray, int], int], advice: str = ENCODING_ADVICE
 ) -> Iterator[TextBlock]:
     """A file in blocks, without its byte-order mark.
 
@@ -120,9 +117,9 @@ def read_bytes(source: Source) -> bytes:
         return stream.read()
 
 
-def read_utf8(source: Source, encoding: str) -> bytes:
+def read_utf8(source: Source, encoding: str, advice: str = ENCODING_ADVICE) -> bytes:
     """A whole file as UTF-8, without its byte-order mark."""
-    return b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0))
+    return b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0, advice))
 
 
 def read_text(source: Source, encoding: str = "utf-8") -> str:

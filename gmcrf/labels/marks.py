@@ -67,7 +67,7 @@ def _mark(span: Any, place: str) -> Mark:
     elif type(span) is dict and _BETTER_NAMES.isdisjoint(span):
         start, end, label, quote = span.get("start"), span.get("end"), span.get("label"), span.get("text")
     if type(start) is type(end) is int and type(label) is str:
-        return Mark(start, end, label, quote if type(quote) is str else None)  # type: ignore[arg-type]
+        return Mark(start, end, label, quote if type(quote) is str else None)
     return _mark_of_any_form(span, place)
 
 

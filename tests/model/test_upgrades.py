@@ -35,7 +35,7 @@ def names_of(form):
 def test_a_class_has_the_fields_of_its_saved_form(kind):
     form = forms.KINDS[kind]
     if form.path.startswith("gmcrf.nn."):
-        pytest.importorskip("torch")
+        pytest.importorskip("transformers" if ".pretrained." in form.path else "torch")
     cls = resolve_name(form.path)
     assert f"{cls.__module__}.{cls.__name__}" == form.path, ADVICE
     assert sorted(field.name for field in fields(cls) if field.compare) == names_of(form), ADVICE

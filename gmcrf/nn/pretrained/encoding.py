@@ -46,9 +46,9 @@ def _in_batches(
     work: Callable[[list[Window]], torch.Tensor], windows: Sequence[Window], threads: int
 ) -> list[torch.Tensor]:
     batches = list(by_length(windows))
-    by_number = {}
+    by_number: dict[int, torch.Tensor] = {}
     for numbers, matrix in zip(batches, each(work, ([windows[n] for n in numbers] for numbers in batches), threads)):
-        by_number.update(zip(numbers, matrix.split([len(windows[n].bounds) - 1 for n in numbers])))
+        by_number.update(zip(numbers, torch.split(matrix, [len(windows[n].bounds) - 1 for n in numbers])))
     return [by_number[number] for number in range(len(windows))]
 
 

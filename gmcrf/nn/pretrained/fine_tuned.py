@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
@@ -86,6 +86,9 @@ class Passages:
     @cached_property
     def for_prediction(self) -> Reading:
         return read(self._architecture, self._batch)
+
+    def padded(self, tokens: Array, mask: Array, training: bool, device: torch.device) -> NoReturn:
+        raise NotImplementedError("an encoder reads windows, and not sentences")
 
     def arrays(self) -> tuple[Array, ...]:
         return tuple(window.ids for window in self.for_training.windows)

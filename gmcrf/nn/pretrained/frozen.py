@@ -162,11 +162,12 @@ class FrozenEncoder(Dense):
             check_value("a step", step, one_of(STEPS))
         return from_state(type(self), vars(self) | {"steps": (*self.steps, *steps)})
 
-    def vectors(self, batch: Sequences, scopes: Array) -> tuple[Array, Array]:
+    def vectors(self, batch: Sequences, scopes: Array, for_training: bool = False) -> tuple[Array, Array]:
         none = torch.zeros(1, len(self.network.centre), dtype=torch.float16)
         if not len(scopes):
             return none.float().numpy(), np.empty(0, np.int32)
-        reading = read(self.network.architecture, as_trees(batch, repr(self)) if self.steps else batch, self.steps)
+        batch = as_trees(batch, repr(self)) if self.steps else batch
+        reading = read(self.network.architecture, batch, self.steps, some_alone=for_training)
         with torch_threads(1):
             words = torch.cat([*self.network.encode(reading.windows), none]).float()
             rows = mean_rows(words, reading.words, reading.shares)

@@ -16,14 +16,11 @@ def default_precision() -> str:
 
 
 def _has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return hasattr(torch.ops.onednn, "qlinear_prepack") and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 class Int8Linear(torch.nn.Module):
-    """y = (s q)(t W)' + b, with integers q and W. Each token has its own s, so its batch does not affect it.
-
-    The largest inputs are a few channels that are large at every token, so they stay in float32.
-    """
+    """y = (s q)(t W)' + b, with integers q and W. Each token has its own s, so its batch does not affect it."""
 
     def __init__(self, linear: torch.nn.Linear) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gmcrf.nn.pretrained.checkpoint import Architecture
 
 WINDOW = 256  # pieces; a wider one costs more in attention, and gains nothing on development data
 MARGIN = 32  # pieces on each side of the words that a window answers for
+ALONE_EVERY = 4  # sentences; with none alone, a model loses 3 F1 on sentences that have no document
 ANCESTORS = 24  # a word counts in the vectors of so many nodes above it
 BATCH_PIECES = 1024  # with padding, in one call of a network
 
@@ -33,12 +35,19 @@ class Reading(NamedTuple):
     row_of: Array  # for each token
 
 
-def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = (), snug: bool = False) -> Reading:
+def read(
+    architecture: Architecture,
+    batch: Sequences,
+    steps: Sequence[str] = (),
+    snug: bool = False,
+    some_alone: bool = False,
+) -> Reading:
     """Lay windows over a batch.
 
     Args:
         steps: In trees, each token stands for the node that these lead to, such as its head.
         snug: Read only the batch's own runs of sentences. Otherwise the windows depend on the documents alone.
+        some_alone: Read some sentences without their documents, so that a model learns to do without those.
     """
     if isinstance(batch, Trees):
         nodes = batch.kept
@@ -49,6 +58,8 @@ def read(architecture: Architecture, batch: Sequences, steps: Sequence[str] = ()
     else:
         corpus, documents, words = batch.context()
         column, shares, row_of = corpus.column(0), np.arange(batch.size + 1), np.arange(batch.size)
+        if some_alone:
+            column, documents, words = _with_lone_copies(column, documents, words, np.unique(batch.sentences))
     used, codes = np.unique(column.codes, return_inverse=True)
     ids, bounds = architecture.pieces.split([column.types[code] or "" for code in used.tolist()])
     lengths = np.diff(bounds)[codes]
@@ -84,6 +95,20 @@ def _tiles(starts: Offsets, first: int, after: int, room: int) -> Iterator[tuple
         end = after if count == 1 else max(int(starts.searchsorted(low + size - margin, side="right")) - 1, begin + 1)
         yield begin, end, low, min(starts[end] + margin, starts[after], low + room)
         begin = end
+
+
+def _with_lone_copies(
+    column: Column, documents: Offsets, words: Array, sentences: Offsets
+) -> tuple[Column, Offsets, Array]:
+    """Copy some sentences to documents of their own. The choice does not depend on how the corpus is cut."""
+    firsts, lengths = words[sentences[:-1]], np.diff(sentences)
+    owners = documents.searchsorted(firsts, side="right") - 1
+    places = zip((firsts - documents[owners]).tolist(), np.diff(documents)[owners].tolist())
+    is_alone = np.array([crc32(b"%d of %d" % place) % ALONE_EVERY == 0 for place in places], bool)
+    tokens, size = np.flatnonzero(is_alone.repeat(lengths)), len(column.codes)
+    codes, words = np.append(column.codes, column.codes[words[tokens]]), words.copy()
+    words[tokens] = size + np.arange(len(tokens))
+    return Column(column.types, codes), np.append(documents, size + lengths[is_alone].cumsum()), words
 
 
 def _words_of_trees(nodes: WholeTrees, chosen: Array) -> tuple[Column, Offsets, Array, Offsets]:

@@ -19,6 +19,7 @@ from gmcrf.tasks import tagging
 from gmcrf.templates import Chain
 from tests import samples
 from tests.cli.conftest import SAMPLE, Command
+from tests.model.fixtures import make_encoders
 
 # The label of x is the word that opens its document, which lies in another sentence.
 CORPUS = "".join(f"-DOCSTART- O\n\n{word} O\n\nx B-{word}\n\n" for word in ["the", "beat", "Japan"] * 4)
@@ -111,6 +112,12 @@ def test_every_structure_and_task_takes_an_encoder(run, tmp_path, data, options,
     model = gmcrf.load("m.crf")
     of_encoder = trained_modules(model) if how else [w for w in model.weights() if "FrozenEncoder" in w.feature]
     assert of_encoder and run("tag m.crf data").stdout and run.json("eval m.crf data")
+
+
+def test_a_saved_model_opens_in_later_releases():
+    marginals = gmcrf.load(make_encoders.HERE / "encoders.crf").predict_marginals_single(make_encoders.WORDS)
+    expected = json.loads((make_encoders.HERE / "encoders.json").read_text())
+    assert marginals == [pytest.approx(row, abs=0.02) for row in expected]  # the precision differs between machines
 
 
 def test_mistakes_get_one_line(run, tmp_path, monkeypatch):

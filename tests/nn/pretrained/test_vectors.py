@@ -78,6 +78,16 @@ def test_windows_answer_for_every_word_once(tiny, positions):
             assert len(pieces) >= min(end - begin, positions // 2)
 
 
+def test_training_reads_some_sentences_alone(tiny):
+    encoder = FrozenEncoder(tiny, precision="float32")
+    X, _ = gmcrf.read(io.BytesIO(b"-DOCSTART- O\n\n" + b"the A\nUS B\n\n" * 100))
+    parts = (encoder.vectors(part, np.arange(part.size)[:, None], for_training=True) for part in X.blocks(30))
+    trained = np.concatenate([rows[row_of] for rows, row_of in parts]).reshape(100, -1)
+    is_alone = np.abs(trained - plain_vectors(tiny, encoder, ["the", "US"]).ravel()).max(axis=1) < 0.03
+    assert 15 < is_alone.sum() < 35
+    assert trained[~is_alone] == pytest.approx(vectors(encoder, X).reshape(100, -1)[~is_alone], abs=0.01)
+
+
 def test_odd_words_have_pieces(tiny):
     pieces = FrozenEncoder(tiny).network.architecture.pieces
     spelt = {word: pieces.spell(pieces.split([word])[0]) for word in ("", "\u200b", "\ud800", "[SEP]", "JAPAN", "US")}
