@@ -87,7 +87,7 @@ class BatchReader(Reader):
     def read(self, columns: Sequence[int]) -> Cells:
         tables = [defaultdict[str, int](count().__next__) for _ in columns]  # a new value gets the next code
         parts, codes = [], [[np.zeros(0, np.int32)] for _ in columns]
-        for batch in self._batches(documents=False):
+        for batch in self._batches("sentences"):
             parts.append(Cells([], batch.offsets(), batch.token_lines(), batch.documents))
             for column, table, pieces in zip(columns, tables, codes):
                 pieces.append(np.fromiter(map(table.__getitem__, batch.column(column)), np.int32, len(batch.places)))
