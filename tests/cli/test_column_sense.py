@@ -89,11 +89,13 @@ def test_one_label_is_nothing_to_learn(run, command):
     run(f"{command} --trust-columns")
 
 
-@pytest.mark.parametrize("spell", [" ".join, str])
-def test_a_sentence_in_each_row_is_refused(run, spell):
+@pytest.mark.parametrize(
+    ("spell", "message"), [(" ".join, "hold whole sentences and their tags"), (str, "a table whose cells spell lists")]
+)
+def test_a_sentence_in_each_row_is_refused(run, spell, message):
     rows = (f"{spell(words)}\t{spell(tags)}\n" for words, tags in zip(WORDS, TAGS))
     Path("a.tsv").write_text("tokens\tner_tags\n" + "".join(rows))
-    assert "hold whole sentences and their tags" in run.error(f"train a.tsv {QUICK}")
+    assert message in run.error(f"train a.tsv {QUICK}")
 
 
 def test_a_lone_column_leaves_no_input(run):

@@ -260,8 +260,9 @@ def test_sentences_end_after_their_quotes(text, firsts):
 
 def test_what_could_be_misread_is_refused(model, tmp_path):
     texts, gold = corpus(0)
-    with pytest.raises(gmcrf.DataError, match=r"model\.evaluate"):
-        gmcrf.evaluate(gold, model.predict(texts))
+    assert gmcrf.evaluate(gold, model.predict(texts))["f1"] == model.evaluate(texts, gold)["f1"]
+    with pytest.raises(gmcrf.DataError, match="y_pred"):
+        gmcrf.evaluate(gold, [["O"]] * len(gold))
     with pytest.raises(TypeError, match="one string"):
         model.spans("saw Ann", tokens="saw Ann")
     model.save(tmp_path / "m")
