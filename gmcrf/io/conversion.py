@@ -1,5 +1,6 @@
 """Writing labelled data in any format that can hold it."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, pairwise
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.data.arrays import offsets_from
 from gmcrf.data.frames import answers_of, cells_of, feature_of, is_column, is_frame
-from gmcrf.data.sequences import Columns, Sequences, Token
+from gmcrf.data.sequences import Columns, Document, Sequences, Token
 from gmcrf.data.tokenizers import place_of
 from gmcrf.errors import DataError, DataWarning, OptionError, warn
 from gmcrf.io.annotations.record import written_spans
@@ -19,7 +21,7 @@ from gmcrf.io.files import Output, Source, name_of
 from gmcrf.io.formats import format_for_output, format_named, format_of
 from gmcrf.io.formats.base import Examples, Format, ReadOptions
 from gmcrf.io.formats.columns import TokenRows
-from gmcrf.io.frames import read_frame
+from gmcrf.io.frames import documents_of, read_frame
 from gmcrf.io.overwriting import has_content
 from gmcrf.io.writing import check_not_input
 from gmcrf.labels.marks import Exact, PartialSpans
@@ -68,11 +70,7 @@ def convert(
     X, y = reader.read(source, options)
     if isinstance(X, Columns) and X.layout is not None:
         _report_unread(X.layout, name_of(source))
-    if isinstance(X, Columns) and len(X.document_lines) > 1:
-        if isinstance(target, TokenRows):
-            X, y = _in_documents(X, y)
-        else:
-            warn(f"{name_of(source)}: the format {target.name} does not mark where documents begin", DataWarning)
+    X, y = _with_documents(X, y, _first_sentences(X), target, name_of(source))
     _write(target, X, y, output, tokenizer, longest, "utf-8")
 
 
@@ -99,8 +97,12 @@ def write(
         tokenizer: Splits texts for a format of tokens, as `str.split` does. By default the built-in rules do.
         longest: Of spans that overlap, keep only the longest.
     """
+    table = X if is_frame(X) else None
     X, y = _examples(X, y)
     target = _target(output, format, "texts" if X and isinstance(X[0], str) else "tokens")
+    if isinstance(target, TokenRows) and X and not isinstance(X[0], str):
+        X, y = _tokens_to_write(X, y)  # its errors count sentences
+        X, y = _with_documents(X, y, _first_sentences(X, table), target, name_of(output))
     _write(target, X, y, output, tokenizer, longest, encoding)
 
 
@@ -133,11 +135,29 @@ def _report_unread(layout: Layout, source: str) -> None:
         warn(f"{source}: only the inputs and the label are kept, and not {columns}", DataWarning)
 
 
-def _in_documents(X: Columns, y: Sequence[Any]) -> Examples:
+def _first_sentences(X: Sequence[Any], table: Any = None) -> list[int]:
+    """The first sentence of each document, if X's file or table marks those and X's sequences are sentences."""
+    if isinstance(X, Columns) and X.documents is None and X.size:
+        documents = X.document_lines.searchsorted(X.lines[X.offsets[:-1].clip(max=X.size - 1)], side="right").tolist()
+    else:
+        documents = [] if table is None else documents_of(table)
+        if len(documents) > len(X):  # a row is a token
+            documents = [documents[first] for first in offsets_from(map(len, X))[:-1].tolist()]
+    return [number for number, document in enumerate(documents) if not number or document != documents[number - 1]]
+
+
+def _with_documents(X: Sequence[Any], y: Sequence[Any], firsts: list[int], target: Format, name: str) -> Examples:
     """The sentences of each document as one sequence, which the formats of token rows write with its marks."""
-    firsts = X.offsets.searchsorted(X.lines.searchsorted(X.document_lines))
-    bounds = np.append(firsts, len(X))
-    return X.in_documents(bounds), [list(chain.from_iterable(y[begin:end])) for begin, end in pairwise(bounds)]
+    if len(firsts) < 2:
+        return X, y
+    if not isinstance(target, TokenRows):
+        warn(f"{name}: the format {target.name} does not mark where documents begin", DataWarning)
+        return X, y
+    bounds = [*firsts, len(X)]
+    y = [list(chain.from_iterable(y[begin:end])) for begin, end in pairwise(bounds)]
+    if isinstance(X, Columns):
+        return copy.copy(X).in_documents(np.array(bounds, np.int64)), y
+    return [Document(X[begin:end]) for begin, end in pairwise(bounds)], y
 
 
 def _write(

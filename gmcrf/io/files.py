@@ -3,7 +3,7 @@
 import codecs
 import os
 import select
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -25,6 +25,12 @@ codecs.register_error("gmcrf.mark", lambda error: ("\udcff", error.end))
 class TextBlock(NamedTuple):
     text: bytes  # UTF-8, whatever the file's encoding
     line: int  # the number of its first line
+
+
+def largest_of(sources: Sequence[Source]) -> int:
+    """The place of the largest of these files, or 0 if none has a size."""
+    sizes = [os.path.getsize(s) if isinstance(s, str | os.PathLike) and os.path.isfile(s) else 0 for s in sources]
+    return sizes.index(max(sizes))
 
 
 def name_of(source: Source) -> str:

@@ -115,7 +115,7 @@ def documents_of(table: Any) -> list[Any]:
     names = [name for name in frame.called(*DOCUMENTS) if frame.kind(name) == "values"]
     if not names:
         return []
-    frame.drop_blank_rows(names[0])
+    frame.drop_blank_rows(next(iter(frame.content_names()), names[0]))
     cells = frame.cells(names[0])
     starts = sorted({0, *_changes(cells), len(cells)})
     documents = [str(cells[first]) for first, end in pairwise(starts) for _ in range(first, end)]
@@ -158,17 +158,24 @@ class _Frame:
         return cells
 
     def drop_blank_rows(self, words: Any) -> list[int]:
-        """Leave out the rows without any value, which end sentences. Return the places of the rows after them."""
+        """Leave out the rows with no value but a document's id or a number, which end sentences.
+
+        Return the places of the rows after them.
+        """
         cells = self.cells(words)
         if set(map(type, cells)) == {str} and "" not in cells:
             return []
         blank = [row for row, cell in enumerate(cells) if _is_blank(cell)]
-        for column in map(self.cells, self.names if blank else ()):
+        for column in map(self.cells, self.content_names() if blank else ()):
             blank = [row for row in blank if _is_blank(column[row])]
         if blank:
             self._kept = sorted(set(range(len(cells))).difference(blank))
             self._read.clear()
         return [row - dropped for dropped, row in enumerate(blank)]
+
+    def content_names(self) -> list[Any]:
+        """The columns other than a document's id and a row's number, which blank rows may have too."""
+        return [name for name in self.names if meaning_of(str(name)) not in ("document", "number")]
 
     def number(self, row: int) -> int:
         """A row's number in the table, blank rows included."""

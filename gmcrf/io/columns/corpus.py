@@ -1,6 +1,5 @@
 """Labelled files to packed columns, and files to tag to a stream of chunks."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +24,7 @@ from gmcrf.io.columns.sense import Survey, require_two_labels
 from gmcrf.io.columns.table_file import TableFile
 from gmcrf.io.columns.token_file import ColumnFile, ConlluFile
 from gmcrf.io.columns.write_back import ColumnChunk
-from gmcrf.io.files import Source, name_of
+from gmcrf.io.files import Source, largest_of, name_of
 
 FORMATS = ("columns", "conllu", "csv", "word-tag")
 LONGEST_SENTENCE = 500  # tokens; a longer table that is one sequence has probably lost its boundaries
@@ -103,8 +102,7 @@ def read_corpus(
 
 def read_several(paths: Sequence[Source], options: dict[str, Any]) -> Iterator[tuple[Columns, list[list[Any]]]]:
     """Read the files of one corpus in turn, with the options of `read`. The largest shows the columns of all."""
-    sizes = [os.path.getsize(p) if isinstance(p, str | os.PathLike) and os.path.isfile(p) else 0 for p in paths]
-    largest = sizes.index(max(sizes))
+    largest = largest_of(paths)
     X, y = read(paths[largest], **options)
     layout, others = X.layout, options | {"like": X.layout, "inputs": None, "label": None}
     labels = []
@@ -161,7 +159,7 @@ def open_reader(
     dialect = Dialect(opening, format, layout, chosen, trusted)
     if format is None and not dialect.names and word_tags.recognises(opening, layout):
         return word_tags.WordTagFile(opening, layout)
-    if dialect.is_csv or dialect.names or dialect.ids.sentences or dialect.counts_sentences():
+    if dialect.is_csv or dialect.has_markup or dialect.names or dialect.ids.sentences or dialect.counts_sentences():
         return TableFile(opening, dialect)
     return ColumnFile(opening, dialect)
 

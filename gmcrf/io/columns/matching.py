@@ -8,6 +8,7 @@ from gmcrf.io.columns.chunk import Reader, Row
 from gmcrf.io.columns.layout import Choice, Layout, chosen_columns, column_named, count_of
 
 Places = tuple[tuple[int, ...], tuple[int, ...]]  # of the inputs and of the label
+KNOWN_WORDS = 4  # so many times more of the model's commonest words show that another column holds the words
 
 
 class LabelledRows:
@@ -78,7 +79,23 @@ def match_layout(layout: Layout, file: Reader, needs_gold: bool) -> Layout:
         )
     if needs_gold and not label:
         raise DataError(f"{mismatch}; the gold column is missing")
+    _check_words(layout, file, inputs, label)
     return for_file(layout, file, inputs, label)
+
+
+def _check_words(layout: Layout, file: Reader, inputs: tuple[int, ...], label: tuple[int, ...]) -> None:
+    """Refuse a file without a header whose words are in a column that would be passed over."""
+    unread = [column for column in range(file.width) if column not in inputs + label]
+    if file.names or not unread or not layout.common_values:
+        return
+    known = {word for word in layout.common_values[0] if any(map(str.isalpha, word))}
+    counts = [len(known.intersection(cells)) for cells in zip(*file.rows)] or [0] * file.width
+    best = max(unread, key=counts.__getitem__)
+    if counts[best] >= KNOWN_WORDS * (counts[inputs[0]] + 1):
+        raise DataError(
+            f"{file.place()}: the model would read its words from column {inputs[0]}, but they are in column {best}; "
+            "name the columns in a header row, with word above the words and label above any gold"
+        )
 
 
 def rearrange(trained: Layout, file: Reader, inputs: Choice, label: Choice) -> Layout:

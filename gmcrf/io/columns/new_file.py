@@ -9,14 +9,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gmcrf.data.sequences import Sequences, TokenLists
-from gmcrf.errors import DataError
+from gmcrf.errors import DataError, DataWarning, warn
 from gmcrf.io.columns import conllu, header
 from gmcrf.io.columns.corpus import read_corpus
 from gmcrf.io.columns.layout import Layout, count_of, split_label
 from gmcrf.io.columns.opening import MARKER
 from gmcrf.io.columns.partial import EITHER, UNKNOWN
 from gmcrf.io.csv_tables import as_text
-from gmcrf.io.files import Output
+from gmcrf.io.files import Output, name_of
 from gmcrf.io.new_files import write_pieces
 
 
@@ -41,8 +41,9 @@ def write_tokens(X: Sequence[Any], y: Sequence[Any], output: Output, encoding: s
     table = _table(X, y)
     _check_cells(table, format)
     text, layout = _WRITERS[format](table)
-    _check_reading(table, text, layout, format)
+    read_back = _read_back(table, text, layout, format)
     write_pieces([text], output, encoding)
+    _warn_of_plain_marks(y, read_back, name_of(output))
 
 
 def _table(X: Sequence[Any], y: Sequence[Any]) -> Table:
@@ -74,8 +75,8 @@ def _check_cells(table: Table, format: str) -> None:
             raise _refusal(table, next(t for t, cell in enumerate(column) if cell in misfits), format)
 
 
-def _check_reading(table: Table, text: str, layout: Layout, format: str) -> None:
-    """Refuse a text that reads as other tokens, as one does with a token -DOCSTART- or a space at a token's end."""
+def _read_back(table: Table, text: str, layout: Layout, format: str) -> list[Any]:
+    """Return the labels that a text reads as. Refuse one that reads as other tokens, as with a token -DOCSTART-."""
     stream = io.BytesIO(text.encode(errors="replace"))
     options: dict[str, Any] = {"inputs": layout.inputs, "label": layout.label, "trust_columns": True}
     try:
@@ -91,6 +92,17 @@ def _check_reading(table: Table, text: str, layout: Layout, format: str) -> None
         if values != written and (column is not labels or list(map(_members, values)) != list(map(_members, written))):
             differences = (t for t, (one, other) in enumerate(zip(values, written)) if one != other)
             raise _refusal(table, next(differences, min(len(values), len(written) - 1)), format)
+    return corpus.labels.types
+
+
+def _warn_of_plain_marks(y: Sequence[Any], read_back: list[Any], name: str) -> None:
+    """Among plain tags, ? and | are read as they stand unless an option says otherwise."""
+    lost = {type(label) for labels in y for label in labels} - set(map(type, read_back))
+    options = [f"--unknown '{UNKNOWN}'"] * (type(None) in lost)
+    if lost & {set, frozenset} and frozenset not in map(type, read_back):
+        options.append(f"--either '{EITHER}'")
+    if options:
+        warn(f"{name}: it has partial labels among plain tags, so read it with {' '.join(options)}", DataWarning)
 
 
 def _members(label: str) -> set[str]:
@@ -163,6 +175,8 @@ def _word_tag(table: Table) -> tuple[str, Layout]:
     joiner = next((joiner for joiner in "/|" if joiner not in tags), None)
     if joiner is None:
         raise DataError("these tags cannot be written as word-tag, since they hold both / and |; CSV can hold them")
+    if joiner == "/" and all(EITHER in label for label in table.labels):  # | would be taken for the joiner
+        raise DataError("word-tag cannot hold a set of labels at every token; CSV can hold that")
     items, lines = list(map(joiner.join, zip(*table.inputs, table.labels))), []
     for starts, begin, end in table.sentences():
         # Lines of one token each would otherwise be one sequence.

@@ -18,7 +18,8 @@ from gmcrf.errors import DataError
 from gmcrf.io.columns import header
 from gmcrf.io.columns.batches import Batch, BatchReader
 from gmcrf.io.columns.chunk import Row, map_column
-from gmcrf.io.columns.dialect import Dialect
+from gmcrf.io.columns.dialect import DOCUMENT_TAGS, SENTENCE_TAGS, Dialect
+from gmcrf.io.columns.dialect.damage import IdCheck, check_restarts
 from gmcrf.io.columns.dialect.delimiters import split_at_blanks
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.opening import MARKER, Opening, without_marks
@@ -66,6 +67,9 @@ class TableFile(BatchReader):
         self._header_lines: set[int] = set()
         self._counter = dialect.ids.counter if dialect.counts_sentences() else None
         self._keys = dialect.ids.documents + dialect.ids.sentences
+        # An empty row between sentences may have its document's id filled down, or the number that pandas gave it.
+        self._ids_of_blank_rows = self.ids if self.names and not dialect.ids.sentences and self._counter is None else ()
+        self._id_checks = {column: IdCheck(self.name, dialect.rows, column) for column in dialect.ids.sentences}
         self._current = dict.fromkeys(self._keys, "")
         self._ids_above = dict(self._current)  # of the last stretch that was handed on
         self._written_ids: list[str] = []  # of the last sequence that `boundary` was asked about
@@ -84,11 +88,11 @@ class TableFile(BatchReader):
             batch.add(cells[bounds[done] : bounds[place]], range(base + done, base + place))
             row, done = cells[bounds[place] : bounds[place + 1]], place + needs_care
             if not needs_care:
-                self._follow_ids(batch, row)
+                self._follow_ids(batch, row, numbers[place])
                 continue
             batch.is_open &= numbers[place] not in joined
             if row := self._token(batch, texts[place], row, numbers[place]):
-                self._follow_ids(batch, row)
+                self._follow_ids(batch, row, numbers[place])
                 batch.add(row, (base + place,))
         batch.add(cells[bounds[done] : bounds[-1]], range(base + done, base + len(texts)))
         batch.records += texts
@@ -99,7 +103,8 @@ class TableFile(BatchReader):
         name = self._header[-1] if self.names else ""
         is_odd = _where(records.column(self.width - 1), lambda cell: cell.strip().lower() in ("", name))
         is_odd |= np.diff(records.bound_array) != self.width
-        is_odd[[place for place, text in enumerate(records.texts) if text[0] == "#" or MARKER in text]] = True
+        signs = "#<" if self._dialect.has_markup else "#"
+        is_odd[[place for place, text in enumerate(records.texts) if text[0] in signs or MARKER in text]] = True
         if joined or (records.lines and records.lines[0] <= self.first_line):
             is_odd[[place for place, line in enumerate(records.lines) if line <= self.first_line or line in joined]] = (
                 True
@@ -112,7 +117,10 @@ class TableFile(BatchReader):
         for ids in map(records.column, self._keys):
             are_new |= np.roll(is_odd, 1) | ((np.diff(ids.codes, prepend=-1) != 0) & _where(ids, bool))
         if self._counter is not None:
-            are_new |= _where(records.column(self._counter), self._dialect.is_first_number)
+            counter = records.column(self._counter)
+            are_first = _where(counter, self._dialect.is_first_number)
+            check_restarts(counter, are_first, self.name, records.lines)
+            are_new |= are_first
         return are_new
 
     def _parse(self, lines: list[str], first: int) -> _Records:
@@ -165,8 +173,14 @@ class TableFile(BatchReader):
         dialect, text = self._dialect, record[:-1]
         if line <= dialect.title_lines:
             return []
-        if not "".join(cells).strip(" \t"):
+        passed_over = self._ids_of_blank_rows if len(cells) == self.width else ()
+        if not "".join(cell for column, cell in enumerate(cells) if column not in passed_over).strip(" \t"):
             batch.is_open &= dialect.ids.are_named
+            return []
+        if tag := dialect.markup(text):
+            batch.is_open &= tag not in SENTENCE_TAGS
+            if tag in DOCUMENT_TAGS:
+                batch.end_document()
             return []
         row = dialect.fit(cells, text)
         if self.names and (line == self.first_line or self._repeats_header(row)):
@@ -190,13 +204,19 @@ class TableFile(BatchReader):
         is_alike = self.width > 1 and row[-1].strip().lower() == self._header[-1]
         return is_alike and [cell.strip().lower() for cell in row] == self._header
 
-    def _follow_ids(self, batch: Batch, row: list[str]) -> None:
+    def _follow_ids(self, batch: Batch, row: list[str], line: int) -> None:
         """End the sequence or the document if this row has a new id. An empty one stands for the id above it."""
         for column in self._keys:
             if (value := row[column].strip()) and value != self._current[column]:
                 self._current[column], batch.is_open = value, False
-                if column in self._dialect.ids.documents:
-                    batch.end_document()
+                if column in self._id_checks:
+                    self._id_checks[column].add(value, line)
+                    continue
+                batch.end_document()
+                for check in self._id_checks.values():
+                    check.restart()
+            elif not self._current[column] and column in self._id_checks:
+                self._id_checks[column].add("", line)
         if self._counter is not None and self._dialect.is_first_number(row[self._counter]):
             batch.is_open = False
 

@@ -109,7 +109,8 @@ def recognises(opening: Opening, layout: Layout | None) -> bool:
 
 def _joiner_of(items: Sequence[str], layout: Layout | None, share: float) -> str | None:
     """What joins a word to something like a tag, in at least this share of the items."""
-    for joiner in JOINERS:
+    # The commonest goes first, since | also joins a set of labels, as in Ada/B-PER|B-ORG.
+    for joiner in sorted(JOINERS, key=lambda joiner: -sum(joiner in item[1:-1] for item in items)):
         pairs = [item.rpartition(joiner)[::2] for item in items if joiner in item[1:-1]]
         if pairs and len(pairs) >= share * len(items) and _are_tags(pairs, joiner, layout):
             return joiner

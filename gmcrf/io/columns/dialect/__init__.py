@@ -16,7 +16,7 @@ from gmcrf.io.columns.dialect.delimiters import (
     split_csv,
     trim,
 )
-from gmcrf.io.columns.dialect.ids import LEAST_ROWS, find_ids
+from gmcrf.io.columns.dialect.ids import LEAST_ROWS, find_ids, first_number, token_number
 from gmcrf.io.columns.layout import Layout
 from gmcrf.io.columns.opening import Line, Opening
 from gmcrf.labels.spelling import is_tag, read_in_any_spelling
@@ -25,6 +25,10 @@ ROWS_JUDGED = 300
 TITLE_LINES = 4  # at most, above a header
 
 _SETTING = re.compile(r"#+ ?(newdoc|newpar|[\w.-]+( id)? =)( |$)|#+ ?\w+(_id|\.\w+)=")  # such as # sent_id = 1
+_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # such as #REF!
+_MARKUP = re.compile(r"""<(/?[\w:-]+)(\s+[\w:-]+=("[^"]*"|'[^']*'|\w+))*\s*/?>[,;\s]*""")  # such as <s id="1">
+SENTENCE_TAGS = ("s", "/s", "sentence", "/sentence")
+DOCUMENT_TAGS = ("doc", "document", "text")
 
 
 class Dialect:
@@ -33,6 +37,7 @@ class Dialect:
     Attributes:
         delimiter: That of CSV, a tab, or a space for any run of blanks.
         is_csv: Whether cells may be quoted.
+        has_markup: Whether lines such as <s> and </s> divide the sentences.
         names: Those of the header, if there is one.
         rows: The opening rows of tokens.
         ids: The columns that place a token and do not describe it.
@@ -50,7 +55,8 @@ class Dialect:
         self._layout, self._opening = layout, opening
         lines = _without_title(opening.lines)
         self.title_lines = lines[0].number - 1 if 0 < len(lines) < len(opening.lines) else 0
-        lines = _without_comments(lines)
+        self.has_markup = _has_sentence_tags(lines, layout)
+        lines = _without_comments([line for line in lines if not self.markup(line.text)] if self.has_markup else lines)
         self.first_line = lines[0].number if lines else 0
         self._find_delimiter([line.text for line in lines] or ["x"], format)
         self.names: tuple[str, ...] = ()
@@ -84,10 +90,10 @@ class Dialect:
 
     def is_comment(self, line: str, inside: bool) -> bool:
         """Whether a line that starts with # is a comment and no token. It may be `inside` a sequence."""
-        if self.ids.counter == 0:  # a token's row starts with its number
-            return True
         cells, words = self.fit(self.split(line), line), split_at_blanks(line)
         fits = len(cells) == self.width
+        if self.ids.counter == 0:  # a token's row starts with its number, or with a spreadsheet's error for that
+            return not (fits and _CELL_ERROR.fullmatch(cells[0]))
         if fits and self.width > 1 and self.delimiter != " " and self.delimiter in line:
             opens_remark = cells[0].strip().startswith("# ") and (self.is_csv or not inside)
             return opens_remark and self._is_no_label(cells[-1])
@@ -109,9 +115,19 @@ class Dialect:
         return sum(self.is_first_number(row[self.ids.counter]) for row in self.rows) > 1
 
     def is_first_number(self, cell: str) -> bool:
-        """Whether a token's number is that of the file's first. In `2-1`, the number is 1."""
+        """Whether a token's number is that of a sentence's first. In `2-1`, the number is 1."""
+        return self.first_number is not None and token_number(cell) == self.first_number
+
+    @cached_property
+    def first_number(self) -> int | None:
+        """The number at which the counter of tokens starts."""
         assert self.ids.counter is not None
-        return cell.rpartition("-")[2] == self.rows[0][self.ids.counter].rpartition("-")[2]
+        return first_number([row[self.ids.counter] for row in self.rows])
+
+    def markup(self, line: str) -> str | None:
+        """In a file with <s> lines, the name of the tag that this line is, with the slash of an end tag."""
+        match = _MARKUP.fullmatch(line) if self.has_markup else None
+        return match[1].lower() if match else None
 
     @cached_property
     def _last_values(self) -> set[str]:
@@ -165,6 +181,15 @@ class Dialect:
 
 def _may_be_name(cell: str) -> bool:
     return any(map(str.isalpha, cell)) and not is_tag(cell) and not read_in_any_spelling(cell)
+
+
+def _has_sentence_tags(lines: list[Line], layout: Layout | None) -> bool:
+    """Whether a line is <s> or the like. To a model that may know such a word, it is a token."""
+    matches = (_MARKUP.fullmatch(line.text) for line in lines if line.text[0] == "<")
+    tags = {match[0] for match in matches if match and match[1].lower() in SENTENCE_TAGS}
+    if layout is None:
+        return bool(tags)
+    return bool(tags and layout.common_values) and tags.isdisjoint(layout.common_values[0])
 
 
 def _without_title(lines: list[Line]) -> list[Line]:

@@ -1,6 +1,7 @@
 """The columns that place a token and do not describe it: its number, its sentence, its document, its offsets."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
@@ -10,6 +11,7 @@ from gmcrf.io.columns.layout import Layout
 from gmcrf.labels.spelling import is_tag
 
 LEAST_ROWS = 3  # from which counting, or an id that repeats, is more than chance
+DAMAGE_ROWS = 10  # from which one odd cell among ids is damage
 NEARLY_ALL = 0.9  # the share of the rows that must follow a pattern; people delete and add some by hand
 
 _ID = re.compile(r"(?![-+]?\d*\.(?!0$)\d+$).*\d")  # it has a digit, but is no fraction; pandas writes 1 as 1.0
@@ -94,19 +96,48 @@ def _may_end_in_ids(rows: Sequence[Sequence[str]], names: Sequence[str], layout:
     return len(before_last) > 1 and all(map(is_tag, before_last))
 
 
+def token_number(cell: str) -> int | None:
+    """A token's number in its sentence, if the cell is one."""
+    match = _TOKEN_NUMBER.fullmatch(cell.strip())
+    return int(match[1]) if match else None
+
+
+def first_number(values: Sequence[str]) -> int | None:
+    """The number at which a column starts to count tokens. One damaged cell does not decide it."""
+    numbers = [number for number in map(token_number, values) if number is not None]
+    starts = Counter(numbers[:1] + [after for before, after in pairwise(numbers) if after <= before])
+    return max(starts, key=starts.__getitem__, default=None)
+
+
 def counts_tokens(values: Sequence[str]) -> bool:
     """Whether values count 1, 2, 3, and perhaps start again."""
-    if not values or not _TOKEN_NUMBER.fullmatch(values[0]):
+    if not any(map(_TOKEN_NUMBER.fullmatch, values[:2])):
         return False
-    numbers = [int(match[1]) if (match := _TOKEN_NUMBER.fullmatch(value)) else None for value in values]
+    numbers = list(map(token_number, values))
     pairs = [(before, after) for before, after in pairwise(numbers) if before is not None and after is not None]
     steps = sum(after == before + 1 for before, after in pairs)
-    restarts = sum(after <= min(1, before, numbers[0] or 0) for before, after in pairs)
+    first = 1 if numbers[0] is None else numbers[0]
+    restarts = sum(after <= min(1, before, first) for before, after in pairs)
     return steps >= restarts and steps + restarts >= NEARLY_ALL * (len(values) - 1)
+
+
+def _without_damage(values: Sequence[str]) -> Sequence[str]:
+    """A column with a neighbour in place of each of a very few cells that are no ids. The reader reports those."""
+    if len(values) < DAMAGE_ROWS:
+        return values
+    others = {value for value in set(values) if value and not _ID.match(value)}
+    damaged = [row for row, value in enumerate(values) if value in others or not (row or value)]
+    if len(damaged) > 1 + len(values) // 100 or len(set(values) - others - {""}) < 2:
+        return values
+    mended = list(values)
+    for row in damaged:
+        mended[row] = mended[row - 1] if row else values[1] or "0"
+    return mended
 
 
 def _numbers_sentences(values: Sequence[str], gaps: Sequence[bool], least: int) -> bool:
     """Whether values are ids that are given once for each sequence, or repeated on each of its rows."""
+    values = _without_damage(values)
     if not values or not values[0] or not all(_ID.match(value) for value in set(values) if value):
         return False
     if any(map(is_tag, set(values))) or (values[0].isdecimal() and len(values) < least):
