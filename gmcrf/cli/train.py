@@ -88,7 +88,7 @@ def train(
 ) -> None:
     """Train on DATA: columns, CSV, CoNLL-U, an annotation tool's export, or text with inline tags.
 
-    Several files of tokens make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
+    Several files make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
     """
     from gmcrf.cli import outputs
     from gmcrf.tasks import commands

@@ -19,10 +19,11 @@ from gmcrf.model.entities import are_texts
 from gmcrf.model.fit.arguments import from_tables
 from gmcrf.model.inputs import as_sequence, check_not_dict, labelled_for, pack_inputs
 from gmcrf.model.thresholds import check_tagger
+from gmcrf.tasks.tagging.corpus import read_data
 from gmcrf.tasks.tagging.estimator import tagger
 from gmcrf.tasks.tagging.labelled import LabelledData, labelled_data
 from gmcrf.tasks.tagging.reading import read_for
-from gmcrf.tasks.tagging.training import new_tagger, read_data
+from gmcrf.tasks.tagging.training import new_tagger
 
 
 def read_arguments(

@@ -210,9 +210,8 @@ def test_select_from_folders_and_xml_skips_what_is_annotated(run, format):
     numbers = chosen("texts", TEXTS, exclude=TEXTS[:30])
     pool = "pool.xml" if format == "xml" else "pool/"
     gmcrf.write(TEXTS, [[(0, 2, "PER")] * (i < 30) for i in range(60)], pool, format)
-    if format == "brat":  # an empty file is one that nobody has opened
-        for number in range(31, 61):
-            Path(f"pool/{number}.ann").write_text("")
+    if format == "brat":  # an empty file is one that nobody has opened, unless the settings say otherwise
+        Path("pool/annotation.conf").unlink()
     texts = [TEXTS[i] for i in numbers]
     assert [record["text"] for record in records_in(run(f"select m.crf {pool} -n 5").stdout)] == texts
     if format == "xml":

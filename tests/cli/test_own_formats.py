@@ -46,11 +46,16 @@ def test_the_manuals_format_does_as_columns_do(run, monkeypatch):
     assert [run(f"tag m.crf {SLASHES}", text).stdout for text in ("", "\n")] == ["", "\n"]
 
 
+def test_several_files_of_a_format_are_one_corpus(run):
+    Path("both.pos").write_text(Path("train.pos").read_text() + Path("test.pos").read_text())
+    apart, joined = (run.json(f"train {files} {SLASHES} -o m.crf") for files in ("train.pos test.pos", "both.pos"))
+    assert apart["objective"] == pytest.approx(joined["objective"])
+
+
 def test_what_a_format_lacks_is_refused(run):
     run(f"train train.pos {SLASHES} -o m.crf")
     assert "read as slashes" in run(f"tag m.crf test.pos {SLASHES} --n-best 2", status=2).stderr
     assert "--label does not apply" in run.error(f"train train.pos {SLASHES} --label 1 -o n.crf")
-    assert "several files" in run.error(f"train train.pos test.pos {SLASHES} -o n.crf")
     assert "has no tokens" in run.error(f"train - {SLASHES} -o n.crf", "")
     assert "lacks gold answers" in run.error(f"eval m.crf test.pos --format {__name__}:WithoutGold")
     assert "cannot be imported" in run("tag m.crf test.pos --format slashes:Dashes", status=2).stderr

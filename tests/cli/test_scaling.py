@@ -17,7 +17,7 @@ def test_several_files_are_one_corpus(run):
     assert apart["objective"] == pytest.approx(joined["objective"], rel=1e-5)
     assert run.json("eval m.crf test.txt")["f1"] == apart["dev"]
     Path("notes.jsonl").write_text('{"text": "a", "label": [[0, 1, "X"]]}\n')
-    assert "notes.jsonl: several files" in run.error(f"{TRAIN} train.txt notes.jsonl")
+    assert "notes.jsonl: of the two files, one holds tokens" in run.error(f"{TRAIN} train.txt notes.jsonl")
 
 
 def test_partial_labels_are_trained_on_and_not_scored(run):

@@ -12,6 +12,7 @@ from gmcrf.errors import OptionError, escape_controls
 from gmcrf.improve.mistakes.page import PAGE_OPENING, render_page
 from gmcrf.io.csv_tables import write_csv
 from gmcrf.io.files import FilePath
+from gmcrf.io.new_files import suffix_of
 from gmcrf.io.overwriting import FileKind, check_output, head_of
 from gmcrf.io.writing import write_atomically
 
@@ -183,9 +184,9 @@ class Findings:
 def file_kind(path: FilePath) -> FileKind:
     """Tell by its name whether a file is to be a page or a table."""
     name = os.fspath(path)
-    if not name.lower().endswith((".html", ".htm", ".csv")):
+    if suffix_of(name) not in (".html", ".htm", ".csv"):
         raise OptionError(f"{name}: the name must end in .html for a page, or in .csv for a table")
-    return TABLE if name.lower().endswith(".csv") else PAGE
+    return TABLE if suffix_of(name) == ".csv" else PAGE
 
 
 def _one_line(text: str) -> str:

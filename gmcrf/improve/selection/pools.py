@@ -10,14 +10,15 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.data.tokenizers import Text
-from gmcrf.errors import DataError
+from gmcrf.errors import DataError, OptionError
 from gmcrf.improve.selection.choice import Piece, budget_of, survey
 from gmcrf.improve.selection.sources import excluded_inputs, rereadable
 from gmcrf.io import conversion
 from gmcrf.io.files import FilePath, Output, Source, name_of
-from gmcrf.io.formats import format_named
+from gmcrf.io.formats import FORMATS, format_for_output, format_named
 from gmcrf.io.formats.base import Chunk, Format, ReadOptions
-from gmcrf.io.new_files import names_folder, new_folder
+from gmcrf.io.formats.columns import TokenRows
+from gmcrf.io.new_files import names_folder, new_folder, suffix_of
 from gmcrf.io.overwriting import FileKind, check_output
 from gmcrf.io.writing import replacing
 from gmcrf.model.crf import CRF
@@ -76,6 +77,7 @@ def select_file(
     options = ReadOptions(encoding, whole=whole, is_guess=format is None)
     with rereadable(source) as reopen:
         pool_format, _, pool_options = open_for(model, reopen(), format, options, text)
+        to = to or _format_in_name(output, pool_format, name_of(source))
         chunks = pool_format.chunks(reopen(), pool_options)
         pieces = (Piece(chunk.inputs, chunk.labelled() if chunk.labelled else ()) for chunk in chunks)
         others = (inputs for file in excluded for inputs in excluded_inputs(model, file, pool_format, options))
@@ -90,6 +92,28 @@ def select_file(
         _write(model, parts, output, pool_format, to)
     skipped = shortlist.inputs - shortlist.candidates
     return Selection(batch.numbers.tolist(), int(batch.lengths.sum()), shortlist.inputs, skipped)
+
+
+def _format_in_name(output: Output, pool_format: Format, pool: str) -> str | None:
+    """The format that the output's name asks for, if the pool's own records would not read under that name."""
+    suffix = suffix_of(name_of(output))
+    if names_folder(output) or pool_format.name not in FORMATS or suffix in (".txt", ".tsv"):
+        return None
+    try:
+        wanted = format_for_output(name_of(output), pool_format.holds)
+    except OptionError:
+        return None
+    if not isinstance(pool_format, TokenRows):  # its batch is JSON
+        return None if suffix in (".json", ".jsonl") or pool_format.holds == "attributes" else wanted.name
+    if not isinstance(wanted, TokenRows):
+        return wanted.name
+    # Rows keep their other columns, unless the pool is known to be of another kind.
+    kinds = [kind for kind in map(format_named, FORMATS) if suffix_of(pool) in kind.suffixes]
+    if pool_format.is_named:
+        kinds = [pool_format]
+    elif suffix_of(pool) in (".txt", ".tsv"):
+        kinds = []
+    return wanted.name if kinds and wanted not in kinds else None
 
 
 def _annotate(model: CRF, chunks: Iterable[Chunk], numbers: Array) -> Iterator[Part]:

@@ -46,7 +46,7 @@ def read_annotations(
     texts, golds, layout = _gather(records, name, notices, reports_unread)
     present = {mark.label for gold in golds for mark in gold.all_marks}
     if labels is not None:
-        wanted = _chosen(labels, present.union(known), name)
+        wanted = chosen_labels(labels, present.union(known), name)
     else:
         wanted = present - layout
         for tag in sorted(present - wanted):
@@ -89,11 +89,12 @@ def _with_labels(gold: GoldSpans, labels: set[str]) -> GoldSpans:
     return gold._replace(marks=[mark for mark in gold.marks if mark.label in labels], rejected=rejected)
 
 
-def _chosen(labels: str | Iterable[str], present: set[str], name: str) -> set[str]:
+def chosen_labels(labels: str | Iterable[str], present: set[str], name: str, lead: str = "the labels are") -> set[str]:
+    """The labels of `--labels`, which must all be `present`. In the error, `lead` comes before those that are."""
     wanted = {label.strip() for label in labels.split(",")} if isinstance(labels, str) else set(map(str, labels))
     if missing := sorted(wanted - present):
         raise DataError(
             f"{name}: no span has the label {' or '.join(map(repr, missing))}; "
-            f"the labels are {', '.join(sorted(present)) or 'none'}"
+            f"{lead} {', '.join(sorted(present)) or 'none'}"
         )
     return wanted

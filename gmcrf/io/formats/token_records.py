@@ -13,6 +13,7 @@ from gmcrf._kernels import packing
 from gmcrf.data.arrays import offsets_from
 from gmcrf.data.sequences import Column, Columns
 from gmcrf.errors import DataError, DataWarning, warn
+from gmcrf.io.columns.chunk import map_column
 from gmcrf.io.columns.layout import layout_for_inputs
 from gmcrf.io.columns.misfits import common_values
 from gmcrf.io.columns.partial import EITHER, with_partial_labels
@@ -101,15 +102,20 @@ def _name_labels(table: _Table, source: Source, options: ReadOptions) -> Column:
     given = [tag for tag in types if tag is not None]
     if not given:
         raise DataError(f'{name}: the file has no gold labels: "{table.field}" is null throughout')
-    if not are_numbers(given):
+    is_numbered = are_numbers(given)
+    # A corrected batch has names, and may have been joined with a file of numbers.
+    numbers = given if is_numbered else [tag for tag in given if type(tag) is int]
+    if not numbers:
         return Column([tag if tag is None else str(tag) for tag in types], codes)
     names = names_from_option(options.tag_names) if options.tag_names else names_beside(source, table.field)
     if names is None:
         raise DataError(
-            f'{name}: the tags under "{table.field}" are numbers; give their names in order, as in '
+            f'{name}: {"the" if is_numbered else "some"} tags under "{table.field}" are numbers; '
+            "give their names in order, as in "
             "--tag-names O,B-PER,I-PER, or put the data set's dataset_info.json or README.md beside the file"
         )
-    tags = Column(name_tags(types, names, table.field, name), codes)
+    name_by_number = dict(zip(numbers, name_tags(numbers, names, table.field, name)))
+    tags = map_column(lambda tag: name_by_number.get(tag, tag), Column(types, codes))
     check_order(tags, names, name)
     return tags
 

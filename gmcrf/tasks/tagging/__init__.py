@@ -39,7 +39,7 @@ def train(
     """Train a tagger, as `gmcrf train` does. The keywords are that command's options, and `earlier` is its `--from`.
 
     Args:
-        source: A path or a binary file, or a list of the paths of column files.
+        source: A path or a binary file, or a list of those that make one corpus.
         dev: Development data, scored at each iteration.
         params: Parameters of `gmcrf.CRF`.
 
@@ -47,6 +47,7 @@ def train(
         The fitted model.
     """
     from gmcrf.tasks.tagging import training
+    from gmcrf.tasks.tagging.corpus import read_data
 
     sources = source if isinstance(source, list) else [source]
     design: dict[str, Any] = {"template": template, "vectors": vectors, "structure": structure, "emitter": emitter}
@@ -55,11 +56,11 @@ def train(
     options = options._replace(tag_names=tag_names, trust_columns=trust_columns)
     client = fit.client if isinstance(fit, Fitter) else None
     if earlier is None:
-        has_attributes, data = training.read_data(sources, dev, format, options, on_workers=client is not None)
+        has_attributes, data = read_data(sources, dev, format, options, on_workers=client is not None)
         return fit(training.new_tagger(sources[0], has_attributes, encoding, design, params), *data)
     model = training.load_earlier(earlier, encoding, design).set_params(**params)
     options = options._replace(documents=model.fitted_.structure.on_documents, layout=model.layout_)
-    _, data = training.read_data(sources, dev, format, options, on_workers=client is not None)
+    _, data = read_data(sources, dev, format, options, on_workers=client is not None)
     return Fitter("partial_fit", client)(model, *data)
 
 

@@ -41,7 +41,7 @@ class Standoff(Record):
     unopened_advice = f"add a line '{_NO_SPANS}NAME.txt' to {_SETTINGS} for those that truly have none"
 
     def __init__(self, text: Text, annotations: Text | None, is_checked: bool = False) -> None:
-        self.text, self._annotations = text, annotations
+        self.text, self._annotations, self._is_checked = text, annotations, is_checked
         self.may_be_unopened = annotations == "" and not is_checked  # brat needs an empty file beside each new text
 
     def gold(self, notices: Notices) -> GoldSpans | str:
@@ -59,7 +59,7 @@ class Standoff(Record):
         return GoldSpans(marks)
 
     def is_labelled(self) -> bool:
-        return bool(self._annotations)
+        return bool(self._annotations) or self._is_checked
 
     def unread(self) -> Iterable[str]:
         return {_KINDS[match[1]] for match in map(_OTHER_LINE.match, _lines(self._annotations or "")) if match}
