@@ -1,9 +1,7 @@
 """From a file's records to texts with checked spans. See docs/annotations.md."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Iterable, Set
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
@@ -12,22 +10,11 @@ from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import Record
 from gmcrf.io.annotations.repairs import GoldSpans, repair_spans
 from gmcrf.io.annotations.unopened import find_unopened
+from gmcrf.io.garbage import without_cycle_search
 from gmcrf.labels.marks import Triple
 
 
-@contextmanager
-def _without_cycle_search() -> Iterator[None]:
-    """Records make many objects and no cycles, so Python's search for cycles would only double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_search()
+@without_cycle_search()
 def read_annotations(
     records: Iterable[Record],
     name: str,

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmcrf.data.arrays import offsets_from
-from gmcrf.data.sequences import Row
+from gmcrf.data.sequences import Column, Row
 from gmcrf.io.brackets.bracket_file import WRAPPERS, BracketFile, read_brackets, without_confidence
 from gmcrf.io.files import Source
+from gmcrf.io.garbage import without_cycle_search
 
 Bracket = tuple[int, int, Any]  # start, end, label
 
@@ -40,6 +41,7 @@ def read_treebank(source: Source, encoding: str = "utf-8") -> Parsed:
     return to_treebank(read_brackets(source, encoding))
 
 
+@without_cycle_search()
 def to_treebank(brackets: BracketFile) -> Parsed:
     """Convert a file's trees to tagged sentences and their phrases."""
     nodes, old = brackets.syntax(unwrap=True)
@@ -47,12 +49,13 @@ def to_treebank(brackets: BracketFile) -> Parsed:
     kept = np.zeros(brackets.nodes.size, bool)
     kept[old[is_word]] = True
     before = offsets_from(kept)
-    tags = nodes.columns["tag"].values()
-    rows = [Row(row) for row in zip(nodes.columns["word"].values(), tags) if row[0] is not None]
+    tags, forms = nodes.columns["tag"], nodes.columns["word"]
+    rows = list(map(Row, zip(*(Column(types, codes[is_word]).values() for types, codes in (forms, tags)))))
     words, phrases = offsets_from(is_word)[nodes.offsets], np.flatnonzero(~is_word)
     shifts = words[nodes.tree_of[phrases]]
     starts, ends = (before[at] - shifts for at in (old[phrases], brackets.ends[old[phrases]]))
-    spans = list(zip(starts.tolist(), ends.tolist(), (without_confidence(tags[node]) for node in phrases.tolist())))
+    labels = Column(list(map(without_confidence, tags.types)), tags.codes[phrases]).values()
+    spans = list(zip(starts.tolist(), ends.tolist(), labels))
     return Parsed(
         [rows[begin:end] for begin, end in pairwise(words.tolist())],
         [spans[begin:end] for begin, end in pairwise(phrases.searchsorted(nodes.offsets).tolist())],

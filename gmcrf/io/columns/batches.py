@@ -2,15 +2,13 @@
 
 from abc import abstractmethod
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
 
 import numpy as np
 
-from gmcrf._kernels import packing
+from gmcrf._kernels import strings, token_lines
 from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
 from gmcrf.io.columns.chunk import Cells, Reader, Row, Stretch, Whole, document_bounds, join_cells
@@ -78,20 +76,40 @@ class Batch:
         return np.array([*self.starts, len(self.places)], np.int64)
 
     def token_lines(self) -> Array:
-        return np.array(self.lines, np.int64)[np.array(self.places, np.int64)]
+        places = np.fromiter(self.places, np.int64, len(self.places))
+        if self.lines and self.lines[-1] - self.lines[0] + 1 == len(self.lines):  # each record is one line
+            return places + self.lines[0]
+        return np.array(self.lines, np.int64)[places]
+
+
+def as_column(cells: list[str]) -> Column:
+    """Intern cells of a file."""
+    table = strings.Strings()
+    codes = _intern(cells, table)
+    return Column(token_lines.decoded(table), codes)
+
+
+def _intern(cells: list[str], table: strings.Strings) -> Array:
+    """Each cell's number in the table. The kernel is faster than a dict, and no cell holds a CR."""
+    text = "\r".join([*cells, ""]).encode()
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\r"))
+    return token_lines.intern(text, np.column_stack([np.append(0, ends + 1)[:-1], ends]), table)
 
 
 class BatchReader(Reader):
     """A reader that gathers rows in a `Batch`, and hands on those whose sequences are whole."""
 
     def read(self, columns: Sequence[int]) -> Cells:
-        tables = [defaultdict[str, int](count().__next__) for _ in columns]  # a new value gets the next code
+        tables = [strings.Strings() for _ in columns]
         parts, codes = [], [[np.zeros(0, np.int32)] for _ in columns]
         for batch in self._batches("sentences"):
             parts.append(Cells([], batch.offsets(), batch.token_lines(), batch.documents))
             for column, table, pieces in zip(columns, tables, codes):
-                pieces.append(np.fromiter(map(table.__getitem__, batch.column(column)), np.int32, len(batch.places)))
-        interned = [self._clean(Column(list(table), np.concatenate(pieces))) for table, pieces in zip(tables, codes)]
+                pieces.append(_intern(batch.column(column), table))
+        interned = [
+            self._clean(Column(token_lines.decoded(table), np.concatenate(pieces)))
+            for table, pieces in zip(tables, codes)
+        ]
         return join_cells(parts, interned)
 
     def stretches(self, inputs: Sequence[int], label: Sequence[int], whole: Whole) -> Iterator[Stretch]:
@@ -113,7 +131,7 @@ class BatchReader(Reader):
             yield batch
 
     def _stretch(self, batch: Batch, inputs: Sequence[int], label: Sequence[int]) -> Stretch:
-        columns = [self._clean(Column(*packing.field(batch.column(column), 0, str))) for column in inputs]
+        columns = [self._clean(as_column(batch.column(column))) for column in inputs]
         lines = last_lines = batch.token_lines()
         if batch.lines[-1] - batch.lines[0] + batch.records[-1].count("\n") > len(batch.records):
             last_lines = lines + [batch.records[place].count("\n") - 1 for place in batch.places]

@@ -20,8 +20,6 @@ from gmcrf.io.columns.matching import LabelledRows, for_file, match_layout, rear
 from gmcrf.io.columns.misfits import check_columns, common_values
 from gmcrf.io.columns.opening import Opening
 from gmcrf.io.columns.partial import with_partial_labels
-from gmcrf.io.columns.sense import Survey, require_two_labels
-from gmcrf.io.columns.table_file import TableFile
 from gmcrf.io.columns.token_file import ColumnFile, ConlluFile
 from gmcrf.io.columns.write_back import ColumnChunk
 from gmcrf.io.files import Source, largest_of, name_of
@@ -102,6 +100,8 @@ def read_corpus(
 
 def read_several(paths: Sequence[Source], options: dict[str, Any]) -> Iterator[tuple[Columns, list[list[Any]]]]:
     """Read the files of one corpus in turn, with the options of `read`. The largest shows the columns of all."""
+    from gmcrf.io.columns.sense import require_two_labels  # only training needs that module
+
     largest = largest_of(paths)
     X, y = read(paths[largest], **options)
     layout, others = X.layout, options | {"like": X.layout, "inputs": None, "label": None}
@@ -160,12 +160,16 @@ def open_reader(
     if format is None and not dialect.names and word_tags.recognises(opening, layout):
         return word_tags.WordTagFile(opening, layout)
     if dialect.is_csv or dialect.has_markup or dialect.names or dialect.ids.sentences or dialect.counts_sentences():
+        from gmcrf.io.columns.table_file import TableFile  # `tag` starts sooner without it
+
         return TableFile(opening, dialect)
     return ColumnFile(opening, dialect)
 
 
 def _read_first(file: Reader, inputs: Choice, label: Choice, trusted: bool) -> tuple[Layout, Cells]:
     """Choose the columns of a training file, and read its inputs and then its label."""
+    from gmcrf.io.columns.sense import Survey
+
     read = chosen_columns(inputs, ",", file.width, file.names, f"{file.place()}: --inputs")
     gold = chosen_columns(label, "+", file.width, file.names, f"{file.place()}: --label")
     if file.format == "conllu":

@@ -13,10 +13,18 @@ COMMON_VALUES = 100  # that a layout keeps of each column
 LEAST_TOKENS = 20  # from which the lack of any known tag means something
 
 
+def commonest(column: Column, most: int) -> dict[str, int]:
+    """The `most` commonest values of a column with their counts, the commonest first."""
+    counts = np.bincount(column.codes, minlength=len(column.types))
+    least = np.partition(counts, -most)[-most] if len(counts) > most else 0
+    codes = np.flatnonzero(counts >= least)
+    order = codes[np.argsort(-counts[codes], kind="stable")][:most]
+    return {column.types[code]: count for code, count in zip(order.tolist(), counts[order].tolist())}
+
+
 def common_values(column: Column) -> tuple[str, ...]:
-    """The commonest values of a column, the commonest first."""
-    order = np.argsort(-np.bincount(column.codes, minlength=len(column.types)), kind="stable")
-    return tuple(column.types[code] for code in order[:COMMON_VALUES].tolist())
+    """The values of a column that a layout keeps."""
+    return tuple(commonest(column, COMMON_VALUES))
 
 
 def check_columns(layout: Layout, columns: Sequence[Column], source: str) -> None:

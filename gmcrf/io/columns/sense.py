@@ -19,7 +19,7 @@ from gmcrf.io.columns.chunk import Reader
 from gmcrf.io.columns.dialect.ids import counts_tokens
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.matching import Places, require_disjoint
-from gmcrf.io.columns.misfits import LEAST_TOKENS
+from gmcrf.io.columns.misfits import LEAST_TOKENS, commonest
 from gmcrf.labels.spelling import are_mostly_span_tags, is_tag, spelling_of
 
 FILLERS = ("", "-", "_", "*", "O")  # what a column holds where it has nothing to say
@@ -43,9 +43,7 @@ class Profile:
     @cached_property
     def counts(self) -> dict[str, int]:
         """The commonest values with their counts, the commonest first."""
-        counts = np.bincount(self.column.codes, minlength=self.distinct)
-        order = np.argsort(-counts, kind="stable")[:TAG_SET].tolist()
-        return {self.column.types[code]: int(counts[code]) for code in order}
+        return commonest(self.column, TAG_SET)
 
     @cached_property
     def span_tags(self) -> dict[str, int]:

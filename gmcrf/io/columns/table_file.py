@@ -16,7 +16,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Column
 from gmcrf.errors import DataError
 from gmcrf.io.columns import header
-from gmcrf.io.columns.batches import Batch, BatchReader
+from gmcrf.io.columns.batches import Batch, BatchReader, as_column
 from gmcrf.io.columns.chunk import Row, map_column
 from gmcrf.io.columns.dialect import DOCUMENT_TAGS, SENTENCE_TAGS, Dialect
 from gmcrf.io.columns.dialect.damage import IdCheck, check_restarts
@@ -43,13 +43,13 @@ class _Records:
 
     @cached_property
     def bound_array(self) -> Array:
-        return np.array(self.bounds, np.int32)
+        return np.fromiter(self.bounds, np.int32, len(self.bounds))
 
     def column(self, number: int) -> Column:
         """A cell of each record. Those with too few give any other."""
         cells = self.cells or [""]
         places = np.minimum(self.bound_array[:-1] + number, len(cells) - 1)
-        return Column(*packing.field(packing.take(cells, places), 0, str))
+        return as_column(packing.take(cells, places))
 
 
 class TableFile(BatchReader):
@@ -104,7 +104,9 @@ class TableFile(BatchReader):
         is_odd = _where(records.column(self.width - 1), lambda cell: cell.strip().lower() in ("", name))
         is_odd |= np.diff(records.bound_array) != self.width
         signs = "#<" if self._dialect.has_markup else "#"
-        is_odd[[place for place, text in enumerate(records.texts) if text[0] in signs or MARKER in text]] = True
+        block = "\n" + "".join(records.texts)
+        if MARKER in block or any(sign in block and f"\n{sign}" in block for sign in signs):
+            is_odd[[place for place, text in enumerate(records.texts) if text[0] in signs or MARKER in text]] = True
         if joined or (records.lines and records.lines[0] <= self.first_line):
             is_odd[[place for place, line in enumerate(records.lines) if line <= self.first_line or line in joined]] = (
                 True
@@ -221,8 +223,8 @@ class TableFile(BatchReader):
             batch.is_open = False
 
     def _clean(self, column: Column) -> Column:
-        is_clean = all(self._clean_cell(cell) == cell for cell in column.types if cell[:1] in " '" or cell[-1] == " ")
-        return column if is_clean else map_column(self._clean_cell, column)
+        cleaned = {cell: self._clean_cell(cell) for cell in column.types if cell[:1] in " '" or cell[-1] == " "}
+        return map_column(lambda cell: cleaned.get(cell, cell), column) if cleaned else column
 
     def _clean_cell(self, cell: str) -> str:
         cell = cell.strip(" ") or cell

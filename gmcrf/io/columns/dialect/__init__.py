@@ -25,8 +25,9 @@ ROWS_JUDGED = 300
 TITLE_LINES = 4  # at most, above a header
 
 _SETTING = re.compile(r"#+ ?(newdoc|newpar|[\w.-]+( id)? =)( |$)|#+ ?\w+(_id|\.\w+)=")  # such as # sent_id = 1
-_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # such as #REF!
-_MARKUP = re.compile(r"""<(/?[\w:-]+)(\s+[\w:-]+=("[^"]*"|'[^']*'|\w+))*\s*/?>[,;\s]*""")  # such as <s id="1">
+# Few files need these two, so they are compiled on use.
+_CELL_ERROR = r"#(N/A|[A-Z/0]+[!?])"  # such as #REF!
+_MARKUP = r"""<(/?[\w:-]+)(\s+[\w:-]+=("[^"]*"|'[^']*'|\w+))*\s*/?>[,;\s]*"""  # such as <s id="1">
 SENTENCE_TAGS = ("s", "/s", "sentence", "/sentence")
 DOCUMENT_TAGS = ("doc", "document", "text")
 
@@ -93,7 +94,7 @@ class Dialect:
         cells, words = self.fit(self.split(line), line), split_at_blanks(line)
         fits = len(cells) == self.width
         if self.ids.counter == 0:  # a token's row starts with its number, or with a spreadsheet's error for that
-            return not (fits and _CELL_ERROR.fullmatch(cells[0]))
+            return not (fits and re.fullmatch(_CELL_ERROR, cells[0]))
         if fits and self.width > 1 and self.delimiter != " " and self.delimiter in line:
             opens_remark = cells[0].strip().startswith("# ") and (self.is_csv or not inside)
             return opens_remark and self._is_no_label(cells[-1])
@@ -126,7 +127,7 @@ class Dialect:
 
     def markup(self, line: str) -> str | None:
         """In a file with <s> lines, the name of the tag that this line is, with the slash of an end tag."""
-        match = _MARKUP.fullmatch(line) if self.has_markup else None
+        match = re.fullmatch(_MARKUP, line) if self.has_markup else None
         return match[1].lower() if match else None
 
     @cached_property
@@ -185,7 +186,7 @@ def _may_be_name(cell: str) -> bool:
 
 def _has_sentence_tags(lines: list[Line], layout: Layout | None) -> bool:
     """Whether a line is <s> or the like. To a model that may know such a word, it is a token."""
-    matches = (_MARKUP.fullmatch(line.text) for line in lines if line.text[0] == "<")
+    matches = (re.fullmatch(_MARKUP, line.text) for line in lines if line.text[0] == "<")
     tags = {match[0] for match in matches if match and match[1].lower() in SENTENCE_TAGS}
     if layout is None:
         return bool(tags)

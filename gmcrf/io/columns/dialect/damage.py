@@ -1,8 +1,8 @@
 """Finding a damaged id, which would cut a sentence in two."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,6 @@ from gmcrf.io.columns.dialect.ids import token_number
 _NUMBERED = re.compile(r"\D{0,20}(\d{1,18})(?:\.0)?")  # such as 7, s7 or Sentence: 7
 
 
-class _Run(NamedTuple):
-    """The rows that share a sentence's id, from `line` on."""
-
-    id: str
-    line: int
-
-
 class IdCheck:
     """Follows a column of sentence ids, and refuses one that a single row has and that its neighbours rule out."""
 
@@ -29,7 +22,7 @@ class IdCheck:
         self._source, self._is_sparse = source, 2 * ids.count("") > len(ids)
         numbers = [number for number in map(_number, filter(None, ids)) if number is not None]
         self._first, self._is_numbered = min(numbers, default=0), 2 * len(numbers) > len(ids) - ids.count("")
-        self._runs: list[_Run] = []
+        self._runs: deque[tuple[str, int]] = deque(maxlen=3)  # the last ids, each with its first line
 
     def restart(self) -> None:
         """Begin a document, in which the ids may start again."""
@@ -40,25 +33,26 @@ class IdCheck:
         runs = self._runs
         if not self._is_numbered or (runs and not id):
             return
-        if runs and (line == runs[-1].line + 1 or self._is_sparse) and self._is_stray(id, line):
+        if runs and (line == runs[-1][1] + 1 or self._is_sparse) and self._is_stray(id, line):
+            stray, its_line = runs[-1]
             raise DataError(
-                f"{self._source}, line {runs[-1].line}: the sentence id {runs[-1].id!r:.40} does not fit those around "
+                f"{self._source}, line {its_line}: the sentence id {stray!r:.40} does not fit those around "
                 f"it, such as {id!r}; correct that cell"
             )
-        self._runs = [*runs[-2:], _Run(id, line)]
+        runs.append((id, line))
 
     def _is_stray(self, following: str, line: int) -> bool:
-        *earlier, (id, first_line) = self._runs
-        after, numbers = _number(following), [_number(run.id) for run in earlier]
-        is_one_row = line == first_line + 1
+        *earlier, id = (id for id, _ in self._runs)
+        after, numbers = _number(following), [_number(other) for other in earlier]
+        is_one_row = line == self._runs[-1][1] + 1
         if after is None or None in numbers:
             return False
         if not any(map(str.isdecimal, id)):
             return is_one_row or numbers[-1:] == [after - 1]
-        if earlier and earlier[-1].id == following:  # unless the numbers start again in each document
+        if earlier and earlier[-1] == following:  # unless the numbers start again in each document
             return is_one_row and {after, _number(id)} != {self._first, self._first + 1}
         # Between 5 and 6, somebody may have put 5a.
-        return is_one_row and numbers == [after - 2, after - 1] and not id.startswith(earlier[-1].id)
+        return is_one_row and numbers == [after - 2, after - 1] and not id.startswith(earlier[-1])
 
 
 def _number(id: str) -> int | None:
