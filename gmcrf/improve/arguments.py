@@ -13,7 +13,7 @@ from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError, OptionError
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.formats.base import ReadOptions
-from gmcrf.io.frames import documents_of
+from gmcrf.io.frames import documents_of, groups_of
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import are_texts
 from gmcrf.model.fit.arguments import from_tables
@@ -68,7 +68,7 @@ def read_arguments(
     if isinstance(groups, str) and table is not None:
         if groups not in (names_of(table) or ()):
             raise DataError(f"the table has no column {groups!r} to take the groups from")
-        groups = table[groups]
+        groups = groups_of(table, groups)
     if groups is not None:
         data.documents = _of_inputs(cells_of(groups), data)
     elif table is not None and (marks := documents_of(table)):

@@ -73,7 +73,7 @@ def read_table(
     """`read_frame` for a model, which may prefer raw texts to tokens, and may know its classes only as numbers."""
     frame = _Frame(table, numbered)
     label = options.get("label")
-    inputs = _listed(options.get("inputs"))
+    inputs = _as_list(options.get("inputs"))
     if label is None:
         label = _find_label(frame, inputs or _find_inputs(frame))
     if label is not False and not inputs:
@@ -92,7 +92,7 @@ def read_table(
     if frame.kind(inputs[0]) != "values":
         X = _join_lists(columns, inputs)
     elif has_token_rows:
-        bounds = list(pairwise(_sentence_bounds(frame, _listed(options.get("sentence")), gaps, len(columns[0]))))
+        bounds = list(pairwise(_sentence_bounds(frame, _as_list(options.get("sentence")), gaps, len(columns[0]))))
         words = [list(map(str, cells)) for cells in columns]
         tokens = words[0] if len(words) == 1 else list(map(Row, zip(*words)))
         X, y = ([cells[begin:end] for begin, end in bounds] if cells else cells for cells in (tokens, y))
@@ -112,14 +112,18 @@ def read_table(
 def documents_of(table: Any) -> list[Any]:
     """Each row's document, if a column such as doc_id marks several. An empty cell goes on with the one above."""
     frame = _Frame(table, numbered=True)
-    names = [name for name in frame.called(*DOCUMENTS) if frame.kind(name) == "values"]
-    if not names:
-        return []
-    frame.drop_blank_rows(next(iter(frame.content_names()), names[0]))
-    cells = frame.cells(names[0])
+    names = [name for name in frame.columns_meaning(*DOCUMENTS) if frame.kind(name) == "values"]
+    documents = groups_of(table, names[0]) if names else []
+    return documents if len(set(documents)) > 1 else []
+
+
+def groups_of(table: Any, name: Any) -> list[str]:
+    """Each row's value in a column, without the blank rows. An empty cell goes on with the one above."""
+    frame = _Frame(table, numbered=True)
+    frame.drop_blank_rows(next(iter(frame.content_names()), name))
+    cells = frame.cells(name)
     starts = sorted({0, *_changes(cells), len(cells)})
-    documents = [str(cells[first]) for first, end in pairwise(starts) for _ in range(first, end)]
-    return documents if len(starts) > 2 else []
+    return [str(cells[first]) for first, end in pairwise(starts) for _ in range(first, end)]
 
 
 class _Frame:
@@ -191,7 +195,7 @@ class _Frame:
                 return "records" if isinstance(cell, Mapping) else "values"
         return "records"
 
-    def called(self, *meanings: str) -> list[Any]:
+    def columns_meaning(self, *meanings: str) -> list[Any]:
         """The columns whose names have these meanings, in the order of the meanings."""
         return [name for meaning in meanings for name in self.names if _has_meaning(str(name), meaning)]
 
@@ -200,7 +204,7 @@ class _Frame:
         return DataError(f"of the table's columns, {cause} {what}; name it, as in {_CALL.format(option)}")
 
 
-def _listed(names: Names) -> list[Any]:
+def _as_list(names: Names) -> list[Any]:
     return [] if names is None else [names] if isinstance(names, str | int) else list(names)
 
 
@@ -223,7 +227,7 @@ def _find_inputs(frame: _Frame) -> list[Any]:
     """The columns that may be the input: tokens first, and then texts."""
     if len(frame.names) == 1:
         return frame.names
-    columns = frame.called(*INPUTS)
+    columns = frame.columns_meaning(*INPUTS)
     columns = [name for name in columns if not all(isinstance(cell, int) for cell in frame.cells(name)[:SAMPLE])]
     if not columns:
         raise frame.missing("the words or texts", "inputs")
@@ -243,7 +247,9 @@ def _find_label(frame: _Frame, inputs: list[Any]) -> Any:
     has_lists = frame.kind(inputs[0]) != "values"
     suitable = {"lists" if has_lists else "values", *["records"] * ("values" in kinds)}
     for meaning in LABELS:
-        columns = [name for name in frame.called(meaning) if name not in inputs and frame.kind(name) in suitable]
+        columns = [
+            name for name in frame.columns_meaning(meaning) if name not in inputs and frame.kind(name) in suitable
+        ]
         if len(columns) > 1:
             raise frame.missing("the labels", "label", columns)
         if columns:
@@ -288,16 +294,20 @@ def _has_token_rows(frame: _Frame, name: Any, label: Any, options: Mapping[str, 
         return frame.kind(label) == "values"
     if "sentence" in options or not are_words or len(frame.names) == 1:
         return "sentence" in options
-    ids = [frame.cells(other)[:SAMPLE] for other in frame.called("sentence") if other != name]
-    return name in frame.called("word") or any(len(set(map(str, cells))) < len(cells) for cells in ids)
+    ids = [frame.cells(other)[:SAMPLE] for other in frame.columns_meaning("sentence") if other != name]
+    return name in frame.columns_meaning("word") or any(len(set(map(str, cells))) < len(cells) for cells in ids)
 
 
 def _sentence_bounds(frame: _Frame, names: list[Any], gaps: list[int], rows: int) -> list[int]:
     """The first row of each sentence, and then the number of rows. An empty cell goes on with the sentence above."""
-    sentences = names or frame.called("sentence")[:1]
-    signs = {name: _changes(frame.cells(name)) for name in names or [*sentences, *frame.called(*DOCUMENTS)[:1]]}
+    sentences = names or frame.columns_meaning("sentence")[:1]
+    signs = {
+        name: _changes(frame.cells(name)) for name in names or [*sentences, *frame.columns_meaning(*DOCUMENTS)[:1]]
+    }
     if not sentences:
-        signs |= {name: starts for name in frame.called("id", "number") if (starts := _id_starts(frame.cells(name)))}
+        signs |= {
+            name: starts for name in frame.columns_meaning("id", "number") if (starts := _id_starts(frame.cells(name)))
+        }
     if not signs and not gaps:
         advice = frame.missing("the sentence of each row", "sentence")
         raise DataError(f"with one label in a row, each row is a token; but {advice}")

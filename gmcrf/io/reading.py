@@ -53,7 +53,9 @@ def read(
     if chosen.holds == "texts":
         raise DataError(f"{name_of(source)}: the format {chosen.name} holds texts with spans; use gmcrf.read_spans")
     layout = like if isinstance(like, Layout | None) else like.layout
-    options = ReadOptions(encoding, _joined(inputs, ","), _joined(label, "+"), None, unknown, either, documents)
+    options = ReadOptions(
+        encoding, _option_text(inputs, ","), _option_text(label, "+"), None, unknown, either, documents
+    )
     options = options._replace(layout=layout, tag_names=tag_names, trust_columns=trust_columns)
     chosen.check_options(source, options)
     return chosen.read(source, options)  # type: ignore[return-value]
@@ -91,7 +93,7 @@ def read_spans(
     return chosen.read(source, options)  # type: ignore[return-value]
 
 
-def _joined(choice: Choice, joiner: str) -> str | None:
+def _option_text(choice: Choice, joiner: str) -> str | None:
     """A choice of columns as the command's option spells it."""
     if choice is None or isinstance(choice, str):
         return choice

@@ -7,6 +7,7 @@ import pytest
 
 import gmcrf
 from gmcrf.data.sequences import Column
+from gmcrf.improve.arguments import read_arguments
 from gmcrf.io.columns.corpus import chunks
 
 pytestmark = pytest.mark.filterwarnings("ignore::gmcrf.DataWarning")
@@ -91,6 +92,19 @@ def test_documents_of_a_table_are_written(tmp_path):
     gmcrf.write(X, y, tmp_path / "b.csv")
     assert len(X) == 3
     assert gmcrf.read(tmp_path / "b.csv", documents=True)[1] == [["N", "V", "N"], ["R", "N"]]
+
+
+@pytest.mark.parametrize(
+    "authors", [["a", "a", "", "a", "", "b", "", "b"], ["a", None, None, None, None, "b", None, None]]
+)
+def test_groups_pass_over_blank_rows_and_fill_down(authors):
+    columns = {
+        "author": authors,
+        "word": ["a", "b", "", "c", "", "d", "", "e"],
+        "tag": ["N", "V", "", "N", "", "N", "", "V"],
+    }
+    table = pytest.importorskip("pandas").DataFrame(columns)
+    assert read_arguments(None, table, None, retrain=True, groups="author")[1].documents == ["a", "a", "b", "b"]
 
 
 def test_partial_labels_that_need_care_when_written(tmp_path):

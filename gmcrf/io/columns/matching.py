@@ -129,7 +129,7 @@ def _match(layout: Layout, file: Reader) -> Places | None:
     return next(filter(None, (way(layout, file) for way in ways)), None)
 
 
-def _named(columns: tuple[int, ...], layout: Layout, file: Reader) -> tuple[int, ...]:
+def _same_columns(columns: tuple[int, ...], layout: Layout, file: Reader) -> tuple[int, ...]:
     """The file's columns with the names of these, or () if one is missing."""
     names = layout.column_names()
     places = [column_named(names[column], file.names) for column in columns]
@@ -147,9 +147,9 @@ def _gold_by_meaning(layout: Layout, file: Reader, inputs: tuple[int, ...]) -> t
 
 
 def _by_name(layout: Layout, file: Reader) -> Places | None:
-    if not layout.column_names() or not (inputs := _named(layout.inputs, layout, file)):
+    if not layout.column_names() or not (inputs := _same_columns(layout.inputs, layout, file)):
         return None
-    label = _named(layout.label, layout, file)
+    label = _same_columns(layout.label, layout, file)
     return inputs, label if label or file.format == "conllu" else _gold_by_meaning(layout, file, inputs)
 
 

@@ -124,11 +124,11 @@ class Survey:
             self._stop(fault, self._readings())
         if not stated[0]:
             self._check_leaks(inputs, label)
-        if (inputs, label) != self._expected(*stated, label):
+        if (inputs, label) != self._usual_reading(*stated, label):
             warn(f"{self._file.name}: read as with {self._options(inputs, label)}, since {self._sketch()}", DataWarning)
         return inputs, label
 
-    def _expected(self, inputs: tuple[int, ...], stated_label: tuple[int, ...], label: tuple[int, ...]) -> Places:
+    def _usual_reading(self, inputs: tuple[int, ...], stated_label: tuple[int, ...], label: tuple[int, ...]) -> Places:
         """The reading that needs no remark: what the options or a header say, and otherwise the label last."""
         if self._file.names:
             return inputs or self._choose_inputs(label, trusted=True), stated_label or (self._last(),)

@@ -47,7 +47,7 @@ class AnnotatedText(Format):
                 write_files=partial(_files, batch, source) if self.in_folders else None,
                 write_chosen=chosen,
                 write_chosen_files=partial(_chosen_files, batch, source) if self.is_file_per_text else None,
-                labelled=partial(_labelled, batch),
+                labelled=partial(_labelled_places, batch),
             )
         yield Chunk([], writer.close, write_files=lambda spans: {}, write_chosen=writer.close)
 
@@ -191,7 +191,7 @@ def _chosen_files(
     return _files([records[place] for place in spans], source, list(spans.values()))
 
 
-def _labelled(records: list["Record"]) -> list[int]:
+def _labelled_places(records: list["Record"]) -> list[int]:
     return [place for place, record in enumerate(records) if record.is_labelled()]
 
 

@@ -75,7 +75,7 @@ class Fields:
         lists = {key: values for key, values in first.items() if isinstance(values, list)}
         self._keys = list(first)
         if options.inputs:
-            self.inputs = [self._named(field, "--inputs") for field in options.inputs.split(",")]
+            self.inputs = [self._chosen_field(field, "--inputs") for field in options.inputs.split(",")]
         else:
             self.inputs = [self._words(lists)]
             while options.layout is None and COLUMN.format(len(self.inputs)) in lists:
@@ -86,27 +86,31 @@ class Fields:
             for key, values in lists.items()
             if key not in self.inputs and len(values) == width and {*map(type, values)} <= {str, int, type(None)}
         ]
-        self.others.sort(key=lambda key: key not in _called(lists, *OF_TAGS))
+        self.others.sort(key=lambda key: key not in _fields_meaning(lists, *OF_TAGS))
         layout = options.layout
         for number in range(len(self.inputs), len(layout.inputs) if layout else 0):
             known = layout.common_values[number] if layout and layout.common_values else ()
             self.inputs.append(self._take(known, f"the model's input {number}"))
 
-    def _named(self, field: str, option: str) -> str:
+    def _chosen_field(self, field: str, option: str) -> str:
         if field.strip() not in self._keys:
-            raise DataError(f"{self._batch.place(0)}: {option} names {field!r}, but the fields are {self._listed()}")
+            raise DataError(
+                f"{self._batch.place(0)}: {option} names {field!r}, but the fields are {self._field_list()}"
+            )
         return field.strip()
 
-    def _listed(self) -> str:
+    def _field_list(self) -> str:
         return f"{', '.join(self._keys):.300}"
 
     def _words(self, lists: dict[str, list[Any]]) -> str:
         """The field with a usual name, or else the list of strings that varies most."""
-        candidates = _called(lists, *OF_TOKENS)
+        candidates = _fields_meaning(lists, *OF_TOKENS)
         candidates = candidates or sorted(lists, key=lambda key: -len({v for v in self._values(key) if type(v) is str}))
         if not candidates:
             check_shape(self._batch.records[0], self._batch.source)
-            raise DataError(f"{self._batch.place(0)}: no field is a list of tokens; the fields are {self._listed()}")
+            raise DataError(
+                f"{self._batch.place(0)}: no field is a list of tokens; the fields are {self._field_list()}"
+            )
         return candidates[0]
 
     def _values(self, field: str) -> set[str | int]:
@@ -124,7 +128,7 @@ class Fields:
         if field is None or not self._overlap(field, known):
             raise DataError(
                 f"{self._batch.source}: no field holds {role}, with values such as {list(known[:3])}, or has names "
-                f"for its numbers in a dataset_info.json beside the file; the fields are {self._listed()}"
+                f"for its numbers in a dataset_info.json beside the file; the fields are {self._field_list()}"
             )
         self.others.remove(field)
         return field
@@ -133,7 +137,7 @@ class Fields:
         """Take the field of the gold tags out of the `others`."""
         options, name = self._options, self._batch.source
         if options.label is not None:
-            field = self._named(str(options.label), "--label")
+            field = self._chosen_field(str(options.label), "--label")
             if field in self.inputs:
                 raise DataError(f"{name}: {field} is both an input and the label; change --inputs or --label")
             self.others = [other for other in self.others if other != field]
@@ -142,16 +146,16 @@ class Fields:
         if not self.others:
             check_shape(self._batch.records[0], name)
             raise DataError(
-                f"{self._batch.place(0)}: no field has a tag for each token; the fields are {self._listed()}"
+                f"{self._batch.place(0)}: no field has a tag for each token; the fields are {self._field_list()}"
             )
         known = options.layout.common_values[-1] if options.layout and options.layout.common_values else options.classes
         if len(self.others) == 1:
             return self.others.pop()
-        if options.tag_names and (field := self._named_by(names_from_option(options.tag_names))):
+        if options.tag_names and (field := self._take_numbered(names_from_option(options.tag_names))):
             return field
         if known:
             return self._take(known, "the model's labels")
-        fields = _called(self.others, *OF_TAGS) or self.others
+        fields = _fields_meaning(self.others, *OF_TAGS) or self.others
         if len(fields) > 1:
             raise DataError(f"{name}: {', '.join(fields)} could each be the tags; choose one with --label")
         return self.others.pop(self.others.index(fields[0]))
@@ -166,14 +170,14 @@ class Fields:
         usual = "ner_tags" if are_mostly_span_tags(list(classes)) else "tags"
         blank = [
             field
-            for field in [*_called(self._keys, "label", "tag"), usual]
+            for field in [*_fields_meaning(self._keys, "label", "tag"), usual]
             if field not in self.inputs and self._values(field) <= {*UNLABELLED, 0, "", "O", "?"}
             if field not in self._keys or isinstance(self._batch.records[0].get(field), list | None)
         ]
         has_numbers = usual in self.others and are_numbers(self._values(usual))
         return usual if has_numbers else next(iter(blank), "corrected_tags")
 
-    def _named_by(self, names: list[str]) -> str:
+    def _take_numbered(self, names: list[str]) -> str:
         """Take the field of numbers that uses the most of these names, and needs no others."""
         numbers = {field: {value for value in self._values(field) if type(value) is int} for field in self.others}
         fitting = [field for field in self.others if numbers[field] and max(numbers[field]) < len(names)]
@@ -182,7 +186,7 @@ class Fields:
         return field
 
 
-def _called(fields: Iterable[str], *meanings: str) -> list[str]:
+def _fields_meaning(fields: Iterable[str], *meanings: str) -> list[str]:
     """The fields that have the first of these meanings that any has."""
     names = list(fields)
     return [names[number] for number in columns_meaning(names, *meanings)]
