@@ -1,5 +1,6 @@
 """Reading a labelled file of any format from Python."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -91,6 +92,18 @@ def read_spans(
     options = ReadOptions(encoding, inputs, labels=wanted, classes=list(known))
     chosen.check_options(source, options)
     return chosen.read(source, options)  # type: ignore[return-value]
+
+
+def require_token_rows(path: Source, encoding: str) -> None:
+    """Refuse a file that is plainly of another kind than columns, CSV, CoNLL-U or word/TAG lines."""
+    if not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):  # a pipe can be read only once
+        return
+    chosen = format_of(path, None, encoding)[0]
+    if chosen.name in ("huggingface", "json", "brat", "xml"):
+        reader = "read_spans" if chosen.holds == "texts" else "read"
+        raise DataError(
+            f"{name_of(path)}: fit reads no file of the format {chosen.name}; give it *gmcrf.{reader}(path)"
+        )
 
 
 def _option_text(choice: Choice, joiner: str) -> str | None:

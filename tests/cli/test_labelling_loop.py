@@ -103,3 +103,10 @@ def test_words_in_a_column_of_ids_are_not_passed_over(run):
     Path("named.txt").write_text("word pos label\n" + Path("test.txt").read_text())
     gmcrf.write(*gmcrf.read("test.txt", inputs=0), "bare.txt")
     assert run.json("eval m.crf named.txt") == run.json("eval m.crf bare.txt")
+
+
+@pytest.mark.parametrize(("format", "reader"), [("huggingface", "read"), ("doccano", "read_spans")])
+def test_fit_says_how_to_read_json(run, format, reader):
+    gmcrf.write([["Ada", "ran"]], [["B-PER", "O"]], "a.jsonl", format)
+    with pytest.raises(gmcrf.DataError, match=rf"gmcrf\.{reader}\(path\)"):
+        gmcrf.tagger().fit("a.jsonl")
