@@ -52,7 +52,10 @@ class Files:
     def read(self) -> tuple[Sequences, list[Any]]:
         """Read the files, and return X and y."""
         from gmcrf.io.columns.corpus import read_several
+        from gmcrf.io.reading import require_token_rows
 
+        for path in () if self.options.get("format") else self.paths:
+            require_token_rows(path, self.options.get("encoding", "utf-8"))
         files = read_several(self.paths, self.options)
         if len(self.paths) == 1:
             [only] = files
