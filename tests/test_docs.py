@@ -56,6 +56,7 @@ def output_of(commands):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=name_of)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(SAMPLE, tmp_path / "sample"))
+    monkeypatch.setattr("gmcrf.io.formats._registered", {})  # a page's own format must not outlast it
     names, printed = {}, ""
     for language, text in blocks_of(page):
         if language == "python":
