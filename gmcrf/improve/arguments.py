@@ -13,16 +13,17 @@ from gmcrf.data.trees import Trees
 from gmcrf.errors import DataError, OptionError
 from gmcrf.io.files import Source, name_of
 from gmcrf.io.formats.base import ReadOptions
-from gmcrf.io.frames import documents_of
+from gmcrf.io.frames import documents_of, groups_of
 from gmcrf.model.crf import CRF
 from gmcrf.model.entities import are_texts
 from gmcrf.model.fit.arguments import from_tables
 from gmcrf.model.inputs import as_sequence, check_not_dict, labelled_for, pack_inputs
 from gmcrf.model.thresholds import check_tagger
+from gmcrf.tasks.tagging.corpus import read_data
 from gmcrf.tasks.tagging.estimator import tagger
 from gmcrf.tasks.tagging.labelled import LabelledData, labelled_data
 from gmcrf.tasks.tagging.reading import read_for
-from gmcrf.tasks.tagging.training import new_tagger, read_data
+from gmcrf.tasks.tagging.training import new_tagger
 
 
 def read_arguments(
@@ -67,7 +68,7 @@ def read_arguments(
     if isinstance(groups, str) and table is not None:
         if groups not in (names_of(table) or ()):
             raise DataError(f"the table has no column {groups!r} to take the groups from")
-        groups = table[groups]
+        groups = groups_of(table, groups)
     if groups is not None:
         data.documents = _of_inputs(cells_of(groups), data)
     elif table is not None and (marks := documents_of(table)):
