@@ -67,7 +67,9 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--candidates", type=COUNT, metavar="N", help="Limit words seen N times to the labels that they had.")
 @click.option("--scheme", metavar="NAME", help="auto, plain, IOB2, ...  [default: auto; plain with --template]")
 @click.option(
-    "--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow, svm, ..."
+    "--trainer",
+    metavar="NAME",
+    help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow, svm, adam or fine-tuning.",
 )
 @click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--checkpoint", metavar="FILE", help="Keep the state of training here, and resume from it.")
@@ -92,7 +94,7 @@ def train(
 ) -> None:
     """Train on DATA: columns, CSV, CoNLL-U, an annotation tool's export, or text with inline tags.
 
-    Several files of tokens make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
+    Several files make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
     """
     from gmcrf.cli import outputs
     from gmcrf.tasks import commands

@@ -3,7 +3,7 @@
 import codecs
 import os
 import select
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -28,6 +28,12 @@ class TextBlock(NamedTuple):
     line: int  # the number of its first line
 
 
+def largest_of(sources: Sequence[Source]) -> int:
+    """The place of the largest of these files, or 0 if none has a size."""
+    sizes = [os.path.getsize(s) if isinstance(s, str | os.PathLike) and os.path.isfile(s) else 0 for s in sources]
+    return sizes.index(max(sizes))
+
+
 def name_of(source: Source) -> str:
     """What messages call a file or stream."""
     if isinstance(source, str | os.PathLike):
@@ -37,10 +43,7 @@ def name_of(source: Source) -> str:
 
 
 def blocks(
-    source: Source,
-    encoding: str,
-    cut: Callable[[bytearray, int], int],
-    advice: str = ENCODING_ADVICE,
+    source: Source, encoding: str, cut: Callable[[bytearray, int], int], advice: str = ENCODING_ADVICE
 ) -> Iterator[TextBlock]:
     """A file in blocks, without its byte-order mark.
 
@@ -120,9 +123,9 @@ def read_bytes(source: Source) -> bytes:
         return stream.read()
 
 
-def read_utf8(source: Source, encoding: str) -> bytes:
+def read_utf8(source: Source, encoding: str, advice: str = ENCODING_ADVICE) -> bytes:
     """A whole file as UTF-8, without its byte-order mark."""
-    return b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0))
+    return b"".join(block.text for block in blocks(source, encoding, lambda text, seen: 0, advice))
 
 
 def read_text(source: Source, encoding: str = "utf-8") -> str:

@@ -1,5 +1,6 @@
 """Reading a labelled file of any format from Python."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -53,7 +54,9 @@ def read(
     if chosen.holds == "texts":
         raise DataError(f"{name_of(source)}: the format {chosen.name} holds texts with spans; use gmcrf.read_spans")
     layout = like if isinstance(like, Layout | None) else like.layout
-    options = ReadOptions(encoding, _joined(inputs, ","), _joined(label, "+"), None, unknown, either, documents)
+    options = ReadOptions(
+        encoding, _option_text(inputs, ","), _option_text(label, "+"), None, unknown, either, documents
+    )
     options = options._replace(layout=layout, tag_names=tag_names, trust_columns=trust_columns)
     chosen.check_options(source, options)
     return chosen.read(source, options)  # type: ignore[return-value]
@@ -91,7 +94,19 @@ def read_spans(
     return chosen.read(source, options)  # type: ignore[return-value]
 
 
-def _joined(choice: Choice, joiner: str) -> str | None:
+def require_token_rows(path: Source, encoding: str) -> None:
+    """Refuse a file that is plainly of another kind than columns, CSV, CoNLL-U or word/TAG lines."""
+    if not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):  # a pipe can be read only once
+        return
+    chosen = format_of(path, None, encoding)[0]
+    if chosen.name in ("huggingface", "json", "brat", "xml"):
+        reader = "read_spans" if chosen.holds == "texts" else "read"
+        raise DataError(
+            f"{name_of(path)}: fit reads no file of the format {chosen.name}; give it *gmcrf.{reader}(path)"
+        )
+
+
+def _option_text(choice: Choice, joiner: str) -> str | None:
     """A choice of columns as the command's option spells it."""
     if choice is None or isinstance(choice, str):
         return choice

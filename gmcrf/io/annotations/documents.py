@@ -1,9 +1,7 @@
 """From a file's records to texts with checked spans. See docs/annotations.md."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Iterable, Set
 
 from gmcrf.data.tokenizers import Text
 from gmcrf.errors import DataError
@@ -12,22 +10,11 @@ from gmcrf.io.annotations.notices import Notices
 from gmcrf.io.annotations.record import Record
 from gmcrf.io.annotations.repairs import GoldSpans, repair_spans
 from gmcrf.io.annotations.unopened import find_unopened
+from gmcrf.io.garbage import without_cycle_search
 from gmcrf.labels.marks import Triple
 
 
-@contextmanager
-def _without_cycle_search() -> Iterator[None]:
-    """Records make many objects and no cycles, so Python's search for cycles would only double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_search()
+@without_cycle_search()
 def read_annotations(
     records: Iterable[Record],
     name: str,
@@ -46,7 +33,7 @@ def read_annotations(
     texts, golds, layout = _gather(records, name, notices, reports_unread)
     present = {mark.label for gold in golds for mark in gold.all_marks}
     if labels is not None:
-        wanted = _chosen(labels, present.union(known), name)
+        wanted = chosen_labels(labels, present.union(known), name)
     else:
         wanted = present - layout
         for tag in sorted(present - wanted):
@@ -89,11 +76,12 @@ def _with_labels(gold: GoldSpans, labels: set[str]) -> GoldSpans:
     return gold._replace(marks=[mark for mark in gold.marks if mark.label in labels], rejected=rejected)
 
 
-def _chosen(labels: str | Iterable[str], present: set[str], name: str) -> set[str]:
+def chosen_labels(labels: str | Iterable[str], present: set[str], name: str, lead: str = "the labels are") -> set[str]:
+    """The labels of `--labels`, which must all be `present`. In the error, `lead` comes before those that are."""
     wanted = {label.strip() for label in labels.split(",")} if isinstance(labels, str) else set(map(str, labels))
     if missing := sorted(wanted - present):
         raise DataError(
             f"{name}: no span has the label {' or '.join(map(repr, missing))}; "
-            f"the labels are {', '.join(sorted(present)) or 'none'}"
+            f"{lead} {', '.join(sorted(present)) or 'none'}"
         )
     return wanted

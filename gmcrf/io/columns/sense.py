@@ -19,7 +19,7 @@ from gmcrf.io.columns.chunk import Reader
 from gmcrf.io.columns.dialect.ids import counts_tokens
 from gmcrf.io.columns.layout import count_of
 from gmcrf.io.columns.matching import Places, require_disjoint
-from gmcrf.io.columns.misfits import LEAST_TOKENS
+from gmcrf.io.columns.misfits import LEAST_TOKENS, commonest
 from gmcrf.labels.spelling import are_mostly_span_tags, is_tag, spelling_of
 
 FILLERS = ("", "-", "_", "*", "O")  # what a column holds where it has nothing to say
@@ -43,9 +43,7 @@ class Profile:
     @cached_property
     def counts(self) -> dict[str, int]:
         """The commonest values with their counts, the commonest first."""
-        counts = np.bincount(self.column.codes, minlength=self.distinct)
-        order = np.argsort(-counts, kind="stable")[:TAG_SET].tolist()
-        return {self.column.types[code]: int(counts[code]) for code in order}
+        return commonest(self.column, TAG_SET)
 
     @cached_property
     def span_tags(self) -> dict[str, int]:
@@ -126,11 +124,11 @@ class Survey:
             self._stop(fault, self._readings())
         if not stated[0]:
             self._check_leaks(inputs, label)
-        if (inputs, label) != self._expected(*stated, label):
+        if (inputs, label) != self._usual_reading(*stated, label):
             warn(f"{self._file.name}: read as with {self._options(inputs, label)}, since {self._sketch()}", DataWarning)
         return inputs, label
 
-    def _expected(self, inputs: tuple[int, ...], stated_label: tuple[int, ...], label: tuple[int, ...]) -> Places:
+    def _usual_reading(self, inputs: tuple[int, ...], stated_label: tuple[int, ...], label: tuple[int, ...]) -> Places:
         """The reading that needs no remark: what the options or a header say, and otherwise the label last."""
         if self._file.names:
             return inputs or self._choose_inputs(label, trusted=True), stated_label or (self._last(),)

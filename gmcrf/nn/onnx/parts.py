@@ -44,7 +44,7 @@ class Parts:
 class Absent(Dense):
     """Holds the place of a feature that is not to be computed, so that the others keep their numbers."""
 
-    def vectors(self, batch: Sequences, scopes: Array) -> tuple[Array, Array]:
+    def vectors(self, batch: Sequences, scopes: Array, for_training: bool = False) -> tuple[Array, Array]:
         return np.zeros((0, 1), np.float32), np.full(len(scopes), -1, np.int32)
 
 
