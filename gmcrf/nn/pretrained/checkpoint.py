@@ -19,6 +19,8 @@ from gmcrf.nn.emitters.network import seeded
 
 Tensors = dict[str, Array]
 
+PADDED_TO = 8  # pieces; the libraries compile a kernel for each shape
+
 
 @dataclass(eq=False, repr=False)
 class Architecture:
@@ -27,7 +29,7 @@ class Architecture:
     name: str  # on the hub; or ./ and that of its folder, whose path is private
     config: str  # as the JSON of `transformers`
     pieces: WordPieces
-    positions: int  # the most pieces that it reads at once
+    positions: int  # the most pieces that it reads at once, as a multiple of PADDED_TO
 
     @cached_property
     def settings(self) -> Any:
@@ -77,7 +79,7 @@ def load(name: str | os.PathLike[str]) -> tuple[Architecture, torch.nn.Module]:
     positions = min(tokenizer.model_max_length, getattr(settings, "max_position_embeddings", 514) - 2)
     name = f"./{os.path.basename(os.path.abspath(path))}" if os.path.isdir(path) else path
     pieces = WordPieces(tokenizer.backend_tokenizer.to_str(), unknown)
-    return Architecture(name, json.dumps(config), pieces, int(positions)), network
+    return Architecture(name, json.dumps(config), pieces, int(positions) // PADDED_TO * PADDED_TO), network
 
 
 def tensors_of(network: torch.nn.Module) -> Tensors:

@@ -9,10 +9,9 @@ from torch.nn import functional
 
 from gmcrf.data.arrays import Array, offsets_from, ranges
 from gmcrf.nn.emitters.network import torch_threads
+from gmcrf.nn.pretrained.checkpoint import PADDED_TO
 from gmcrf.nn.pretrained.windows import Window, by_length
 from gmcrf.threads import allowance, each
-
-PADDED_TO = 8  # the libraries compile a kernel for each shape
 
 
 class Predictor:
@@ -55,7 +54,7 @@ def _in_batches(
 def encode(network: torch.nn.Module, windows: Sequence[Window], layers: Sequence[int]) -> torch.Tensor:
     """The (words, layers × width) means of each word's pieces, for one batch of windows. Layer 0 is the embeddings."""
     lengths, device = np.array([len(window.ids) for window in windows]), next(network.parameters()).device
-    longest = min(-(-lengths.max() // PADDED_TO) * PADDED_TO, max(lengths.max(), _positions(network)))
+    longest = -(-lengths.max() // PADDED_TO) * PADDED_TO
     mask = np.arange(longest) < lengths[:, None]
     ids = np.zeros(mask.shape, np.int64)
     ids[mask] = np.concatenate([window.ids for window in windows])
@@ -68,10 +67,6 @@ def encode(network: torch.nn.Module, windows: Sequence[Window], layers: Sequence
     firsts = np.concatenate([row * longest + window.bounds[:-1] for row, window in enumerate(windows)])
     pieces, shares = ranges(firsts, counts), offsets_from(counts)
     return torch.cat([mean_rows(states[layer].flatten(0, 1).float(), pieces, shares) for layer in layers], dim=1)
-
-
-def _positions(network: torch.nn.Module) -> int:
-    return getattr(network.config, "max_position_embeddings", 514) - 2
 
 
 def mean_rows(matrix: torch.Tensor, rows: Array, shares: Array) -> torch.Tensor:
