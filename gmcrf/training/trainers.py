@@ -48,11 +48,11 @@ class Problem:
     unit: float = 1.0
     threads: int = 1
     seed: int = 0
-    max_iter: int | None = None  # the user's limit, for a trainer whose schedule ends there
     start: Array | None = None  # None is zero
     anchored: bool = False  # whether the penalties are on w - start, so that weights without evidence stay
     layers: Sequence[Labels] = ()
     class_margins: Sequence[Array] = ()  # per layer, if the trainer applies class weights itself
+    max_iter: int | None = None  # the user's limit, for a trainer whose schedule ends there
 
     @property
     def likelihood(self) -> Likelihood:

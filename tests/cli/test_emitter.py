@@ -64,4 +64,5 @@ def test_without_torch_it_says_what_to_install(run):
 
 
 def test_other_tasks_refuse_it(run):
-    assert "--emitter does not apply" in run(f"{QUICK} --task roles", status=2).stderr
+    assert "--emitter bilstm is for tagging" in run(f"{QUICK} --task functions", status=2).stderr
+    assert "--emitter does not apply" in run(f"{QUICK} --task feeds", status=2).stderr

@@ -18,8 +18,8 @@ def model():
 
 def test_a_table_of_one_column_is_its_rows(model):
     assert model.spans(pd.DataFrame({"text": TEXTS})) == model.spans(TEXTS)
-    with pytest.raises(gmcrf.DataError, match=r"none of \['id', 'tweet'\] is known to hold"):
-        model.spans(pd.DataFrame({"id": [1, 2], "tweet": TEXTS}))
+    with pytest.raises(gmcrf.DataError, match=r"none of \['id', 'blurb'\] is known to hold"):
+        model.spans(pd.DataFrame({"id": [1, 2], "blurb": TEXTS}))
     with pytest.raises(gmcrf.DataError, match="X is a dict"):
         model.predict({"text": TEXTS})
 

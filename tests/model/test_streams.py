@@ -118,7 +118,7 @@ def test_files_must_agree_and_errors_name_the_file(halves):
     with pytest.raises(DataError, match=r"[ab]\.txt, line \d+: chain forbids"):
         gmcrf.CRF([Nodes(word), Chain(forbid=[("B-NP", "I-NP")])]).fit(halves)
     halves[1].write_text("He B-NP\n")
-    with pytest.raises(DataError, match=r"b\.txt: it has 2 columns \(columns\), but .*a\.txt has 3"):
+    with pytest.raises(DataError, match=r"b\.txt, line 1: 2 columns, but the training file had 3"):
         gmcrf.CRF().fit(halves)
 
 

@@ -20,7 +20,7 @@ from gmcrf.tasks import base, feeds
 from gmcrf.tasks.feeds.task import FeedMaking
 from gmcrf.training import trainers
 from tests.model.corpora import dicts
-from tests.model.fixtures.make_format_1_tasks import FOLDER, MODELS, TRAINERS, run
+from tests.model.fixtures.make_format_1_tasks import FOLDER, MODELS, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::gmcrf.ConvergenceWarning")
 
@@ -52,9 +52,10 @@ def test_every_trainer_and_task_has_a_saved_form():
 
 @pytest.mark.parametrize("name", forms.TRAINERS)
 def test_a_trainer_has_the_settings_of_its_saved_form_in_new_and_old_files(name):
-    if name == "adam":
-        pytest.importorskip("torch")
-    old = gmcrf.load(FOLDER / (f"trainer_{name}.crf" if name in TRAINERS else "bilstm.crf"))
+    neural = {"adam": ("bilstm.crf", "torch"), "fine-tuning": ("../encoders.crf", "transformers")}
+    file, library = neural.get(name, (f"trainer_{name}.crf", "numpy"))
+    pytest.importorskip(library)
+    old = gmcrf.load(FOLDER / file)
     assert sorted(asdict(trainers.trainer_named(name))) == names_of(forms.TRAINERS[name]), ADVICE
     assert old.report_["params"]["trainer"] == {"name": name, **asdict(old.trainer)}, ADVICE
 
