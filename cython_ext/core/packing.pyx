@@ -66,7 +66,9 @@ def field(list tokens, key, place):
         value = tokens[t]
         if not isinstance(value, str) and not (is_first and value is None):
             try:
-                value = value if is_first and isinstance(value, (Number, np.generic)) else value[key]
+                # The test for a tuple is far quicker than that for a Number.
+                if isinstance(value, tuple) or not (is_first and isinstance(value, (Number, np.generic))):
+                    value = value[key]
             except (LookupError, TypeError):
                 raise DataError(f"{place(t)}: a feature reads column {key!r}, which this token lacks") from None
             if isinstance(value, bytes) or isinstance(tokens[t], bytes):
