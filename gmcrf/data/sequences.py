@@ -126,6 +126,10 @@ class Sequences(Sequence[Any]):
         cuts = sorted({0, *np.searchsorted(self.offsets, marks).tolist(), len(self)})
         return [self.part(begin, end) for begin, end in pairwise(cuts)]
 
+    def has_context(self) -> bool:
+        """Whether any sentence may lie in a document with others. It is quick, and reads no token."""
+        return self.documents is not None or self.runs is not None or self._whole is not None
+
     def context(self) -> Context:
         """What a feature may read beyond the batch's own sentences. It does not depend on how a corpus is cut."""
         whole = self if self._whole is None else self._whole
@@ -209,6 +213,7 @@ class TokenLists(Sequences):
         self._given = listed = sequences if type(sequences) is list else list(sequences)
         kinds = set(map(type, listed))
         kinds.discard(list)
+        self._is_from_file = Sentence in kinds
         if kinds:
             listed = [_nodes(sequence) if hasattr(sequence, "adj") else sequence for sequence in listed]
         self.tokens, self.offsets = packing.flatten(listed, first)
@@ -226,6 +231,9 @@ class TokenLists(Sequences):
         part, tokens = self._narrow(begin, end)
         part.tokens, part._given = self.tokens[tokens], self._given[begin:end]
         return part
+
+    def has_context(self) -> bool:
+        return self.documents is not None or (self._is_from_file and any(map(_is_in_document, self._given)))
 
     def context(self) -> Context:
         documents: list[Any] = []

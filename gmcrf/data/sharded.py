@@ -27,12 +27,14 @@ class PieceSummary(NamedTuple):
     layout: Any
     source: str
     sample_weight: list[float]
+    has_context: bool
 
     @classmethod
     def of(cls, batch: Sequences) -> Self:
         token = batch.first_token() if batch.size else None
         source = getattr(batch, "source", "")
-        return cls(batch.offsets, batch.sentences, batch.documents, token, batch.layout, source, sample_weights(batch))
+        extents = batch.offsets, batch.sentences, batch.documents
+        return cls(*extents, token, batch.layout, source, sample_weights(batch), batch.has_context())
 
 
 class Pieces(Sequences):
@@ -87,6 +89,9 @@ class Pieces(Sequences):
     def _sequence(self, i: int) -> Any:
         piece = self._piece_with(i)
         return piece[i - piece.first]
+
+    def has_context(self) -> bool:
+        return any(outline.has_context for outline in self._outlines)
 
     def first_token(self) -> Any:
         return next(outline.first_token for outline in self._outlines if outline.offsets[-1])
