@@ -1,8 +1,9 @@
 """Clique templates and the features that score them. docs/features.md is the guide."""
 
+from gmcrf.features.documents import in_document
 from gmcrf.features.fields import bias, both_ends, column, edge_attributes, given, word
 from gmcrf.features.gazetteers import gazetteer
-from gmcrf.features.labels import computed, equal, forbid_if, of_labels, same_type
+from gmcrf.features.labels import computed, equal, forbid_if, label_parts, of_labels, same_type, span_margin
 from gmcrf.features.matrices import similarity
 from gmcrf.features.pattern_files import read_patterns
 from gmcrf.features.spans import span_count, span_in, span_length, span_text
@@ -83,6 +84,8 @@ __all__ = [
     "given",
     "grid",
     "head",
+    "in_document",
+    "label_parts",
     "last_child",
     "left",
     "of_labels",
@@ -97,6 +100,7 @@ __all__ = [
     "span_count",
     "span_in",
     "span_length",
+    "span_margin",
     "span_text",
     "word",
     "word_vectors",

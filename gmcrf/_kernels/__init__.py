@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from gmcrf._kernels import lattice_filter as lattice_filter
     from gmcrf._kernels import log_chain as log_chain
     from gmcrf._kernels import mean_field as mean_field
+    from gmcrf._kernels import part_sums as part_sums
     from gmcrf._kernels import piecewise as piecewise
     from gmcrf._kernels import propagation as propagation
     from gmcrf._kernels import pseudolikelihood as pseudolikelihood

@@ -13,12 +13,14 @@ from gmcrf._kernels.expansion import Expander
 from gmcrf._kernels.scopes import boundaries
 from gmcrf._kernels.strings import Strings
 from gmcrf.data.array_inputs import ArrayInputs
-from gmcrf.data.arrays import Array, Offsets
+from gmcrf.data.arrays import Array
 from gmcrf.data.graph import Group, both_directions
 from gmcrf.data.matrices import Matrix, SparseRows, to_dense, to_sparse
 from gmcrf.data.scopes import GraphEdges, Scopes
 from gmcrf.data.sequences import Column, Sequences
 from gmcrf.errors import DataError
+from gmcrf.features.attributes import Attributes as Attributes
+from gmcrf.features.documents import MEMBERS, DocumentReader, InDocument
 from gmcrf.features.emitters import EmitterInput, Emitting
 from gmcrf.features.fields import NUMBERED, Categorical, Feature, Field, Given, Numeric, constants
 from gmcrf.features.labels import Computed, Forbidden
@@ -32,14 +34,6 @@ Name = str | int  # of a vector: its key in a token's dict, or its feature's num
 EDGE_COLUMNS = "edge"  # the name of the columns of a matrix of edge features
 MEMO_LIMIT = 1 << 20  # entries that one expander may remember, which bounds memory on endless input
 _NUMBERS_AS_TEXT = rb"(:[\[(\s]*[-+]?\.?\d[-+.\deE,;\s\])]*)?"  # what follows a key whose value is, or spells, numbers
-
-
-class Attributes(NamedTuple):
-    """Clique c has the attributes ids[starts[c]:starts[c + 1]], where -1 stands for none."""
-
-    starts: Offsets
-    ids: Array  # int32
-    values: Array | None  # float32; None if all are 1
 
 
 class Vectors(NamedTuple):
@@ -105,6 +99,11 @@ class Extractor:
             for n, f in numbered
             if (times := getattr(f, "times", None)) is not None
         }
+        self._documents = [
+            DocumentReader(Extractor(f.patterns, layers[-1:] * len(MEMBERS), False, numbering, grow)._expand, grow)
+            for f in features
+            if isinstance(f, InDocument)
+        ]
         self._readers: dict[Any, tuple[Field, str]] = {}  # per source: a field that reads it, and its origin
         for feature in self._categorical.values():
             for reader in feature.reads:
@@ -126,7 +125,11 @@ class Extractor:
         inputs, cliques = batch, group
         if self._has_derived_tokens:
             batch, group = self._at_last_layer(batch, group)
-        attributes = self._expand(batch, group, read) if self._categorical else None
+        attributes = self._expand(batch, group.scopes, read) if self._categorical else None
+        for reader in self._documents:
+            attributes = attributes or Attributes.empty(len(group.scopes))
+            if (by_token := reader.attributes(batch)) is not None:
+                attributes = attributes.join(by_token if self._on_nodes else by_token.take(group.scopes[:, -1]))
         vectors = self._numeric_vectors(batch, group) if self._numeric else {}
         for number, similarity in self._similarities.items():
             vectors[number] = Vectors(
@@ -134,13 +137,13 @@ class Extractor:
             )
         for feature in self._given:
             more = self._read_given(feature, batch, group, vectors)
-            attributes = more if attributes is None else _join(attributes, more)
+            attributes = more if attributes is None else attributes.join(more)
         nested: dict[int, Any] = {
             n: EmitterInput(batch, group.scopes[:: self._readings].copy()) for n in self._emitting
         }
         for number, each in self._each.items():
             more = self._read_each(number, each, batch, group)
-            attributes = more if attributes is None else _join(attributes, more)
+            attributes = more if attributes is None else attributes.join(more)
         if self._inner or self._computed or self._forbidden:
             nested |= {n: feature.cliques(batch, group) for n, feature in self._forbidden.items()}
             nested |= {n: inner._observe(inputs, cliques, read) for n, inner in self._inner.items()}
@@ -153,7 +156,7 @@ class Extractor:
         members = [k if layer.source == last.source else -1 for k, layer in enumerate(self._layers)]
         return last.tokens_of(batch), group._replace(scopes=group.scopes.take(members, axis=1))
 
-    def _expand(self, batch: Sequences, group: Group, read: dict[Any, Column]) -> Attributes:
+    def _expand(self, batch: Sequences, scopes: Array, read: dict[Any, Column]) -> Attributes:
         columns = []
         for source, (field, origin) in self._readers.items():
             columns.append(read.get(source) or read.setdefault(source, _read(field, origin, batch)))
@@ -161,7 +164,6 @@ class Extractor:
             expander = self._idle.pop()
         except IndexError:
             expander = self._new_expander()
-        scopes = group.scopes
         if self._has_mentions:  # as two more members
             near = word_forms.mentions(*read.get(0) or batch.column(0), batch.offsets)
             scopes = np.concatenate([scopes, near if self._on_nodes else near[scopes[:, -1]]], axis=1)
@@ -261,7 +263,7 @@ class Extractor:
             if (size := self._sizes.setdefault(name, matrix.shape[1])) != matrix.shape[1]:
                 raise DataError(f"{'edges' if name else 'tokens'} must have {size} features, not {matrix.shape[1]}")
             vectors[name] = Vectors(to_dense(matrix), rows.astype(np.int32))
-            return Attributes(np.zeros(len(rows) + 1, np.int64), np.empty(0, np.int32), None)
+            return Attributes.empty(len(rows))
         sparse = to_sparse(matrix)[rows]
         used, codes = np.unique(sparse.columns, return_inverse=True)
         ids = feature_dicts.read([names(used)], self._vocabulary, self._grow, str)[1]
@@ -329,15 +331,3 @@ def _stack(name: str, rows: list[Any], size: int, cliques: list[int], place: Any
         i, j = wrong[0]
         raise DataError(f"{place(cliques[i])}: {owner} holds {rows[i][j]}; values must be finite")
     return matrix
-
-
-def _join(first: Attributes, second: Attributes) -> Attributes:
-    starts = first.starts + second.starts
-    ids = np.empty(starts[-1], np.int32)
-    values = None if first.values is None and second.values is None else np.ones(starts[-1], np.float32)
-    for part, shifts in ((first, second.starts[:-1]), (second, first.starts[1:])):
-        places = np.arange(len(part.ids)) + np.repeat(shifts, np.diff(part.starts))
-        ids[places] = part.ids
-        if values is not None and part.values is not None:
-            values[places] = part.values
-    return Attributes(starts, ids, values)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gmcrf.checks import check_value, number
 from gmcrf.data.arrays import Array
 from gmcrf.data.functions import Function
 from gmcrf.data.graph import Group
@@ -74,6 +75,38 @@ def equal(times: Any = bias) -> OfLabels:
 def same_type(times: Any = bias) -> OfLabels:
     """Make a feature like `equal`, for which B-PER and I-PER count as one."""
     return OfLabels("same_type", _input_features(times))
+
+
+@dataclass(frozen=True, repr=False)
+class LabelParts(Feature):
+    """Asks for the attributes of `Nodes` to have weights for the parts of labels too."""
+
+    def __repr__(self) -> str:
+        return "label_parts"
+
+
+label_parts = LabelParts()
+"""Among the features of Nodes: the others also get weights that labels with the same part, such as Case=Nom, share."""
+
+
+@dataclass(frozen=True, repr=False)
+class SpanMargin(Feature):
+    """Asks for training to add `size` to the score of each wrong state within a gold span."""
+
+    size: float
+
+    def __repr__(self) -> str:
+        return f"span_margin({self.size:g})"
+
+
+def span_margin(size: float = 2.0) -> SpanMargin:
+    """Among the features of Nodes: train the labels of spans to beat the others by a margin, which finds more spans.
+
+    Args:
+        size: The margin at each token of a span. Labels without a span scheme have none.
+    """
+    check_value("a margin", size, number(0, 100))
+    return SpanMargin(float(size))
 
 
 @dataclass(frozen=True, repr=False)

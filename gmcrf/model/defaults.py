@@ -14,7 +14,10 @@ from gmcrf.data.networks import Network
 from gmcrf.data.sequences import Sequences, TokenLists
 from gmcrf.data.texts import Spacing, Texts
 from gmcrf.data.trees import Trees
+from gmcrf.features.clusters import cluster_fields
+from gmcrf.features.documents import in_document
 from gmcrf.features.fields import Field, bias, column, given
+from gmcrf.features.labels import label_parts
 from gmcrf.features.trees import first_child, left, parent, right
 from gmcrf.features.vectors import WordVectors
 from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
@@ -46,7 +49,9 @@ class BuiltIn:
             features += [_tag_features(column(c), word) for c in range(1, len(token))]
         if isinstance(batch, Texts):
             features += [_spacing_features(word), _mention_features(word)]
-        return [Nodes(features), Chain(), Start(), End()]
+        if batch.has_context():
+            features.append(in_document)
+        return [Nodes(features, label_parts), Chain(), Start(), End()]
 
 
 def has_edges(batch: Sequences) -> bool:
@@ -63,8 +68,15 @@ def _is_vector(token: Any) -> bool:
 
 
 def word_vectors(vectors: WordVectors) -> Cliques:
-    """The vectors of the word and its neighbours."""
-    return Nodes(field.vector(vectors) for field in column(0).window(-2, 2))
+    """The vectors of the word and its neighbours, and their clusters."""
+    word = column(0)
+    dense = [field.vector(vectors) for field in word.window(-2, 2)]
+    clusters = cluster_fields(word, vectors)
+    return Nodes(
+        dense,
+        [[cluster.window(-1, 1), cluster & word.shape()] for cluster in clusters],
+        [coarsest.window(-1, 1, n=2) for coarsest in clusters[:1]],
+    )
 
 
 def _mention_features(word: Field) -> list[Any]:
@@ -109,9 +121,4 @@ def _word_features(word: Field) -> list[Any]:
 
 def _tag_features(tag: Field, word: Field) -> list[Any]:
     lower = word.lower()
-    return [
-        tag.window(-2, 2),
-        tag.window(-2, 2, n=2),
-        tag.window(-2, 2, n=3),
-        [lower & tag, lower & tag[-1], lower & tag[1], lower[-1] & tag, lower[1] & tag],
-    ]
+    return [tag.window(-2, 2), tag.window(-2, 2, n=2), tag.window(-1, 1, n=3), lower & tag, lower[-1] & tag]

@@ -21,6 +21,7 @@ from gmcrf.potentials.base import Block, Cached, Potential, Scorer
 from gmcrf.potentials.both_ways import read_both_ways
 from gmcrf.potentials.candidates import Shortlists
 from gmcrf.potentials.dense import DenseWeights
+from gmcrf.potentials.parts import PartWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import TiedWeights
@@ -41,6 +42,15 @@ class Weight(NamedTuple):
     labels: tuple[Any, ...]
     value: float
     layers: tuple[str, ...]
+
+
+def labels_of(structure: Structure, template: int, potential: Potential, cells: Array) -> Iterator[tuple[Any, ...]]:
+    """Name the states, or the part of labels, that each of a potential's cells scores."""
+    names, shape = [axis.state_names for axis in structure.axes[template]], structure.shapes[template]
+    if isinstance(potential, PartWeights):
+        names, shape = [names[0] + potential.part_names], potential.row_shape
+    by_member = np.unravel_index(cells, shape)
+    return zip(*(map(of_member.__getitem__, states.tolist()) for of_member, states in zip(names, by_member)))
 
 
 def _check_word(token: Any, place: str) -> None:
@@ -176,18 +186,13 @@ class FittedModel(Cached):
     def list_weights(self, template: int, strongest: int | None = None, shared_only: bool = False) -> Iterator[Weight]:
         """One template's weights; or, of each of its potentials, the `strongest` of largest size."""
         structure = self.structure
-        cliques, shape = structure.templates[template], structure.shapes[template]
+        cliques = structure.templates[template]
         for potential, values in self.shares(template, self.weights):
             if shared_only and not isinstance(potential, SharedWeights):
                 continue
             names, owners, cells = potential.describe(cliques.features)
             values = values[: len(owners)]  # an emitter describes none
             chosen = slice(None) if strongest is None else np.argsort(-np.abs(values))[:strongest]
-            by_member = () if cells is None else np.unravel_index(cells[chosen], shape)
-            labels = [
-                map(axis.state_names.__getitem__, states.tolist())
-                for axis, states in zip(structure.axes[template], by_member)
-            ]
-            tuples = zip(*labels) if labels else repeat(())
+            tuples = repeat(()) if cells is None else labels_of(structure, template, potential, cells[chosen])
             for owner, members, value in zip(owners[chosen].tolist(), tuples, values[chosen].tolist()):
                 yield Weight(cliques.name, names[owner], members, value, cliques.layers)

@@ -17,7 +17,7 @@ from gmcrf.data.graph import Group, cells_of
 from gmcrf.errors import DataError, DataWarning
 from gmcrf.features.extraction import CliqueFeatures, Name, Numbering
 from gmcrf.features.fields import Feature, constants
-from gmcrf.features.labels import Computed, Forbidden, OfLabels
+from gmcrf.features.labels import Computed, Forbidden, LabelParts, OfLabels, SpanMargin, label_parts
 from gmcrf.labels.evidence import Evidence
 from gmcrf.labels.layer import Labels
 from gmcrf.potentials.base import Potential, Shape
@@ -25,6 +25,7 @@ from gmcrf.potentials.candidates import Candidates, Shortlists
 from gmcrf.potentials.constraints import Constraint
 from gmcrf.potentials.counts import HOT_COUNT, NO_CELLS, Counts
 from gmcrf.potentials.dense import DenseWeights
+from gmcrf.potentials.parts import Parts, PartWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ONE, ComputedWeight, TiedWeights
@@ -75,8 +76,9 @@ class FeatureCounter:
             for n, f in enumerate(features)
             if isinstance(f, OfLabels | Candidates)
         }
-        if not on_nodes and any(isinstance(feature, Candidates) for feature in features):
-            raise ValueError("candidates is a feature of Nodes")
+        for feature in () if on_nodes else features:
+            if isinstance(feature, Candidates | LabelParts | SpanMargin):
+                raise ValueError(f"{repr(feature).partition('(')[0]} is a feature of Nodes")
         self.numbering: Numbering = Numbering(Strings(), {}, {n: inner.numbering for n, inner in self._inner.items()})
         self._tally = Tally()
         self._has_attributes = False
@@ -198,14 +200,20 @@ class FeatureCounter:
         counts, squares = self._tally.attributes()
         owners, cells, pair_counts = self._tally.pairs()
         del self._tally
+        parts, shape = self._parts(), self._shape
+        if parts is not None:
+            owners, cells, pair_counts = parts.pairs(counts, (owners, cells, pair_counts))
+            shape = (self._cells + len(parts.names),)
+        size = math.prod(shape)
+        compact = np.min_scalar_type(size)
         if least > 1:
             kept = pair_counts >= least
             owners, cells, pair_counts = owners[kept], cells[kept], pair_counts[kept]
-        lengths = np.full(len(counts), self._cells) if all_pairs else np.bincount(owners, minlength=len(counts))
+        lengths = np.full(len(counts), size) if all_pairs else np.bincount(owners, minlength=len(counts))
         lengths[counts < min_count] = 0
         check(int(lengths.sum()))
 
-        vectors = vectors_in(self._shape)
+        vectors = vectors_in(shape)
         hot = np.flatnonzero((counts >= HOT_COUNT) & (lengths >= vectors))
         hot = hot[np.argsort(-counts[hot], kind="stable")][: HOT_CELLS // (16 * vectors)]
         cold = lengths > 0
@@ -215,19 +223,26 @@ class FeatureCounter:
         self._renumbered[order] = np.arange(len(order))
 
         chosen = self._renumbered[owners] >= 0
-        places = self._renumbered[owners[chosen]].astype(np.int64) * self._cells + cells[chosen]
+        places = self._renumbered[owners[chosen]].astype(np.int64) * size + cells[chosen]
         if all_pairs:
-            cells = np.tile(self._compact(np.arange(self._cells)), len(order))
+            cells = np.tile(np.arange(size, dtype=compact), len(order))
             seen: Array = np.zeros(len(cells), np.float32)
             seen[places] = pair_counts[chosen]
         else:
             by_place = np.argsort(places)
-            cells, seen = self._compact(cells[chosen][by_place]), pair_counts[chosen][by_place]
+            cells, seen = cells[chosen][by_place].astype(compact), pair_counts[chosen][by_place]
         lengths, vocabulary = lengths[order], self.numbering.vocabulary.take(order)
         self.numbering.vocabulary = None
         steps = self._step_sizes(seen, np.repeat(_magnitudes(squares[order], counts[order]), lengths))
-        potential = SparseWeights(self._shape, vocabulary, self._compact(lengths), cells, len(hot))
-        return potential, steps
+        weights = self._shape, vocabulary, lengths.astype(compact), cells, len(hot)
+        return SparseWeights(*weights) if parts is None else PartWeights(*weights, *parts), steps
+
+    def _parts(self) -> Parts | None:
+        """The parts of the labels, if the template asks for them and there are any."""
+        if label_parts not in self._features or self._shape != (len(self._layers[0].label_of),):
+            return None
+        parts = Parts.of(self._layers[0])
+        return parts if parts.names else None
 
     def _dense(self, name: Name, dimensions: int, check: Check) -> tuple[Potential, Array]:
         check(dimensions * self._cells)

@@ -38,10 +38,15 @@ class SparseWeights(Potential):
     def size(self) -> int:
         return len(self.cells)
 
+    @property
+    def row_shape(self) -> Shape:
+        """The shape of the table that `cells` lie in."""
+        return self.shape
+
     @cached_property
     def rows(self) -> "Rows":
-        cells = padded_cells(self.cells, self.shape)
-        return _kernels.sparse_rows.Rows(offsets_from(self.lengths), cells, self.hot, blank_table(self.shape))
+        cells = padded_cells(self.cells, self.row_shape)
+        return _kernels.sparse_rows.Rows(offsets_from(self.lengths), cells, self.hot, blank_table(self.row_shape))
 
     def compile(self, observed: CliqueFeatures) -> Any:
         assert observed.attributes is not None
@@ -84,7 +89,7 @@ class SparseWeights(Potential):
 
     def recount(self, counts: Counts, match: Match, least: int) -> Counts:
         vocabulary, places = match.vocabulary(self.vocabulary)
-        owners, cells = np.repeat(places, self.lengths), match.cells(self.cells)
+        owners, cells = np.repeat(places, self.lengths), self._counted_cells(match)
         occurrences = np.full(len(vocabulary), float(least))
         occurrences[: self.hot] = max(least, HOT_COUNT)
         is_kept = (owners >= 0) & (cells >= 0)
@@ -96,4 +101,12 @@ class SparseWeights(Potential):
         if isinstance(later, SparseWeights):
             vocabulary, places = match.vocabulary(self.vocabulary)
             numbers = np.append(later.vocabulary.numbers(vocabulary, False), np.int64(-1))[places]
-            match.copy(weights, (numbers[self._owners()], match.cells(self.cells)), out, (later._owners(), later.cells))
+            keys = numbers[self._owners()], self._later_cells(later, match)
+            match._replace(shape=later.row_shape).copy(weights, keys, out, (later._owners(), later.cells))
+
+    def _counted_cells(self, match: Match) -> Array:
+        """For each weight, a cell of the later table whose count gives it a place there."""
+        return match.cells(self.cells)
+
+    def _later_cells(self, later: Potential, match: Match) -> Array:
+        return match.cells(self.cells)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from gmcrf._kernels.tables import Table
-from gmcrf.data.arrays import Array
+from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.potentials.base import Potential, padded_shape
 from gmcrf.potentials.both_ways import BothWays
 from gmcrf.potentials.dense import DenseWeights
+from gmcrf.potentials.parts import PartWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ComputedWeight, TiedWeights
@@ -76,6 +77,17 @@ class SpreadSparse(Spread):
 
     def firing(self, design: Any, cliques: Array, cells: Array) -> Firing:
         return design.firing(cliques, cells)
+
+
+class SpreadParts(SpreadSparse):
+    def add_gradient(self, design: Any, gradient: Array, residuals: Table) -> None:
+        self._potential.add_gradient(design, (gradient, None), residuals)
+
+    def firing(self, design: Any, cliques: Array, cells: Array) -> Firing:
+        lengths, parts = self._potential.parts.cells_of(cells)
+        with_parts = np.insert(parts, offsets_from(lengths)[:-1], cells)
+        starts, places, values = design.firing(cliques.repeat(lengths + 1), with_parts)
+        return starts[offsets_from(lengths + 1)], places, values
 
 
 class SpreadDense(Spread):
@@ -173,6 +185,7 @@ class SpreadBothWays(Spread):
 
 _FORMS: dict[type, type[Spread]] = {
     SparseWeights: SpreadSparse,
+    PartWeights: SpreadParts,
     DenseWeights: SpreadDense,
     SharedWeights: SpreadShared,
     TiedWeights: SpreadTied,

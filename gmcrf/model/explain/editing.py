@@ -14,6 +14,7 @@ import numpy as np
 from gmcrf._kernels import feature_dicts
 from gmcrf._kernels.strings import Strings
 from gmcrf.data.arrays import Array, offsets_from
+from gmcrf.features.documents import InDocument
 from gmcrf.features.fields import NUMBERED, PADDING, SEPARATOR, Categorical, Field, Given, Pattern, constants
 from gmcrf.features.transforms import NOWHERE, Affix, Lower, view
 from gmcrf.features.trees import Each
@@ -27,6 +28,7 @@ from gmcrf.model.explain.weight_groups import (
 )
 from gmcrf.model.fitted import FittedModel, Weight
 from gmcrf.potentials.dense import DenseWeights
+from gmcrf.potentials.parts import PartWeights
 from gmcrf.potentials.shared import SharedWeights
 from gmcrf.potentials.sparse import SparseWeights
 from gmcrf.potentials.tied import ComputedWeight, TiedWeights
@@ -115,6 +117,10 @@ def _slot(
     cells = {
         t: cells_named(structure, t, labels) if labels else [0] for t in templates_named(structure, template, layer)
     }
+    for t, potential, _ in groups:
+        is_part = isinstance(potential, PartWeights) and len(labels) == 1 and labels[0] in potential.part_names
+        if is_part and cells.get(t) == []:
+            cells[t] = [potential.shape[0] + potential.part_names.index(labels[0])]
     if not any(cells.values()):
         raise ValueError(f"no {template or 'template'} of the model scores the labels {labels!r}")
     slots = []
@@ -135,12 +141,16 @@ def _slot(
     if len(slots) > 1:
         raise ValueError(f"the name {feature!r} can be read in more than one way")
     if not slots[0].cells:
+        if isinstance(groups[slots[0].weight_group].potential, DenseWeights):
+            raise ValueError(f"the vector {feature!r} has weights for whole labels only")
         raise ValueError(f"the model forbids the labels {labels!r}, so no weight applies to them")
     return slots[0]
 
 
 def _free_cells(potential: Any, cells: list[int]) -> list[int]:
     """Without those that a shared table forbids; and above its diagonal, if it is symmetric."""
+    if isinstance(potential, DenseWeights):  # a vector has no weights for the parts of labels
+        return [cell for cell in cells if cell < math.prod(potential.shape)]
     if not isinstance(potential, SharedWeights):
         return cells
     if potential.symmetric:
@@ -167,7 +177,11 @@ def _owners(potential: Any, features: Sequence[Any], on_nodes: bool, name: str) 
 
 def _readings(feature: Any, number: int, name: str) -> Iterator[bytes]:
     """The attributes of this feature that `features.readable` spells so."""
-    if isinstance(feature, Pattern | Given):
+    if isinstance(feature, InDocument):
+        for pattern in feature.patterns:
+            for attribute in _readings(pattern, number, name):
+                yield re.sub(b"(?<=[=|])(?=<(start|end)>)", PADDING, attribute)
+    elif isinstance(feature, Pattern | Given):
         if isinstance(feature, Given) or re.fullmatch(".*".join(map(re.escape, feature.literals)), name, re.DOTALL):
             yield _encode(name)
     elif isinstance(feature, Categorical | Each) and name.startswith(f"{feature!r}="):
@@ -224,7 +238,7 @@ def _with_values(potential: Any, weights: Array, values: dict[tuple[Any, int], f
         owners = potential.owners
 
     # Sorted by (owner, cell), and where both have a weight, the new one alone.
-    size = math.prod(potential.shape)
+    size = math.prod(potential.row_shape if is_sparse else potential.shape)
     keys = np.append(new_owners, owners).astype(np.int64) * size
     keys += np.append([cell for _, cell in values], potential.cells).astype(np.int64)
     keys, firsts = np.unique(keys, return_index=True)

@@ -1,6 +1,7 @@
 """The features that speak most for, or against, each label."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,16 @@ import numpy as np
 from gmcrf.checks import check_count
 from gmcrf.data.arrays import Array
 from gmcrf.display.tables import element, html_table, notebook_html, printable, signed, text_table
-from gmcrf.model.explain.weight_groups import LINEAR, cells_named, only_template, templates_named, weight_groups
+from gmcrf.model.explain.weight_groups import (
+    LINEAR,
+    WeightGroup,
+    cells_named,
+    only_template,
+    templates_named,
+    weight_groups,
+)
 from gmcrf.model.fitted import FittedModel, Weight
+from gmcrf.potentials.parts import PartWeights
 from gmcrf.structures.base import Structure
 
 SHOWN = 40  # labels
@@ -66,6 +75,11 @@ def strongest(fitted: FittedModel, n: int, label: Any, against: bool, name: str 
     for weight_group in weight_groups(fitted):
         if weight_group.template == template and isinstance(weight_group.potential, LINEAR):
             cells, strengths = getattr(weight_group.potential, "cells", None), sign * weight_group.weights
+            if isinstance(weight_group.potential, PartWeights):
+                for group, weight in _strongest_parts(structure, weight_group, strengths, wanted, n):
+                    by_labels[group].append(weight)
+                strengths = np.where(weight_group.potential.cells < len(members[0].label_of), strengths, 0)
+                cells = np.minimum(weight_group.potential.cells, len(members[0].label_of) - 1)
             if wanted is not None:
                 strengths = np.where(cells is not None and np.isin(cells, wanted), strengths, 0)
             groups = np.full(len(strengths), -1) if cells is None else _class_cells(structure, template, cells)
@@ -82,6 +96,20 @@ def strongest(fitted: FittedModel, n: int, label: Any, against: bool, name: str 
     if len(members) == 1:
         return Strongest(ranked)
     return Strongest(sorted(ranked.items(), key=lambda item: -sign * item[1][0].value))
+
+
+def _strongest_parts(
+    structure: Structure, weight_group: WeightGroup, strengths: Array, wanted: list[int] | None, n: int
+) -> Iterator[tuple[int, Weight]]:
+    """The n strongest weights of each part, once for each wanted label that has the part."""
+    members = weight_group.potential.members
+    parts = weight_group.potential.cells.astype(np.int64) - members.shape[1]
+    places = _top_of_each(parts, np.where(parts >= 0, strengths, 0), n)
+    states = np.arange(members.shape[1]) if wanted is None else np.array(wanted)
+    groups = _class_cells(structure, weight_group.template, states)
+    for part, weight in zip(parts[places].tolist(), weight_group.list_weights(structure, places)):
+        for group in set(groups[members[part, states]].tolist()):
+            yield group, weight
 
 
 def _class_cells(structure: Structure, template: int, cells: Array) -> Array:

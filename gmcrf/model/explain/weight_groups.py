@@ -8,7 +8,7 @@ import numpy as np
 
 from gmcrf.data.arrays import Array
 from gmcrf.labels.layer import Labels, layer_number
-from gmcrf.model.fitted import FittedModel, Weight
+from gmcrf.model.fitted import FittedModel, Weight, labels_of
 from gmcrf.potentials.attribution import Attribution
 from gmcrf.potentials.dense import DenseWeights
 from gmcrf.potentials.shared import SharedWeights
@@ -36,7 +36,7 @@ class WeightGroup(NamedTuple):
 
     def list_weights(self, structure: Structure, places: Array) -> Iterator[Weight]:
         cliques, (names, cells) = structure.templates[self.template], self.describe(structure, places)
-        labels = repeat(()) if cells is None else (state_names(structure, self.template, cell) for cell in cells)
+        labels = repeat(()) if cells is None else labels_of(structure, self.template, self.potential, cells)
         for name, members, value in zip(names, labels, self.weights[places].tolist()):
             yield Weight(cliques.name, name, members, value, cliques.layers)
 

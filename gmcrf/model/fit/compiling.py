@@ -14,6 +14,7 @@ from gmcrf.errors import DataError
 from gmcrf.features.emitters import emitters_of
 from gmcrf.features.extraction import Attributes, CliqueFeatures, Numbering, Vectors
 from gmcrf.labels.evidence import Evidence
+from gmcrf.model.fit.margins import temperature_for
 from gmcrf.model.fit.warm_start import potentials_for
 from gmcrf.model.fitted import FittedModel
 from gmcrf.potentials.base import Block, Keep, Potential
@@ -108,7 +109,7 @@ class CorpusCounter:
             potentials.append([potential for potential, _ in made])
             step_sizes += [steps for _, steps in made]
         steps = np.concatenate(step_sizes)
-        return FittedModel(structure, potentials, np.zeros(len(steps), np.float32)), steps
+        return FittedModel(structure, potentials, np.zeros(len(steps), np.float32), temperature_for(structure)), steps
 
     def renumber(self, block: FeaturizedBlock) -> FeaturizedBlock:
         """Give a block's attributes the numbers that they have in the model."""

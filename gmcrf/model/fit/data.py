@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gmcrf.model.evaluator import checked_sample_weight
 from gmcrf.model.fit.compiling import Gold
 from gmcrf.model.fit.coverage import check_coverage
 from gmcrf.model.fit.hidden import hidden_layers, starting_noise
+from gmcrf.model.fit.margins import without_margins
 from gmcrf.model.fit.settings import Settings
 from gmcrf.model.fit.shards import CorpusStore
 from gmcrf.model.fitted import FittedModel
@@ -39,11 +40,15 @@ class TrainingData:
     task: Decoder | None = None  # whose measure the development data is scored by
     columns: Mapping[str, Any] = field(default_factory=dict)  # the options by which a table was read
 
+    takes_margins: ClassVar[bool] = True
+
     def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
         """Choose the templates, find the labels, and encode the gold."""
         if not self.batch.size:
             raise DataError("there is no token to train on")
         templates, scheme = settings.templates_for(self.batch)
+        if not (self.takes_margins and settings.objective == "likelihood" and settings.trainer_for(templates).sums):
+            templates = without_margins(templates)
         kept = self.earlier.structure if self.earlier and self.anchored else None
         hidden = hidden_layers(settings.hidden_states, templates)
         labels = [*(kept.layers if kept else ()), *more_labels, *hidden]

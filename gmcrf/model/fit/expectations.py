@@ -135,6 +135,8 @@ class DataWithExpectations(TrainingData):
 
     expectations: Sequence[Expect] = ()
 
+    takes_margins = False  # expectations are about probabilities, which a margin would shift
+
     def build_structure(self, settings: Settings, more_labels: Sequence[Labels] = ()) -> tuple[Structure, Gold]:
         structure, gold = super().build_structure(settings, layers_of(self.expectations))
         require_input_tokens(structure.layers, "expectations")

@@ -64,10 +64,11 @@ def starting_noise(
     for template, (layers, shape) in enumerate(zip(structure.members, structure.shapes)):
         for potential, share in model.shares(template, chosen):
             if isinstance(potential, SparseWeights | DenseWeights | SharedWeights):
-                by_member = np.unravel_index(potential.cells, shape)
+                is_label = potential.cells < np.prod(shape)  # and not a part of labels
+                by_member = np.unravel_index(potential.cells * is_label, shape)
                 for layer, states, axis in zip(layers, by_member, structure.axes[template]):
                     if axis is structure.layers[layer]:  # and not the kinds of a segment
-                        share |= twins[layer][states]
+                        share |= twins[layer][states] & is_label
     noise = np.zeros(len(chosen), np.float32)
     noise[chosen] = np.random.default_rng(seed).standard_normal(np.count_nonzero(chosen)) * np.minimum(
         scales[chosen], 1

@@ -11,6 +11,7 @@ from gmcrf.data.arrays import Array
 from gmcrf.data.sequences import Sequences
 from gmcrf.data.store import Store
 from gmcrf.model.fit.compiling import CorpusCounter, FeaturizedBlock, Gold, block_compiler
+from gmcrf.model.fit.margins import with_margins
 from gmcrf.model.fitted import FittedModel
 from gmcrf.threads import each
 from gmcrf.training.objectives.likelihood import Likelihood, Objective, TrainingBlock
@@ -89,7 +90,7 @@ class Shard:
         )
         self._waiting = Store(0)
         release_memory()
-        return self._likelihood
+        return with_margins(self._likelihood, fitted.structure)
 
     def engines(self) -> set[EngineUse]:
         plans = self._likelihood.plans()

@@ -172,6 +172,10 @@ KINDS = {
     "custom_scopes": Kind("gmcrf.structures.custom.definition.CustomScopes", "definition"),
     "of_labels": Kind("gmcrf.features.labels.OfLabels", "test times"),
     "computed": Kind("gmcrf.features.labels.Computed", "function"),
+    "label_parts": Kind("gmcrf.features.labels.LabelParts"),
+    "span_margin": Kind("gmcrf.features.labels.SpanMargin", "size"),
+    "in_document": Kind("gmcrf.features.documents.InDocument", "patterns"),
+    "mention_trait": Kind("gmcrf.features.documents.MentionTrait", "name"),
     "capitalised": Kind("gmcrf.features.transforms.Capitalised"),
     "tied_weights": Kind("gmcrf.potentials.tied.TiedWeights", "number table inner"),
     "computed_weight": Kind("gmcrf.potentials.tied.ComputedWeight", "shape number size"),
@@ -199,7 +203,9 @@ KINDS = {
     "wapiti_macro": Kind("gmcrf.features.pattern_files.WapitiMacro", "command regex"),
     "gazetteer": Kind("gmcrf.features.gazetteers.Gazetteer", "name entries field ignore_case"),
     "word_vectors": Kind("gmcrf.features.vectors.WordVectors", "words matrix scale name"),
+    "clusters": Kind("gmcrf.features.clusters.Clusters", "field vectors centroids names"),
     "sparse_weights": Kind("gmcrf.potentials.sparse.SparseWeights", "shape vocabulary lengths cells hot"),
+    "part_weights": Kind("gmcrf.potentials.parts.PartWeights", "shape vocabulary lengths cells hot part_names members"),
     "dense_weights": Kind("gmcrf.potentials.dense.DenseWeights", "shape name dimensions owners cells"),
     "shared_weights": Kind(
         "gmcrf.potentials.shared.SharedWeights", "shape names repeats owners cells forbidden on_nodes symmetric"

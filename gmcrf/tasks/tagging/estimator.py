@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from gmcrf.features.labels import span_margin
 from gmcrf.features.vectors import WordVectors
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
@@ -10,7 +11,7 @@ from gmcrf.potentials.candidates import candidates as word_candidates
 from gmcrf.structures.cliques import Cliques, Nodes
 from gmcrf.structures.graph.templates import Skip
 
-TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-3, "scheme": "auto"}  # chosen on development data
+TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-2, "scheme": "auto"}  # chosen on development data
 
 
 def tagger(
@@ -59,4 +60,6 @@ def tagger(
     chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
     if vectors is not None:
         chosen.append(word_vectors(vectors if isinstance(vectors, WordVectors) else WordVectors.read(vectors)))
+    if templates is None:
+        chosen.append(Nodes(span_margin()))
     return CRF(chosen, **(TUNED | params if templates is None else params))

@@ -1,0 +1,3 @@
+from gmcrf._kernels.arrays import Int32s, Int64s
+
+def interleave(first_starts: Int64s, first_items: Int32s, second_starts: Int64s, second_items: Int32s) -> Int32s: ...
