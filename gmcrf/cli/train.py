@@ -45,13 +45,17 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @click.option(
     "--objective", type=click.Choice(["likelihood", "piecewise", "pseudolikelihood"]), help="[default: likelihood]"
 )
-@click.option("--emitter", type=click.Choice(["bilstm"]), help="A network in place of the built-in features.")
-@click.option("--vectors", metavar="PATH", help="Word vectors to add: word2vec or GloVe text, or a folder.")
+@click.option("--emitter", metavar="NAME", help="A Hugging Face encoder, by name or folder; or bilstm.")
+@click.option("--fine-tune", is_flag=True, help="Train the encoder too.  [default: it is frozen]")
+@click.option("--device", metavar="NAME", help="Where the emitter runs, such as cuda.  [default: cpu]")
+@click.option(
+    "--vectors", metavar="NAME", help="Word vectors to add: word2vec or GloVe text, a folder, or an encoder's name."
+)
 @click.option(
     "--label", metavar="COLUMN", help="Such as 1, UPOS+FEATS or an XML attribute.  [default: the last, or UPOS]"
 )
 @click.option("--inputs", metavar="COLUMNS", help="Such as 0,1 or FORM,LEMMA.  [default: the others, or FORM]")
-@click.option("--trust-columns", is_flag=True, help="Take the columns as they are named, however odd they seem.")
+@options.trust_columns
 @click.option("--c1", type=PENALTY, metavar="X", help="The L1 penalty.  [default: 0.02; 0 with --template]")
 @click.option("--c2", type=PENALTY, metavar="X", help="The L2 penalty.  [default: 0.15; 1 with --template]")
 @click.option(
@@ -63,7 +67,7 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--candidates", type=COUNT, metavar="N", help="Limit words seen N times to the labels that they had.")
 @click.option("--scheme", metavar="NAME", help="auto, plain, IOB2, ...  [default: auto; plain with --template]")
 @click.option(
-    "--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow, svm or adam."
+    "--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow, svm, ..."
 )
 @click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--checkpoint", metavar="FILE", help="Keep the state of training here, and resume from it.")
@@ -88,13 +92,13 @@ def train(
 ) -> None:
     """Train on DATA: columns, CSV, CoNLL-U, an annotation tool's export, or text with inline tags.
 
-    Several column or CoNLL-U files make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
+    Several files of tokens make one corpus. Ctrl-C saves the best weights so far, beside any earlier MODEL.
     """
     from gmcrf.cli import outputs
     from gmcrf.tasks import commands
 
     began, dev = time.perf_counter(), settings["dev"]
-    inputs = [*data, dev, settings["template"], settings["vectors"]]
+    inputs = [*data, dev, settings["template"], settings["vectors"], settings["emitter"]]
     _check_outputs(output, settings["checkpoint"], inputs, settings["earlier"])
     settings |= {"n_jobs": threads, "verbose": not quiet, **options.given_encoding(encoding)}
     model = commands.train(sources=list(map(options.source, data)), **settings)

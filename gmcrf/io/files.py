@@ -16,6 +16,7 @@ Source: TypeAlias = FilePath | IO[bytes]
 Output: TypeAlias = FilePath | IO[bytes]
 Write: TypeAlias = Callable[[bytes], Any]
 
+ENCODING_ADVICE = "name the file's encoding with --encoding"
 BLOCK_SIZE = 1 << 19
 
 # Bad bytes become a lone surrogate, which UTF-8 then refuses at its exact place in the decoded text.
@@ -39,7 +40,7 @@ def blocks(
     source: Source,
     encoding: str,
     cut: Callable[[bytearray, int], int],
-    advice: str = "name the file's encoding with --encoding",
+    advice: str = ENCODING_ADVICE,
 ) -> Iterator[TextBlock]:
     """A file in blocks, without its byte-order mark.
 
@@ -62,12 +63,16 @@ def blocks(
         yield TextBlock(bytes(pending), line)
 
 
-def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
-    """Everything up to the first bad byte, and then a UnicodeError."""
+def check_encoding(encoding: str) -> None:
     try:
         "\n".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
     except LookupError:
         raise DataError(f"--encoding: {encoding!r} is not a known text encoding") from None
+
+
+def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
+    """Everything up to the first bad byte, and then a UnicodeError."""
+    check_encoding(encoding)
     at_start = True
     for text in codecs.iterdecode(arrivals(source), encoding, "gmcrf.mark"):
         if at_start:

@@ -16,6 +16,7 @@ from gmcrf.errors import DataError
 from gmcrf.labels import schemes
 from gmcrf.labels.marks import marks_of
 from gmcrf.labels.spelling import are_numbers, background_of, spelling_of
+from gmcrf.labels.values import is_missing
 from gmcrf.metrics.confusion import NONE, Confusion
 from gmcrf.metrics.span_lists import are_spans, compare_spans
 from gmcrf.metrics.span_tags import as_span_tags, word_pieces
@@ -140,7 +141,7 @@ def score(
         gold, predicted = (Column(column.types, column.codes[~is_piece]) for column in (gold, predicted))
         offsets = offsets - np.concatenate([[0], np.cumsum(is_piece)])[offsets]
     gold, predicted = _drop_unscored(gold, predicted)
-    token_weights = None if weights is None else np.repeat(weights, np.diff(offsets))
+    token_weights = _by_token(weights, offsets)
     if scheme != "plain" and (scheme != "auto" or background == "auto"):
         scheme, gold_tags, predicted_tags = as_span_tags(gold, predicted, offsets, every_label, scheme, model_scheme)
         if scheme != "plain":
@@ -193,7 +194,12 @@ def score_offsets(
     )
     labels, guesses = _drop_unscored(pack_labels([gold_labels], "the gold")[0], predicted_labels)
     rows = list(map(_kind_name, labels.types))
-    return _table(labels, guesses, tokens.offsets, "IOB2", rows, Confusion.of_spans(true, guessed, weights))
+    spans = Confusion.of_spans(true, guessed, weights)
+    return _table(labels, guesses, tokens.offsets, "IOB2", rows, spans, _by_token(weights, tokens.offsets))
+
+
+def _by_token(weights: Array | None, offsets: Offsets) -> Array | None:
+    return None if weights is None else np.repeat(weights, np.diff(offsets))
 
 
 def _drop_unscored(gold: Column, predicted: Column) -> tuple[Column, Column]:
@@ -288,7 +294,7 @@ def pack_labels(sequences: Iterable[Iterable[Any]], name: str) -> tuple[Column, 
     code_of: dict[Any, int] = {}
     codes = []
     for label in labels:
-        unknown = isinstance(label, set | frozenset | list) or (isinstance(label, float) and label != label)
+        unknown = isinstance(label, set | frozenset | list) or is_missing(label)
         key = None if unknown else label
         try:
             codes.append(code_of.setdefault(key, len(code_of)))

@@ -4,10 +4,54 @@ from dataclasses import replace
 
 from gmcrf.errors import DataError
 from gmcrf.io.columns import conllu, header
-from gmcrf.io.columns.chunk import Reader
+from gmcrf.io.columns.chunk import Reader, Row
 from gmcrf.io.columns.layout import Choice, Layout, chosen_columns, column_named, count_of
 
 Places = tuple[tuple[int, ...], tuple[int, ...]]  # of the inputs and of the label
+
+
+class LabelledRows:
+    """Puts labels into a file's rows, so that they train alone or together with the model's training file.
+
+    Labels replace the file's own. If it has none, they follow its named columns, or else go where the training file
+    had them, and `_` stands for that file's other columns.
+    """
+
+    def __init__(self, trained: Layout, file: Reader, inputs: tuple[int, ...], label: tuple[int, ...]) -> None:
+        self.label_width, self._trained, self._file = len(trained.label), trained, file
+        # Each cell of a new row is a place in the old row, which is followed by the label's cells and a blank.
+        added = list(range(file.width, file.width + self.label_width))
+        has_named_words = header.word_column(file.names) is not None or bool(trained.names and file.names)
+        if label:
+            self._places = [added[label.index(c)] if c in label else c for c in range(file.width)]
+        elif has_named_words or not trained.width or trained.format == "conllu" or file.joiner:
+            self._places = [*range(file.width), *added]
+        else:
+            self._places = self._as_trained(inputs, added)
+        self._has_gold = bool(label)
+
+    def _as_trained(self, inputs: tuple[int, ...], added: list[int]) -> list[int]:
+        layout, width = self._trained.without_ids(), self._file.width
+        knows_ids = layout is not self._trained or layout.at_width(width) is None
+        ids = [column for column in self._file.ids if knows_ids and column not in inputs]
+        known = dict(zip(layout.inputs + layout.label, [*inputs, *added]))
+        others = (column for column in range(width) if column not in (*ids, *inputs))
+        blank = width + self.label_width
+        places = [known[column] if column in known else next(others, blank) for column in range(layout.width)]
+        return [c for c in ids if c < inputs[0]] + places + [c for c in ids if c > inputs[0]]
+
+    def row(self, cells: Row, label: Row) -> Row:
+        source = [*cells, *label, conllu.BLANK]
+        return [source[place] for place in self._places]
+
+    def names(self) -> Row:
+        """The header, if the file has one."""
+        if self._has_gold or not self._file.names:
+            return self._file.names
+        if known := self._trained.column_names():
+            return self.row(self._file.names, [known[column] for column in self._trained.label])
+        numbers = [""] if self.label_width == 1 else range(1, self.label_width + 1)
+        return self.row(self._file.names, [f"label{number}" for number in numbers])
 
 
 def for_file(layout: Layout, file: Reader, inputs: tuple[int, ...], label: tuple[int, ...]) -> Layout:
@@ -19,7 +63,7 @@ def for_file(layout: Layout, file: Reader, inputs: tuple[int, ...], label: tuple
 
 def match_layout(layout: Layout, file: Reader, needs_gold: bool) -> Layout:
     """The layout of a file for a model. Without gold, its `label` is ()."""
-    columns = _by_name(layout, file) or _in_conllu(layout, file) or _by_meaning(layout, file) or _by_place(layout, file)
+    columns = _match(layout, file)
     mismatch = f"{file.place()}: {count_of(file.width, 'column')}, but {layout.expectation()}"
     if columns is None:
         raise DataError(mismatch)
@@ -42,8 +86,7 @@ def rearrange(trained: Layout, file: Reader, inputs: Choice, label: Choice) -> L
     read = chosen_columns(inputs, ",", file.width, file.names, f"{file.place()}: --inputs")
     gold = chosen_columns(label, "+", file.width, file.names, f"{file.place()}: --label")
     if not read or not gold:
-        usual = _by_name(trained, file) or _in_conllu(trained, file) or _by_meaning(trained, file)
-        usual = usual or _by_place(trained, file) or (trained.inputs, ())
+        usual = _match(trained, file) or (trained.inputs, ())
         read, gold = read or usual[0], gold or usual[1] or (file.width - 1,)
     read = tuple(column for column in read if column < file.width)
     require_disjoint(read, gold, file)
@@ -62,6 +105,11 @@ def require_disjoint(inputs: tuple[int, ...], label: tuple[int, ...], file: Read
             f"{file.place()}: column {file.names[column] if file.names else column} is both an input and the label; "
             "change --inputs or --label"
         )
+
+
+def _match(layout: Layout, file: Reader) -> Places | None:
+    ways = (_by_name, _in_conllu, _by_meaning, _by_last_label, _by_place)
+    return next(filter(None, (way(layout, file) for way in ways)), None)
 
 
 def _named(columns: tuple[int, ...], layout: Layout, file: Reader) -> tuple[int, ...]:
@@ -117,6 +165,21 @@ def _by_meaning(layout: Layout, file: Reader) -> Places | None:
     return None
 
 
+def _by_last_label(layout: Layout, file: Reader) -> Places | None:
+    """A file of only the inputs and then the labels, although the training file had its label elsewhere."""
+    bare = layout.without_ids()
+    content = [column for column in range(file.width) if column not in file.ids]
+    if layout.format == "conllu" or not layout.common_values or len(content) != len(layout.inputs) + 1:
+        return None
+    if len(bare.label) > 1 or bare.label == (bare.width - 1,):
+        return None
+    labels = set(layout.common_values[-1]).difference(*layout.common_values[:-1])
+    values = [row[content[-1]] for row in file.rows if row[content[-1]] != "O"]
+    if sum(value in labels for value in values) <= len(values) / 2:
+        return None
+    return tuple(content[sorted(bare.inputs).index(column)] for column in bare.inputs), (content[-1],)
+
+
 def _by_place(layout: Layout, file: Reader) -> Places | None:
     """Columns in the training file's order. Either file may have columns of ids that the other lacks."""
     if layout.format == "conllu":
@@ -132,7 +195,7 @@ def _by_place(layout: Layout, file: Reader) -> Places | None:
     content = [column for column in range(file.width) if column not in file.ids]
     if not set(layout.ids) & set(layout.inputs) and (bare := layout.without_ids().at_width(len(content))):
         return tuple(content[column] for column in bare.inputs), tuple(content[column] for column in bare.label)
-    return as_trained and (as_trained.inputs, as_trained.label)
+    return (as_trained.inputs, as_trained.label) if as_trained else None
 
 
 def _input_names(layout: Layout) -> str:

@@ -57,14 +57,17 @@ class Opening:
 
     def blocks(self, cut: Cut) -> Iterator[TextBlock]:
         """The whole file, in blocks that end with a line break, where `cut` allows."""
-        self._cut, sampled = cut, b"".join(self._texts)
-        self._texts.clear()
-        end = cut(bytearray(sampled), 0)
-        if end:
-            yield TextBlock(sampled[:end], 1)
-        rest, line = sampled[end:], 1 + token_lines.line_count(sampled[:end])
+        self._cut, rest, line = cut, bytearray(), 1
+        while self._texts:  # the sample is cut as the rest will be
+            seen = len(rest)
+            rest += self._texts.pop(0)
+            if end := cut(rest, seen):
+                text = bytes(memoryview(rest)[:end])
+                del rest[:end]
+                yield TextBlock(text, line)
+                line += token_lines.line_count(text)
         following = next(self._unread, TextBlock(b"", 0))
-        for text, number in chain([TextBlock(rest + following.text, line)], self._unread):
+        for text, number in chain([TextBlock(bytes(rest) + following.text, line)], self._unread):
             if text:
                 yield TextBlock(text if text.endswith((b"\n", b"\r")) else text + self.newline, number)
 
@@ -74,12 +77,22 @@ class Opening:
             text = block.text
             if b"\r" in text:
                 text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            yield list(map(bytes.decode, text.splitlines(keepends=True))), block.line
+            lines = text.decode().splitlines(keepends=True)
+            if len(lines) > text.count(b"\n"):  # a token holds a character, such as U+0085, that only str breaks at
+                lines = list(map(bytes.decode, text.splitlines(keepends=True)))
+            yield lines, block.line
 
 
 def last_line_end(text: bytearray, seen: int) -> int:
     """The end of the last whole line. A CR at the very end may be half of a break."""
     return max(text.rfind(b"\n", seen), text.rstrip(b"\r").rfind(b"\r", max(seen - 2, 0))) + 1
+
+
+def without_marks(lines: list[str]) -> tuple[list[str], list[int]]:
+    """Lines without the byte-order marks of joined files, and the places of those that had one."""
+    if BYTE_ORDER_MARK not in "".join(lines):
+        return lines, []
+    return list(map(without_mark, lines)), [place for place, line in enumerate(lines) if without_mark(line) != line]
 
 
 def without_mark(line: str) -> str:

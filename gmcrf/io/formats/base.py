@@ -36,6 +36,7 @@ class ReadOptions(NamedTuple):
     classes: Sequence[str] = ()  # the model's labels; for texts, those of its spans
     layout: "Layout | None" = None  # the columns of the training file
     knows_any: Callable[[list[Any]], bool] | None = None  # whether the model has an attribute of these tokens
+    reads_context: bool = False  # whether the model looks from a sentence into the rest of its document
     tag_names: str | Sequence[str] | None = None  # of numbered tags
     reports_unread: bool = False  # whether to warn of annotation that is not read, as a conversion must
     trust_columns: bool = False  # whether columns are taken as they are named, however odd they seem
@@ -78,6 +79,8 @@ class Chunk(NamedTuple):
     """For `gmcrf select`: gives only the inputs at these places, with these labels or spans, and any header."""
     labelled: Callable[[], Sequence[int]] | None = None
     """For `gmcrf select`: gives the places of the inputs that somebody has annotated, if the format shows that."""
+    write_chosen_files: Callable[[Mapping[int, Any]], dict[str, bytes]] | None = None
+    """As `write_chosen`, but by the path of each file, if each input has files of its own."""
 
 
 class Format(ABC):
@@ -135,6 +138,10 @@ class Format(ABC):
         if not X:
             raise DataError(f"{name_of(source)}: the file has no tokens")
         return X, y
+
+    def writes(self) -> bool:
+        """Tell whether the format has a `write` of its own."""
+        return type(self).write is not Format.write
 
     def write(self, X: Sequence[Any], y: Sequence[Any], output: Output, encoding: str = "utf-8") -> None:
         """Write a new file from which `read` gives `X` and `y` back. What the format cannot hold is a `DataError`.

@@ -13,7 +13,7 @@ from gmcrf.data.store import Store
 from gmcrf.model.fit.compiling import CorpusCounter, FeaturizedBlock, Gold, block_compiler
 from gmcrf.model.fit.margins import with_margins
 from gmcrf.model.fitted import FittedModel
-from gmcrf.threads import each
+from gmcrf.threads import Allowing, each
 from gmcrf.training.objectives.likelihood import Likelihood, Objective, TrainingBlock
 
 Renumbering = Callable[[FeaturizedBlock], FeaturizedBlock]  # to the attribute numbers of a model
@@ -33,6 +33,7 @@ class EngineUse(NamedTuple):
     exact: bool
     converged: bool
     follows_marginals: bool
+    fits_marginals: bool
 
 
 class CorpusStore(Protocol):
@@ -69,11 +70,12 @@ class Shard:
                 self._note(array)
             return self._waiting.keep(array)
 
-        for block in counter.count(batch, gold, packing.tokens, keep, packing.order):
-            self.blocks.append(block)
-            for group in block.graph.groups if packing.digested else ():
-                self._note(group.scopes, group.offsets)
-            self._waiting.release()
+        with Allowing(self.threads):
+            for block in counter.count(batch, gold, packing.tokens, keep, packing.order):
+                self.blocks.append(block)
+                for group in block.graph.groups if packing.digested else ():
+                    self._note(group.scopes, group.offsets)
+                self._waiting.release()
 
     def compile(self, fitted: FittedModel, renumber: Renumbering, objective: str, packing: Packing) -> Likelihood:
         store = Store(packing.room)
@@ -93,8 +95,8 @@ class Shard:
         return with_margins(self._likelihood, fitted.structure)
 
     def engines(self) -> set[EngineUse]:
-        plans = self._likelihood.plans()
-        return {
-            EngineUse(plan.name, plan.exact, plan.progress is None or plan.progress.converged, plan.follows_marginals)
-            for plan in plans
-        }
+        uses = set()
+        for plan in self._likelihood.plans():
+            converged = plan.progress is None or plan.progress.converged
+            uses.add(EngineUse(plan.name, plan.exact, converged, plan.follows_marginals, plan.fits_marginals))
+        return uses
