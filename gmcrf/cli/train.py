@@ -66,9 +66,7 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--min-count", type=COUNT, metavar="N", help="Drop features that occur less often.")
 @click.option("--candidates", type=COUNT, metavar="N", help="Limit words seen N times to the labels that they had.")
 @click.option("--scheme", metavar="NAME", help="auto, plain, IOB2, ...  [default: auto; plain with --template]")
-@click.option(
-    "--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow, svm, ..."
-)
+@click.option("--trainer", metavar="NAME", help="lbfgs, sgd, adagrad, perceptron, passive-aggressive, arow, svm, ...")
 @click.option("--seed", "random_state", type=click.IntRange(0), metavar="N", help="[default: 0]")
 @click.option("--checkpoint", metavar="FILE", help="Keep the state of training here, and resume from it.")
 @click.option("--from", "earlier", metavar="MODEL", help="Go on from this model, and keep what it has learnt.")

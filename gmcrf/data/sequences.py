@@ -130,6 +130,10 @@ class Sequences(Sequence[Any]):
         """Whether any sentence may lie in a document with others. It is quick, and reads no token."""
         return self.documents is not None or self.runs is not None or self._whole is not None
 
+    def only_sentence(self) -> Sentence | None:
+        """The batch's one sequence, if it has no other and this is a sentence that was taken out of a document."""
+        return None
+
     def context(self) -> Context:
         """What a feature may read beyond the batch's own sentences. It does not depend on how a corpus is cut."""
         whole = self if self._whole is None else self._whole
@@ -213,7 +217,7 @@ class TokenLists(Sequences):
         self._given = listed = sequences if type(sequences) is list else list(sequences)
         kinds = set(map(type, listed))
         kinds.discard(list)
-        self._is_from_file = Sentence in kinds
+        self._are_plain = not kinds
         if kinds:
             listed = [_nodes(sequence) if hasattr(sequence, "adj") else sequence for sequence in listed]
         self.tokens, self.offsets = packing.flatten(listed, first)
@@ -233,7 +237,10 @@ class TokenLists(Sequences):
         return part
 
     def has_context(self) -> bool:
-        return self.documents is not None or (self._is_from_file and any(map(_is_in_document, self._given)))
+        return super().has_context() or (not self._are_plain and any(map(_is_in_document, self._given)))
+
+    def only_sentence(self) -> Sentence | None:
+        return self._given[0] if len(self._given) == 1 and _is_in_document(self._given[0]) else None
 
     def context(self) -> Context:
         documents: list[Any] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from gmcrf._kernels import name_mentions
 from gmcrf.data.arrays import Array, offsets_from
-from gmcrf.data.sequences import Column, Context, Document, Sequences, TokenLists
+from gmcrf.data.sequences import Column, Context, Document, Sentence, Sequences, TokenLists
 from gmcrf.features.attributes import Attributes
 from gmcrf.features.fields import Feature, Field, Pattern, word
 
@@ -66,11 +66,9 @@ class DocumentReader:
 
     def attributes(self, batch: Sequences) -> Attributes | None:
         """Those of each token, or None if the batch has no documents."""
-        if not batch.has_context():
-            return None
-        if not self._is_training and isinstance(batch, TokenLists) and batch.documents is None and len(batch) == 1:
-            return self._of_sentence(batch[0])
-        return self._read(batch.context())
+        if (sentence := batch.only_sentence()) is not None and not self._is_training:
+            return self._of_sentence(sentence)
+        return self._read(batch.context()) if batch.has_context() else None
 
     def _read(self, context: Context) -> Attributes:
         corpus, documents, tokens = context
@@ -82,14 +80,15 @@ class DocumentReader:
         starts, ids, _ = self._expand(corpus, scopes.take(tokens[is_told], axis=0), columns)
         return Attributes(starts[offsets_from(is_told)], ids, None)
 
-    def _of_sentence(self, sentence: Any) -> Attributes:
+    def _of_sentence(self, sentence: Sentence) -> Attributes:
         """A loop that tags a sentence at a time reads each document only once."""
         document, attributes = self._latest
         if document is not sentence.document:
             attributes = self._read(TokenLists([sentence.document]).context())
             self._latest = sentence.document, attributes
         starts = attributes.starts[sentence.start : sentence.start + len(sentence) + 1]
-        return Attributes(starts - starts[0], attributes.ids[starts[0] : starts[-1]], None)
+        first = starts.item(0)
+        return Attributes(starts - first, attributes.ids[first : starts.item(-1)], None)
 
 
 def _is_withheld(sentences: Array, documents: Array) -> Array:

@@ -17,6 +17,7 @@ from gmcrf.features.fields import Feature, Field, bias, flatten_features
 from gmcrf.labels.layer import Labels
 from gmcrf.labels.spelling import span_types
 
+MARGIN = 2.0  # chosen on development data
 LARGEST = 1e15  # it is multiplied by the values of input features
 
 
@@ -99,7 +100,7 @@ class SpanMargin(Feature):
         return f"span_margin({self.size:g})"
 
 
-def span_margin(size: float = 2.0) -> SpanMargin:
+def span_margin(size: float = MARGIN) -> SpanMargin:
     """Among the features of Nodes: train the labels of spans to beat the others by a margin, which finds more spans.
 
     Args:

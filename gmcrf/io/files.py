@@ -37,10 +37,7 @@ def name_of(source: Source) -> str:
 
 
 def blocks(
-    source: Source,
-    encoding: str,
-    cut: Callable[[bytearray, int], int],
-    advice: str = ENCODING_ADVICE,
+    source: Source, encoding: str, cut: Callable[[bytearray, int], int], advice: str = ENCODING_ADVICE
 ) -> Iterator[TextBlock]:
     """A file in blocks, without its byte-order mark.
 

@@ -6,6 +6,7 @@ from typing import Any
 from gmcrf.display.tables import printable
 from gmcrf.model.crf import CRF
 from gmcrf.model.explain.showing import training_note
+from gmcrf.model.fit.margins import temperature_for
 
 WIDTH = 110
 
@@ -18,6 +19,7 @@ def summary(model: CRF, top: int) -> dict[str, Any]:
         "labels": model.classes_,
         "scheme": next((layer.scheme for layer in structure.layers if layer.scheme), "plain"),
         "temperature": fitted.temperature,
+        "calibrated": fitted.temperature != temperature_for(structure),
         **{key: value for key, value in model.report_.items() if key != "history"},
         "templates": [
             {
@@ -55,7 +57,8 @@ def as_text(report: dict[str, Any]) -> str:
         f"training: {training_note(report)}",
     ]
     if report["temperature"] != 1:
-        lines.append(f"calibrated: temperature {report['temperature']:.3f}")
+        origin = "calibrated" if report["calibrated"] else "for its margin"
+        lines.append(f"{origin}: temperature {report['temperature']:.3f}")
     for template in report["templates"]:
         lines += ["", f"{template['name']}: {template['active']:,} weights"]
         lines += _side_by_side(template["features"])

@@ -10,6 +10,7 @@ import pytest
 
 import gmcrf
 from gmcrf import DataError
+from tests.features.documents import write_documents
 from tests.model.corpora import objective
 from tests.training.graph_problems import NAMES, problem_named
 
@@ -46,8 +47,9 @@ def checker(X, y):
     return check
 
 
-def tagger():
-    return gmcrf.tagger(c1=0, c2=1, tol=1e-7)
+def tagger(margin=0):
+    """Without a margin, the objective can be recomputed from log-likelihoods."""
+    return gmcrf.tagger(c1=0, c2=1, tol=1e-7, margin=margin)
 
 
 @pytest.mark.parametrize("paths", [[TRAIN], [TEST, TRAIN, TEST]], ids=len)
@@ -60,6 +62,13 @@ def test_workers_read_their_own_shards(client, paths, monkeypatch):
     assert model.layout_ == wanted.layout_
     X, _ = gmcrf.read(TEST)
     assert model.predict(X) == wanted.predict(X)
+
+
+def test_workers_train_with_margins_and_documents(client, tmp_path):
+    paths = [write_documents(tmp_path / f"{seed}.txt", seed) for seed in range(2)]
+    model = tagger(margin=None).fit(paths, client=client)
+    assert_same(model, tagger(margin=None).fit(paths))
+    assert any(weight.feature.startswith("document.") for weight in model.weights())
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -129,7 +129,9 @@ def test_the_strongest_weights_are_the_top_of_all_weights(name, sign):
                 labels = tuple(
                     label.partition(" (")[0] if name in ("spans", "segments") else label for label in weight.labels
                 )
-                expected.setdefault(labels[0] if len(labels) == 1 else labels, []).append(weight)
+                keys = ["B-NP", "I-NP"] if labels == ("any NP",) else [labels[0] if len(labels) == 1 else labels]
+                for key in keys:
+                    expected.setdefault(key, []).append(weight)
         found = model.strongest(2, against=sign < 0, template=template, layer=layers)
         assert {key: [w.value for w in own] for key, own in found.items()} == {
             key: [w.value for w in own[:2]] for key, own in expected.items()
@@ -141,7 +143,7 @@ def test_the_strongest_weights_are_the_top_of_all_weights(name, sign):
 def test_the_strongest_of_one_label():
     model, _ = model_of("spans")
     assert model.strongest(3, label="B-NP") == {"B-NP": model.strongest(3)["B-NP"]}
-    assert {w.labels for w in model.strongest(label="B-NP (single)")["B-NP"]} == {("B-NP (single)",)}
+    assert {w.labels for w in model.strongest(label="B-NP (single)")["B-NP"]} == {("B-NP (single)",), ("any NP",)}
     with pytest.raises(ValueError, match="nodes scores no label 'PP'"):
         model.strongest(label="PP")
     with pytest.raises(ValueError, match="choose with template='nodes', layer='tag' or"):

@@ -18,7 +18,7 @@ from gmcrf.model.serialize import forms
 from gmcrf.tasks import segmentation
 from gmcrf.templates import word
 from tests.model.corpora import dicts, words
-from tests.model.fixtures import make_arrays, make_extensions, make_one_way_edges, make_segmenter
+from tests.model.fixtures import make_arrays, make_built_in, make_extensions, make_one_way_edges, make_segmenter
 from tests.model.fixtures.make_format_1 import FUNCTIONS, GRAPHS, INPUTS, trained, trained_on_graphs
 from tests.model.fixtures.make_format_1_candidates import WORDS
 from tests.model.fixtures.make_format_1_trees import TREES
@@ -68,6 +68,11 @@ def test_models_of_arrays_keep_their_answers(name):
 def test_a_segmenter_keeps_its_step_and_its_answers():
     probabilities = segmentation.probabilities(gmcrf.load(FIXTURES / "segmenter.crf"), make_segmenter.IMAGE)
     np.testing.assert_allclose(probabilities, json.loads((FIXTURES / "segmenter.json").read_text()), atol=1e-4)
+
+
+def test_a_default_tagger_of_documents_keeps_its_answers(level):
+    answers = make_built_in.answers(gmcrf.load(FIXTURES / "built_in.crf"))
+    np.testing.assert_allclose(answers, json.loads((FIXTURES / "built_in.json").read_text()), atol=1e-5)
 
 
 def test_undirected_edges_of_the_first_release_keep_their_answers():

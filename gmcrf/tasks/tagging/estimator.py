@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from gmcrf.features.labels import span_margin
+from gmcrf.features.labels import MARGIN, span_margin
 from gmcrf.features.vectors import WordVectors
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
@@ -27,6 +27,7 @@ def tagger(
     *,
     fine_tune: bool = False,
     device: str | None = None,
+    margin: float | None = None,
     **params: Any,
 ) -> CRF:
     """Make the CRF that `gmcrf train` fits.
@@ -42,6 +43,8 @@ def tagger(
         candidates: A word that occurs so often may have only the labels that it had.
         fine_tune: Train the encoder too. It then replaces the built-in features.
         device: Where the emitter runs in training, such as "cuda".
+        margin: How far training keeps the labels of spans above the others, which finds more spans; 0 is plain
+            likelihood. None is 2 for the built-in features without an emitter, and otherwise 0.
         params: Parameters of `gmcrf.CRF`.
 
     Returns:
@@ -58,6 +61,10 @@ def tagger(
         raise ValueError("a maximum length is only for the structure segments")
     if candidates is not None:
         joins.append(Nodes(word_candidates(min_count=candidates)))
+    if margin is None:
+        margin = MARGIN if templates is None and emitter is None else 0
+    if margin != 0:
+        joins.append(Nodes(span_margin(margin)))
     encoders.check_options(emitter, fine_tune, device)
     if vectors is not None and not isinstance(vectors, WordVectors):
         vectors = encoders.vectors_named(vectors)
@@ -71,7 +78,6 @@ def tagger(
     if vectors is not None:
         joins.append(word_vectors(vectors))
     if emitter is None:
-        joins += [Nodes(span_margin())] if templates is None else []
         chosen: list[Any] = [BuiltIn() if templates is None else templates, *joins]
         return CRF(chosen, **(TUNED | params if templates is None else params))
     encoder, needed = encoders.encoder_named(emitter, fine_tune, device)
