@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol, Self, overload
+from typing import Any, NamedTuple, Protocol, Self, cast, overload
 
 import numpy as np
 
@@ -100,6 +100,7 @@ class Sequences(Sequence[Any]):
     layout: Any = None  # which of a file's columns these are; a model keeps it
     runs: Offsets | None = None  # if its sequences are the sentences of documents: each one's share of them
     _whole: "Sequences | None" = None  # the batch with `runs` that this is a part of
+    _skipped = 0  # sequences of that batch before this one's; `first` may be renumbered
 
     @abstractmethod
     def column(self, key: int | str) -> Column:
@@ -139,16 +140,20 @@ class Sequences(Sequence[Any]):
         whole = self if self._whole is None else self._whole
         if whole.runs is None or not len(self):
             return Context(self, self.offsets, np.arange(self.size))
-        first = self.first - whole.first
+        first = self._skipped
         runs = whole.runs[whole.runs.searchsorted(first, side="right") - 1 :]
         runs = runs[: runs.searchsorted(first + len(self)) + 1]
         corpus, start = whole.part(runs[0], runs[-1]), whole.offsets[runs[0]]
-        corpus._whole, corpus.runs = None, runs - runs[0]
+        corpus._whole, corpus._skipped, corpus.runs = None, 0, runs - runs[0]
         return Context(corpus, whole.offsets[runs] - start, np.arange(self.size) + (whole.offsets[first] - start))
 
     def __getstate__(self) -> dict[str, Any]:
         """A part takes along only the documents that it lies in."""
-        return vars(self) if self._whole is None else vars(self) | {"_whole": self.context().corpus}
+        if self._whole is None or not len(self):
+            return vars(self) | {"_whole": None}
+        runs = cast(Offsets, self._whole.runs)
+        skipped = self._skipped - int(runs[runs.searchsorted(self._skipped, side="right") - 1])
+        return vars(self) | {"_whole": self.context().corpus, "_skipped": skipped}
 
     def by_sequence(self, scopes: Array, by_sentence: Offsets) -> tuple[Array, Offsets]:
         """Scopes with each sentence's share of them, to the same with each sequence's."""
@@ -162,6 +167,8 @@ class Sequences(Sequence[Any]):
         part.size, part.first = int(part.offsets[-1]), self.first + begin
         if self.runs is not None:
             part._whole, part.runs = self, None
+        if part._whole is not None:
+            part._skipped = self._skipped + begin
         if self.documents is not None:
             part.sentences = self.sentences[self.documents[begin] : self.documents[end] + 1] - tokens.start
             part.documents = self.documents[begin : end + 1] - self.documents[begin]
@@ -328,7 +335,7 @@ class Columns(Sequences):
     def _sequence(self, i: int) -> Any:
         sentence, whole = super()._sequence(i), self._whole or self
         if isinstance(whole, Columns) and whole.runs is not None:
-            i += self.first - whole.first
+            i += self._skipped
             number = int(whole.runs.searchsorted(i, side="right")) - 1
             bounds = whole.offsets[whole.runs[number] : whole.runs[number + 1] + 1].tolist()
             if len(bounds) > 2:

@@ -57,3 +57,11 @@ def test_the_document_of_a_raw_sentence_is_its_text():
     batch = tokenise(Tokenizer(), ["Go on. Stop now!", "", "Yes"]).cut(sentences=True, documents=False)
     assert documents_seen(batch.part(1, 2))["now"] == ["Go", "on", ".", "Stop", "now", "!"]
     assert documents_seen(batch)["Yes"] == ["Yes"]
+
+
+def test_a_renumbered_part_keeps_its_documents():
+    """A worker of a cluster numbers the parts that it holds anew."""
+    part = pickle.loads(pickle.dumps(read().part(3, 7)))
+    part.first = 100
+    for batch in part, part.part(1, 3), TokenLists(part):
+        assert documents_seen(batch).items() <= DOCUMENT_OF.items()
