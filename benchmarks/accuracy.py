@@ -13,10 +13,12 @@ import gmcrf
 
 S = data() / "sequences"
 TREEBANKS = {"UD English EWT": "ud_english_ewt/en_ewt", "UD French Sequoia": "ud_french_sequoia/fr_sequoia"}
+HUNGARIAN = "ud_hungarian_szeged/hu_szeged-ud"
 RUNS = [
     ("CoNLL-2000, F1", "conll2000/train.txt", "conll2000/test.txt", []),
     ("CoNLL-2003, F1", "conll2003/eng.train", "conll2003/eng.testb", []),
     ("The same with `--vectors`", "conll2003/eng.train", "conll2003/eng.testb", ["--vectors", data() / "vectors"]),
+    ("UD Hungarian, UPOS+FEATS", f"{HUNGARIAN}-train.conllu", f"{HUNGARIAN}-test.conllu", ["--label", "UPOS+FEATS"]),
     ("Chinese résumés, F1", "resume_ner/train.char.bmes", "resume_ner/test.char.bmes", []),
     *((f"{name}, UPOS", f"{stem}-ud-train.conllu", f"{stem}-ud-test.conllu", []) for name, stem in TREEBANKS.items()),
 ]
@@ -60,5 +62,9 @@ if __name__ == "__main__":
         for name, train, test, options in RUNS:
             seconds = command("train", S / train, "-q", "-o", model, *options)["seconds"]
             score = command("eval", model, S / test)["f1"]
-            peer = f"{100 * crfsuite_accuracy(S / train, S / test):.2f}" if "UPOS" in name else ""
+            peer = f"{100 * crfsuite_accuracy(S / train, S / test):.2f}" if name.endswith("UPOS") else ""
             print(f"| {name} | {100 * score:.2f} | {seconds:.1f} s | {peer} |", flush=True)
+            if name == "CoNLL-2003, F1":
+                X, y = gmcrf.read(S / test)
+                score = gmcrf.load(model).score(list(map(list, X)), y)
+                print(f"| The same, each test sentence without its document | {100 * score:.2f} | | |", flush=True)

@@ -17,7 +17,7 @@ from gmcrf.features.fields import Feature, Field, bias, flatten_features
 from gmcrf.labels.layer import Labels
 from gmcrf.labels.spelling import span_types
 
-MARGIN = 2.0  # chosen on development data
+MARGIN = 3.0  # chosen on development data
 LARGEST = 1e15  # it is multiplied by the values of input features
 
 
@@ -92,7 +92,7 @@ label_parts = LabelParts()
 
 @dataclass(frozen=True, repr=False)
 class SpanMargin(Feature):
-    """Asks for training to add `size` to the score of each wrong state within a gold span."""
+    """Asks for training to add `size` to the score of each wrong state at the first token of a gold span."""
 
     size: float
 
@@ -104,7 +104,7 @@ def span_margin(size: float = MARGIN) -> SpanMargin:
     """Among the features of Nodes: train the labels of spans to beat the others by a margin, which finds more spans.
 
     Args:
-        size: The margin at each token of a span. Labels without a span scheme have none.
+        size: The margin, which applies at the first token of each span. Labels without a span scheme have none.
     """
     check_value("a margin", size, number(0, 100))
     return SpanMargin(float(size))

@@ -3,7 +3,7 @@
 import random
 
 
-def documents(seed, count=30):
+def documents(seed, count):
     """Each document's sentences, as (word, label) pairs."""
     rng = random.Random(seed)
     for _ in range(count):
@@ -16,7 +16,7 @@ def documents(seed, count=30):
         yield sentences
 
 
-def write_documents(path, seed, count=30):
+def write_documents(path, seed, count=60):
     lines = []
     for sentences in documents(seed, count):
         lines += ["-DOCSTART- O", ""]

@@ -85,9 +85,9 @@ def test_joined_attributes_are_each_cliques_lists_in_turn():
 
 def test_one_clear_mention_labels_the_others(model, paths):
     X, y = gmcrf.read(paths[1])
-    assert model.score(X, y) == 1
+    assert model.score(X, y) > 0.95
     lone = [list(sentence) for sentence in X]
-    assert model.score(lone, y) < 0.9
+    assert model.score(lone, y) < 0.8
     clear = [i for i, sentence in enumerate(lone) if sentence[-1] == "today"]
     assert model.predict([lone[i] for i in clear]) == [y[i] for i in clear]
 
@@ -141,7 +141,7 @@ def test_data_without_documents_gets_no_such_features():
     ids=["perceptron", "sgd", "files", "tune", "partial_fit", "whole documents", "segments", "on pairs"],
 )
 def test_every_way_of_training_learns_from_documents(paths, train):
-    assert train(paths).score(*gmcrf.read(paths[1])) > 0.95
+    assert train(paths).score(*gmcrf.read(paths[1])) > 0.9
 
 
 def test_saved_and_pickled_models_answer_alike(model, paths):

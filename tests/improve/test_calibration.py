@@ -38,7 +38,7 @@ def test_calibration_lowers_the_error_on_new_data_and_keeps_the_predictions(form
 
 
 def test_an_underconfident_model_is_sharpened_and_a_second_calibration_starts_afresh():
-    model = overconfident(c2=20)
+    model = overconfident(c2=20, margin=0)
     first = calibrate(model, *DEV).temperature
     assert first < 0.8
     assert calibrate(model, *DEV).temperature == first

@@ -1,7 +1,6 @@
 """Training with a margin around spans."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pytest
@@ -9,9 +8,9 @@ import pytest
 import gmcrf
 from gmcrf.templates import Chain, Nodes, span_margin, word
 
-# A third of the mentions of Rio are marked, as in a corpus whose annotators missed names.
+# Two in five mentions of Rio are marked, as in a corpus whose annotators missed names.
 X = [["in", "Rio"]] * 30 + [["in", "time"]] * 30
-y = [["O", "B-LOC"]] * 10 + [["O", "O"]] * 50
+y = [["O", "B-LOC"]] * 12 + [["O", "O"]] * 48
 
 
 def test_the_objective_is_the_softmax_margin_loss():
@@ -19,8 +18,8 @@ def test_the_objective_is_the_softmax_margin_loss():
     model = gmcrf.CRF([Nodes(word, span_margin(1.5)), Chain()], scheme="IOBES").fit(X, y)
     model.fitted_, loss = replace(model.fitted_, temperature=1), 0
     for words, gold in zip(X, y):
-        labellings = model.predict_n_best([words], len(list(product(model.classes_, repeat=len(words)))))[0]
-        total = sum(p * np.exp(1.5 * sum(a not in ("O", b) for a, b in zip(gold, one))) for one, p in labellings)
+        labellings = model.predict_n_best([words], 1000)[0]
+        total = sum(p * np.exp(1.5 * sum(a[0] in "BS" and a != b for a, b in zip(gold, one))) for one, p in labellings)
         loss += np.log(total) - model.log_likelihood([words], [gold])[0]
     assert model.objective_ == pytest.approx(loss + np.square(model.fitted_.weights).sum(), rel=1e-4)
 

@@ -38,7 +38,7 @@ class Reliability:
         error: The expected calibration error: the mean distance between the two, over the predictions of the bins.
         bins: (low, high, predictions, probability, precision) for each range of probability that has predictions.
         unit: What a prediction is: "spans", or "tags" if the labels are plain.
-        temperature: The model's, which is 1 until it is calibrated.
+        temperature: The model's. Until it is calibrated that is 1, or more if it was trained with a margin.
     """
 
     error: float

@@ -1,7 +1,8 @@
 """Training with a margin around spans: the softmax-margin loss of Gimpel and Smith (2010).
 
-A wrong state at a token of a gold span costs the margin, and a wrong state elsewhere nothing. Plain likelihood fits the
-training spans by their words, and so misses many that it has not met; with a margin it goes on to learn their contexts.
+A wrong state at the first token of a gold span costs the margin. Plain likelihood fits the training spans by their
+words, and so misses many that it has not met; with a margin it goes on to learn their contexts. A cost at every token
+would grow with a span's length, and make long spans run over.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from gmcrf.structures.components import from_state, settings_of
 from gmcrf.training.objectives.costs import Costs, with_costs
 from gmcrf.training.objectives.likelihood import Likelihood
 
-WARMING = 0.2  # temperature for each unit of margin, which pushes scores apart; chosen on development data
+WARMING = 0.15  # temperature for each unit of margin, which pushes scores apart; chosen on development data
 
 
 def _margins(structure: Structure) -> list[float]:
@@ -33,8 +34,8 @@ def with_margins(likelihood: Likelihood, structure: Structure) -> Likelihood:
         return likelihood
     for layer, margin in zip(structure.layers, margins):
         states = len(layer.label_of)
-        in_span = layer.recoding.kind_of >= 0 if layer.recoding else np.zeros(states)
-        costs.append(Costs((margin * in_span[:, None] * (1 - np.eye(states))).astype(np.float32), states))
+        opens = layer.recoding.opens & (layer.recoding.kind_of >= 0) if layer.recoding else np.zeros(states)
+        costs.append(Costs((margin * opens[:, None] * (1 - np.eye(states))).astype(np.float32), states))
     return with_costs(likelihood, costs)
 
 

@@ -12,7 +12,7 @@ from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
 from gmcrf.structures.graph.templates import Skip
 from gmcrf.tasks import encoders
 
-TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-2, "scheme": "auto"}  # chosen on development data
+TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 2e-2, "scheme": "auto"}  # chosen on development data
 FROZEN: dict[str, Any] = {"c2": 1.0, "tol": 1e-3, "scheme": "auto"}
 FINE_TUNED: dict[str, Any] = {"c2": 0.0, "scheme": "auto"}
 
@@ -44,7 +44,7 @@ def tagger(
         fine_tune: Train the encoder too. It then replaces the built-in features.
         device: Where the emitter runs in training, such as "cuda".
         margin: How far training keeps the labels of spans above the others, which finds more spans; 0 is plain
-            likelihood. None is 2 for the built-in features without an emitter, and otherwise 0.
+            likelihood. None is 3 for the built-in features without an emitter, and otherwise 0.
         params: Parameters of `gmcrf.CRF`.
 
     Returns:
