@@ -58,7 +58,11 @@ def examples(form, seed, count):
 
 @cache
 def _trained(form, params):
-    return gmcrf.tagger(**{"c1": 0, "c2": 0.01, "n_jobs": 1} | dict(params)).fit(*examples(form, 0, 80)).to_bytes()
+    return (
+        gmcrf.tagger(**{"tol": 1e-3, "c1": 0, "c2": 0.01, "n_jobs": 1} | dict(params))
+        .fit(*examples(form, 0, 80))
+        .to_bytes()
+    )
 
 
 def overconfident(form="tokens", **params):
