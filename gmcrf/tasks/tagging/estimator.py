@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from gmcrf.features.labels import MARGIN, span_margin
 from gmcrf.features.vectors import WordVectors
 from gmcrf.model.crf import CRF
 from gmcrf.model.defaults import BuiltIn, word_vectors
@@ -11,7 +12,7 @@ from gmcrf.structures.cliques import Chain, Cliques, End, Nodes, Start
 from gmcrf.structures.graph.templates import Skip
 from gmcrf.tasks import encoders
 
-TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 1e-3, "scheme": "auto"}  # chosen on development data
+TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 2e-2, "scheme": "auto"}  # chosen on development data
 FROZEN: dict[str, Any] = {"c2": 1.0, "tol": 1e-3, "scheme": "auto"}
 FINE_TUNED: dict[str, Any] = {"c2": 0.0, "scheme": "auto"}
 
@@ -26,6 +27,7 @@ def tagger(
     *,
     fine_tune: bool = False,
     device: str | None = None,
+    margin: float | None = None,
     **params: Any,
 ) -> CRF:
     """Make the CRF that `gmcrf train` fits.
@@ -41,6 +43,8 @@ def tagger(
         candidates: A word that occurs so often may have only the labels that it had.
         fine_tune: Train the encoder too. It then replaces the built-in features.
         device: Where the emitter runs in training, such as "cuda".
+        margin: How far training keeps the labels of spans above the others, which finds more spans; 0 is plain
+            likelihood. None is 3 for the built-in features without an emitter, and otherwise 0.
         params: Parameters of `gmcrf.CRF`.
 
     Returns:
@@ -57,6 +61,10 @@ def tagger(
         raise ValueError("a maximum length is only for the structure segments")
     if candidates is not None:
         joins.append(Nodes(word_candidates(min_count=candidates)))
+    if margin is None:
+        margin = MARGIN if templates is None and emitter is None else 0
+    if margin != 0:
+        joins.append(Nodes(span_margin(margin)))
     encoders.check_options(emitter, fine_tune, device)
     if vectors is not None and not isinstance(vectors, WordVectors):
         vectors = encoders.vectors_named(vectors)
