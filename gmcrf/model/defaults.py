@@ -47,6 +47,7 @@ class BuiltIn:
         features = [bias, _word_features(word)]
         if isinstance(token, tuple | list | np.ndarray):
             features += [_tag_features(column(c), word) for c in range(1, len(token))]
+            features += [_wider_tag_features(column(1), word)] if len(token) > 1 else []
         if isinstance(batch, Texts):
             features += [_spacing_features(word), _mention_features(word)]
         if batch.has_context():
@@ -122,3 +123,9 @@ def _word_features(word: Field) -> list[Any]:
 def _tag_features(tag: Field, word: Field) -> list[Any]:
     lower = word.lower()
     return [tag.window(-2, 2), tag.window(-2, 2, n=2), tag.window(-1, 1, n=3), lower & tag, lower[-1] & tag]
+
+
+def _wider_tag_features(tag: Field, word: Field) -> list[Any]:
+    """For the first column of tags alone, which is usually the part of speech."""
+    lower = word.lower()
+    return [tag.window(-2, 0, n=3), tag.window(0, 2, n=3), lower & tag[-1], lower & tag[1], lower[1] & tag]
