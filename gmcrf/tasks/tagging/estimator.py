@@ -13,7 +13,7 @@ from gmcrf.structures.graph.templates import Skip
 from gmcrf.tasks import encoders
 
 TUNED: dict[str, Any] = {"c1": 0.02, "c2": 0.15, "tol": 2e-2, "scheme": "auto"}  # chosen on development data
-FROZEN: dict[str, Any] = {"c2": 1.0, "tol": 1e-3, "scheme": "auto"}
+FROZEN: dict[str, Any] = {"c2": 1.0, "tol": 5e-3, "scheme": "auto"}
 FINE_TUNED: dict[str, Any] = {"c2": 0.0, "scheme": "auto"}
 
 
