@@ -15,7 +15,8 @@ import transformers
 from gmcrf.data.arrays import Array
 from gmcrf.errors import DataError
 from gmcrf.features.word_pieces import WordPieces
-from gmcrf.nn.emitters.network import seeded
+from gmcrf.nn.emitters.network import seeded, torch_threads
+from gmcrf.nn.pretrained.config import clean_config, settings_from
 
 Tensors = dict[str, Array]
 
@@ -33,7 +34,7 @@ class Architecture:
 
     @cached_property
     def settings(self) -> Any:
-        return transformers.AutoConfig.for_model(**json.loads(self.config))
+        return settings_from(json.loads(self.config))
 
     @property
     def depth(self) -> int:
@@ -43,10 +44,11 @@ class Architecture:
         """Make the network, with its lowest `depth` layers, and with weights that are yet to be filled."""
         from transformers.initialization import no_init_weights
 
-        settings = transformers.AutoConfig.for_model(**json.loads(self.config))
+        settings = settings_from(json.loads(self.config))
         settings.num_hidden_layers = self.depth if depth is None else max(depth, 1)
-        if getattr(settings, "layer_types", None):
-            settings.layer_types = settings.layer_types[: settings.num_hidden_layers]
+        for name in ("layer_types", "attention_window"):
+            if isinstance(by_layer := getattr(settings, name, None), list):
+                setattr(settings, name, by_layer[: settings.num_hidden_layers])
         for name in settings.to_dict().keys() & {"attention_dropout", "attention_probs_dropout_prob"}:
             setattr(settings, name, 0.0)  # with it, torch cannot use its fused attention on a CPU
         with _quiet(), no_init_weights(), seeded(0):
@@ -62,24 +64,51 @@ def load(name: str | os.PathLike[str]) -> tuple[Architecture, torch.nn.Module]:
     path = os.fspath(name)
     try:
         with _quiet(), seeded(0):
-            settings = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(path, add_prefix_space=True, trust_remote_code=False)
-            network, loading = _auto_class(settings).from_pretrained(
-                path, config=settings, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-            )
+            return _load(path)
     except Exception as error:  # the hub, the network and each kind of file have errors of their own
         raise DataError(f"{path}: {_explain(path, error)}") from None
+
+
+def _load(path: str) -> tuple[Architecture, torch.nn.Module]:
+    published = transformers.AutoConfig.from_pretrained(path, trust_remote_code=False)
+    config = clean_config(json.loads(published.to_json_string(use_diff=False)))
+    settings = settings_from(config)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(path, add_prefix_space=True, trust_remote_code=False)
+    network, loading = _auto_class(settings).from_pretrained(
+        path, config=settings, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+    )
     if missing := sorted(set(loading["missing_keys"]) & set(_without_pooler(network).state_dict())):
-        raise DataError(f"{path}: its weights do not fit its architecture, and lack {missing[0]}")
-    if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise DataError(f"{path}: it has no tokeniser that can be saved; it needs a tokenizer.json")
-    unknown = next(id for id in (tokenizer.unk_token_id, tokenizer.pad_token_id, 0) if id is not None)
-    config = {key: value for key, value in json.loads(settings.to_json_string(use_diff=False)).items() if key[0] != "_"}
-    # RoBERTa's positions begin at 2.
-    positions = min(tokenizer.model_max_length, getattr(settings, "max_position_embeddings", 514) - 2)
+        raise DataError(f"its weights do not fit its architecture, and lack {missing[0]}")
+    pieces = _pieces_of(tokenizer, settings.vocab_size)
+    _check_states(network, pieces.unknown)
+    limit = getattr(settings, "max_position_embeddings", -1)  # XLNet's -1 means none; RoBERTa's positions begin at 2
+    positions = min(tokenizer.model_max_length, limit - 2 if limit > 0 else 512)
     name = f"./{os.path.basename(os.path.abspath(path))}" if os.path.isdir(path) else path
-    pieces = WordPieces(tokenizer.backend_tokenizer.to_str(), unknown)
     return Architecture(name, json.dumps(config), pieces, int(positions) // PADDED_TO * PADDED_TO), network
+
+
+def _pieces_of(tokenizer: Any, embeddings: int) -> WordPieces:
+    """The tokeniser as plain data, if the encoder has an embedding for each piece of a word."""
+    special = set(tokenizer.all_special_ids)
+    if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(special) + 1:
+        raise DataError("it has no tokeniser that can be saved; it needs a tokenizer.json")
+    if max(set(tokenizer.get_vocab().values()) - special) >= embeddings:
+        raise DataError(
+            f"its tokeniser has {len(tokenizer):,} pieces, but it has only {embeddings:,} embeddings; "
+            "after adding tokens, call resize_token_embeddings and save it again"
+        )
+    candidates = (tokenizer.unk_token_id, tokenizer.pad_token_id, 0)
+    unknown = next(piece for piece in candidates if piece is not None and piece < embeddings)
+    return WordPieces(tokenizer.backend_tokenizer.to_str(), unknown)
+
+
+def _check_states(network: torch.nn.Module, piece: int) -> None:
+    """Refuse a network that needs more than pieces, or that has fewer states than pieces in some layer."""
+    ids = torch.full((1, PADDED_TO), piece)
+    with torch_threads(1), torch.no_grad():
+        states = network(input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states
+    if any(layer.shape[:2] != ids.shape for layer in states):
+        raise DataError("its layers do not have a state for each piece of a word")
 
 
 def tensors_of(network: torch.nn.Module) -> Tensors:
@@ -117,6 +146,8 @@ def _without_pooler(network: Any) -> torch.nn.Module:
 
 def _explain(path: str, error: Exception) -> str:
     cause = " ".join(str(error).split())
+    if isinstance(error, DataError):
+        return cause
     if "trust_remote_code" in cause:
         return "this model needs code of its own, which gmcrf never runs; choose one that transformers itself has"
     if os.path.isdir(path):

@@ -44,7 +44,13 @@ class FineTunedEncoder(Encoder):
     @cached_property
     def _pretrained(self) -> Tensors:
         """A model file has only the trained weights, so training afresh from one fetches these again."""
-        architecture, network = checkpoint.load(self.architecture.name)
+        name = self.architecture.name
+        if name.startswith("./") and not os.path.isdir(name):
+            raise DataError(
+                "training afresh needs the encoder as it was before fine-tuning, which the model does not hold; "
+                f"put its folder, or a link to it, at {name}"
+            )
+        architecture, network = checkpoint.load(name)
         if architecture.pieces.description != self.architecture.pieces.description:
             raise DataError(f"{architecture.name}: this is no longer the encoder that the model was trained from")
         return checkpoint.tensors_of(network)

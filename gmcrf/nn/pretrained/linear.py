@@ -1,17 +1,22 @@
 """Faster products for an encoder's linear layers on a CPU, where nearly all of its time goes."""
 
-from functools import cache
+import os
 
 import torch
 
+from gmcrf.errors import DataError
 from gmcrf.nn.emitters.network import has_bfloat16
 
 PRECISIONS = ("float32", "bfloat16", "int8")
 
 
-@cache
 def default_precision() -> str:
-    """The fastest precision of this processor at which a model keeps its score."""
+    """The precision that GMCRF_PRECISION names, or else this processor's fastest at which a model keeps its score."""
+    if chosen := os.environ.get("GMCRF_PRECISION"):
+        available = [name for name in PRECISIONS if name != "int8" or _has_onednn()]
+        if chosen not in available:
+            raise DataError(f"GMCRF_PRECISION: {chosen!r} is not available here; choose from {', '.join(available)}")
+        return chosen
     return "bfloat16" if has_bfloat16() else "int8" if _has_onednn() else "float32"
 
 
@@ -47,8 +52,9 @@ def at_precision(network: torch.nn.Module, precision: str) -> torch.nn.Module:
     network = network.eval().requires_grad_(False)
     if precision == "bfloat16":
         return network.to(torch.bfloat16)
-    for parent in list(network.modules()) if precision == "int8" else ():
-        for name, child in parent.named_children():
-            if type(child) is torch.nn.Linear:
-                setattr(parent, name, Int8Linear(child))
+    if precision == "int8":
+        for parent in list(network.modules()):
+            for name, child in parent.named_children():
+                if type(child) is torch.nn.Linear:
+                    setattr(parent, name, Int8Linear(child))
     return network
