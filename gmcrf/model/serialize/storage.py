@@ -18,7 +18,7 @@ import numpy as np
 from gmcrf._kernels.strings import Strings, unpack
 from gmcrf.data.arrays import Array, offsets_from
 from gmcrf.data.functions import Extension, Function
-from gmcrf.errors import ModelFileError
+from gmcrf.errors import ModelFileError, OptionError
 from gmcrf.io.compression import ending_of
 from gmcrf.io.files import read_bytes
 from gmcrf.io.npy import read_npy
@@ -171,7 +171,7 @@ def loads(data: bytes, functions: Functions, build: Callable[[Any], Any]) -> Any
             for part in description["parts"]:
                 reader.add_part(**part)
             return build(reader.decode(description["model"]))
-    except (ModelFileError, ModuleNotFoundError):  # the second says what to install
+    except (ModelFileError, ModuleNotFoundError, OptionError):  # the last two are no fault of the file
         raise
     except Exception as error:  # the checksum holds, so this file was written wrongly on purpose or by a fault
         raise ModelFileError(f"the model is not valid: {type(error).__name__}: {error!s:.200}") from error

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from gmcrf.errors import DataError
+from gmcrf.errors import OptionError
 from gmcrf.nn.emitters.network import has_bfloat16
 
 PRECISIONS = ("float32", "bfloat16", "int8")
@@ -15,7 +15,7 @@ def default_precision() -> str:
     if chosen := os.environ.get("GMCRF_PRECISION"):
         available = [name for name in PRECISIONS if name != "int8" or _has_onednn()]
         if chosen not in available:
-            raise DataError(f"GMCRF_PRECISION: {chosen!r} is not available here; choose from {', '.join(available)}")
+            raise OptionError(f"GMCRF_PRECISION: {chosen!r} is not available here; choose from {', '.join(available)}")
         return chosen
     return "bfloat16" if has_bfloat16() else "int8" if _has_onednn() else "float32"
 

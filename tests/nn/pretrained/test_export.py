@@ -16,7 +16,6 @@ pytest.importorskip("onnxscript")
 import gmcrf
 from gmcrf.nn import FineTuning, onnx_inputs
 from gmcrf.nn.onnx.tagger import notice
-from gmcrf.nn.pretrained import fine_tuned, frozen
 from gmcrf.nn.pretrained.encoding import Predictor
 from gmcrf.templates import Chain
 from tests.cli.conftest import SAMPLE, Command
@@ -34,8 +33,7 @@ def run(tiny, tmp_path, monkeypatch):
     config = Path(shutil.copytree(tiny, "encoder"), "config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 1}))
     Path("train.txt").write_text("\n".join("".join(map("{} {}\n".format, *pair)) for pair in zip(X, y)))
-    for module in (frozen, fine_tuned):
-        monkeypatch.setattr(module, "default_precision", lambda: "float32")
+    monkeypatch.setenv("GMCRF_PRECISION", "float32")
     return Command()
 
 
