@@ -158,7 +158,7 @@ def test_confidence_and_n_best(run, peer):
             "train data -o m --format crfsuite --label 0",
             "--label does not apply to this file, which is read as crfsuite",
         ),
-        ("export chunk.crf -o m", "span scheme"),
+        ("export chunk.crf -o m", "computed inside the model"),
         ("export peer -o peer", "overwrite"),
     ],
 )

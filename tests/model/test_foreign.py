@@ -226,6 +226,7 @@ def test_a_template_files_expansions_are_its_attributes(tmp_path):
         ({"templates": [Nodes(given), Chain(forbid=[("D", "D")])]}, *dicts(0), "forbidden"),
         ({"templates": [Nodes(word), Chain()]}, *words(0), "computed inside"),
         ({"scheme": "auto"}, [[["a"], ["b"]]], [["B-X", "I-X"]], "span scheme"),
+        ({"scheme": "auto", "boundaries": True}, [[["a"], ["b"]]], [["B-X", "I-X"]], "start and end"),
         ({}, [[[1.0], [2.0]]], [["P", "Q"]], "vectors"),
         ({}, [[["a"], ["b"]]], [[0, 1]], "not strings"),
         ({}, [[["a\0"], ["b"]]], [["P", "Q"]], "NUL"),

@@ -132,14 +132,12 @@ def obstacle(model: "CRF") -> str | None:
         return "several layers of labels"
     if layer.source:
         return "a layer with tokens of its own"
-    if layer.scheme:
-        return 'a span scheme (train with scheme="plain")'
+    if nodes.features != (given,) and not all(isinstance(feature, Pattern) for feature in nodes.features):
+        return "features that are computed inside the model; only feature dicts and template files give attributes"
     if any(template.scopes != Runs(2) for template in others):
         return "cliques other than nodes and neighbours, such as start and end weights"
     if any(template.forbid for template in structure.templates):
         return "forbidden labels"
-    if nodes.features != (given,) and not all(isinstance(feature, Pattern) for feature in nodes.features):
-        return "features that are computed inside the model; only feature dicts and template files give attributes"
     if not all(isinstance(potential, SharedWeights) for group in potentials[1:] for potential in group):
         return "transitions that depend on the input"
     if not all(isinstance(potential, SparseWeights) for potential in potentials[0]):
@@ -148,6 +146,8 @@ def obstacle(model: "CRF") -> str | None:
         return "labels that are not strings, or are empty"
     if "\0" in "".join(layer.classes) or not _attributes(model).packed()[0].all():
         return "a NUL character in a label or an attribute"
+    if layer.scheme:  # last, since its advice must be enough
+        return 'a span scheme (train with scheme="plain")'
     return None
 
 
