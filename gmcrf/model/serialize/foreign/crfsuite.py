@@ -134,6 +134,8 @@ def obstacle(model: "CRF") -> str | None:
         return "a layer with tokens of its own"
     if nodes.features != (given,) and not all(isinstance(feature, Pattern) for feature in nodes.features):
         return "features that are computed inside the model; only feature dicts and template files give attributes"
+    if layer.scheme:  # it adds cliques without features at both ends
+        others = [template for template in others if template.features]
     if any(template.scopes != Runs(2) for template in others):
         return "cliques other than nodes and neighbours, such as start and end weights"
     if any(template.forbid for template in structure.templates):
