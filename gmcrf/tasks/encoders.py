@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from gmcrf.checks import require_extra
@@ -11,6 +12,7 @@ from gmcrf.features.fields import Feature
 from gmcrf.features.vectors import WordVectors
 from gmcrf.model.crf import CRF
 from gmcrf.structures.cliques import Cliques, Nodes
+from gmcrf.training.trainers import trainer_named
 
 Name = str | os.PathLike[str]
 
@@ -18,12 +20,14 @@ BILSTM = "bilstm"
 _FILE_ENDING = r"\.(txt|vec|bin|npy|gz|bz2|xz|zip|emb|w2v)\Z"
 
 
-def check_options(emitter: Name | None, fine_tune: bool, device: str | None) -> None:
-    """Refuse the options that mean nothing without an emitter."""
+def check_options(emitter: Name | None, fine_tune: bool, device: str | None, trainer: object) -> None:
+    """Refuse the options that mean nothing without an emitter, or with a frozen one."""
     if fine_tune and emitter in (None, BILSTM):
         raise OptionError("--fine-tune needs a pretrained --emitter, such as distilbert/distilbert-base-cased")
     if device is not None and emitter is None:
         raise OptionError("--device needs an --emitter")
+    if trainer == "fine-tuning" and not fine_tune and emitter not in (None, BILSTM):
+        raise OptionError("--trainer fine-tuning needs --fine-tune, without which the encoder is frozen")
 
 
 def encoder_named(name: Name, fine_tune: bool, device: str | None) -> tuple[Any, dict[str, Any]]:
@@ -34,8 +38,18 @@ def encoder_named(name: Name, fine_tune: bool, device: str | None) -> tuple[Any,
     from gmcrf.nn.trainer import FineTuning
 
     if fine_tune:
-        return FineTunedEncoder(name), {"trainer": FineTuning(device=device or "cpu")}
+        return FineTunedEncoder(name), {"trainer": FineTuning()}
     return FrozenEncoder(name, device=device or "cpu"), {}
+
+
+def train_on(model: CRF, device: str | None, default: str) -> CRF:
+    """Move the trainer of a model's network to a device, if one is named. `default` names the emitter's trainer."""
+    if device is None:
+        return model
+    trainer: Any = model.trainer or default
+    if isinstance(trainer, str):
+        trainer = trainer_named(trainer)
+    return model.set_params(trainer=replace(trainer, device=device)) if trainer.trains_emitters else model
 
 
 def with_encoder(
@@ -54,7 +68,7 @@ def with_encoder(
         views: From a frozen encoder to the features that the task reads.
         template: Makes the template that scores those.
     """
-    check_options(emitter, fine_tune, device)
+    check_options(emitter, fine_tune, device, params.get("trainer"))
     if emitter is None:
         return model
     if emitter == BILSTM:
@@ -62,7 +76,8 @@ def with_encoder(
     encoder, needed = encoder_named(emitter, fine_tune, device)
     templates = [model.templates, template([encoder] if fine_tune else views(encoder))]
     limits = {"max_iter": None} if fine_tune else {}  # the task's own is for another trainer
-    return model.set_params(templates=templates, **{k: v for k, v in (needed | limits).items() if k not in params})
+    model.set_params(templates=templates, **{k: v for k, v in (needed | limits).items() if k not in params})
+    return train_on(model, device, encoder.trainer) if fine_tune else model
 
 
 def vectors_named(name: Name) -> WordVectors:

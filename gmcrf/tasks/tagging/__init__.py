@@ -60,7 +60,7 @@ def train(
     if earlier is None:
         has_attributes, data = read_data(sources, dev, format, options, on_workers=client is not None)
         return fit(training.new_tagger(sources[0], has_attributes, encoding, design, params), *data)
-    model = training.load_earlier(earlier, encoding, design).set_params(**params)
+    model = training.load_earlier(earlier, encoding, design, params)
     options = options._replace(documents=model.fitted_.structure.on_documents, layout=model.layout_)
     _, data = read_data(sources, dev, format, options, on_workers=client is not None)
     return Fitter("partial_fit", client)(model, *data)

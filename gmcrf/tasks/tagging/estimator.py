@@ -65,16 +65,16 @@ def tagger(
         margin = MARGIN if templates is None and emitter is None else 0
     if margin != 0:
         joins.append(Nodes(span_margin(margin)))
-    encoders.check_options(emitter, fine_tune, device)
+    encoders.check_options(emitter, fine_tune, device, params.get("trainer"))
     if vectors is not None and not isinstance(vectors, WordVectors):
         vectors = encoders.vectors_named(vectors)
     if emitter == encoders.BILSTM:
         from gmcrf.nn.emitters.bilstm import BiLSTM
-        from gmcrf.nn.trainer import Adam
         from gmcrf.tasks.tagging.neural import OverAllColumns
 
-        params = {"scheme": "auto", "trainer": device and Adam(device=device)} | params
-        return CRF([OverAllColumns(BiLSTM(vectors=vectors)), templates or [], *joins], **params)
+        params = {"scheme": "auto"} | params
+        model = CRF([OverAllColumns(BiLSTM(vectors=vectors)), templates or [], *joins], **params)
+        return encoders.train_on(model, device, BiLSTM.trainer)
     if vectors is not None:
         joins.append(word_vectors(vectors))
     if emitter is None:
@@ -83,4 +83,5 @@ def tagger(
     encoder, needed = encoders.encoder_named(emitter, fine_tune, device)
     if templates is None:
         templates = [Chain(), Start(), End()] if fine_tune else [BuiltIn()]
-    return CRF([templates, Nodes(encoder), *joins], **(FINE_TUNED if fine_tune else FROZEN) | needed | params)
+    model = CRF([templates, Nodes(encoder), *joins], **(FINE_TUNED if fine_tune else FROZEN) | needed | params)
+    return encoders.train_on(model, device, encoder.trainer) if fine_tune else model

@@ -5,22 +5,31 @@ from typing import Any
 
 from gmcrf import templates
 from gmcrf.errors import DataError
+from gmcrf.features.emitters import Emitting
 from gmcrf.features.fields import given
 from gmcrf.io.files import Source, name_of, read_bytes
 from gmcrf.model.crf import CRF
 from gmcrf.model.loading import load
 from gmcrf.structures.cliques import Chain, Cliques, Nodes
+from gmcrf.tasks.encoders import train_on
 from gmcrf.tasks.tagging.estimator import tagger
 
 
-def load_earlier(path: str, encoding: str, design: dict[str, Any]) -> CRF:
-    """Open the tagger that training goes on from. `design` holds the options that only a new one can take."""
-    if fixed := [name.replace("_", "-") for name, value in design.items() if value]:
+def load_earlier(path: str, encoding: str, design: dict[str, Any], params: dict[str, Any]) -> CRF:
+    """Open the tagger that training goes on from. Of the options in `design`, it can take only the device."""
+    if fixed := [name.replace("_", "-") for name, value in design.items() if value and name != "device"]:
         raise DataError(f"--{fixed[0]} does not go with --from, since the model has its features and structure")
     model = load(path, encoding=encoding)
     if model.task_ is not None:
         raise DataError(f"{path}: --from needs a tagger, but this model is for the task {model.task_.name}")
-    return model.set_params(patience=None)
+    model.set_params(**{"patience": None} | params)
+    if design["device"] is None:
+        return model
+    features = (feature for template in model.fitted_.structure.templates for feature in template.features)
+    emitter = next((feature for feature in features if isinstance(feature, Emitting)), None)
+    if emitter is None:
+        raise DataError(f"{path}: with --from, --device needs a model with a fine-tuned encoder or a BiLSTM")
+    return train_on(model, design["device"], emitter.trainer)
 
 
 def new_tagger(

@@ -108,5 +108,5 @@ def test_the_environment_sets_the_precision_of_a_saved_model(tiny, kind, monkeyp
         return gmcrf.loads(saved).predict_marginals(X)[0][0]["x"]
 
     assert probability("float32") != probability("bfloat16") == pytest.approx(probability("float32"), abs=0.05)
-    with pytest.raises(OptionError, match="^GMCRF_PRECISION: 'double'"):
+    with pytest.raises(OptionError, match=r"^GMCRF_PRECISION: 'double'"):
         probability("double")

@@ -120,10 +120,22 @@ def test_a_saved_model_opens_in_later_releases():
     assert marginals == [pytest.approx(row, abs=0.02) for row in expected]  # the precision differs between machines
 
 
+def test_training_goes_on_at_another_device(run):
+    model = gmcrf.tagger(emitter="encoder", fine_tune=True, trainer=FineTuning(rate=1e-5, device="cpu:0"), max_iter=1)
+    model.fit(*gmcrf.read("docs.txt")).save("m.crf")
+    run("train docs.txt --from m.crf --device cpu -o next.crf")
+    assert gmcrf.load("next.crf").trainer == FineTuning(rate=1e-5, device="cpu")
+    run("train docs.txt -o plain.crf")
+    assert "--device needs a model with" in run.error("train docs.txt --from plain.crf --device cpu -o next.crf")
+
+
 def test_mistakes_get_one_line(run, tmp_path, monkeypatch):
     assert "--fine-tune needs" in run("train docs.txt --fine-tune -o m.crf", status=2).stderr
     assert "--device needs" in run("train docs.txt --device cpu -o m.crf", status=2).stderr
-    for emitter in ("encoder", "encoder --fine-tune", "bilstm"):
+    frozen = "train docs.txt --emitter encoder --trainer fine-tuning -o m.crf"
+    assert "needs --fine-tune" in run(frozen, status=2).stderr
+    named = ("encoder --fine-tune --trainer fine-tuning", "bilstm --trainer adam")
+    for emitter in ("encoder", "encoder --fine-tune", "bilstm", *named):
         assert "'cuda:99' cannot be used" in run.error(
             f"train docs.txt -q --emitter {emitter} --device cuda:99 -o m.crf"
         )
