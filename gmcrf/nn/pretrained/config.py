@@ -28,7 +28,7 @@ def _is_path(key: str, value: object) -> bool:
 
 def settings_from(config: dict[str, Any]) -> Any:
     """Make the config object of a text encoder that transformers itself has, or refuse."""
-    kind = config.get("model_type")
+    kind = str(config.get("model_type"))
     if kind not in transformers.CONFIG_MAPPING:
         raise DataError(f"transformers {transformers.__version__} has no model of the type {kind!r}")
     if kind in _TYPES_WITH_KERNELS:
@@ -37,4 +37,5 @@ def settings_from(config: dict[str, Any]) -> Any:
         raise DataError(f"a model of the type {kind} is not a text encoder")
     if config.get("quantization_config"):
         raise DataError("its weights are quantised; name the model that it was made from")
-    return transformers.AutoConfig.for_model(**clean_config(config) | {"return_dict": True})
+    entries: dict[str, Any] = clean_config(config) | {"return_dict": True}
+    return transformers.AutoConfig.for_model(**entries)
