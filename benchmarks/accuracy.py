@@ -14,10 +14,12 @@ import gmcrf
 S = data() / "sequences"
 TREEBANKS = {"UD English EWT": "ud_english_ewt/en_ewt", "UD French Sequoia": "ud_french_sequoia/fr_sequoia"}
 HUNGARIAN = "ud_hungarian_szeged/hu_szeged-ud"
+ENCODER = "distilbert/distilbert-base-cased"
 RUNS = [
     ("CoNLL-2000, F1", "conll2000/train.txt", "conll2000/test.txt", []),
     ("CoNLL-2003, F1", "conll2003/eng.train", "conll2003/eng.testb", []),
-    ("The same with `--vectors`", "conll2003/eng.train", "conll2003/eng.testb", ["--vectors", data() / "vectors"]),
+    ("With `--vectors`, from spaCy", "conll2003/eng.train", "conll2003/eng.testb", ["--vectors", data() / "vectors"]),
+    (f"With `--vectors {ENCODER}`", "conll2003/eng.train", "conll2003/eng.testb", ["--vectors", ENCODER]),
     ("UD Hungarian, UPOS+FEATS", f"{HUNGARIAN}-train.conllu", f"{HUNGARIAN}-test.conllu", ["--label", "UPOS+FEATS"]),
     ("Chinese résumés, F1", "resume_ner/train.char.bmes", "resume_ner/test.char.bmes", []),
     *((f"{name}, UPOS", f"{stem}-ud-train.conllu", f"{stem}-ud-test.conllu", []) for name, stem in TREEBANKS.items()),
