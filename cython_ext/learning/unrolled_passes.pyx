@@ -40,7 +40,8 @@ from libcpp.vector cimport vector
 from gmcrf._kernels.arrays cimport bools, doubles, floats, indices_of, int32s, new_array
 from gmcrf._kernels.interrupts cimport poll
 from gmcrf._kernels.oriented_tables cimport (
-    LANES, Layout, Member, add_row, contract, lay_out, normalise, orient, other_cavities, read_rows, row_sum, write_rows,
+    LANES, Layout, Member, add_row, contract, lay_out, normalise, orient, other_cavities, read_rows, row_sum,
+    write_rows,
 )
 from gmcrf._kernels.simd cimport (
     Vec, exponentiate, flush_denormals, load, logarithm, restore_mode, scratch, splat, store,

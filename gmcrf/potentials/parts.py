@@ -53,7 +53,7 @@ class Parts(NamedTuple):
         tally, attributes = Tally(), np.arange(len(occurrences), dtype=np.int32)
         sharing = owners[is_shared].repeat(lengths), cells, counts[is_shared].repeat(lengths)
         tally.merge(attributes, occurrences, occurrences, *sharing, len(attributes))
-        is_kept = ~is_shared | (counts >= LEAST_COUNT) | ~self.members.any(axis=0)[states]
+        is_kept = ~is_shared | (counts >= LEAST_COUNT) | (self.members.sum(axis=0)[states] == 0)
         owners, cells, counts = (np.concatenate([old[is_kept], new]) for old, new in zip(pairs, tally.pairs()))
         return owners, cells, counts
 

@@ -48,6 +48,7 @@ def run(run, trained):
     for suffix, write in FORMATS.items():
         Path(f"train.{suffix}").write_text(write(stories(0, 40)))
         Path(f"test.{suffix}").write_text(write(stories(1, 12)))
+    Path("local.tpl").write_text("U0:%x[0,0]\nU1:%x[-1,0]\nB\n")
     if not trained:
         run("train train.txt -o skip.crf --structure skip")
         trained["model"] = Path("skip.crf").read_bytes()
@@ -61,13 +62,15 @@ def test_skip_edges_carry_a_label_across_sentences(run, suffix):
     assert (report["dev"], report["exact"]) == (1, True)
     assert run.json(f"eval own.crf test.{suffix}")["f1"] == run.json(f"eval skip.crf test.{suffix}")["f1"] == 1
     assert "skip:" in run("inspect own.crf").stdout
-    run(f"train train.{suffix} -o chain.crf")
-    assert run.json(f"eval chain.crf test.{suffix}")["f1"] < 0.9
+    # The built-in features read the document too, so only local ones show what the edges do.
+    run(f"train train.{suffix} -o chain.crf --template local.tpl")
+    run(f"train train.{suffix} -o edges.crf --template local.tpl --structure skip")
+    assert run.json(f"eval chain.crf test.{suffix}")["f1"] < 0.9 < run.json(f"eval edges.crf test.{suffix}")["f1"]
 
 
 @pytest.mark.parametrize("objective", ["piecewise", "pseudolikelihood"])
 def test_the_cheaper_objectives(run, objective):
-    report = run.json(f"train train.txt -o own.crf --structure skip --objective {objective}")
+    report = run.json(f"train train.txt -o own.crf --structure skip --objective {objective} --template local.tpl")
     assert report["params"]["objective"] == objective
     assert run.json("eval own.crf test.txt")["f1"] > 0.9  # which a chain cannot reach
 

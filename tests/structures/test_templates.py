@@ -100,7 +100,8 @@ def test_a_chain_over_documents_is_the_chain_over_their_sentences():
     tags = [["B-P", "I-P"], ["B-P", "O", "O"], ["O", "B-P"], ["B-P"]]
     documents = [Document(sentences[:3]), Document(), Document(sentences[3:])]
     labels = [[*tags[0], *tags[1], *tags[2]], [], tags[3]]
-    whole, apart = gmcrf.CRF().fit(documents, labels), gmcrf.CRF().fit(sentences, tags)
+    apart = gmcrf.CRF().fit(sentences, tags)  # its features do not read documents, since it has seen none
+    whole = gmcrf.CRF(apart.fitted_.structure.templates, scheme="auto").fit(documents, labels)
     assert whole.report_["engine"] in ("chain", "forest")
     assert whole.state_features_ == pytest.approx(apart.state_features_, abs=1e-3)
     np.testing.assert_allclose(
