@@ -17,14 +17,7 @@ from gmcrf.cli import options
     metavar="P",
     help="Also find the --threshold that gives this precision.",
 )
-@options.labels
-@options.unknown
-@options.either
-@options.tag_names
-@options.file_format
-@options.encoding
-@options.threads
-@options.as_json
+@options.for_labelled_data
 def calibrate(
     model: str,
     dev: str,

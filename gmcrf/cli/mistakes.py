@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gmcrf.cli import options
-from gmcrf.cli.scoring import FOLDS, keywords, scoring_options, together
+from gmcrf.cli.scoring import FOLDS, keywords, scoring_options
 
 if TYPE_CHECKING:
     from gmcrf.improve.mistakes.findings import Findings
 
-_output_options = together(
+_output_options = options.together(
     click.option("-o", "--output", metavar="FILE", help="Write a page (.html) or a table (.csv)."),
     click.option(
         "--top", type=click.IntRange(1), metavar="N", help="Keep the first N.  [default: all; 30 are printed]"

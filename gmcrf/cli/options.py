@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from collections.abc import Callable
+from functools import reduce
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -12,6 +14,14 @@ from gmcrf.io.formats import FORMATS
 
 if TYPE_CHECKING:
     from gmcrf.io.files import Source
+
+Command = Callable[..., None]
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Join options into one decorator."""
+    return lambda command: reduce(lambda result, decorator: decorator(result), reversed(decorators), command)
+
 
 encoding = click.option(
     "--encoding", default="utf-8", metavar="NAME", help="The files' text encoding.  [default: utf-8]"
@@ -34,6 +44,7 @@ threshold = click.option(
     help="Withhold spans or tags that are less probable.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+for_labelled_data = together(labels, unknown, either, tag_names, file_format, encoding, threads, as_json)
 
 
 def given_encoding(encoding: str) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """The command that scores a model, and the options that it shares with those that list mistakes."""
 
-from collections.abc import Callable
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,15 +11,8 @@ if TYPE_CHECKING:
     from gmcrf.model.crf import CRF
 
 FOLDS = click.IntRange(2)
-Command = Callable[..., None]
 
-
-def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Join options into one decorator."""
-    return lambda command: reduce(lambda result, decorator: decorator(result), reversed(decorators), command)
-
-
-scoring_options = together(
+scoring_options = options.together(
     click.argument("paths", nargs=-1, metavar="[MODEL] DATA"),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="Decides the folds.  [default: 0]"),
     click.option("--strict", is_flag=True, help="Discard ill-formed spans, as seqeval's strict mode does."),
@@ -30,14 +21,7 @@ scoring_options = together(
     click.option("--inputs", metavar="COLUMNS", help="With folds: the columns of inputs, as for train."),
     options.trust_columns,
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
-    options.labels,
-    options.unknown,
-    options.either,
-    options.tag_names,
-    options.file_format,
-    options.encoding,
-    options.threads,
-    options.as_json,
+    options.for_labelled_data,
 )
 
 

@@ -81,14 +81,7 @@ def _class_weight(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--dev", metavar="FILE", help="Development data, scored at each iteration.")
 @click.option("--patience", type=COUNT, metavar="N", help="Stop N iterations after the best dev score, and keep it.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
-@options.labels
-@options.unknown
-@options.either
-@options.tag_names
-@options.file_format
-@options.encoding
-@options.threads
-@options.as_json
+@options.for_labelled_data
 def train(
     data: tuple[str, ...], output: str, quiet: bool, encoding: str, threads: int | None, as_json: bool, **settings: Any
 ) -> None:
