@@ -22,6 +22,7 @@ from gmcrf.improve.folds import FOLDS, store, train_folds
 from gmcrf.improve.mistakes.errors import describe, differences, kind_of
 from gmcrf.improve.mistakes.findings import Findings
 from gmcrf.labels.spelling import span_types
+from gmcrf.labels.values import is_missing
 from gmcrf.model.crf import CRF
 from gmcrf.tasks.tagging.labelled import LabelledData
 
@@ -86,7 +87,7 @@ def find_suspects(
 
 
 def _is_known(label: Any) -> bool:
-    return label is not None and label == label and not isinstance(label, set | frozenset | list)
+    return not is_missing(label) and not isinstance(label, set | frozenset | list)
 
 
 def _probabilities(labels: list[Any], classes: list[Any], marginals: Array) -> list[float]:

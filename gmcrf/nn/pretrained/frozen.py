@@ -23,6 +23,7 @@ from gmcrf.nn.pretrained.checkpoint import Architecture, Tensors
 from gmcrf.nn.pretrained.encoding import Predictor, mean_rows
 from gmcrf.nn.pretrained.linear import PRECISIONS, at_precision, default_precision
 from gmcrf.nn.pretrained.windows import Window, read
+from gmcrf.potentials.base import Cached
 from gmcrf.structures.components import from_state
 
 DEPTHS = (1 / 2, 5 / 6)  # of the layers that are read; the top ones are specialised to predicting masked words
@@ -32,7 +33,7 @@ REMEMBERED = 1 << 28  # bytes of the latest windows' vectors
 
 
 @dataclass(eq=False, repr=False)
-class FrozenNetwork:
+class FrozenNetwork(Cached):
     """Gives each word of a window a vector: the mean of its pieces in some layers, less `centre`, at a fixed length.
 
     An encoder's states share a large mean, which says nothing about any word. It is measured on random pieces, so
@@ -91,9 +92,6 @@ class FrozenNetwork:
                 raise DataError(f"{self.architecture.name}: the encoder's vectors are not finite")
         self._memory.keep(known)
         return [known[key] for key in keys]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
