@@ -12,7 +12,7 @@ from gmcrf.data.sequences import Column, Sequences
 from gmcrf.data.trees import Trees, WholeTrees
 from gmcrf.nn.pretrained.checkpoint import Architecture
 
-WINDOW = 256  # pieces; a wider one costs more in attention, and gains nothing on development data
+WINDOW = 256  # pieces; a wider one costs more in attention
 MARGIN = 32  # pieces on each side of the words that a window answers for
 ALONE_EVERY = 4  # sentences; with none alone, a model loses 3 F1 on sentences that have no document
 ANCESTORS = 24  # a word counts in the vectors of so many nodes above it
